@@ -1,0 +1,25 @@
+# The graph is defined in dvc.yaml. workflow/rules.smk makes one rule for each of its stages.
+
+from pathlib import Path
+
+from snakemake.utils import min_version
+
+from mome.pipeline.engines import SnakemakeStudy
+
+min_version("9.0")
+
+study = SnakemakeStudy(Path.cwd(), scheduling=workflow.is_main_process)
+
+
+rule all:
+    """Everything."""
+    default_target: True
+    input:
+        study.targets,
+
+
+include: "workflow/rules.smk"
+
+
+onsuccess:
+    study.show_results()

@@ -1,0 +1,365 @@
+# The only definition of the graph. DVC runs it as it stands; the Snakefile derives its rules from it.
+#
+# A script gets its `deps` and `outs` in the order written here, and can read only the `params`
+# listed. An output's `type` is `retained` (a function of retained data only), `aggregate` (names
+# and depicts no one) or `sensitive`. See docs/architecture.md.
+
+stages:
+  digests:
+    desc: Checks the study, and turns code, data and hardware into files that DVC can watch.
+    cmd: python stages/digests.py
+    outs:
+      - results/digests: {type: aggregate, cache: false}
+    always_changed: true
+
+  prepare:
+    desc: Lists the images and decodes them once.
+    cmd: python stages/prepare.py
+    deps:
+      - results/digests/prepare.json
+    params: [data]
+    outs:
+      - results/prepare/manifest.csv: {type: sensitive, push: false}
+      - results/prepare/images.pack: {type: sensitive, push: false}
+    meta:
+      sources: [images]
+
+  pretrained:
+    desc: Fetches the weights that every model starts from.
+    cmd: python stages/pretrained.py
+    deps:
+      - results/digests/pretrained.json
+    params: [model, data.height, data.width]
+    outs:
+      - results/pretrained/weights.safetensors: {type: retained}
+    meta:
+      sources: [pretrained]
+
+  split:
+    desc: Gives each image its role in one deletion.
+    matrix:
+      split: ${split.seeds}
+    cmd: python stages/split.py --split ${item.split}
+    deps:
+      - results/digests/split.json
+      - results/prepare/manifest.csv
+      - results/prepare/images.pack
+    params: [split.request, split.fraction, split.keep, split.controls, train.batch_identities]
+    outs:
+      - results/split/${item.split}/roles.csv: {type: sensitive, push: false}
+      - results/split/${item.split}/retain.csv: {type: retained}
+      - results/split/${item.split}/retain.pack: {type: retained}
+      - results/split/${item.split}/full.pack: {type: sensitive, push: false}
+    meta:
+      seed: ${item.split}
+      sources: [request]
+
+  teachers:
+    desc: Plain retrains for Core to distil from.
+    matrix:
+      split: ${split.seeds}
+      seed: ${teachers.seeds}
+    cmd: python stages/teachers.py --split ${item.split} --seed ${item.seed}
+    deps:
+      - results/digests/teachers.json
+      - results/split/${item.split}/retain.pack
+      - results/pretrained/weights.safetensors
+    params: [device, precision, threads, model, train, teachers.recipe]
+    outs:
+      - results/teachers/${item.split}/${item.seed}.safetensors: {type: retained}
+    meta:
+      seed: ${item.seed}
+      threads: ${threads}
+
+  references:
+    desc: Plain retrains that calibrate the attacks.
+    matrix:
+      split: ${split.seeds}
+      seed: ${references.seeds}
+    cmd: python stages/references.py --split ${item.split} --seed ${item.seed}
+    deps:
+      - results/digests/references.json
+      - results/split/${item.split}/retain.pack
+      - results/pretrained/weights.safetensors
+    params: [device, precision, threads, model, train, references.recipe]
+    outs:
+      - results/references/${item.split}/${item.seed}.safetensors: {type: retained}
+    meta:
+      seed: ${item.seed}
+      threads: ${threads}
+
+  references_retrain:
+    desc: The Retrain row.
+    matrix:
+      split: ${split.seeds}
+    cmd: python stages/references.py --split ${item.split} --row retrain
+    deps:
+      - results/digests/references.json
+      - results/split/${item.split}/retain.pack
+      - results/pretrained/weights.safetensors
+    params: [device, precision, threads, model, train, references.recipe]
+    outs:
+      - results/references/${item.split}/retrain.safetensors: {type: retained}
+    meta:
+      seed: ${item.split}
+      threads: ${threads}
+
+  references_matched:
+    desc: A retrain with Core's number of updates and no teachers.
+    matrix:
+      split: ${split.seeds}
+    cmd: python stages/references.py --split ${item.split} --row retrain_matched
+    deps:
+      - results/digests/references.json
+      - results/split/${item.split}/retain.pack
+      - results/pretrained/weights.safetensors
+    params: [device, precision, threads, model, train, references.recipe, core.recipe]
+    outs:
+      - results/references/${item.split}/retrain_matched.safetensors: {type: retained}
+    meta:
+      seed: ${item.split}
+      variant: matched
+      threads: ${threads}
+
+  original:
+    desc: The model that forgets nothing.
+    matrix:
+      split: ${split.seeds}
+    cmd: python stages/original.py --split ${item.split}
+    deps:
+      - results/digests/original.json
+      - results/split/${item.split}/full.pack
+      - results/pretrained/weights.safetensors
+    params: [device, precision, threads, model, train, original]
+    outs:
+      - results/original/${item.split}/original.safetensors: {type: sensitive, push: false}
+    meta:
+      threads: ${threads}
+
+  core:
+    desc: Step 1 alone, from the retain set and its teachers.
+    matrix:
+      split: ${split.seeds}
+    cmd: python stages/core.py --split ${item.split}
+    deps:
+      - results/digests/core.json
+      - results/split/${item.split}/retain.pack
+      - results/pretrained/weights.safetensors
+      - results/teachers/${item.split}
+    params: [device, precision, threads, model, train, core, teachers.seeds]
+    outs:
+      - results/core/${item.split}/core.safetensors: {type: retained}
+    meta:
+      seed: ${item.split}
+      threads: ${threads}
+
+  shadows:
+    desc: Core's procedure under other seeds.
+    matrix:
+      split: ${split.seeds}
+      seed: ${shadows.seeds}
+    cmd: python stages/shadows.py --split ${item.split} --seed ${item.seed}
+    deps:
+      - results/digests/shadows.json
+      - results/split/${item.split}/retain.pack
+      - results/pretrained/weights.safetensors
+      - results/teachers/${item.split}
+    params: [device, precision, threads, model, train, core, teachers.seeds]
+    outs:
+      - results/shadows/${item.split}/${item.seed}.safetensors: {type: retained}
+    meta:
+      seed: ${item.seed}
+      threads: ${threads}
+
+  cotrain:
+    desc: Steps 1 and 2 together; gives Core again, and the light payload.
+    matrix:
+      split: ${split.seeds}
+    cmd: python stages/cotrain.py --split ${item.split}
+    deps:
+      - results/digests/cotrain.json
+      - results/split/${item.split}/retain.pack
+      - results/split/${item.split}/full.pack
+      - results/pretrained/weights.safetensors
+      - results/teachers/${item.split}
+    params: [device, precision, threads, model, train, core, cotrain, teachers.seeds]
+    outs:
+      - results/cotrain/${item.split}/core.safetensors: {type: sensitive, push: false}
+      - results/cotrain/${item.split}/payload.safetensors: {type: sensitive, push: false}
+    meta:
+      seed: ${item.split}
+      threads: ${threads}
+
+  consolidate:
+    desc: The dense payload that makes Full.
+    matrix:
+      split: ${split.seeds}
+    cmd: python stages/consolidate.py --split ${item.split}
+    deps:
+      - results/digests/consolidate.json
+      - results/split/${item.split}/full.pack
+      - results/core/${item.split}/core.safetensors
+      - results/original/${item.split}/original.safetensors
+    params: [device, precision, threads, train, consolidate]
+    outs:
+      - results/consolidate/${item.split}/payload.safetensors: {type: sensitive, push: false}
+    meta:
+      seed: ${item.split}
+      threads: ${threads}
+
+  score:
+    desc: Runs Original and Core over every image.
+    matrix:
+      split: ${split.seeds}
+      model: [original, core]
+    cmd: python stages/score.py --split ${item.split} --model ${item.model}
+    deps:
+      - results/digests/score.json
+      - results/prepare/images.pack
+      - results/split/${item.split}/roles.csv
+      - results/${item.model}/${item.split}/${item.model}.safetensors
+    params: [device, precision, threads]
+    outs:
+      - results/score/${item.split}/methods/${item.model}.safetensors: {type: sensitive, push: false}
+    meta:
+      threads: ${threads}
+
+  score_retrains:
+    desc: Runs the Retrain rows over every image.
+    matrix:
+      split: ${split.seeds}
+      model: [retrain, retrain_matched]
+    cmd: python stages/score.py --split ${item.split} --model ${item.model}
+    deps:
+      - results/digests/score.json
+      - results/prepare/images.pack
+      - results/split/${item.split}/roles.csv
+      - results/references/${item.split}/${item.model}.safetensors
+    params: [device, precision, threads]
+    outs:
+      - results/score/${item.split}/methods/${item.model}.safetensors: {type: sensitive, push: false}
+    meta:
+      threads: ${threads}
+
+  score_core_cotrained:
+    desc: Runs the co-trained Core; costs nothing when it is Core's bytes.
+    matrix:
+      split: ${split.seeds}
+    cmd: python stages/score.py --split ${item.split} --model core_cotrained
+    deps:
+      - results/digests/score.json
+      - results/prepare/images.pack
+      - results/split/${item.split}/roles.csv
+      - results/cotrain/${item.split}/core.safetensors
+    params: [device, precision, threads]
+    outs:
+      - results/score/${item.split}/methods/core_cotrained.safetensors: {type: sensitive, push: false}
+    meta:
+      threads: ${threads}
+
+  score_full_cotrained:
+    desc: Runs Full as co-training left it.
+    matrix:
+      split: ${split.seeds}
+    cmd: python stages/score.py --split ${item.split} --model full_cotrained
+    deps:
+      - results/digests/score.json
+      - results/prepare/images.pack
+      - results/split/${item.split}/roles.csv
+      - results/cotrain/${item.split}/core.safetensors
+      - results/cotrain/${item.split}/payload.safetensors
+    params: [device, precision, threads]
+    outs:
+      - results/score/${item.split}/methods/full_cotrained.safetensors: {type: sensitive, push: false}
+    meta:
+      threads: ${threads}
+
+  score_full:
+    desc: Runs Full.
+    matrix:
+      split: ${split.seeds}
+    cmd: python stages/score.py --split ${item.split} --model full
+    deps:
+      - results/digests/score.json
+      - results/prepare/images.pack
+      - results/split/${item.split}/roles.csv
+      - results/core/${item.split}/core.safetensors
+      - results/consolidate/${item.split}/payload.safetensors
+    params: [device, precision, threads]
+    outs:
+      - results/score/${item.split}/methods/full.safetensors: {type: sensitive, push: false}
+    meta:
+      threads: ${threads}
+
+  score_references:
+    desc: Runs the references.
+    matrix:
+      split: ${split.seeds}
+      seed: ${references.seeds}
+    cmd: python stages/score.py --split ${item.split} --model references --seed ${item.seed}
+    deps:
+      - results/digests/score.json
+      - results/prepare/images.pack
+      - results/split/${item.split}/roles.csv
+      - results/references/${item.split}/${item.seed}.safetensors
+    params: [device, precision, threads]
+    outs:
+      - results/score/${item.split}/references/${item.seed}.safetensors: {type: sensitive, push: false}
+    meta:
+      threads: ${threads}
+
+  score_shadows:
+    desc: Runs the shadows.
+    matrix:
+      split: ${split.seeds}
+      seed: ${shadows.seeds}
+    cmd: python stages/score.py --split ${item.split} --model shadows --seed ${item.seed}
+    deps:
+      - results/digests/score.json
+      - results/prepare/images.pack
+      - results/split/${item.split}/roles.csv
+      - results/shadows/${item.split}/${item.seed}.safetensors
+    params: [device, precision, threads]
+    outs:
+      - results/score/${item.split}/shadows/${item.seed}.safetensors: {type: sensitive, push: false}
+    meta:
+      threads: ${threads}
+
+  attacks:
+    desc: The membership attacks, their intervals and the band.
+    matrix:
+      split: ${split.seeds}
+    cmd: python stages/attacks.py --split ${item.split}
+    deps:
+      - results/digests/attacks.json
+      - results/score/${item.split}
+    params: [attacks, references.seeds, shadows.seeds]
+    outs:
+      - results/attacks/${item.split}.json: {type: aggregate}
+
+  forgetting_rank:
+    desc: Each model's losses on the forgotten images, ranked among the shadows'.
+    matrix:
+      split: ${split.seeds}
+    cmd: python stages/forgetting_rank.py --split ${item.split}
+    deps:
+      - results/digests/forgetting_rank.json
+      - results/score/${item.split}
+    params: [references.seeds, shadows.seeds]
+    outs:
+      - results/forgetting_rank/${item.split}.json: {type: aggregate}
+
+  tables:
+    desc: What people read.
+    cmd: python stages/tables.py
+    deps:
+      - results/digests/tables.json
+      - results/attacks
+      - results/forgetting_rank
+    params: [tables, split.seeds, data.format, data.height, data.width, model.backbone]
+    outs:
+      - results/tables: {type: aggregate}
+    metrics:
+      - results/metrics.json: {type: aggregate, cache: false}
+    meta:
+      show: results/tables/main.md

@@ -1,0 +1,19 @@
+"""Switchable unlearning for re-identification."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from mome.switch.attach import attach
+
+__version__ = "0.1.0"
+__all__ = ["attach"]
+
+# Resolved on first use: the engines, the audits and a job with nothing to do never import torch.
+_HOMES = {"attach": "mome.switch.attach"}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'mome' has no attribute {name!r}")
+    return getattr(import_module(_HOMES[name]), name)

@@ -1,0 +1,3 @@
+from mome.cli import main
+
+main()

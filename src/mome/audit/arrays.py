@@ -1,0 +1,92 @@
+"""Embeddings from anyone's model, as `.npz` files."""
+
+import zipfile
+import zlib
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mome.errors import InputError
+
+
+@dataclass(frozen=True)
+class Arrays:
+    """`embedding` and `identity` are required; `camera`, `path` and `model` are not."""
+
+    file: Path
+    embedding: NDArray[np.floating]
+    identity: NDArray[np.str_]
+    camera: NDArray[np.str_] | None
+    path: NDArray[np.str_] | None
+    model: str | None
+
+
+def read_arrays(file: Path) -> Arrays:
+    arrays = _load(file)
+    for name in ("embedding", "identity"):
+        if name not in arrays:
+            raise InputError(
+                f"{file} has no array `{name}`. Save it with "
+                "numpy.savez(FILE, embedding=..., identity=..., camera=...)."
+            )
+    embedding = arrays["embedding"]
+    if embedding.ndim != 2 or not embedding.size or embedding.dtype.kind not in "fiu":
+        raise InputError(
+            f"{file}: `embedding` must be numbers with a row per image, not {embedding.dtype} "
+            f"of shape {embedding.shape}."
+        )
+    if len(bad := np.flatnonzero(~np.isfinite(embedding).all(axis=1))):
+        raise InputError(
+            f"{file}: `embedding` has NaN or infinity in {len(bad)} rows, first in row {bad[0]}. "
+            "Embed those images again, or leave them out."
+        )
+
+    def column(name: str) -> NDArray[np.str_]:
+        return _as_text(file, name, arrays[name], len(embedding))
+
+    return Arrays(
+        file,
+        embedding if embedding.dtype.kind == "f" else embedding.astype(np.float64),
+        column("identity"),
+        column("camera") if "camera" in arrays else None,
+        column("path") if "path" in arrays else None,
+        str(arrays["model"]) if "model" in arrays else None,
+    )
+
+
+def _load(file: Path) -> dict[str, NDArray]:
+    if not file.is_file():
+        raise InputError(f"there is no file {file}. Correct the path.")
+    if not zipfile.is_zipfile(file):
+        raise InputError(
+            f"{file} is not an .npz archive, or is truncated. Save it with numpy.savez."
+        )
+    arrays = {}
+    with np.load(file, allow_pickle=False) as archive:
+        for name in {"embedding", "identity", "camera", "path", "model"} & set(archive.files):
+            try:
+                arrays[name] = np.asarray(archive[name])
+            except (EOFError, ValueError, zipfile.BadZipFile, zlib.error) as error:
+                raise InputError(
+                    f"{file}: `{name}` cannot be read ({error}). Save it as a plain array of "
+                    "numbers or text; Python objects are never unpickled."
+                ) from None
+    return arrays
+
+
+def _as_text(file: Path, name: str, values: NDArray, rows: int) -> NDArray[np.str_]:
+    if values.shape not in ((rows,), (rows, 1)):
+        raise InputError(
+            f"{file}: `{name}` has shape {values.shape}, but `embedding` has {rows} rows. "
+            "Give one value per row."
+        )
+    values = values.ravel()
+    if values.dtype.kind == "f" and np.isfinite(values).all() and (values == np.rint(values)).all():
+        values = values.astype(np.int64)
+    if values.dtype.kind == "S":
+        values = np.char.decode(values, "utf-8", "replace")
+    if values.dtype.kind not in "iuU":
+        raise InputError(f"{file}: `{name}` must be text or whole numbers, not {values.dtype}.")
+    return values.astype(str)

@@ -1,0 +1,36 @@
+"""The paper's three membership attacks. Every score is larger for a member.
+
+Its RMIA and U-LiRA are adaptations that need no label, because a non-member's identity has no
+column in the classifier. `mome.audit.published` has the attacks as their authors define them.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mome.audit.scores import Scores
+
+Floats = NDArray[np.float64]
+
+ATTACKS = {"entropy": "entropy", "rmia": "RMIA", "ulira": "U-LiRA"}
+
+
+def rmia(loss: Floats, references: Floats) -> Floats:
+    """How far the target's loss lies below the references', which are model x image."""
+    return references.mean(axis=0) - loss
+
+
+def ulira(loss: Floats, references: Floats) -> Floats:
+    """The same gap, in units of the references' spread on that image."""
+    return rmia(loss, references) / (references.std(axis=0) + 1e-6)
+
+
+def attack(target: Scores, references: Sequence[Scores]) -> dict[str, Floats]:
+    """Each attack's score for every image."""
+    losses = np.stack([reference.own_loss for reference in references])
+    return {
+        "entropy": -target.entropy,
+        "rmia": rmia(target.own_loss, losses),
+        "ulira": ulira(target.own_loss, losses),
+    }

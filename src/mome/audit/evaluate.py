@@ -1,0 +1,44 @@
+"""Retrieval metrics from two files of embeddings."""
+
+import numpy as np
+
+from mome.audit.arrays import Arrays
+from mome.audit.retrieval import Embedded, Retrieval, retrieve
+from mome.data.market import JUNK
+from mome.errors import InputError, some
+
+
+def evaluate(query: Arrays, gallery: Arrays) -> Retrieval:
+    both = f"{query.file} and {gallery.file}"
+    widths = query.embedding.shape[1], gallery.embedding.shape[1]
+    if widths[0] != widths[1]:
+        raise InputError(
+            f"{both} hold embeddings of width {widths[0]} and {widths[1]}. "
+            "Embed both with one model."
+        )
+    if query.model and gallery.model and query.model != gallery.model:
+        raise InputError(f"{both} come from different models. Embed both with one model.")
+    if (query.camera is None) != (gallery.camera is None):
+        raise InputError(f"only one of {both} has `camera`. Give it in both, or in neither.")
+
+    if query.path is not None and gallery.path is not None:
+        images = [np.char.add(np.char.add(a.identity, "/"), a.path) for a in (query, gallery)]  # type: ignore[arg-type]
+    else:  # row i of each is the same image only when a set is searched against itself
+        itself = np.array_equal(query.embedding, gallery.embedding)
+        images = [np.arange(len(query.identity)), np.arange(len(gallery.identity))]
+        images[1] = images[1] if itself else -1 - images[1]
+
+    def embedded(arrays: Arrays, image: np.ndarray) -> Embedded:
+        camera = np.full(len(image), "") if arrays.camera is None else arrays.camera
+        everything = Embedded(arrays.embedding, arrays.identity, camera, image)
+        junk = arrays.identity == JUNK
+        return everything.take(~junk) if junk.any() else everything
+
+    result = retrieve(embedded(query, images[0]), embedded(gallery, images[1]))
+    if result is None:
+        asked, held = (some(np.unique(a.identity).tolist(), 3) for a in (query, gallery))
+        raise InputError(
+            f"no query in {query.file} has a match from another camera in {gallery.file}. Check "
+            f"that both write identities the same way ({asked}; against {held})."
+        )
+    return result

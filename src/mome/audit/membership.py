@@ -1,0 +1,82 @@
+"""Every attack on every model of a split. Members are `forget`; non-members are the queries."""
+
+from collections.abc import Sequence
+
+from mome.audit.attacks import attack
+from mome.audit.roc import IdentityBootstrap, auc, false_positives, interval, rate_key, tpr_at
+from mome.audit.scores import Scored, Scores
+from mome.config.schema import Attacks
+from mome.files import Json
+
+POOLS = {
+    "full": ("retain", "held_out", "forget"),
+    "forget": ("forget",),
+    "retain": ("retain",),
+    "held_out": ("held_out",),
+}
+
+
+def audit_membership(scored: Scored, settings: Attacks) -> Json:
+    """The result names and depicts no one."""
+    retrain, references = scored.methods["retrain"], scored.references
+    members, outsiders = retrain.having("forget"), retrain.having("query")
+    rates = sorted({0.01, *settings.false_positive_rates}, reverse=True)  # metrics.json needs 1%
+    bootstrap = IdentityBootstrap(
+        retrain.identity[members], retrain.identity[outsiders], settings.draws, settings.seed
+    )
+
+    def readings(target: Scores, against: Sequence[Scores]) -> Json:
+        found: Json = {}
+        for name, score in attack(target, against).items():
+            found[f"auc_{name}"] = auc(score[members], score[outsiders])
+            for rate in rates:
+                found[f"{rate_key(rate)}_{name}"] = tpr_at(score[members], score[outsiders], rate)
+        return found
+
+    draws = {
+        method: {
+            name: bootstrap.aucs(score[members], score[outsiders])
+            for name, score in attack(target, references).items()
+        }
+        for method, target in scored.methods.items()
+    }
+    methods = {
+        method: {
+            **{key: target.header[key] for key in ("model", "steps", "skipped", "retrieval")},
+            "attacks": readings(target, references),
+            "intervals": {
+                name: {
+                    "auc": interval(own, settings.confidence),
+                    "difference": interval(own - draws["retrain"][name], settings.confidence),
+                }
+                for name, own in draws[method].items()
+            },
+            "pools": _pools(target),
+        }
+        for method, target in scored.methods.items()
+    }
+    return {
+        "data": scored.data,
+        "census": retrain.header["census"],
+        "settings": settings.model_dump(),
+        "false_positives": {
+            str(rate): false_positives(rate, int(outsiders.sum())) for rate in rates
+        },
+        "methods": methods,
+        "band": {
+            "references": [
+                readings(one, [other for other in references if other is not one])
+                for one in references
+            ],
+            "cores": [
+                readings(one, references) for one in [scored.methods["core"], *scored.shadows]
+            ],
+        },
+    }
+
+
+def _pools(target: Scores) -> Json:
+    """The entropy attack with each part of the training set as its members."""
+    outsiders = -target.entropy[target.having("query")]
+    pools = {name: -target.entropy[target.having(*roles)] for name, roles in POOLS.items()}
+    return {name: auc(pool, outsiders) if len(pool) else None for name, pool in pools.items()}

@@ -1,0 +1,51 @@
+"""RMIA, LiRA and U-LiRA as their authors define them, on arrays. Larger means member.
+
+The tables report the paper's adaptations, which are in `mome.audit.attacks`. Throughout, the
+values of several models are model x sample.
+"""
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.special import expit, logsumexp, ndtr
+
+Floats = NDArray[np.float64]
+
+
+def likelihood_ratio(target: Floats, references: Floats, a: float) -> Floats:
+    """Offline RMIA's ratio, from true-label probabilities. No reference saw the sample."""
+    return target / ((1 + a) / 2 * references.mean(axis=0) + (1 - a) / 2)
+
+
+def population_rmia(ratio: Floats, population: Floats, gamma: float = 1.0) -> Floats:
+    """The share of the population's ratios that each sample's exceeds by the factor `gamma`."""
+    return np.searchsorted(np.sort(population) * gamma, ratio, "left") / len(population)
+
+
+def logit_confidence(logits: Floats, labels: NDArray[np.int64]) -> Floats:
+    """log(p / (1 - p)) of the true label, without forming 1 - p."""
+    true = np.arange(logits.shape[1]) == labels[:, None]
+    return logits[true] - logsumexp(np.where(true, -np.inf, logits), axis=1)
+
+
+def _standardised(confidence: Floats, shadows: Floats) -> tuple[Floats, Floats]:
+    spread = shadows.std(axis=0) + 1e-30
+    return (confidence - np.median(shadows, axis=0)) / spread, spread
+
+
+def lira_two_sided(confidence: Floats, outside: Floats) -> Floats:
+    """Offline LiRA as its authors coded it, which also sees over-forgetting."""
+    z, spread = _standardised(confidence, outside)
+    return z**2 / 2 + np.log(spread * np.sqrt(2 * np.pi))
+
+
+def lira_one_sided(confidence: Floats, outside: Floats) -> Floats:
+    return ndtr(_standardised(confidence, outside)[0])
+
+
+def lira_online(confidence: Floats, inside: Floats, outside: Floats) -> Floats:
+    return lira_two_sided(confidence, outside) - lira_two_sided(confidence, inside)
+
+
+def unlearning_lira(confidence: Floats, forgotten: Floats, never_seen: Floats) -> Floats:
+    """The odds, as a probability, that a sample was unlearned rather than never seen."""
+    return expit(lira_online(confidence, forgotten, never_seen))

@@ -1,0 +1,74 @@
+"""Forgetting-Rank: a model's loss on forgotten images, among models that never saw them."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mome.audit.scores import Scored, Scores
+from mome.errors import InputError
+from mome.files import Json
+
+Floats = NDArray[np.float64]
+
+
+def mid_ranks(target: Floats, shadows: Floats, unseen: NDArray[np.bool_] | None = None) -> Floats:
+    """Each image's rank in (0, 1); low means that the target knows it better than the shadows do.
+
+    `shadows` is model x image. `unseen`, of the same shape, says which shadows did not train on
+    which image: by default, all. An image with fewer than two such shadows gets NaN.
+    """
+    if len(shadows) < 2:
+        raise InputError(f"Forgetting-Rank needs two shadows or more, not {len(shadows)}.")
+    if not (np.isfinite(target).all() and np.isfinite(shadows).all()):
+        raise InputError("Forgetting-Rank needs finite losses. A model has diverged; retrain it.")
+    unseen = np.ones(shadows.shape, bool) if unseen is None else unseen
+    below = (((shadows < target) + 0.5 * (shadows == target)) * unseen).sum(axis=0)
+    count = unseen.sum(axis=0)
+    return np.where(count >= 2, (below + 0.5) / (count + 1), np.nan)
+
+
+def forgetting_rank(
+    target: Floats, shadows: Floats, unseen: NDArray[np.bool_] | None = None
+) -> float:
+    return float(np.nanmean(mid_ranks(target, shadows, unseen)))
+
+
+def floor(shadows: int) -> float:
+    """The reading of a model that beats every shadow on every image."""
+    return 0.5 / (shadows + 1)
+
+
+def leave_one_out(family: Floats) -> list[float]:
+    """Each member against the rest. These average 1/2 by counting: only their spread informs."""
+    return [forgetting_rank(own, np.delete(family, i, axis=0)) for i, own in enumerate(family)]
+
+
+def identity_z(ranks: Floats, identities: NDArray, models: int) -> Floats:
+    """Per identity, in order of name: how far its mean rank among `models` lies below 1/2."""
+    codes = np.unique(identities, return_inverse=True)[1]
+    images = np.bincount(codes)
+    mean = np.bincount(codes, ranks) / images
+    return (0.5 - mean) * np.sqrt(images) / np.sqrt((models**2 - 1) / (12 * models**2))
+
+
+def forget_losses(models: Sequence[Scores]) -> Floats:
+    return np.stack([model.label_loss[model.having("forget")] for model in models])
+
+
+def audit_ranks(scored: Scored) -> Json:
+    """Forgetting-Rank for one split. The result names and depicts no one."""
+    methods = dict(zip(scored.methods, forget_losses(list(scored.methods.values())), strict=True))
+    shadows = forget_losses(scored.shadows)
+    retrains = forget_losses([scored.methods["retrain"], *scored.references])
+    return {
+        "data": scored.data,
+        "floor": floor(len(shadows)),
+        "against_shadows": {name: forgetting_rank(own, shadows) for name, own in methods.items()},
+        "families": {
+            "core": leave_one_out(np.vstack([methods["core"], shadows])),
+            "retrain": leave_one_out(retrains),
+        },
+        "core_against_retrains": forgetting_rank(methods["core"], retrains),
+        "retrains_floor": floor(len(retrains)),
+    }

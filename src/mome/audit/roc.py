@@ -1,0 +1,77 @@
+"""How well a score tells members from non-members, and how sure that reading is."""
+
+import math
+from fractions import Fraction
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats = NDArray[np.float64]
+
+
+def _wins(scores: Floats, ascending: Floats) -> Floats:
+    """How many of `ascending` each score beats; a tie is half a win."""
+    return (
+        np.searchsorted(ascending, scores, "left") + np.searchsorted(ascending, scores, "right")
+    ) / 2
+
+
+def auc(members: Floats, outsiders: Floats) -> float:
+    return float(_wins(members, np.sort(outsiders)).mean() / len(outsiders))
+
+
+def false_positives(rate: float, outsiders: int) -> int:
+    """How many non-members may lie above a threshold at this rate."""
+    return math.floor(Fraction(str(rate)) * outsiders)
+
+
+def tpr_at(members: Floats, outsiders: Floats, rate: float) -> float | None:
+    """The most members that any threshold finds within the false-positive rate.
+
+    `None` when the rate is less than one non-member, and so cannot be measured.
+    """
+    allowed = false_positives(rate, len(outsiders))
+    if allowed < 1:
+        return None
+    return float(np.mean(members > np.sort(outsiders)[-allowed - 1]))
+
+
+def rate_key(rate: float) -> str:
+    """`tpr1` for 1%, `tpr0p1` for 0.1%. A dot would read as nesting in `dvc metrics`."""
+    return "tpr" + np.format_float_positional(round(100 * rate, 10), trim="-").replace(".", "p")
+
+
+class IdentityBootstrap:
+    """Resamples whole identities, on each side separately, since one person's images go together.
+
+    The draws are made once, so the AUCs of any two scores are paired draw by draw.
+    """
+
+    def __init__(self, members: NDArray, outsiders: NDArray, draws: int, seed: int) -> None:
+        rng = np.random.default_rng(seed)
+        self._members, self._outsiders = (
+            np.unique(side, return_inverse=True)[1] for side in (members, outsiders)
+        )
+        sizes = [np.bincount(side) for side in (self._members, self._outsiders)]
+        self.member_counts, self.outsider_counts = (
+            rng.multinomial(len(size), np.full(len(size), 1 / len(size)), draws).astype(float)
+            for size in sizes
+        )
+        self._pairs = (self.member_counts @ sizes[0]) * (self.outsider_counts @ sizes[1])
+
+    def aucs(self, members: Floats, outsiders: Floats) -> Floats:
+        """The AUC of each draw. Wins are summed once per pair of identities, then only weighted."""
+        order = np.argsort(members)  # searching is several times faster for sorted values
+        scores, identities = members[order], self._members[order]
+        wins = np.stack(
+            [
+                np.bincount(identities, _wins(scores, np.sort(outsiders[self._outsiders == one])))
+                for one in range(self.outsider_counts.shape[1])
+            ],
+            axis=1,
+        )
+        return ((self.member_counts @ wins) * self.outsider_counts).sum(axis=1) / self._pairs
+
+
+def interval(draws: Floats, confidence: float) -> list[float]:
+    return np.quantile(draws, [(1 - confidence) / 2, (1 + confidence) / 2]).tolist()

@@ -1,0 +1,35 @@
+"""The `mome` command. Commands import the library as they run, so that `--help` is instant."""
+
+from typing import Annotated
+
+import typer
+
+import mome
+from mome.cli import arrays, studies
+from mome.errors import exit_on_bad_input
+from mome.progress import log_to_terminal
+
+app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+for command in (studies.init, studies.use, studies.check, arrays.evaluate):
+    app.command()(command)
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        print(mome.__version__)
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, help="Print the version.")
+    ] = False,
+) -> None:
+    """Switchable unlearning for re-identification."""
+
+
+def main() -> None:
+    log_to_terminal()
+    with exit_on_bad_input():
+        app(prog_name="mome")

@@ -1,0 +1,1 @@
+"""Typed settings, and the reading and editing of `params.yaml`."""

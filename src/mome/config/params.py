@@ -1,0 +1,129 @@
+"""Reading and editing `params.yaml`, with errors that name the key."""
+
+import io
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any, TypeVar
+
+from pydantic import BaseModel, ValidationError
+from pydantic_core import ErrorDetails
+from ruamel.yaml import YAML, YAMLError
+
+from mome.config.schema import Settings
+from mome.errors import InputError, suggest
+from mome.files import read_text
+
+M = TypeVar("M", bound=BaseModel)
+
+
+def parse_yaml(text: str, source: str) -> Any:
+    """YAML 1.2, as DVC reads it: `5e-4` is a number and `no` is text."""
+    try:
+        return YAML(typ="safe", pure=True).load(text)
+    except YAMLError as error:
+        mark = getattr(error, "problem_mark", None)
+        where = f"{source}, line {mark.line + 1}" if mark else source
+        problem = getattr(error, "problem", None) or error
+        raise InputError(f"{where}: {problem}. Correct the YAML there.") from None
+
+
+def parse_settings(text: str, source: str) -> Settings:
+    return validate(Settings, parse_yaml(text, source), source)
+
+
+def load_settings(path: Path) -> Settings:
+    return parse_settings(read_text(path), path.name)
+
+
+def validate(schema: type[M], values: Any, source: str) -> M:
+    if not isinstance(values, Mapping):
+        raise InputError(f"{source} holds no settings. `mome use quick` writes a complete file.")
+    try:
+        return schema.model_validate(values)
+    except ValidationError as error:
+        problems: dict[str, list[str]] = {}
+        # An unknown key goes first: when it is a misspelling, it explains the missing one.
+        for detail in sorted(error.errors(), key=lambda d: d["type"] != "extra_forbidden"):
+            key, message = _explain(schema, detail)
+            problems.setdefault(key, []).append(message)
+    lines = [f"{key} {' Or it '.join(messages)}".strip() for key, messages in problems.items()]
+    raise InputError(f"{source}: " + "\n  ".join(lines))
+
+
+def _explain(schema: type[BaseModel], detail: ErrorDetails) -> tuple[str, str]:
+    names: list[str] = []
+    section: Any = schema
+    siblings: list[str] = []
+    for part in detail["loc"]:
+        if not (isinstance(section, type) and issubclass(section, BaseModel)):
+            break  # the rest locates a list item, or a branch of a union
+        names.append(str(part))
+        siblings = list(section.model_fields)
+        section = section.model_fields[part].annotation if part in siblings else None
+    key = ".".join(names)
+    match detail["type"]:
+        case "extra_forbidden" | "invalid_key":
+            hint = suggest(names[-1], siblings) or f" Known here: {', '.join(siblings)}."
+            return key, f"is not a setting. Remove or correct it.{hint}"
+        case "missing":
+            return key, "is missing. Add it; every preset has an example."
+        case "value_error":
+            return f"{key}:" if key else "", f"{detail['ctx']['error']}."
+        case "model_type":
+            return key, f"should be a section of settings, not {detail['input']!r}."
+        case "too_short" | "too_long":
+            return key, f"{detail['msg'].removeprefix('List ').replace(' after validation', '')}."
+    wanted = detail["msg"].removeprefix("Input ").removeprefix("String ")
+    return key, f"{wanted}, not {detail['input']!r}."
+
+
+def with_overrides(text: str, overrides: Iterable[str]) -> str:
+    """Apply `KEY=VALUE` edits to the text of a preset, keeping its comments."""
+    yaml = YAML()
+    yaml.width = 200
+    yaml.representer.add_representer(
+        type(None), lambda out, _: out.represent_scalar("tag:yaml.org,2002:null", "null")
+    )
+    document = yaml.load(text)
+    for override in overrides:
+        key, equals, value = override.partition("=")
+        if not equals or not key.strip():
+            raise InputError(f"--set {override}: write KEY=VALUE, as in --set tables.digits=2.")
+        *parents, leaf = key.strip().split(".")
+        section = document
+        for parent in parents:
+            section = section.setdefault(parent, {})
+            if not isinstance(section, dict):
+                raise InputError(f"--set {override}: {parent} is a value, not a section.")
+        parse_yaml(value, f"--set {override}")
+        section[leaf] = yaml.load(value)
+    edited = io.StringIO()
+    yaml.dump(document, edited)
+    return edited.getvalue()
+
+
+def lookup(values: Any, key: str) -> Any:
+    """The value under a dotted key; `KeyError` if there is none."""
+    for name in key.split("."):
+        if not isinstance(values, Mapping) or name not in values:
+            raise KeyError(key)
+        values = values[name]
+    return values
+
+
+def restricted(settings: M, keys: Iterable[str]) -> M:
+    """A copy on which reading anything but the dotted `keys` is an `AttributeError`.
+
+    A stage gets its settings this way, so that it cannot depend on one it did not declare.
+    """
+    wanted: dict[str, list[str]] = {}
+    for key in keys:
+        name, _, rest = key.partition(".")
+        wanted.setdefault(name, []).append(rest)
+    copy = settings.model_copy()
+    for name in type(settings).model_fields:
+        if name not in wanted:
+            del copy.__dict__[name]
+        elif all(wanted[name]):
+            copy.__dict__[name] = restricted(getattr(settings, name), wanted[name])
+    return copy

@@ -1,0 +1,27 @@
+"""From an image file to RGB pixels."""
+
+import io
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image, ImageOps
+
+from mome.errors import InputError
+
+
+def open_image(content: bytes, path: Path) -> Image.Image:
+    """Decode a file's bytes in full, upright and as 8-bit RGB."""
+    try:
+        image = ImageOps.exif_transpose(Image.open(io.BytesIO(content)))
+        if image.mode.startswith("I;16"):  # `convert` would clip these to white, not scale them
+            image = Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))
+        return image.convert("RGB")
+    except (OSError, SyntaxError, ValueError, Image.DecompressionBombError) as error:
+        cause = "not an image" if isinstance(error, Image.UnidentifiedImageError) else error
+        raise InputError(f"{path} cannot be decoded ({cause}). Replace or remove it.") from None
+
+
+def decode(content: bytes, path: Path, height: int, width: int) -> NDArray[np.uint8]:
+    """The pixels a model sees, as height x width x 3."""
+    return np.asarray(open_image(content, path).resize((width, height), Image.Resampling.BICUBIC))

@@ -1,0 +1,84 @@
+"""Packs: decoded images in one memory-mapped safetensors file, with the list they came from."""
+
+import hashlib
+import struct
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mome.data.decode import decode
+from mome.data.manifest import Image, list_digest
+from mome.errors import InputError
+from mome.files import canonical, replacing
+from mome.formats import Format, layout_of
+from mome.progress import Progress
+
+PACK = Format("pack", 1)
+
+
+@dataclass(frozen=True)
+class Pack:
+    images: Sequence[Image]
+    pixels: NDArray[np.uint8]  # image, height, width, RGB
+
+    @classmethod
+    def open(cls, path: Path) -> "Pack":
+        images = [Image(*row) for row in PACK.read_header(path)["images"]]
+        table, start = layout_of(path)
+        # Copy-on-write, because torch wants a writable array. Nothing writes to it.
+        pixels = np.memmap(path, np.uint8, "c", start, tuple(table["pixels"]["shape"]))
+        return cls(images, pixels)
+
+    @property
+    def size(self) -> tuple[int, int]:
+        return self.pixels.shape[1], self.pixels.shape[2]
+
+    @cached_property
+    def digest(self) -> str:
+        """The digest of the list: what a model trained on this pack records as its data."""
+        return list_digest(self.images)
+
+    def rows_of(self, images: Iterable[Image]) -> list[int]:
+        row = {image.path: index for index, image in enumerate(self.images)}
+        return [row[image.path] for image in images]
+
+    def write_subset(self, path: Path, images: Sequence[Image]) -> None:
+        _write(path, images, self.size, (self.pixels[row] for row in self.rows_of(images)))
+
+
+def pack_files(path: Path, root: Path, images: Sequence[Image], size: tuple[int, int]) -> None:
+    """Decode the listed files, checking each against its digest."""
+
+    def frames() -> Iterator[NDArray[np.uint8]]:
+        progress = Progress("decoding", len(images))
+        for done, image in enumerate(images, start=1):
+            file = root / image.path
+            content = file.read_bytes()
+            if hashlib.sha256(content).hexdigest() != image.sha256:
+                raise InputError(f"{file} changed after it was listed. Run again.")
+            yield decode(content, file, *size)
+            progress.update(done)
+
+    _write(path, images, size, frames())
+
+
+def _write(
+    path: Path, images: Sequence[Image], size: tuple[int, int], frames: Iterable[NDArray[np.uint8]]
+) -> None:
+    # Streamed here, since safetensors' own writer needs the whole array in memory.
+    shape = [len(images), *size, 3]
+    header = {"images": [image[:4] for image in images], "data": [list_digest(images)]}
+    table = {
+        "__metadata__": PACK.metadata(header),
+        "pixels": {"dtype": "U8", "shape": shape, "data_offsets": [0, int(np.prod(shape))]},
+    }
+    encoded = canonical(table).encode()
+    encoded += b" " * (-len(encoded) % 8)
+    with replacing(path) as temporary, temporary.open("wb") as file:
+        file.write(struct.pack("<Q", len(encoded)) + encoded)
+        for frame in frames:
+            file.write(frame.tobytes())

@@ -1,0 +1,37 @@
+"""The one kind of error that is the user's to fix."""
+
+import sys
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from difflib import get_close_matches
+
+
+class InputError(ValueError):
+    """Bad input. The message names the file, row or key, and the remedy."""
+
+
+@contextmanager
+def exit_on_bad_input() -> Iterator[None]:
+    """End the program with status 2 and one message, without a traceback."""
+    try:
+        yield
+    except InputError as error:
+        print(f"error: {error}", file=sys.stderr)
+        raise SystemExit(2) from None
+    except OSError as error:
+        where = f"{error.filename}: " if error.filename else ""
+        print(f"error: {where}{error.strerror or error}. Fix that and run again.", file=sys.stderr)
+        raise SystemExit(2) from None
+
+
+def suggest(name: str, known: Iterable[str]) -> str:
+    """A sentence offering the nearest known names, or nothing."""
+    near = get_close_matches(name, sorted(known), n=3)
+    return f" Did you mean {' or '.join(near)}?" if near else ""
+
+
+def some(names: Iterable[str], limit: int = 5) -> str:
+    """The first few names, and how many are left unsaid."""
+    listed = list(names)
+    rest = f" and {len(listed) - limit} more" if len(listed) > limit else ""
+    return ", ".join(listed[:limit]) + rest

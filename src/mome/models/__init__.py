@@ -1,0 +1,1 @@
+"""Re-identification networks and their files."""

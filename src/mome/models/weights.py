@@ -1,0 +1,72 @@
+"""Model files, and digests of their tensors."""
+
+import hashlib
+from collections.abc import Mapping
+from pathlib import Path
+
+import torch
+from safetensors import SafetensorError
+from safetensors.torch import load_file, save_file
+from torch import Tensor, nn
+
+from mome.config.params import validate
+from mome.files import Json, canonical, replacing
+from mome.formats import Format, damaged
+from mome.models.network import Blueprint, Network
+
+MODEL = Format("model", 1)
+
+
+def digest_tensors(tensors: Mapping[str, Tensor]) -> str:
+    """SHA-256 over each tensor's name, type, shape and bytes, in order of name."""
+    digest = hashlib.sha256()
+    for name in sorted(tensors):
+        tensor = tensors[name].detach().cpu().contiguous()
+        digest.update(canonical([name, str(tensor.dtype), list(tensor.shape)]).encode())
+        digest.update(tensor.reshape(-1).view(torch.uint8).numpy().data)
+    return digest.hexdigest()
+
+
+def digest_module(module: nn.Module) -> str:
+    """Covers buffers as well as parameters."""
+    return digest_tensors(module.state_dict())
+
+
+def write_tensors(path: Path, tensors: Mapping[str, Tensor], metadata: dict[str, str]) -> None:
+    plain = {
+        name: tensor.detach().cpu().clone(memory_format=torch.contiguous_format)
+        for name, tensor in tensors.items()
+    }
+    with replacing(path) as temporary:
+        try:
+            save_file(plain, temporary, metadata)
+        except SafetensorError as error:
+            raise OSError(0, str(error), str(path)) from None
+
+
+def read_tensors(path: Path) -> dict[str, Tensor]:
+    try:
+        return load_file(path)
+    except SafetensorError as error:
+        raise damaged(path, str(error)) from None
+
+
+def load_into(module: nn.Module, path: Path) -> None:
+    try:
+        module.load_state_dict(read_tensors(path))
+    except RuntimeError as error:
+        raise damaged(path, " ".join(str(error).split())[:300]) from None
+
+
+def save_network(path: Path, network: Network, header: Json) -> None:
+    header = {**header, "blueprint": network.blueprint.model_dump()}
+    write_tensors(path, network.state_dict(), MODEL.metadata(header))
+
+
+def load_network(path: Path) -> Network:
+    """The network in evaluation mode, on the CPU."""
+    blueprint = validate(Blueprint, MODEL.read_header(path).get("blueprint"), str(path))
+    with torch.random.fork_rng(devices=[]):
+        network = Network(blueprint)
+    load_into(network, path)
+    return network.eval()

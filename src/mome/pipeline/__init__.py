@@ -1,0 +1,1 @@
+"""Studies, their jobs, and what both engines share."""

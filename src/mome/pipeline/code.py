@@ -1,0 +1,72 @@
+"""Which code a stage runs, found by following its imports, so that nobody has to list it."""
+
+import ast
+import sys
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+
+import mome
+from mome.errors import InputError
+from mome.files import digest_json, digest_text
+
+_PACKAGES = Path(mome.__file__).parent.parent
+
+# These schedule, validate and report. What they decide reaches a job as its settings and inputs.
+_PLUMBING = ("mome.config", "mome.digest_cache", "mome.errors", "mome.pipeline", "mome.progress")
+
+
+@dataclass(frozen=True)
+class Code:
+    digest: str
+    libraries: tuple[str, ...]  # by import name
+
+
+@cache
+def code_of(*roots: Path | str) -> Code:
+    """The code reachable from scripts, given as paths, or from modules, given by name."""
+    digests: dict[str, str] = {}
+    libraries: set[str] = set()
+    waiting = list(roots)
+    while waiting:
+        root = waiting.pop()
+        name, path = (root.name, root) if isinstance(root, Path) else (root, _file_of(root))
+        if path is None or name in digests or name.startswith(_PLUMBING):
+            continue
+        digests[name], imported = _read(path)
+        for module in imported:
+            top = module.partition(".")[0]
+            if top == "mome":
+                waiting.append(module)
+            elif top not in sys.stdlib_module_names:
+                libraries.add(top)
+    return Code(digest_json(digests), tuple(sorted(libraries)))
+
+
+def _file_of(module: str) -> Path | None:
+    path = _PACKAGES.joinpath(*module.split(".")).with_suffix(".py")
+    return path if path.is_file() else None
+
+
+@cache
+def _read(path: Path) -> tuple[str, tuple[str, ...]]:
+    source = path.read_text(
+        encoding="utf-8"
+    )  # line ends are normalised: a checkout may change them
+    try:
+        tree = ast.parse(source)
+    except SyntaxError as error:
+        raise InputError(f"{path}, line {error.lineno}: {error.msg}. Correct the code.") from None
+    return digest_text(source), tuple(_imports(tree))
+
+
+def _imports(node: ast.AST) -> Iterator[str]:
+    if isinstance(node, ast.Import):
+        yield from (alias.name for alias in node.names)
+    elif isinstance(node, ast.ImportFrom) and node.module:
+        yield node.module
+        yield from (f"{node.module}.{alias.name}" for alias in node.names)
+    elif not isinstance(node, ast.expr):
+        for child in ast.iter_child_nodes(node):
+            yield from _imports(child)

@@ -1,0 +1,83 @@
+"""Telling each engine what it cannot see for itself."""
+
+import os
+import sys
+import uuid
+from pathlib import Path
+
+from mome.errors import exit_on_bad_input
+from mome.files import write_json, write_text
+from mome.pipeline.check import check
+from mome.pipeline.graph import DIGESTS, JobSpec, Stage
+from mome.pipeline.job import SHOW_LATER, show
+from mome.pipeline.study import Study
+from mome.progress import log_to_terminal
+
+
+def write_digests(root: Path) -> None:
+    """For DVC: check the study, then write a file per script that changes when it should run."""
+    log_to_terminal()
+    with exit_on_bad_input():
+        study = Study(root)
+        check(study)
+        scripts: dict[str, dict] = {}
+        for job in (stage.jobs[0] for stage in study.graph.stages):
+            scripts.setdefault(Path(job.script).stem, {})[job.stage] = study.surroundings(job)
+        del scripts[DIGESTS]
+        for name, content in scripts.items():
+            write_json(study.root / "results" / DIGESTS / f"{name}.json", content)
+
+
+class SnakemakeStudy:
+    """For Snakemake, which judges by timestamps and by its own record of what it last built.
+
+    That record is wrong once DVC has built something, and gone once `.snakemake` is deleted. So
+    each job has a trigger file among its inputs, which is rewritten whenever the job's outputs are
+    not those of its present fingerprint.
+    """
+
+    def __init__(self, root: Path, *, scheduling: bool) -> None:
+        """`scheduling` is false in the copies of Snakemake that run single jobs on a cluster."""
+        # Stage commands say `python`: make that this one, even if its environment is not active.
+        os.environ["PATH"] = (
+            f"{Path(sys.executable).parent}{os.pathsep}{os.environ.get('PATH', '')}"
+        )
+        os.environ[SHOW_LATER] = "1"
+        log_to_terminal()
+        with exit_on_bad_input():
+            self._study = study = Study(root)
+            self.stages = [s for s in study.graph.stages if s.template.stage != DIGESTS]
+            self._jobs = [job for stage in self.stages for job in stage.jobs]
+            if scheduling:
+                check(study)
+                for job in self._jobs:
+                    self._arm(job)
+                study.remember_digests()
+
+    def _arm(self, job: JobSpec) -> None:
+        trigger = self._study.root / _trigger(job)
+        if not self._study.is_current(job):
+            write_text(trigger, uuid.uuid4().hex)
+        elif not trigger.exists():
+            write_text(trigger, "")
+            os.utime(trigger, (1, 1))
+
+    @property
+    def targets(self) -> list[str]:
+        """Every output that nothing reads."""
+        read = {file for job in self._jobs for file in self._study.graph.inputs(job)}
+        return [out.path for job in self._jobs for out in job.outputs if out.path not in read]
+
+    def inputs(self, stage: Stage, wildcards: dict[str, str]) -> list[str]:
+        job = stage.job_at(wildcards)
+        return [*self._study.graph.inputs(job), _trigger(job)]
+
+    def show_results(self) -> None:
+        study = Study(self._study.root)
+        for job in self._jobs:
+            if "show" in job.meta and all(map(study.is_current, self._jobs)):
+                show(study, job)
+
+
+def _trigger(job: JobSpec) -> str:
+    return f".mome/triggers/{job.name}"

@@ -1,0 +1,100 @@
+"""The machine, as far as it can change a result. Found out without importing torch."""
+
+import os
+import platform
+import re
+import subprocess
+from collections.abc import Iterable
+from functools import cache
+from importlib import metadata, util
+from pathlib import Path
+
+from mome.errors import InputError
+from mome.files import Json
+
+# The libraries whose arithmetic or bytes end up in outputs, by import name.
+_DISTRIBUTIONS = {
+    "PIL": "pillow",
+    "numpy": "numpy",
+    "safetensors": "safetensors",
+    "scipy": "scipy",
+    "timm": "timm",
+    "torch": "torch",
+}
+_VECTOR_FEATURE = re.compile(r"amx|asimd|avx|bf16|f16c|fma|i8mm|sse|sve")
+_KERNEL_OVERRIDES = (
+    "ATEN_CPU_CAPABILITY",
+    "MKL_CBWR",
+    "MKL_ENABLE_INSTRUCTIONS",
+    "ONEDNN_MAX_CPU_ISA",
+)
+
+
+def versions(libraries: Iterable[str]) -> dict[str, str]:
+    names = sorted(_DISTRIBUTIONS[name] for name in libraries if name in _DISTRIBUTIONS)
+    return {name: _version(name) for name in names}
+
+
+@cache
+def _version(distribution: str) -> str:
+    return metadata.version(distribution)
+
+
+def resolve_device(setting: str) -> str:
+    if setting == "cpu" or (setting == "auto" and not _gpu()):
+        return "cpu"
+    if not _gpu():
+        raise InputError(
+            "device is cuda, but there is no GPU here that this build of torch can use. "
+            "Run on a machine with one, or set device to cpu."
+        )
+    return "cuda"
+
+
+def hardware(device: str) -> Json:
+    """For a resolved device. The processor counts under CUDA too: it draws the initial weights."""
+    return {"device": device, "gpu": _gpu() if device == "cuda" else None, **_processor()}
+
+
+@cache
+def _processor() -> Json:
+    fields: dict[str, str] = {}
+    if (listing := Path("/proc/cpuinfo")).exists():
+        for line in listing.read_text().split("\n\n")[0].splitlines():
+            key, _, value = line.partition(":")
+            fields[key.strip()] = value.strip()
+    flags = (fields.get("flags") or fields.get("Features") or "").split()
+    name = fields.get("model name") or platform.processor()
+    return {
+        "processor": f"{platform.machine()} {name}".strip(),
+        "processor_features": sorted(flag for flag in flags if _VECTOR_FEATURE.match(flag)),
+        "kernel_overrides": {
+            name: os.environ[name] for name in _KERNEL_OVERRIDES if name in os.environ
+        },
+    }
+
+
+@cache
+def _gpu() -> str | None:
+    """The name of the GPU that torch would use."""
+    visible = os.environ.get("CUDA_VISIBLE_DEVICES", "0").split(",")[0].strip()
+    if visible in ("", "-1") or not _torch_has_cuda():
+        return None
+    query = ["nvidia-smi", "--query-gpu=index,uuid,name", "--format=csv,noheader"]
+    try:
+        listing = subprocess.run(
+            query, capture_output=True, text=True, check=True, timeout=60
+        ).stdout
+    except (OSError, subprocess.SubprocessError):
+        return None
+    gpus = [line.split(", ", 2) for line in listing.splitlines() if line.count(", ") >= 2]
+    chosen = [gpu for gpu in gpus if visible == gpu[0] or gpu[1].startswith(visible)] or gpus
+    return chosen[0][2] if chosen else None
+
+
+def _torch_has_cuda() -> bool:
+    spec = util.find_spec("torch")
+    if spec is None or spec.origin is None:
+        return False
+    build = Path(spec.origin).with_name("version.py").read_text()
+    return re.search(r"^cuda\b.*=\s*['\"]", build, re.MULTILINE) is not None

@@ -1,0 +1,127 @@
+"""Running one job. Every stage script ends by handing its `main` to `run`."""
+
+from __future__ import annotations
+
+import argparse
+import logging
+import os
+import sys
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from mome.config.params import restricted
+from mome.config.schema import Settings
+from mome.errors import InputError, exit_on_bad_input, some
+from mome.pipeline.graph import JobSpec
+from mome.pipeline.study import Study
+from mome.progress import log, log_to_terminal
+
+if TYPE_CHECKING:
+    from mome.train.runtime import Runtime
+
+SHOW_LATER = "MOME_SHOW_LATER"
+"""Set by an engine that prints a job's result itself, once the whole run has ended."""
+
+
+@dataclass(frozen=True)
+class Job:
+    """A stage's view of its job: only what `dvc.yaml` declares for it, in the order declared."""
+
+    spec: JobSpec
+    study: Study
+    settings: Settings
+    inputs: list[Path]
+    outputs: list[Path]
+
+    @property
+    def seed(self) -> int:
+        return int(self.spec.meta["seed"])
+
+    @property
+    def runtime(self) -> Runtime:
+        from mome.train.runtime import Runtime
+
+        return Runtime(self.study.device, self.settings.precision, self.settings.threads)
+
+    def within(self, folder: Path) -> list[Path]:
+        """The outputs of other jobs in an input folder."""
+        root = self.study.root
+        return [root / file for file in self.study.graph.files(folder.relative_to(root).as_posix())]
+
+
+def run(main: Callable[[Job], None]) -> None:
+    """Find the job that the command line names; restore it from the store, or else call `main`.
+
+    Stages import the library inside `main`, so a job with nothing to do never loads torch.
+    """
+    script = Path(sys.argv[0]).absolute()
+    with exit_on_bad_input():
+        study = Study(script.parent.parent)
+        spec = _chosen_job(study, f"{script.parent.name}/{script.name}")
+        # BLAS reads these once, as it loads, and its results can depend on them.
+        for variable in ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"):
+            os.environ[variable] = str(spec.meta.get("threads", 1))
+        log_to_terminal(f"[{spec.name}] ")
+        journal = _log_to_file(study.root / spec.log)
+        try:
+            _execute(study, spec, main)
+        except Exception as error:
+            trace = None if isinstance(error, InputError) else sys.exc_info()
+            journal.handle(logging.makeLogRecord({"msg": f"failed: {error}", "exc_info": trace}))
+            raise
+        if "show" in spec.meta and SHOW_LATER not in os.environ:
+            show(study, spec)
+
+
+def show(study: Study, spec: JobSpec) -> None:
+    print("\n" + (study.root / spec.meta["show"]).read_text(encoding="utf-8"), flush=True)
+
+
+def _execute(study: Study, spec: JobSpec, main: Callable[[Job], None]) -> None:
+    files = study.graph.inputs(spec)
+    if missing := [file for file in files if not (study.root / file).exists()]:
+        raise InputError(
+            f"{spec.name} needs {some(missing)}. "
+            f"Build that first, as with `snakemake -j4 {missing[0]}`."
+        )
+    entry, started = study.entry(spec), time.monotonic()
+    with entry.lock():
+        if entry.is_intact():
+            log.info("already built; restored from the store")
+        else:
+            log.info("started")
+            record = {"job": spec.name, "ingredients": study.ingredients(spec)}
+            with entry.building(record, [study.root / file for file in files]) as outputs:
+                inputs = [study.root / dep for dep in spec.deps]
+                main(Job(spec, study, restricted(study.settings, spec.params), inputs, outputs))
+            log.info(f"built in {time.monotonic() - started:.1f} s")
+        entry.restore(study.root)
+    study.remember_digests()
+
+
+def _chosen_job(study: Study, script: str) -> JobSpec:
+    jobs = [job for job in study.graph.jobs() if job.script == script]
+    parser = argparse.ArgumentParser(description=sys.modules["__main__"].__doc__)
+    for option in dict.fromkeys(option for job in jobs for option in job.options):
+        values = dict.fromkeys(job.options[option] for job in jobs if option in job.options)
+        parser.add_argument(f"--{option}", help=f"one of {', '.join(values)}")
+    given = {key: value for key, value in vars(parser.parse_args()).items() if value is not None}
+    exact = [job for job in jobs if job.options == given]
+    matching = exact or [job for job in jobs if given.items() <= job.options.items()]
+    if len(matching) != 1:
+        commands = "".join(f"\n  {job.command}" for job in (matching or jobs)[:20])
+        problem = "several jobs match" if matching else "no job of this study matches"
+        raise InputError(f"{problem} those options. Run one of:{commands}")
+    return matching[0]
+
+
+def _log_to_file(path: Path) -> logging.Handler:
+    """Appended to, so that restoring a job does not erase the log of the run that built it."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    handler = logging.FileHandler(path, encoding="utf-8")
+    handler.setFormatter(logging.Formatter("%(asctime)s %(message)s", "%Y-%m-%d %H:%M:%S"))
+    log.addHandler(handler)
+    return handler

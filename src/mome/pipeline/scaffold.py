@@ -1,0 +1,93 @@
+"""Making a study folder, and giving one a preset."""
+
+import shutil
+import subprocess
+from collections.abc import Sequence
+from pathlib import Path
+
+import mome
+from mome.config.params import parse_settings, with_overrides
+from mome.errors import InputError, suggest
+from mome.files import write_text
+
+_PARTS = (
+    ".dvc/.gitignore",
+    ".dvc/config",
+    ".dvcignore",
+    ".gitignore",
+    "Snakefile",
+    "data/README.md",
+    "dvc.yaml",
+    "stages/*.py",
+    "workflow/*.smk",
+)
+
+
+def template() -> Path:
+    """A wheel carries its own copy of the study files; a checkout is a study itself."""
+    package = Path(mome.__file__).parent
+    return package / "_study" if (package / "_study").is_dir() else package.parent.parent
+
+
+def presets() -> dict[str, Path]:
+    return {path.stem: path for path in sorted(template().glob("workflow/presets/*.yaml"))}
+
+
+def preset_text(name: str, overrides: Sequence[str] = ()) -> str:
+    """The preset with `KEY=VALUE` overrides applied, and validated."""
+    known = presets()
+    if name not in known:
+        raise InputError(
+            f"there is no preset {name!r}.{suggest(name, known)} "
+            f"The presets are {', '.join(known)}."
+        )
+    text = known[name].read_text(encoding="utf-8")
+    if overrides:
+        text = with_overrides(text, overrides)
+    parse_settings(text, "--set" if overrides else f"preset {name}")
+    return text
+
+
+def use(root: Path, preset: str, overrides: Sequence[str] = ()) -> Path | None:
+    """Write `params.yaml`. Returns where the one that it replaced was kept, if they differ."""
+    if not (root / "dvc.yaml").is_file():
+        raise InputError(
+            f"{root} is not a study. Run this in one, or make one with `mome init DIR`."
+        )
+    text, params = preset_text(preset, overrides), root / "params.yaml"
+    backup = None
+    if params.is_file() and params.read_bytes() != text.encode():
+        backup = shutil.copyfile(params, root / "params.yaml.bak")
+    write_text(params, text)
+    return backup
+
+
+def init(root: Path, preset: str = "quick", overrides: Sequence[str] = ()) -> None:
+    """Make `root` a study. It may exist and hold data, but no file of its own is overwritten."""
+    text, source = preset_text(preset, overrides), template()
+    if root.exists() and not root.is_dir():
+        raise InputError(f"{root} is a file. Name a new folder.")
+    files = [path.relative_to(source) for part in _PARTS for path in sorted(source.glob(part))]
+    for file in [Path("params.yaml"), *files]:
+        if (root / file).exists():
+            raise InputError(
+                f"{root / file} already exists. Name a new folder; to change a study's preset, "
+                "run `mome use` inside it."
+            )
+    for file in files:
+        (root / file).parent.mkdir(parents=True, exist_ok=True)
+        shutil.copyfile(source / file, root / file)
+    write_text(root / "params.yaml", text)
+    _put_under_git(root)
+
+
+def _put_under_git(root: Path) -> None:
+    """DVC needs a repository that does not ignore the study, or to be told that there is none."""
+
+    def git(*arguments: str) -> int:
+        return subprocess.run(["git", *arguments], cwd=root, capture_output=True).returncode
+
+    trackable = 1  # what check-ignore answers inside a repository, for a file it does not ignore
+    if not shutil.which("git") or (git("check-ignore", "dvc.yaml") != trackable and git("init")):
+        with (root / ".dvc" / "config").open("a") as config:
+            config.write("    no_scm = true\n")

@@ -1,0 +1,144 @@
+"""A study: a folder with a `params.yaml`, and what each of its jobs is a function of."""
+
+from __future__ import annotations
+
+import re
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from mome.config.params import lookup, parse_yaml, validate
+from mome.config.schema import Settings
+from mome.digest_cache import DigestCache
+from mome.errors import InputError
+from mome.files import Json, digest_json, read_text
+from mome.pipeline import environment
+from mome.pipeline.code import code_of
+from mome.pipeline.graph import Graph, JobSpec
+from mome.pipeline.store import Entry, digest_folder
+
+if TYPE_CHECKING:
+    from mome.data.manifest import Image
+
+
+class Study:
+    def __init__(self, root: Path) -> None:
+        self.root = root.resolve()
+        for name in ("params.yaml", "dvc.yaml"):
+            if not (self.root / name).is_file():
+                raise InputError(
+                    f"{self.root} has no {name}. "
+                    "Run this in a study, or make one with `mome init DIR`."
+                )
+        params = parse_yaml(read_text(self.root / "params.yaml"), "params.yaml")
+        self.settings = validate(Settings, params, "params.yaml")
+        self.graph = Graph(read_text(self.root / "dvc.yaml"), params)
+        self.private = self.root / ".mome"
+        self._values = self.settings.model_dump()
+        self._digests = DigestCache(self.private / "digests.json")
+
+    def path(self, setting: str) -> Path:
+        """A path in the settings is relative to the study."""
+        return self.root / Path(setting).expanduser()
+
+    @cached_property
+    def device(self) -> str:
+        return environment.resolve_device(self.settings.device)
+
+    @cached_property
+    def manifest(self) -> list[Image]:
+        from mome.data.scan import scan  # numpy must not load before a job has set its threads
+
+        data = self.settings.data
+        return scan(self.path(data.root), data, DigestCache(self.private / "images.json"))
+
+    @cached_property
+    def request(self) -> Path | None:
+        if (name := self.settings.split.request) is None:
+            return None
+        if not self.path(name).is_file():
+            raise InputError(
+                f"split.request: there is no file {self.path(name)}. Correct the path, or set it "
+                "to null to draw identities at random."
+            )
+        return self.path(name)
+
+    @cached_property
+    def local_pretrained(self) -> Path | None:
+        """The file that `model.pretrained` names, unless it is null or on the hub."""
+        model = self.settings.model
+        if (name := model.pretrained) is None:
+            return None
+        if model.backbone == "transreid":
+            raise InputError(
+                "model.pretrained: transreid trains from scratch. Set it to null, or set "
+                "model.backbone to a timm model."
+            )
+        if name.endswith(".safetensors") and self.path(name).is_file():
+            return self.path(name)
+        if name.endswith(".safetensors") or not re.fullmatch(r"\w[\w.-]*/[\w.-]+", name):
+            raise InputError(
+                f"model.pretrained: {name} is neither an existing .safetensors file nor a "
+                "repository such as timm/resnet18.a1_in1k. Correct it."
+            )
+        return None
+
+    def surroundings(self, job: JobSpec) -> Json:
+        """What a job depends on that an engine cannot see: code, outside files and the machine."""
+        if not (script := self.root / job.script).is_file():
+            raise InputError(
+                f"{job.script} is missing. Restore it; `mome init` writes a fresh one."
+            )
+        code = code_of(script)
+        return {
+            "code": code.digest,
+            "libraries": environment.versions(code.libraries),
+            "hardware": environment.hardware(self.device) if "device" in job.params else None,
+            "sources": {name: self._source(name) for name in job.meta.get("sources", [])},
+        }
+
+    def _source(self, name: str) -> str | None:
+        if name == "images":
+            return self._manifest_digest
+        path = self.request if name == "request" else self.local_pretrained
+        return self.digest(path) if path else None
+
+    @cached_property
+    def _manifest_digest(self) -> str:
+        return digest_json(self.manifest)
+
+    def digest(self, path: Path) -> str:
+        return digest_folder(path) if path.is_dir() else self._digests.digest(path)
+
+    def remember_digests(self) -> None:
+        self._digests.save()
+
+    def ingredients(self, job: JobSpec) -> Json:
+        """All that a job's outputs are a function of. Its inputs must exist.
+
+        An input counts by content and not by name, so the same work is done once however it is
+        reached. Inside a folder that the job reads, the names count too.
+        """
+        inputs = [
+            [
+                [file.removeprefix(dep), self.digest(self.root / file)]
+                for file in self.graph.files(dep)
+            ]
+            for dep in job.deps
+        ]
+        # `device` may say auto; the hardware says what that came to.
+        settings = {key: lookup(self._values, key) for key in job.params if key != "device"}
+        meta = {key: job.meta[key] for key in ("seed", "variant") if key in job.meta}
+        return {**self.surroundings(job), **meta, "settings": settings, "inputs": inputs}
+
+    def entry(self, job: JobSpec) -> Entry:
+        fingerprint = digest_json([self.ingredients(job), len(job.outputs)])
+        return Entry(self.private / "store", job.script, fingerprint, job.outputs)
+
+    def is_current(self, job: JobSpec) -> bool:
+        """Whether the outputs on disk are what this job gives for the inputs on disk."""
+        outputs = [self.root / output.path for output in job.outputs]
+        inputs = [self.root / file for file in self.graph.inputs(job)]
+        if not all(path.exists() for path in inputs + outputs):
+            return False
+        return self.entry(job).digests() == [self.digest(path) for path in outputs]

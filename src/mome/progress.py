@@ -1,0 +1,37 @@
+"""Progress as whole lines, which stay readable when jobs share a terminal or write to a file."""
+
+import logging
+import time
+
+from tqdm import tqdm
+
+log = logging.getLogger("mome")
+
+_FORMAT = "{desc} {percentage:3.0f}% |{bar:16}| {n_fmt}/{total_fmt}, {remaining} left{postfix}"
+
+
+class Progress:
+    """Reports often at first and then less, so that a day's work is a few hundred lines."""
+
+    def __init__(self, what: str, total: int) -> None:
+        self._what, self._total = what, total
+        self._start = time.monotonic()
+        self._due = 5.0
+
+    def update(self, done: int, note: str | None = None) -> None:
+        elapsed = time.monotonic() - self._start
+        if elapsed >= self._due:
+            self._due = elapsed + min(max(10.0, elapsed / 5), 300.0)
+            log.info(
+                tqdm.format_meter(
+                    done, self._total, elapsed, prefix=self._what, bar_format=_FORMAT, postfix=note
+                )
+            )
+
+
+def log_to_terminal(prefix: str = "") -> None:
+    handler = logging.StreamHandler()
+    handler.setFormatter(logging.Formatter(prefix.replace("%", "%%") + "%(message)s"))
+    log.handlers = [handler]
+    log.setLevel(logging.INFO)
+    log.propagate = False

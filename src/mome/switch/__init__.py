@@ -1,0 +1,1 @@
+"""The payload, and the switch between Core and Full."""

@@ -1,0 +1,95 @@
+"""The two payloads: the light one that is co-trained, and the dense one that is consolidated."""
+
+import math
+from collections.abc import Collection, Mapping
+
+import torch
+from torch import Tensor, nn
+
+from mome.errors import InputError
+from mome.switch.switch import Payload, Switch
+from mome.switch.terms import Additive, LowRank, Statistic, Term, widened
+
+_NORMS = (nn.LayerNorm, nn.GroupNorm, nn.RMSNorm, nn.modules.batchnorm._NormBase)
+
+
+def attach(
+    module: nn.Module,
+    *,
+    rank: int = 8,
+    scale: float = 16.0,
+    affines: Collection[str] = ("weight", "bias"),
+    rows: Mapping[str, Tensor] | None = None,
+    own_statistics: bool = True,
+    seed: int = 0,
+) -> Switch:
+    """Give any module a payload that changes nothing yet. The module is neither copied nor edited.
+
+    Args:
+        rank: Of the term on each linear map, those inside `nn.MultiheadAttention` included;
+            0 leaves them alone.
+        scale: The low-rank term is multiplied by `scale / rank`.
+        affines: The parameters of each normalisation layer that get an additive term.
+        rows: Tables that are taller in Full, such as a classifier, by parameter name: Core's row
+            for each of Full's, or -1 for a new one. Each gets an additive term.
+        own_statistics: Whether Full has its own buffers. Without them, training Full writes what
+            it sees into Core's running statistics.
+        seed: Of the low-rank terms' start. torch's global generator is not used.
+    """
+    rows = rows or {}
+    parameters = dict(module.named_parameters())
+    if rank < 0:
+        raise InputError(f"rank must be 0 or more, not {rank}.")
+    if unknown := sorted(set(affines) - {"weight", "bias"}):
+        raise InputError(f"affines may hold 'weight' and 'bias', not {unknown[0]!r}.")
+    if unknown := sorted(set(rows) - set(parameters)):
+        raise InputError(f"rows names {unknown[0]!r}, which is not a parameter of the module.")
+
+    generator = torch.Generator().manual_seed(seed)
+    terms: list[Term] = []
+    for name, parameter in parameters.items():
+        path, _, leaf = name.rpartition(".")
+        layer = module.get_submodule(path)
+        if name in rows:
+            own = rows[name].to(parameter.device)
+            terms.append(Additive(name, torch.zeros_like(widened(parameter, own)), own))
+        elif isinstance(layer, _NORMS) and leaf in affines:
+            terms.append(Additive(name, torch.zeros_like(parameter)))
+        elif rank and _is_linear_map(layer, leaf):
+            terms.append(_low_rank(name, parameter, rank, scale, generator))
+    if own_statistics:
+        terms += _statistics(module)
+    if not terms:
+        raise InputError(
+            f"{type(module).__name__} has no LayerNorm, BatchNorm or Linear layer to attach to."
+        )
+    return Switch(module, Payload(terms))
+
+
+def attach_difference(core: nn.Module, full: nn.Module, rows: Mapping[str, Tensor]) -> Switch:
+    """A payload with a term for every parameter, such that Full starts as the module `full`."""
+    terms: list[Term] = []
+    for name, parameter in core.named_parameters():
+        own = rows[name].to(parameter.device) if name in rows else None
+        delta = full.get_parameter(name).detach() - widened(parameter.detach(), own)
+        terms.append(Additive(name, delta, own))
+    return Switch(core, Payload(terms + _statistics(full)))
+
+
+def _is_linear_map(layer: nn.Module, leaf: str) -> bool:
+    if isinstance(layer, nn.MultiheadAttention):
+        return leaf.endswith("proj_weight")
+    return isinstance(layer, nn.Linear) and leaf == "weight"
+
+
+def _low_rank(
+    name: str, weight: Tensor, rank: int, scale: float, generator: torch.Generator
+) -> LowRank:
+    outputs, inputs = weight.shape
+    bound = 1 / math.sqrt(inputs)
+    down = torch.empty(rank, inputs).uniform_(-bound, bound, generator=generator).to(weight)
+    return LowRank(name, down, weight.new_zeros(outputs, rank), weight.new_tensor(scale / rank))
+
+
+def _statistics(module: nn.Module) -> list[Term]:
+    return [Statistic(name, buffer.clone()) for name, buffer in module.named_buffers()]

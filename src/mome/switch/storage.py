@@ -1,0 +1,47 @@
+"""Payload files. Each names the Core it belongs to."""
+
+from pathlib import Path
+
+from mome.config.params import validate
+from mome.errors import InputError
+from mome.files import Json
+from mome.formats import Format, damaged
+from mome.models.network import Blueprint, Network
+from mome.models.weights import digest_module, load_network, read_tensors, write_tensors
+from mome.switch.switch import Payload, Switch
+
+PAYLOAD = Format("payload", 1)
+
+
+def save_payload(
+    path: Path, core: Network, payload: Payload, full: Blueprint, header: Json
+) -> None:
+    owner = {"network": digest_module(core), "trunk": digest_module(core.trunk)}
+    header = {**header, "blueprint": full.model_dump(), "core": owner}
+    write_tensors(path, payload.tensors(), PAYLOAD.metadata(header))
+
+
+def load_payload(path: Path, part: str, digest: str) -> tuple[Payload, Blueprint]:
+    """A payload and Full's blueprint, if its Core's `part`, network or trunk, has this digest."""
+    header = PAYLOAD.read_header(path)
+    if (owner := header["core"][part]) != digest:
+        raise InputError(
+            f"{path} belongs to another Core ({owner[:12]}, not {digest[:12]}). "
+            "Use the payload that was built on this one."
+        )
+    tensors = read_tensors(path)
+    try:
+        payload = Payload.from_tensors(tensors)
+    except (KeyError, TypeError, ValueError):
+        raise damaged(path, "its tensors do not form a payload") from None
+    return payload, validate(Blueprint, header["blueprint"], str(path))
+
+
+def load_full(core_path: Path, payload_path: Path) -> Network:
+    """Full as a plain network, in evaluation mode."""
+    core = load_network(core_path)
+    payload, blueprint = load_payload(payload_path, "network", digest_module(core))
+    full = Switch(core, payload).merge()
+    assert isinstance(full, Network)
+    full.blueprint = blueprint
+    return full

@@ -1,0 +1,62 @@
+"""What a payload does to one tensor. A term maps Core's to Full's, and never alters Core's."""
+
+import torch
+from torch import Tensor, nn
+
+
+class Term(nn.Module):
+    def __init__(self, target: str) -> None:
+        super().__init__()
+        self.target = target
+
+
+class Additive(Term):
+    """Core's tensor plus a difference.
+
+    With `rows`, Full's table has rows that Core's lacks: `rows` gives Core's row for each of
+    Full's, and -1 stands for a row of zeros.
+    """
+
+    rows: Tensor | None
+
+    def __init__(self, target: str, delta: Tensor, rows: Tensor | None = None) -> None:
+        super().__init__(target)
+        self.delta = nn.Parameter(delta)
+        self.register_buffer("rows", rows)
+
+    def forward(self, core: Tensor) -> Tensor:
+        return widened(core, self.rows) + self.delta
+
+
+class LowRank(Term):
+    """W + gain x up @ down, where the paper writes W + (s / r) B A."""
+
+    gain: Tensor
+
+    def __init__(self, target: str, down: Tensor, up: Tensor, gain: Tensor) -> None:
+        super().__init__(target)
+        self.down, self.up = nn.Parameter(down), nn.Parameter(up)
+        self.register_buffer("gain", gain)
+
+    def forward(self, core: Tensor) -> Tensor:
+        with torch.autocast(core.device.type, enabled=False):
+            return core + (self.gain * self.up) @ self.down
+
+
+class Statistic(Term):
+    """Full's own copy of a buffer. Running statistics do not add, so this one replaces."""
+
+    value: Tensor
+
+    def __init__(self, target: str, value: Tensor) -> None:
+        super().__init__(target)
+        self.register_buffer("value", value)
+
+    def forward(self, core: Tensor) -> Tensor:
+        return self.value
+
+
+def widened(table: Tensor, rows: Tensor | None) -> Tensor:
+    if rows is None:
+        return table
+    return torch.cat([table, table.new_zeros(1, *table.shape[1:])])[rows]

@@ -1,0 +1,52 @@
+"""Consolidation: a dense payload that starts at Original minus Core, fine-tuned on `full`."""
+
+from dataclasses import asdict
+from pathlib import Path
+
+from mome.config.schema import Recipe, Train
+from mome.data.pack import Pack
+from mome.models.weights import MODEL, load_network
+from mome.switch.attach import attach_difference
+from mome.switch.storage import save_payload
+from mome.train.feed import Feed
+from mome.train.loop import Lane, train
+from mome.train.optimiser import Optimiser
+from mome.train.run import objective_of
+from mome.train.runtime import Runtime
+from mome.train.streams import Streams
+
+
+def consolidate(
+    output: Path,
+    core_path: Path,
+    original_path: Path,
+    full: Pack,
+    recipe: Recipe,
+    settings: Train,
+    runtime: Runtime,
+    seed: int,
+) -> None:
+    """Write the payload as the last step leaves it. Core is only read."""
+    runtime.activate()
+    core, original = (runtime.place(load_network(path)) for path in (core_path, original_path))
+    blueprint = original.blueprint
+    switch = attach_difference(core, original, core.rows_in(blueprint)).train()
+    switch.mode = "full"
+    del original
+
+    feed = Feed(full, blueprint, settings, Streams(seed), "consolidate", runtime.device)
+    optimiser = Optimiser(switch.payload.parameters(), recipe, settings.clip_norm)
+    lane = Lane("payload", switch.payload, objective_of(switch, feed, recipe, runtime), optimiser)
+    steps = feed.steps(recipe)
+    train([lane], steps)
+
+    data = {full.digest}.union(*(MODEL.read_header(p)["data"] for p in (core_path, original_path)))
+    training = {
+        "seed": seed,
+        "steps": steps,
+        "recipe": recipe.model_dump(),
+        "runtime": asdict(runtime),
+        **lane.history(),
+    }
+    header = {"data": sorted(data), "training": training}
+    save_payload(output, core, switch.payload, blueprint, header)

@@ -1,0 +1,77 @@
+"""Co-training: Step 1 moves Core on `retain`, while Step 2 moves the payload on `full`."""
+
+from collections.abc import Sequence
+from dataclasses import asdict
+from pathlib import Path
+
+from mome.config.schema import Core, Cotrain
+from mome.data.pack import Pack
+from mome.models.network import Blueprint
+from mome.switch.attach import attach
+from mome.switch.storage import save_payload
+from mome.train.feed import Feed
+from mome.train.loop import Lane
+from mome.train.optimiser import Optimiser
+from mome.train.run import Run, Setup, objective_of
+from mome.train.streams import SharedStream, Streams
+
+
+class Cotraining:
+    """Core's run, exactly as the `core` stage makes it, with a second lane beside it.
+
+    Step 1 calls the bare network. It is built, and its length fixed, before `full` is looked at.
+    """
+
+    def __init__(
+        self,
+        retain: Pack,
+        full: Pack,
+        setup: Setup,
+        core: Core,
+        cotrain: Cotrain,
+        teachers: Sequence[Path],
+        seed: int,
+    ) -> None:
+        streams = SharedStream(seed) if cotrain.shared_stream else Streams(seed)
+        taught_on = full if cotrain.no_isolation else retain
+        self.run = Run(taught_on, setup, core.recipe, streams, teachers, core.distill)
+
+        self._setup, self._cotrain, self._data = setup, cotrain, self.run.data | {full.digest}
+        if cotrain.batches and (cotrain.shared_stream or cotrain.shared_statistics):
+            self.run.data = self._data
+        self.blueprint = Blueprint.of(setup.model, full.size, full.images)
+        self.switch = attach(
+            self.run.network,
+            rank=cotrain.rank,
+            scale=cotrain.scale,
+            affines=cotrain.affines,
+            rows=self.run.network.rows_in(self.blueprint),
+            own_statistics=not cotrain.shared_statistics,
+            seed=streams.key("payload/init"),
+        )
+        self.switch.mode = "full"
+        self.feed = Feed(full, self.blueprint, setup.train, streams, "step2", setup.runtime.device)
+        optimiser = Optimiser(
+            self.switch.payload.parameters(),
+            core.recipe,
+            setup.train.clip_norm,
+            lr_factor=cotrain.lr_factor,
+            clamp=cotrain.clamp,
+        )
+        objective = objective_of(self.switch, self.feed, core.recipe, setup.runtime)
+        self.lane = Lane("step 2", self.switch.payload, objective, optimiser, cotrain.batches)
+
+    def train(self) -> "Cotraining":
+        self.run.train(self.lane)
+        return self
+
+    def save(self, core_path: Path, payload_path: Path) -> None:
+        self.run.save(core_path)
+        training = {
+            "steps": self.run.steps * self._cotrain.batches,
+            "cotrain": self._cotrain.model_dump(),
+            "runtime": asdict(self._setup.runtime),
+            **self.lane.history(),
+        }
+        header = {"data": sorted(self._data), "training": training}
+        save_payload(payload_path, self.run.network, self.switch.payload, self.blueprint, header)

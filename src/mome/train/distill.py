@@ -1,0 +1,61 @@
+"""Step 1's pull towards teachers that were themselves trained on `retain` alone."""
+
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor
+
+from mome.config.schema import Distill
+from mome.data.pack import Pack
+from mome.models.network import Network, Output, numbered
+from mome.train.feed import Batch, outputs_over
+from mome.train.losses import cosine_distillation, relational_distillation
+from mome.train.runtime import Runtime
+
+
+class Distillation:
+    """The weighted distillation loss of one student on batches of one pack."""
+
+    def __init__(
+        self,
+        student: Network,
+        teachers: Sequence[Network],
+        pack: Pack,
+        settings: Distill,
+        runtime: Runtime,
+    ) -> None:
+        self._student, self._settings, self._runtime = student, settings, runtime
+        placed = [runtime.place(teacher).eval() for teacher in teachers]
+        self._cached: Tensor | None = None
+        self._online: list[tuple[Network, Tensor]] = []
+        if settings.targets == "cached":
+            self._cached = torch.stack([_embed(teacher, pack, runtime) for teacher in placed])
+        else:
+            for teacher in placed:
+                cameras = numbered((i.camera for i in pack.images), teacher.blueprint.cameras)
+                self._online.append((teacher, cameras.to(runtime.device)))
+
+    def __call__(self, batch: Batch, output: Output) -> Tensor:
+        if self._cached is None:
+            student, teachers = self._run_online(batch)
+        else:
+            student, teachers = output.embedding, self._cached[:, batch.rows]
+        if self._settings.loss == "cosine":
+            loss = cosine_distillation(student, teachers)
+        else:
+            loss = relational_distillation(student, teachers, self._settings.temperature)
+        return self._settings.weight * loss
+
+    def _run_online(self, batch: Batch) -> tuple[Tensor, Tensor]:
+        """The paper's targets: everyone on the augmented batch, in evaluation mode."""
+        with self._runtime.autocast():
+            with torch.no_grad():
+                targets = [t(batch.images, own[batch.rows]).embedding for t, own in self._online]
+            student = self._student.eval()(batch.images, batch.cameras).embedding
+        self._student.train()
+        return student, torch.stack(targets)
+
+
+def _embed(teacher: Network, pack: Pack, runtime: Runtime) -> Tensor:
+    outputs = outputs_over(teacher, pack, range(len(pack.images)), runtime)
+    return torch.cat([output.embedding for output in outputs])

@@ -1,0 +1,135 @@
+"""One network learning from one pack: a teacher, a retrain, Original, Core or a shadow."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import asdict, dataclass
+from pathlib import Path
+
+from torch import Tensor, nn
+
+from mome.config.schema import Core, Distill, Model, Recipe, Train
+from mome.data.pack import Pack
+from mome.files import Json
+from mome.models.network import Blueprint, Network
+from mome.models.pretrained import PRETRAINED, start_weights
+from mome.models.weights import MODEL, digest_module, load_network, save_network
+from mome.train.distill import Distillation
+from mome.train.feed import Feed
+from mome.train.loop import Lane, Objective, train
+from mome.train.losses import reid_loss
+from mome.train.optimiser import Optimiser
+from mome.train.runtime import Runtime
+from mome.train.streams import Streams
+
+Observer = Callable[[int, str], None]
+"""Told the number of steps finished and the network's digest, at each milestone."""
+
+
+@dataclass(frozen=True)
+class Setup:
+    """What all the models of a study share."""
+
+    model: Model
+    train: Train
+    runtime: Runtime
+    pretrained: Path | None = None
+
+
+def objective_of(
+    module: nn.Module,
+    feed: Feed,
+    recipe: Recipe,
+    runtime: Runtime,
+    distillation: Distillation | None = None,
+) -> Objective:
+    def objective(number: int) -> Tensor:
+        batch = feed.batch(number)
+        with runtime.autocast():
+            output = module(batch.images, batch.cameras)
+        loss = reid_loss(output, batch.labels, recipe.label_smoothing)
+        return loss if distillation is None else loss + distillation(batch, output)
+
+    return objective
+
+
+def milestones_of(steps: int) -> set[int]:
+    """The start, the first step, and each tenth: a replay that strays is caught soon after."""
+    return {0, 1, *(-(-steps * tenth // 10) for tenth in range(1, 11))}
+
+
+class Run:
+    """A network at its start, and the lane that trains it. Core's Step 1 is this with teachers."""
+
+    def __init__(
+        self,
+        pack: Pack,
+        setup: Setup,
+        recipe: Recipe,
+        streams: Streams,
+        teachers: Sequence[Path] = (),
+        distill: Distill | None = None,
+    ) -> None:
+        runtime = setup.runtime
+        runtime.activate()
+        blueprint = Blueprint.of(setup.model, pack.size, pack.images)
+        streams.seed_torch("init")
+        start = start_weights(setup.pretrained) if setup.pretrained else None
+        self.network = runtime.place(Network(blueprint, start)).train()
+
+        if distill is None or not distill.weight:
+            teachers = ()
+        tutors = [load_network(path) for path in teachers]
+        self.data = {pack.digest}.union(*(MODEL.read_header(path)["data"] for path in teachers))
+        feed = Feed(pack, blueprint, setup.train, streams, "step1", runtime.device)
+        self.steps = feed.steps(recipe)
+        self._milestones: list[tuple[int, str]] = []
+        self._inputs: Json = {
+            "seed": streams.seed,
+            "steps": self.steps,
+            "recipe": recipe.model_dump(),
+            "train": setup.train.model_dump(),
+            "runtime": asdict(runtime),
+            "start": PRETRAINED.read_header(start)["digest"] if start else None,
+            "teachers": [digest_module(tutor) for tutor in tutors],
+            "distill": distill.model_dump() if distill else None,
+        }
+        distillation = (
+            Distillation(self.network, tutors, pack, distill, runtime)
+            if distill and tutors
+            else None
+        )
+        self.lane = Lane(
+            "step 1",
+            self.network,
+            objective_of(self.network, feed, recipe, runtime, distillation),
+            Optimiser(self.network.parameters(), recipe, setup.train.clip_norm),
+        )
+
+    def train(self, *beside: Lane, observer: Observer | None = None) -> "Run":
+        due = milestones_of(self.steps)
+
+        def after_step(done: int) -> None:
+            if done in due:
+                self._milestones.append((done, digest_module(self.network)))
+                if observer:
+                    observer(*self._milestones[-1])
+
+        after_step(0)
+        train([self.lane, *beside], self.steps, after_step)
+        return self
+
+    def save(self, path: Path) -> None:
+        training = {**self._inputs, **self.lane.history(), "milestones": self._milestones}
+        save_network(path, self.network, {"data": sorted(self.data), "training": training})
+
+
+def plain_run(pack: Pack, setup: Setup, recipe: Recipe, seed: int) -> Run:
+    return Run(pack, setup, recipe, Streams(seed))
+
+
+def core_run(retain: Pack, setup: Setup, core: Core, teachers: Sequence[Path], seed: int) -> Run:
+    return Run(retain, setup, core.recipe, Streams(seed), teachers, core.distill)
+
+
+def matched_recipe(plain: Recipe, core: Recipe) -> Recipe:
+    """A plain retrain's recipe, made as long as Core's."""
+    return plain.model_copy(update={"steps": core.steps, "epochs": core.epochs})

@@ -1,0 +1,41 @@
+"""Where and how numbers are computed. All three settings change the bytes of a model."""
+
+import os
+from dataclasses import dataclass
+from typing import TypeVar
+
+import torch
+from torch import nn
+
+from mome.errors import InputError
+
+M = TypeVar("M", bound=nn.Module)
+
+
+@dataclass(frozen=True)
+class Runtime:
+    device: str = "cpu"
+    precision: str = "fp32"
+    threads: int = 1
+
+    def activate(self) -> None:
+        torch.set_num_threads(self.threads)
+        if self.device != "cuda":
+            return
+        os.environ.setdefault("CUBLAS_WORKSPACE_CONFIG", ":4096:8")
+        if not torch.cuda.is_available():
+            raise InputError(
+                "device: torch cannot use this machine's GPU. Install a build of torch that "
+                "matches the driver, or set device to cpu."
+            )
+        torch.cuda.init()
+        torch.use_deterministic_algorithms(True)
+        torch.backends.cudnn.benchmark = False
+
+    def place(self, module: M) -> M:
+        return module.to(self.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+
+    def autocast(self) -> torch.autocast:
+        # No cache: it is keyed by tensor, and a switch makes new tensors at every call.
+        bf16 = self.precision == "bf16"
+        return torch.autocast(self.device, torch.bfloat16, enabled=bf16, cache_enabled=False)

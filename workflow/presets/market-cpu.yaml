@@ -1,0 +1,55 @@
+# market-cpu: all of Market-1501 at 64 x 32, with three stages of an ImageNet ResNet-18.
+# A small model for a CPU, not the paper's ViT-B/16. docs/data.md says how to obtain the images.
+
+device: auto
+precision: bf16 # fast with AVX-512 BF16 or AMX; on a processor without them, use fp32
+threads: 1
+
+data:
+  format: market
+  root: data/Market-1501-v15.09.15
+  height: 64
+  width: 32
+
+split:
+  seeds: [42]
+  request: null
+  fraction: 0.5
+  keep: 4
+  controls: 0
+
+model:
+  backbone: resnet18
+  pretrained: timm/resnet18.a1_in1k
+  timm: {stages: 3, last_stride: 1}
+
+train: {batch_identities: 8, batch_images: 4, clip_norm: 5, flip: 0.5, shift: 3, erase: 0.5}
+
+teachers:
+  seeds: [1001, 1002]
+  recipe: {steps: 1100, lr: 4e-3}
+
+references:
+  seeds: [2001, 2002, 2003, 2004]
+  recipe: {steps: 1100, lr: 4e-3}
+
+original:
+  seed: 0
+  recipe: {steps: 7000, lr: 4e-3, label_smoothing: 0}
+
+core:
+  recipe: {steps: 3300, lr: 4e-3}
+  distill: {loss: cosine, targets: cached, weight: 5}
+
+cotrain: {batches: 1, lr_factor: 5, clamp: 5, rank: 8, scale: 16}
+
+consolidate:
+  recipe: {steps: 800, lr: 2e-4, label_smoothing: 0}
+
+shadows:
+  seeds: [3001, 3002, 3003, 3004]
+
+attacks: {false_positive_rates: [0.01, 0.001], draws: 1000, confidence: 0.95, seed: 0}
+
+tables:
+  digits: 3
