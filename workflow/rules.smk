@@ -2,7 +2,6 @@ import re
 
 for stage in study.stages:
     job = stage.template
-    command = job.command.replace("{", "{wildcards.")
 
     rule:
         name:
@@ -14,7 +13,9 @@ for stage in study.stages:
         wildcard_constraints:
             **{axis: "|".join(re.escape(str(v)) for v in values) for axis, values in job.item.items()},
         threads: job.meta.get("threads", 1)
+        params:
+            command=job.command,
         message:
-            command
+            "{params.command}"
         shell:
-            command
+            "{params.command}"

@@ -2,7 +2,7 @@
 # A small model for a CPU, not the paper's ViT-B/16. docs/data.md says how to obtain the images.
 
 device: auto
-precision: bf16 # fast with AVX-512 BF16 or AMX; on a processor without them, use fp32
+precision: auto # bf16 where the processor has instructions for it, else fp32
 threads: 1
 
 data:

@@ -21,8 +21,9 @@ def evaluate(query: Arrays, gallery: Arrays) -> Retrieval:
     if (query.camera is None) != (gallery.camera is None):
         raise InputError(f"only one of {both} has `camera`. Give it in both, or in neither.")
 
+    images: list[np.ndarray]
     if query.path is not None and gallery.path is not None:
-        images = [np.char.add(np.char.add(a.identity, "/"), a.path) for a in (query, gallery)]  # type: ignore[arg-type]
+        images = [query.identity + "/" + query.path, gallery.identity + "/" + gallery.path]
     else:  # row i of each is the same image only when a set is searched against itself
         itself = np.array_equal(query.embedding, gallery.embedding)
         images = [np.arange(len(query.identity)), np.arange(len(gallery.identity))]

@@ -77,7 +77,22 @@ class TransReID(Section):
 class Timm(Section):
     stages: Count | None = None
     last_stride: Literal[1, 2] = 2
+    stripes: Count = 1
     options: dict[str, bool | int | float | str | list[int]] = Field(default_factory=dict)
+
+    @model_validator(mode="after")
+    def _one_start(self) -> Self:
+        # Weights loaded this way would be a start that no fingerprint or certificate knows of.
+        for name in self.options:
+            if name.startswith(("pretrained", "checkpoint", "cache_dir")):
+                raise ValueError(f"options may not hold {name}; name weights in model.pretrained")
+        return self
+
+    @model_validator(mode="after")
+    def _stripes_have_a_grid(self) -> Self:
+        if self.stripes > 1 and self.stages is None:
+            raise ValueError("stripes are cut from a stage's feature map; set stages too")
+        return self
 
 
 class Model(Section):
@@ -181,7 +196,7 @@ class Tables(Section):
 
 class Settings(Section):
     device: Literal["auto", "cpu", "cuda"]
-    precision: Literal["fp32", "bf16"]
+    precision: Literal["auto", "fp32", "bf16"]
     threads: Count
     data: Data
     split: Split

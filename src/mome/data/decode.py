@@ -5,9 +5,15 @@ from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
-from PIL import Image, ImageOps
+from PIL import Image, ImageOps, features
 
 from mome.errors import InputError
+
+
+def decoder() -> str:
+    """Another build may turn the same file into other pixels."""
+    parts = {name: features.version(name) for name in ("pil", "jpg", "libjpeg_turbo", "webp")}
+    return ", ".join(f"{name} {version}" for name, version in parts.items() if version)
 
 
 def open_image(content: bytes, path: Path) -> Image.Image:

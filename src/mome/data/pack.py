@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from mome.data.decode import decode
+from mome.data.decode import decode, decoder
 from mome.data.manifest import Image, list_digest
 from mome.errors import InputError
 from mome.files import canonical, replacing
@@ -24,14 +24,15 @@ PACK = Format("pack", 1)
 class Pack:
     images: Sequence[Image]
     pixels: NDArray[np.uint8]  # image, height, width, RGB
+    decoder: str = ""
 
     @classmethod
     def open(cls, path: Path) -> "Pack":
-        images = [Image(*row) for row in PACK.read_header(path)["images"]]
+        header = PACK.read_header(path)
         table, start = layout_of(path)
         # Copy-on-write, because torch wants a writable array. Nothing writes to it.
         pixels = np.memmap(path, np.uint8, "c", start, tuple(table["pixels"]["shape"]))
-        return cls(images, pixels)
+        return cls([Image(*row) for row in header["images"]], pixels, header["decoder"])
 
     @property
     def size(self) -> tuple[int, int]:
@@ -42,12 +43,21 @@ class Pack:
         """The digest of the list: what a model trained on this pack records as its data."""
         return list_digest(self.images)
 
+    @cached_property
+    def pixel_digest(self) -> str:
+        return hashlib.sha256(np.ascontiguousarray(self.pixels).data).hexdigest()
+
+    def subset(self, images: Sequence[Image]) -> "Pack":
+        """A copy in memory."""
+        return Pack(images, self.pixels[self.rows_of(images)], self.decoder)
+
     def rows_of(self, images: Iterable[Image]) -> list[int]:
         row = {image.path: index for index, image in enumerate(self.images)}
         return [row[image.path] for image in images]
 
     def write_subset(self, path: Path, images: Sequence[Image]) -> None:
-        _write(path, images, self.size, (self.pixels[row] for row in self.rows_of(images)))
+        frames = (self.pixels[row] for row in self.rows_of(images))
+        _write(path, images, self.size, frames, self.decoder)
 
 
 def pack_files(path: Path, root: Path, images: Sequence[Image], size: tuple[int, int]) -> None:
@@ -63,15 +73,23 @@ def pack_files(path: Path, root: Path, images: Sequence[Image], size: tuple[int,
             yield decode(content, file, *size)
             progress.update(done)
 
-    _write(path, images, size, frames())
+    _write(path, images, size, frames(), decoder())
 
 
 def _write(
-    path: Path, images: Sequence[Image], size: tuple[int, int], frames: Iterable[NDArray[np.uint8]]
+    path: Path,
+    images: Sequence[Image],
+    size: tuple[int, int],
+    frames: Iterable[NDArray[np.uint8]],
+    decoded_by: str,
 ) -> None:
     # Streamed here, since safetensors' own writer needs the whole array in memory.
     shape = [len(images), *size, 3]
-    header = {"images": [image[:4] for image in images], "data": [list_digest(images)]}
+    header = {
+        "images": [image[:4] for image in images],
+        "data": [list_digest(images)],
+        "decoder": decoded_by,
+    }
     table = {
         "__metadata__": PACK.metadata(header),
         "pixels": {"dtype": "U8", "shape": shape, "data_offsets": [0, int(np.prod(shape))]},

@@ -79,10 +79,10 @@ def build_trunk(blueprint: Blueprint, pretrained: Path | None = None) -> nn.Modu
 
 
 class Network(nn.Module):
-    def __init__(self, blueprint: Blueprint, pretrained: Path | None = None) -> None:
+    def __init__(self, blueprint: Blueprint, trunk: nn.Module | None = None) -> None:
         super().__init__()
         self.blueprint = blueprint
-        self.trunk = build_trunk(blueprint, pretrained)
+        self.trunk = build_trunk(blueprint) if trunk is None else trunk
         widths: list[int] = self.trunk.widths  # type: ignore[assignment]
         self.heads = nn.ModuleList(Head(width, len(blueprint.identities)) for width in widths)
 

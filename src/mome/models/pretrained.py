@@ -1,15 +1,22 @@
-"""The weights that every model of a study starts from, fetched once."""
+"""The weights that every model of a study starts from, fetched once.
+
+A start's origin decides what can be certified: `scratch`; `hub`, a public repository; `file`, a
+local one that nobody vouches for; or `mome`, a model or release that may know forgotten people.
+"""
 
 from pathlib import Path
+
+from torch import Tensor, nn
 
 from mome.config.schema import Model
 from mome.errors import InputError
 from mome.files import Json
-from mome.formats import Format
+from mome.formats import Format, header_of
 from mome.models.network import Blueprint, build_trunk
 from mome.models.weights import digest_tensors, read_tensors, write_tensors
 
 PRETRAINED = Format("pretrained", 1)
+SCRATCH: Json = {"origin": "scratch", "source": None, "digest": digest_tensors({}), "data": []}
 
 
 def write_pretrained(path: Path, model: Model, size: tuple[int, int], local: Path | None) -> None:
@@ -18,21 +25,58 @@ def write_pretrained(path: Path, model: Model, size: tuple[int, int], local: Pat
     `local` is the file that `model.pretrained` names, if it is not a repository on the Hugging
     Face hub. A model trained from scratch gets a file with no tensors.
     """
-    tensors = {}
-    header: Json = {"origin": "scratch", "source": None, "data": []}
-    if model.pretrained is not None:
-        tensors = read_tensors(local or _download(model.pretrained))
-        header |= {"origin": "file"} if local else {"origin": "hub", "source": model.pretrained}
+    tensors, header = {}, SCRATCH
+    if local is not None:
+        tensors, header = _from_file(local)
+    elif model.pretrained is not None:
+        tensors = read_tensors(download(model.pretrained))
+        header = {"origin": "hub", "source": model.pretrained, "data": []}
+    write_start(path, tensors, header)
+    started_trunk(Blueprint.of(model, size, []), path)
+
+
+def write_start(path: Path, tensors: dict[str, Tensor], header: Json) -> None:
     write_tensors(path, tensors, PRETRAINED.metadata({**header, "digest": digest_tensors(tensors)}))
-    build_trunk(Blueprint.of(model, size, []), start_weights(path))
 
 
-def start_weights(path: Path) -> Path | None:
-    """`path`, unless it says that models start from scratch."""
-    return None if PRETRAINED.read_header(path)["origin"] == "scratch" else path
+def _from_file(path: Path) -> tuple[dict[str, Tensor], Json]:
+    tensors, own = read_tensors(path), header_of(path)
+    if own is None or (own.get("format") == "mome-pretrained" and own.get("origin") != "mome"):
+        return tensors, {"origin": "file", "source": None, "data": []}
+    trunk = {
+        name.removeprefix("trunk."): tensor
+        for name, tensor in tensors.items()
+        if not name.startswith("heads.")
+    }
+    return trunk, {"origin": "mome", "source": None, "data": own.get("data", [])}
 
 
-def _download(repository: str) -> Path:
+def started_trunk(blueprint: Blueprint, start: Path | None) -> nn.Module:
+    """A trunk that holds the start's weights, and random ones where the start has none."""
+    origin = PRETRAINED.read_header(start)["origin"] if start else "scratch"
+    if start is None or origin == "scratch":
+        return build_trunk(blueprint)
+    if origin != "mome":
+        if blueprint.model.backbone == "transreid":
+            raise InputError(
+                "model.pretrained: transreid starts from scratch, or from a model that mome "
+                "trained. Set it to null, or set model.backbone to a timm model."
+            )
+        return build_trunk(blueprint, start)
+    trunk, tensors = build_trunk(blueprint), read_tensors(start)
+    tensors.pop("camera_embed", None)  # its rows belong to another list of cameras
+    fresh = {name: own for name, own in trunk.state_dict().items() if name == "camera_embed"}
+    try:
+        trunk.load_state_dict(tensors | fresh)
+    except RuntimeError as error:
+        raise InputError(
+            "model.pretrained does not fit this backbone "
+            f"({' '.join(str(error).split())[:300]}). Use the model settings it was trained with."
+        ) from None
+    return trunk
+
+
+def download(repository: str) -> Path:
     from huggingface_hub import hf_hub_download
 
     try:

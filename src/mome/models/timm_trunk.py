@@ -1,14 +1,17 @@
-"""Any timm backbone, pooled to one feature."""
+"""Any timm backbone, pooled to one feature: over the whole image, or stripe by stripe."""
 
 from pathlib import Path
 from typing import Any
 
 import timm
 import torch
+from safetensors.torch import load_file
 from torch import Tensor, nn
 
 from mome.config.schema import Model
 from mome.errors import InputError, suggest
+
+_CANNOT_BUILD = (AssertionError, AttributeError, LookupError, RuntimeError, TypeError, ValueError)
 
 
 class TimmTrunk(nn.Module):
@@ -20,6 +23,7 @@ class TimmTrunk(nn.Module):
                 f"model.backbone: {name!r} is neither transreid nor a timm model."
                 + (suggest(name, ["transreid", *timm.list_models()]) or " See timm.list_models().")
             )
+        self.stripes = settings.timm.stripes
         options: dict[str, Any] = {"num_classes": 0, **settings.timm.options}
         if weights is not None:
             options |= {"pretrained": True, "pretrained_cfg_overlay": _from_file(weights)}
@@ -33,11 +37,13 @@ class TimmTrunk(nn.Module):
                     "out_indices": _stage_index(name, stages, options),
                 }
             self.net = timm.create_model(name, **options)
+            if weights is not None:
+                _check_loaded(self.net, weights)
             if settings.timm.last_stride == 1:
                 self._keep_last_resolution()
             with torch.no_grad():
                 self.widths = [self.eval()(torch.zeros(2, 3, *size))[0].shape[1]]
-        except (AssertionError, AttributeError, LookupError, RuntimeError, TypeError) as error:
+        except _CANNOT_BUILD as error:
             start = " from the weights in model.pretrained" if weights else ""
             cause = " ".join(str(error).split())[:300]
             raise InputError(
@@ -51,7 +57,10 @@ class TimmTrunk(nn.Module):
         if isinstance(output, Tensor):
             return [output]
         channels_last = getattr(self.net, "output_fmt", "NCHW") == "NHWC"
-        return [output[-1].float().mean((1, 2) if channels_last else (2, 3))]
+        grid = output[-1] if channels_last else output[-1].permute(0, 2, 3, 1)
+        if grid.shape[1] % self.stripes:
+            raise RuntimeError(f"{self.stripes} stripes do not divide its {grid.shape[1]} rows")
+        return [grid.float().unflatten(1, (self.stripes, -1)).mean((2, 3)).flatten(1)]
 
     def _keep_last_resolution(self) -> None:
         info: Any = self.net.feature_info
@@ -67,6 +76,16 @@ class TimmTrunk(nn.Module):
 
 def _from_file(weights: Path) -> dict[str, Any]:
     return {"file": str(weights), "custom_load": False}
+
+
+def _check_loaded(net: nn.Module, weights: Path) -> None:
+    """timm loads some families leniently, and would leave the wrong file's model at random."""
+    # Compared by value, since cutting a network after a stage renames its tensors.
+    offered = {tuple(t.flatten()[:4].tolist()) for t in load_file(weights).values()}
+    matrices = [parameter for parameter in net.parameters() if parameter.ndim > 1]
+    loaded = sum(tuple(matrix.flatten()[:4].tolist()) in offered for matrix in matrices)
+    if 2 * loaded < len(matrices):
+        raise RuntimeError(f"only {loaded} of its {len(matrices)} weight matrices are in the file")
 
 
 def _stage_index(name: str, stages: int, options: dict[str, Any]) -> tuple[int]:

@@ -2,8 +2,10 @@
 
 from mome.data.feasibility import checked_roles
 from mome.data.manifest import census, having
+from mome.environment import has_bf16
 from mome.files import Json
 from mome.pipeline.study import Study
+from mome.progress import log
 
 
 def check(study: Study) -> Json:
@@ -12,6 +14,11 @@ def check(study: Study) -> Json:
     # Looking a job's surroundings up is what validates them.
     for stage in study.graph.stages:
         study.surroundings(stage.jobs[0])
+    if study.precision == "bf16" and not has_bf16(study.device):
+        log.warning(
+            "precision is bf16, which this processor can only emulate, many times slower than "
+            "fp32. Set it to auto or fp32."
+        )
     first, *_ = (
         checked_roles(
             study.manifest, settings.split, seed, study.request, settings.train.batch_identities
@@ -31,4 +38,4 @@ def check_backbone(study: Study) -> None:
     if model.backbone != "transreid":
         from mome.models.timm_trunk import TimmTrunk
 
-        TimmTrunk(model, (data.height, data.width), study.local_pretrained)
+        TimmTrunk(model, (data.height, data.width), None)

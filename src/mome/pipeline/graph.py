@@ -156,7 +156,7 @@ def _job(stage: str, item: Mapping[str, Any], body: Json, where: str) -> JobSpec
         raise InputError(f"{where}: `cmd` must be `python SCRIPT.py --OPTION VALUE ...`.")
     outputs = []
     for entry in [*body.get("outs", []), *body.get("metrics", [])]:
-        ((path, options),) = entry.items() if isinstance(entry, dict) else [(entry, {})]
+        ((path, options),) = (entry if isinstance(entry, dict) else {entry: {}}).items()
         _refuse_unknown(options, {"cache", "push", "type"}, f"{where}, output {path}")
         if options.get("type") not in KINDS:
             raise InputError(f"{where}: give {path} a `type`, one of {', '.join(KINDS)}.")

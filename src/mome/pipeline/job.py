@@ -44,7 +44,7 @@ class Job:
     def runtime(self) -> Runtime:
         from mome.train.runtime import Runtime
 
-        return Runtime(self.study.device, self.settings.precision, self.settings.threads)
+        return Runtime(self.study.device, self.study.precision, self.settings.threads)
 
     def within(self, folder: Path) -> list[Path]:
         """The outputs of other jobs in an input folder."""

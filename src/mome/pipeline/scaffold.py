@@ -18,6 +18,7 @@ _PARTS = (
     "Snakefile",
     "data/README.md",
     "dvc.yaml",
+    "profiles/*/config.yaml",
     "stages/*.py",
     "workflow/*.smk",
 )

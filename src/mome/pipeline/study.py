@@ -7,15 +7,15 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from mome import environment
 from mome.config.params import lookup, parse_yaml, validate
 from mome.config.schema import Settings
 from mome.digest_cache import DigestCache
 from mome.errors import InputError
 from mome.files import Json, digest_json, read_text
-from mome.pipeline import environment
-from mome.pipeline.code import code_of
 from mome.pipeline.graph import Graph, JobSpec
 from mome.pipeline.store import Entry, digest_folder
+from mome.source import code_of
 
 if TYPE_CHECKING:
     from mome.data.manifest import Image
@@ -46,6 +46,10 @@ class Study:
         return environment.resolve_device(self.settings.device)
 
     @cached_property
+    def precision(self) -> str:
+        return environment.resolve_precision(self.settings.precision, self.device)
+
+    @cached_property
     def manifest(self) -> list[Image]:
         from mome.data.scan import scan  # numpy must not load before a job has set its threads
 
@@ -66,14 +70,8 @@ class Study:
     @cached_property
     def local_pretrained(self) -> Path | None:
         """The file that `model.pretrained` names, unless it is null or on the hub."""
-        model = self.settings.model
-        if (name := model.pretrained) is None:
+        if (name := self.settings.model.pretrained) is None:
             return None
-        if model.backbone == "transreid":
-            raise InputError(
-                "model.pretrained: transreid trains from scratch. Set it to null, or set "
-                "model.backbone to a timm model."
-            )
         if name.endswith(".safetensors") and self.path(name).is_file():
             return self.path(name)
         if name.endswith(".safetensors") or not re.fullmatch(r"\w[\w.-]*/[\w.-]+", name):
@@ -126,10 +124,13 @@ class Study:
             ]
             for dep in job.deps
         ]
-        # `device` may say auto; the hardware says what that came to.
-        settings = {key: lookup(self._values, key) for key in job.params if key != "device"}
-        meta = {key: job.meta[key] for key in ("seed", "variant") if key in job.meta}
+        settings = {key: self._setting(key) for key in job.params}
+        meta: Json = {key: job.meta[key] for key in ("seed", "variant") if key in job.meta}
         return {**self.surroundings(job), **meta, "settings": settings, "inputs": inputs}
+
+    def _setting(self, key: str) -> object:
+        """With `auto` replaced by what it comes to on this machine."""
+        return getattr(self, key) if key in ("device", "precision") else lookup(self._values, key)
 
     def entry(self, job: JobSpec) -> Entry:
         fingerprint = digest_json([self.ingredients(job), len(job.outputs)])

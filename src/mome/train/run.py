@@ -8,10 +8,12 @@ from torch import Tensor, nn
 
 from mome.config.schema import Core, Distill, Model, Recipe, Train
 from mome.data.pack import Pack
+from mome.environment import hardware, versions
 from mome.files import Json
 from mome.models.network import Blueprint, Network
-from mome.models.pretrained import PRETRAINED, start_weights
+from mome.models.pretrained import PRETRAINED, SCRATCH, started_trunk
 from mome.models.weights import MODEL, digest_module, load_network, save_network
+from mome.source import code_of
 from mome.train.distill import Distillation
 from mome.train.feed import Feed
 from mome.train.loop import Lane, Objective, train
@@ -51,6 +53,17 @@ def objective_of(
     return objective
 
 
+def environment_of(device: str, decoder: str) -> Json:
+    """All that can change a run's bytes besides its settings and its data."""
+    code = code_of(__name__)
+    return {
+        "code": code.digest,
+        "decoder": decoder,
+        **versions(code.libraries),
+        **hardware(device),
+    }
+
+
 def milestones_of(steps: int) -> set[int]:
     """The start, the first step, and each tenth: a replay that strays is caught soon after."""
     return {0, 1, *(-(-steps * tenth // 10) for tenth in range(1, 11))}
@@ -72,23 +85,27 @@ class Run:
         runtime.activate()
         blueprint = Blueprint.of(setup.model, pack.size, pack.images)
         streams.seed_torch("init")
-        start = start_weights(setup.pretrained) if setup.pretrained else None
-        self.network = runtime.place(Network(blueprint, start)).train()
+        trunk = started_trunk(blueprint, setup.pretrained)
+        self.network = runtime.place(Network(blueprint, trunk)).train()
+        start = PRETRAINED.read_header(setup.pretrained) if setup.pretrained else SCRATCH
 
         if distill is None or not distill.weight:
             teachers = ()
         tutors = [load_network(path) for path in teachers]
-        self.data = {pack.digest}.union(*(MODEL.read_header(path)["data"] for path in teachers))
+        inherited = (MODEL.read_header(path)["data"] for path in teachers)
+        self.data = {pack.digest}.union(start["data"], *inherited)
         feed = Feed(pack, blueprint, setup.train, streams, "step1", runtime.device)
         self.steps = feed.steps(recipe)
-        self._milestones: list[tuple[int, str]] = []
+        self.milestones: list[tuple[int, str]] = []
         self._inputs: Json = {
             "seed": streams.seed,
             "steps": self.steps,
             "recipe": recipe.model_dump(),
             "train": setup.train.model_dump(),
             "runtime": asdict(runtime),
-            "start": PRETRAINED.read_header(start)["digest"] if start else None,
+            "environment": environment_of(runtime.device, pack.decoder),
+            "pack": {"list": pack.digest, "pixels": pack.pixel_digest},
+            "start": {key: start[key] for key in ("origin", "source", "digest")},
             "teachers": [digest_module(tutor) for tutor in tutors],
             "distill": distill.model_dump() if distill else None,
         }
@@ -109,16 +126,16 @@ class Run:
 
         def after_step(done: int) -> None:
             if done in due:
-                self._milestones.append((done, digest_module(self.network)))
+                self.milestones.append((done, digest_module(self.network)))
                 if observer:
-                    observer(*self._milestones[-1])
+                    observer(*self.milestones[-1])
 
         after_step(0)
         train([self.lane, *beside], self.steps, after_step)
         return self
 
     def save(self, path: Path) -> None:
-        training = {**self._inputs, **self.lane.history(), "milestones": self._milestones}
+        training = {**self._inputs, **self.lane.history(), "milestones": self.milestones}
         save_network(path, self.network, {"data": sorted(self.data), "training": training})
 
 

@@ -51,6 +51,17 @@ def resolve_device(setting: str) -> str:
     return "cuda"
 
 
+def resolve_precision(setting: str, device: str) -> str:
+    if setting != "auto":
+        return setting
+    return "bf16" if has_bf16(device) else "fp32"
+
+
+def has_bf16(device: str) -> bool:
+    """Without these instructions a processor emulates bf16, many times slower than fp32."""
+    return device == "cuda" or any("bf16" in flag for flag in _processor()["processor_features"])
+
+
 def hardware(device: str) -> Json:
     """For a resolved device. The processor counts under CUDA too: it draws the initial weights."""
     return {"device": device, "gpu": _gpu() if device == "cuda" else None, **_processor()}

@@ -14,7 +14,18 @@ from mome.files import digest_json, digest_text
 _PACKAGES = Path(mome.__file__).parent.parent
 
 # These schedule, validate and report. What they decide reaches a job as its settings and inputs.
-_PLUMBING = ("mome.config", "mome.digest_cache", "mome.errors", "mome.pipeline", "mome.progress")
+_PLUMBING = tuple(
+    f"mome.{name}"
+    for name in (
+        "config",
+        "digest_cache",
+        "environment",
+        "errors",
+        "pipeline",
+        "progress",
+        "source",
+    )
+)
 
 
 @dataclass(frozen=True)
@@ -51,9 +62,8 @@ def _file_of(module: str) -> Path | None:
 
 @cache
 def _read(path: Path) -> tuple[str, tuple[str, ...]]:
-    source = path.read_text(
-        encoding="utf-8"
-    )  # line ends are normalised: a checkout may change them
+    # Read as text, which normalises line ends: a checkout may change them.
+    source = path.read_text(encoding="utf-8")
     try:
         tree = ast.parse(source)
     except SyntaxError as error:
