@@ -47,9 +47,8 @@ def check(as_json: AsJson = False) -> None:
         print(json.dumps(counts, indent=2))
         return
     settings = study.settings
-    print(
-        f"The study is ready: {settings.data.format} data, training on {study.device} in {study.precision}.\n"
-    )
+    where = f"on {study.device} in {study.precision}"
+    print(f"The study is ready: {settings.data.format} data, training {where}.\n")
     print(f"{f'split {settings.split.seeds[0]}':<12}{'images':>8}{'identities':>12}")
     for role, count in counts.items():
         if count["images"]:

@@ -25,7 +25,8 @@ def write_pretrained(path: Path, model: Model, size: tuple[int, int], local: Pat
     `local` is the file that `model.pretrained` names, if it is not a repository on the Hugging
     Face hub. A model trained from scratch gets a file with no tensors.
     """
-    tensors, header = {}, SCRATCH
+    tensors: dict[str, Tensor] = {}
+    header = SCRATCH
     if local is not None:
         tensors, header = _from_file(local)
     elif model.pretrained is not None:

@@ -1,0 +1,32 @@
+import os
+from pathlib import Path
+
+import pytest
+
+for variable in ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"):
+    os.environ[variable] = "1"
+os.environ["DVC_NO_ANALYTICS"] = "1"
+
+
+@pytest.fixture
+def dog_photos():
+    if "MOME_TEST_DATA" not in os.environ:
+        pytest.skip("MOME_TEST_DATA does not name a folder that holds mpdd/")
+    return Path(os.environ["MOME_TEST_DATA"]) / "mpdd"
+
+
+@pytest.fixture
+def cli(monkeypatch, capsys):
+    """Run `mome` in this process; returns its status, its output and its messages."""
+    from mome.cli import main
+
+    def call(*arguments, cwd=None):
+        monkeypatch.setattr("sys.argv", ["mome", *map(str, arguments)])
+        if cwd:
+            monkeypatch.chdir(cwd)
+        capsys.readouterr()
+        with pytest.raises(SystemExit) as stopped:
+            main()
+        return (stopped.value.code or 0, *capsys.readouterr())
+
+    return call

@@ -1,0 +1,65 @@
+"""A tiny study, made by `mome init` from a wheel and built once under each engine."""
+
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from filelock import FileLock
+
+from workspace import ENGINES, TINY, Workspace
+
+ROOT = Path(__file__).parents[2]
+
+
+@pytest.fixture(scope="session")
+def once(tmp_path_factory):
+    """Fill a named folder once, however many test processes ask for it."""
+    shared = tmp_path_factory.getbasetemp()
+    if "PYTEST_XDIST_WORKER" in os.environ:
+        shared = shared.parent
+
+    def folder(name, fill):
+        with FileLock(shared / f"{name}.lock"):
+            if not (shared / f"{name}.done").exists():
+                fill(shared / name)
+                (shared / f"{name}.done").touch()
+        return shared / name
+
+    return folder
+
+
+@pytest.fixture(scope="session")
+def installed(once):
+    def install(target):
+        pip = [sys.executable, "-m", "pip", "install", "--no-deps", "--no-build-isolation"]
+        subprocess.run([*pip, "--no-index", "--quiet", "--target", target, ROOT], check=True)
+
+    return once("site", install)
+
+
+@pytest.fixture(scope="session")
+def built(once, installed):
+    """The finished study of an engine. Read it; `study` gives a copy to change."""
+
+    def of(engine):
+        def build(root):
+            workspace = Workspace.init(root, installed, TINY)
+            (root.parent / f"{engine}.txt").write_text(workspace.build(engine).stdout)
+
+        return Workspace(once(engine, build), installed)
+
+    return of
+
+
+@pytest.fixture(
+    params=[pytest.param(name, marks=pytest.mark.xdist_group(name)) for name in ENGINES]
+)
+def engine(request):
+    return request.param
+
+
+@pytest.fixture
+def study(built, engine, tmp_path):
+    return built(engine).copy(tmp_path / "a study")

@@ -1,0 +1,92 @@
+import json
+import shutil
+
+import pytest
+
+from workspace import ENGINES
+
+TABLES = ["main", "low_fpr", "intervals", "band", "rank_families", "pools", "partitions"]
+
+
+def test_a_run_writes_every_table_and_ends_by_printing_main(built, engine):
+    root = built(engine).root
+    assert not (root / "src").exists()
+    for name in TABLES:
+        for suffix in ("md", "csv", "tex"):
+            assert "generated" in (root / f"results/tables/{name}.{suffix}").read_text().lower()
+    printed = (root.parent / f"{engine}.txt").read_text()
+    assert (root / "results/tables/main.md").read_text() in printed
+
+    metrics = json.loads((root / "results/metrics.json").read_text())
+    methods = ["original", "retrain", "retrain_matched", "core", "full_cotrained", "full"]
+    assert list(metrics["methods"]) == methods
+    fixed = {"map", "rank1", "forget_map", "auc_entropy", "auc_rmia", "auc_ulira", "tpr1_rmia"}
+    assert fixed <= set(metrics["methods"]["core"])
+    assert metrics["forgetting_rank"]["floor"] == pytest.approx(1 / 6, abs=1e-6)
+
+
+def test_bad_input_stops_before_any_job_and_loses_nothing(study, engine):
+    params, photo = study.root / "params.yaml", next(study.root.glob("data/*/query/*.jpg"))
+    good, before, logs = params.read_text(), study.results(), study.logged("\n")
+    for settings, named in [
+        (["core.recipe.lr=0.1", "core.recipe.rate=1"], "core.recipe.rate"),
+        (["threads=two"], "threads"),
+        (["references.seeds=[1001, 5]"], "references.seeds"),
+        (["data.format=market", "data.root=nowhere"], "data.root"),
+        (["train.batch_identities=8"], "train.batch_identities"),
+        ([], photo.name),
+    ]:
+        params.write_text(good)
+        study.set(*settings)
+        if not settings:
+            photo.write_bytes(b"")
+        done = study.build(engine, status=None)
+        # DVC has its own status for any failed stage, and quotes the stage's.
+        assert "exited with 2" in done.stderr if engine == "dvc" else done.returncode == 2
+        assert done.stderr.count("error: ") == 1
+        assert named in done.stderr
+        assert "Traceback" not in done.stderr
+    assert study.results() == before
+    assert study.logged("\n") == logs
+
+
+@pytest.mark.xdist_group("dvc")
+def test_dvc_shows_a_change_between_commits(built, tmp_path):
+    study = built("dvc").copy(tmp_path / "study")
+    study.git("add", "-A")
+    study.git("commit", "-m", "Before")
+    study.set("consolidate.recipe.lr=0.05")
+    study.build("dvc")
+    study.git("commit", "-am", "After")
+    assert "consolidate.recipe.lr" in study.run("dvc", "params", "diff", "HEAD~1").stdout
+    changed = study.run("dvc", "metrics", "diff", "HEAD~1").stdout
+    assert "methods.full.map" in changed
+    assert "methods.core.map" not in changed
+
+
+@pytest.mark.xdist_group("snakemake")
+def test_a_stage_runs_alone_and_gives_the_same_bytes(built, tmp_path):
+    study = built("snakemake").copy(tmp_path / "study")
+    before = study.results()
+    shutil.rmtree(study.root / ".mome")
+    shutil.rmtree(study.root / "results/cotrain")
+    assert "trained 12 steps" in study.run("stages/cotrain.py", "--split", 42).stderr
+    assert study.results() == before
+    assert "--split 42" in study.run("stages/cotrain.py", "--split", 1, status=2).stderr
+
+
+@pytest.mark.xdist_group("snakemake")
+def test_a_corrupt_output_is_restored(built, tmp_path):
+    study = built("snakemake").copy(tmp_path / "study")
+    before = study.results()
+    (study.root / "results/core/42/core.safetensors").write_bytes(b"broken")
+    (study.root / "results/tables/band.md").unlink()
+    assert study.rebuild("snakemake") == [set(), set()]
+    assert study.results() == before
+
+
+@pytest.mark.xdist_group("snakemake")
+def test_both_engines_write_the_same_bytes(built):
+    first, second = (built(engine).results() for engine in ENGINES)
+    assert "results/metrics.json" in first
+    assert first == second

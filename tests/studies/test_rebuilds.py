@@ -1,0 +1,82 @@
+"""Which stages train again after each kind of edit, under both engines."""
+
+import shutil
+
+from PIL import Image
+
+from mome.data.manifest import having, read_list
+from workspace import ENGINES, TRAINING
+
+
+def training_jobs(split):
+    seeded = {"teachers": [1001], "references": [2001, 2002], "shadows": [3001, 3002]}
+    single = ["references_retrain", "references_matched", "original", "core", "cotrain"]
+    return {f"{stage}@{split}" for stage in [*single, "consolidate"]} | {
+        f"{stage}@{split}-{seed}" for stage, seeds in seeded.items() for seed in seeds
+    }
+
+
+def test_an_empty_study_trains_everything(built, engine):
+    assert set(built(engine).logged(" trained ")) == training_jobs(42)
+
+
+def test_nothing_and_touching_files(study, engine):
+    assert study.rebuild(engine) == [set(), set()]
+    touched = ["params.yaml", "stages/core.py", "results/split/42/retain.pack", "data/*/query/*"]
+    for path in (path for pattern in touched for path in study.root.glob(pattern)):
+        path.touch()
+    assert study.rebuild(engine) == [set(), set()]
+
+
+def test_switching_engines(study, engine):
+    (other,) = set(ENGINES) - {engine}
+    before = study.results()
+    assert study.rebuild(other) == [set(), set()]
+    assert study.results() == before
+
+
+def test_the_table_code_and_digits(study, engine):
+    study.edit_source("report/tables.py")
+    assert study.rebuild(engine) == [set(), {"tables"}]
+    before = study.results()
+    study.set("tables.digits=2")
+    assert study.rebuild(engine) == [set(), {"tables"}]
+    assert study.results()["results/tables/main.md"] != before["results/tables/main.md"]
+    assert study.results()["results/metrics.json"] == before["results/metrics.json"]
+
+
+def test_an_attack_setting(study, engine):
+    study.set("attacks.draws=30")
+    assert study.rebuild(engine) == [set(), {"attacks@42", "tables"}]
+
+
+def test_one_more_shadow_seed_and_back(study, engine):
+    before = study.results()["results/metrics.json"]
+    study.set("shadows.seeds=[3001, 3002, 3003]")
+    assert study.rebuild(engine)[0] == {"shadows@42-3003"}
+    assert study.results()["results/metrics.json"] != before
+    study.set("shadows.seeds=[3001, 3002]")
+    assert study.rebuild(engine) == [set(), set()]
+    assert study.results()["results/metrics.json"] == before
+
+
+def test_one_more_split(study, engine):
+    study.set("split.seeds=[42, 43]")
+    assert study.rebuild(engine, TRAINING)[0] == training_jobs(43)
+
+
+def test_the_consolidation_rate_even_without_the_engines_own_record(study, engine):
+    shutil.rmtree(study.root / ".snakemake", ignore_errors=True)
+    study.set("consolidate.recipe.lr=1e-2")
+    assert study.rebuild(engine)[0] == {"consolidate@42"}
+
+
+def test_the_pixels_of_a_forgotten_image(study, engine):
+    forgotten = having(read_list(study.root / "results/split/42/roles.csv"), "forget")[0]
+    Image.new("RGB", (32, 64), "red").save(study.root / "data/generated" / forgotten.path)
+    assert study.rebuild(engine, TRAINING)[0] == {"original@42", "cotrain@42", "consolidate@42"}
+
+
+def test_the_training_loops_source(study, engine):
+    study.edit_source("train/loop.py")
+    assert study.rebuild(engine, TRAINING)[0] == training_jobs(42)

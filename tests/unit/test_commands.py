@@ -1,0 +1,42 @@
+import json
+
+from mome.config.params import load_settings
+
+FEW = "data.generated={train_identities: 40, test_identities: 3, images: 6}"
+
+
+def test_check_counts_the_first_split(cli, tmp_path):
+    cli("init", tmp_path, "--set", FEW, "--set", "split.controls=6")
+    status, out, _ = cli("check", "--json", cwd=tmp_path)
+    counts = {role: tuple(count.values()) for role, count in json.loads(out).items()}
+    assert status == 0
+    assert (counts["train"], counts["query"], counts["gallery"]) == ((240, 40), (6, 3), (12, 3))
+    assert (counts["forget"], counts["retain"], counts["control"]) == ((120, 20), (56, 14), (36, 6))
+    assert not (tmp_path / "results").exists()
+
+
+def test_use_keeps_the_settings_that_it_replaces(cli, tmp_path):
+    cli("init", tmp_path, "--set", "tables.digits=5")
+    assert cli("use", "mpdd", "--set", "data.root=dogs", cwd=tmp_path)[0] == 0
+    assert load_settings(tmp_path / "params.yaml").data.root == "dogs"
+    assert load_settings(tmp_path / "params.yaml.bak").tables.digits == 5
+
+
+def test_a_refused_command_changes_nothing(cli, tmp_path):
+    cli("init", tmp_path)
+    before = (tmp_path / "params.yaml").read_bytes()
+    for arguments, message in [
+        (["use", "quik"], "Did you mean quick"),
+        (["use", "mpdd", "--set", "threads=0"], "threads"),
+        (["init", ".", "--preset", "mpdd"], "already exists"),
+    ]:
+        status, _, error = cli(*arguments, cwd=tmp_path)
+        assert status == 2
+        assert message in error
+    assert (tmp_path / "params.yaml").read_bytes() == before
+
+
+def test_check_outside_a_study(cli, tmp_path):
+    status, _, error = cli("check", cwd=tmp_path)
+    assert status == 2
+    assert "mome init" in error

@@ -1,0 +1,97 @@
+import json
+
+import numpy as np
+import pytest
+
+from mome.audit.retrieval import Embedded, retrieve, unit
+
+
+def at_angles(identities, cameras, first=0):
+    """Images on a circle, each further from angle zero than the last."""
+    angles = 0.1 * np.arange(first, first + len(identities))
+    vectors = np.stack([np.cos(angles), np.sin(angles)], axis=1)
+    return Embedded(vectors, np.array(list(identities)), np.array(list(cameras)), angles)
+
+
+def test_miss_hit_miss_hit_hit():
+    result = retrieve(at_angles("a", "1"), at_angles("baCaa", "22222", first=1))
+    assert (result.rank1, result.rank5) == (0, 100)
+    assert (result.map, result.minp) == pytest.approx((100 * 8 / 15, 60))
+
+
+def test_only_the_same_identity_on_the_same_camera_is_excluded():
+    result = retrieve(at_angles("a", "1"), at_angles("aba", "112", first=1))
+    assert result.map == 50
+
+
+def test_a_query_without_a_match_counts_in_no_average():
+    result = retrieve(at_angles("abz", "111"), at_angles("ab", "21"))
+    assert (result.map, result.queries, result.skipped) == (100, 1, 2)
+
+
+def test_with_one_camera_only_the_query_itself_is_excluded():
+    images = at_angles("aba", "111")
+    result = retrieve(images.take([0]), images)
+    assert (result.map, result.one_camera) == (50, True)
+
+
+def test_it_equals_a_stable_sort_of_the_whole_matrix(monkeypatch):
+    monkeypatch.setattr("mome.audit.retrieval._BLOCK", 1000)
+    rng = np.random.default_rng(0)
+
+    def draw(n):  # axis-aligned, so that ties abound and are exact
+        vectors = np.eye(6)[rng.integers(6, size=n)] * rng.choice([-1, 1], (n, 1))
+        return Embedded(vectors, rng.integers(9, size=n), rng.integers(3, size=n), np.arange(n))
+
+    query, gallery, precisions, firsts = draw(40), draw(200), [], []
+    for vector, identity, camera, _ in zip(*query, strict=True):
+        order = np.argsort(-unit(gallery.embedding) @ vector, kind="stable")
+        same = gallery.identity[order] == identity
+        ranks = np.flatnonzero(same[~(same & (gallery.camera[order] == camera))]) + 1
+        precisions.append(np.mean(np.arange(1, len(ranks) + 1) / ranks))
+        firsts.append(ranks[0])
+    result = retrieve(query, gallery)
+    assert result.map == pytest.approx(100 * np.mean(precisions))
+    assert result.rank10 == pytest.approx(100 * np.mean(np.array(firsts) <= 10))
+
+
+@pytest.fixture
+def files(tmp_path):
+    def save(**changes):
+        gallery = {
+            "embedding": at_angles("......", "......").embedding,
+            "identity": [-1, 0, 7, 3, 7, 7],
+            "camera": [2] * 6,
+        } | changes
+        np.savez(tmp_path / "q.npz", embedding=[[1.0, 0.0]], identity=["7"], camera=["1"])
+        np.savez(tmp_path / "g.npz", **{k: v for k, v in gallery.items() if v is not None})
+        return tmp_path / "q.npz", tmp_path / "g.npz"
+
+    return save
+
+
+def test_evaluate_drops_junk_and_matches_integers_with_text(cli, files):
+    status, out, _ = cli("evaluate", *files(), "--json")
+    assert status == 0
+    assert json.loads(out) == pytest.approx(
+        {"map": 160 / 3, "rank1": 0, "rank5": 100, "rank10": 100}
+    )
+
+
+@pytest.mark.parametrize(
+    ("changes", "message"),
+    [
+        ({"identity": None}, "no array `identity`"),
+        ({"identity": [1, 2]}, "one value per row"),
+        ({"identity": np.array([object()] * 6)}, "never unpickled"),
+        ({"identity": ["007"] * 6}, "the same way"),
+        ({"camera": None}, "`camera`"),
+        ({"embedding": np.full((6, 2), np.nan)}, "NaN"),
+        ({"embedding": np.ones((6, 3))}, "width 2 and 3"),
+    ],
+)
+def test_evaluate_refuses_bad_arrays(cli, files, changes, message):
+    status, _, error = cli("evaluate", *files(**changes))
+    assert status == 2
+    assert message in error
+    assert "g.npz" in error

@@ -1,0 +1,88 @@
+import re
+from pathlib import Path
+
+import pytest
+from pydantic import BaseModel
+
+from mome import environment
+from mome.config.params import parse_settings, restricted
+from mome.config.schema import Settings
+from mome.errors import InputError
+from mome.pipeline.scaffold import preset_text, presets
+
+ROOT = Path(__file__).parents[2]
+
+
+@pytest.mark.parametrize("name", presets())
+def test_only_generated_presets_hold_out_controls(name):
+    settings = parse_settings(preset_text(name), name)
+    assert (settings.split.controls > 0) == (settings.data.format == "generated")
+
+
+@pytest.mark.parametrize(
+    ("override", "message"),
+    [
+        ("tables.digit=2", "tables.digit is not a setting.*Did you mean digits"),
+        ("core.recipe.lr=fast", "core.recipe.lr should be a valid number, not 'fast'"),
+        ("core.recipe.lr=.nan", "core.recipe.lr should be a finite number"),
+        ("core.recipe.steps=true", "core.recipe.steps should be a valid integer"),
+        ("core.recipe.epochs=2", "core.recipe: give either steps or epochs"),
+        ("split.keep=some", "split.keep should be"),
+        ("split.seeds=42", "split.seeds should be a valid list"),
+        ("shadows.seeds=[5]", "shadows.seeds should have at least 2"),
+        ("shadows.seeds=[5, 5]", "shadows.seeds: lists a seed twice"),
+        ("references.seeds=[1001, 5]", "teachers.seeds and references.seeds share seed 1001"),
+        ("references.seeds=[42, 5]", "split.seeds and references.seeds share seed 42"),
+        ("model.transreid.heads=5", "must be a multiple of heads"),
+        ("model.timm.options.checkpoint_path=x", "name weights in model.pretrained"),
+        ("device=gpu", "device should be 'auto', 'cpu' or 'cuda'"),
+        ("device", "write KEY=VALUE"),
+    ],
+)
+def test_a_bad_setting_is_named(override, message):
+    with pytest.raises(InputError, match=message):
+        preset_text("quick", [override])
+
+
+def test_broken_yaml_is_located():
+    with pytest.raises(InputError, match=r"params\.yaml, line 2: found duplicate key"):
+        parse_settings("threads: 1\nthreads: 2\n", "params.yaml")
+
+
+def test_overrides_keep_comments_and_read_exponents_as_numbers():
+    text = preset_text("quick", ["core.recipe.lr=5e-4"])
+    assert parse_settings(text, "test").core.recipe.lr == 0.0005
+    assert text.startswith("# quick")
+
+
+def test_a_stage_cannot_read_a_setting_it_did_not_declare():
+    settings = restricted(parse_settings(preset_text("quick"), "test"), ["core.recipe"])
+    assert settings.core.recipe.steps
+    for read in (lambda: settings.core.distill, lambda: settings.cotrain):
+        with pytest.raises(AttributeError):
+            read()
+
+
+def test_cuda_is_never_silently_replaced_by_the_cpu(monkeypatch):
+    monkeypatch.setattr(environment, "_gpu", lambda: None)
+    assert environment.resolve_device("auto") == "cpu"
+    with pytest.raises(InputError, match="device is cuda"):
+        environment.resolve_device("cuda")
+
+
+@pytest.mark.parametrize(("flag", "precision"), [("avx2", "fp32"), ("avx512_bf16", "bf16")])
+def test_automatic_precision_follows_the_processor(monkeypatch, flag, precision):
+    monkeypatch.setattr(environment, "_processor", lambda: {"processor_features": [flag]})
+    assert environment.resolve_precision("auto", "cpu") == precision
+    assert environment.resolve_precision("bf16", "cpu") == "bf16"
+
+
+def test_every_setting_is_documented():
+    def names(section):
+        for name, field in section.model_fields.items():
+            yield name
+            if isinstance(field.annotation, type) and issubclass(field.annotation, BaseModel):
+                yield from names(field.annotation)
+
+    quoted = re.findall(r"`([^`\n]+)`", (ROOT / "docs/settings.md").read_text())
+    assert set(names(Settings)) <= {word for text in quoted for word in text.split(".")}

@@ -1,0 +1,104 @@
+"""Driving a study as a user does: through its files and the real engines."""
+
+import os
+import shutil
+import subprocess
+import sys
+from collections import Counter
+from dataclasses import dataclass
+from pathlib import Path
+
+from mome.config.params import with_overrides
+from mome.pipeline.study import Study
+
+ENGINES = ("snakemake", "dvc")
+TRAINING = ("teachers", "references", "original", "core", "shadows", "cotrain", "consolidate")
+TINY = [
+    "device=cpu",
+    "data.generated={train_identities: 20, test_identities: 6, images: 6, cameras: 2}",
+    "data.height=16",
+    "data.width=8",
+    "split.controls=5",
+    "model.transreid={width: 8, depth: 2, heads: 1, patch: 8, stride: 4, parts: 2, shift: 2}",
+    "train.batch_identities=4",
+    "teachers.seeds=[1001]",
+    "references.seeds=[2001, 2002]",
+    "shadows.seeds=[3001, 3002]",
+    "attacks.draws=20",
+    *(f"{s}.recipe.steps=3" for s in ("teachers", "references", "original", "consolidate")),
+    "core.recipe.steps=12",
+]
+
+
+@dataclass
+class Workspace:
+    root: Path
+    site: Path  # where the package is installed
+
+    @classmethod
+    def init(cls, root, site, settings):
+        options = [word for setting in settings for word in ("--set", setting)]
+        cls(root.parent, site).run("mome", "init", root, *options)
+        return cls(root, site)
+
+    def copy(self, root):
+        shutil.copytree(self.root, root)
+        return Workspace(root, self.site)
+
+    def run(self, module, *arguments, status=0):
+        environment = {
+            "PYTHONPATH": str(self.site),
+            "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}",
+            "DVC_SITE_CACHE_DIR": str(self.root.parent / "dvc-site"),
+        }
+        command = [module] if module.endswith(".py") else ["-m", module]
+        done = subprocess.run(
+            [sys.executable, *command, *map(str, arguments)],
+            cwd=self.root,
+            env=os.environ | environment,
+            capture_output=True,
+            text=True,
+        )
+        assert status is None or done.returncode == status, done.stdout + done.stderr
+        return done
+
+    def build(self, engine, scripts=None, status=0):
+        """Everything, or only the jobs of some scripts."""
+        jobs = []
+        if scripts:
+            jobs = [j for j in Study(self.root).graph.jobs() if Path(j.script).stem in scripts]
+        if engine == "dvc":
+            return self.run("dvc", "repro", *(job.name for job in jobs), status=status)
+        targets = [job.outputs[0].path for job in jobs] or ["results/tables/"]
+        return self.run("snakemake", "-j4", *targets, status=status)
+
+    def rebuild(self, engine, scripts=None):
+        """Build, and return the jobs that took training steps and the jobs that did any work."""
+        marks = (" trained ", " started\n")
+        before = [self.logged(mark) for mark in marks]
+        self.build(engine, scripts)
+        return [set(self.logged(mark) - old) for mark, old in zip(marks, before, strict=True)]
+
+    def logged(self, mark):
+        return +Counter({p.stem: p.read_text().count(mark) for p in self.root.glob("logs/*.log")})
+
+    def set(self, *settings):
+        params = self.root / "params.yaml"
+        params.write_text(with_overrides(params.read_text(), settings))
+
+    def edit_source(self, module):
+        self.site = shutil.copytree(self.site, self.root.parent / "edited")
+        with (self.site / "mome" / module).open("a") as file:
+            file.write("\nEDITED = True\n")
+
+    def git(self, *arguments):
+        who = ["-c", "user.name=test", "-c", "user.email=test@example.invalid"]
+        subprocess.run(["git", *who, *arguments], cwd=self.root, check=True, capture_output=True)
+
+    def results(self):
+        files = (path for path in (self.root / "results").rglob("[!.]*") if path.is_file())
+        return {
+            path.relative_to(self.root).as_posix(): path.read_bytes()
+            for path in files
+            if path.parent.name != "digests"
+        }
