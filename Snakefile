@@ -22,4 +22,5 @@ include: "workflow/rules.smk"
 
 
 onsuccess:
+    study.tidy()
     study.show_results()

@@ -207,6 +207,84 @@ stages:
       seed: ${item.split}
       threads: ${threads}
 
+  release:
+    desc: What ships, for the first split. It descends from retained data only.
+    cmd: python stages/release.py
+    deps:
+      - results/digests/release.json
+      - results/core/${split.seeds[0]}/core.safetensors
+      - results/teachers/${split.seeds[0]}
+      - results/split/${split.seeds[0]}/retain.pack
+    params: [teachers.seeds, cotrain]
+    outs:
+      - results/release: {type: retained}
+    meta:
+      sources: [version]
+
+  certify:
+    desc: Fails the build unless the co-trained Core is the same bytes as Core.
+    matrix:
+      split: ${split.seeds}
+    cmd: python stages/certify.py --split ${item.split}
+    deps:
+      - results/digests/certify.json
+      - results/core/${item.split}/core.safetensors
+      - results/cotrain/${item.split}/core.safetensors
+    params: [cotrain]
+    outs:
+      - results/certify/${item.split}.json: {type: aggregate}
+
+  isolation:
+    desc: Perturbs the forget side of short co-trainings, channel by channel.
+    cmd: python stages/isolation.py
+    deps:
+      - results/digests/isolation.json
+      - results/split/${split.seeds[0]}/retain.pack
+      - results/split/${split.seeds[0]}/full.pack
+      - results/pretrained/weights.safetensors
+      - results/teachers/${split.seeds[0]}
+    params: [device, precision, threads, model, train, core, cotrain, teachers.seeds]
+    outs:
+      - results/isolation/channels.json: {type: aggregate}
+    meta:
+      seed: ${split.seeds[0]}
+      threads: ${threads}
+
+  plant:
+    desc: A violator's training set, for the first split.
+    matrix:
+      percent: ${violations.percents}
+    cmd: python stages/plant.py --percent ${item.percent}
+    deps:
+      - results/digests/plant.json
+      - results/split/${split.seeds[0]}/roles.csv
+      - results/split/${split.seeds[0]}/full.pack
+    params: [split.keep]
+    outs:
+      - results/plant/${item.percent}.pack: {type: sensitive, push: false}
+    meta:
+      seed: ${split.seeds[0]}
+      variant: ${item.percent}
+
+  violations:
+    desc: Core's procedure on a planted set; saved again with the kept identities' rows dropped.
+    matrix:
+      percent: ${violations.percents}
+    cmd: python stages/violations.py --percent ${item.percent}
+    deps:
+      - results/digests/violations.json
+      - results/plant/${item.percent}.pack
+      - results/split/${split.seeds[0]}/retain.csv
+      - results/pretrained/weights.safetensors
+      - results/teachers/${split.seeds[0]}
+    params: [device, precision, threads, model, train, core, teachers.seeds]
+    outs:
+      - results/violations/${item.percent}_open.safetensors: {type: sensitive, push: false}
+      - results/violations/${item.percent}_hidden.safetensors: {type: sensitive, push: false}
+    meta:
+      seed: ${split.seeds[0]}
+      threads: ${threads}
+
   score:
     desc: Runs Original and Core over every image.
     matrix:
@@ -325,6 +403,24 @@ stages:
     meta:
       threads: ${threads}
 
+  score_violations:
+    desc: Runs the violators.
+    matrix:
+      percent: ${violations.percents}
+      rows: [open, hidden]
+    cmd: python stages/score.py --model violations --percent ${item.percent} --rows ${item.rows}
+    deps:
+      - results/digests/score.json
+      - results/prepare/images.pack
+      - results/split/${split.seeds[0]}/roles.csv
+      - results/violations/${item.percent}_${item.rows}.safetensors
+    params: [device, precision, threads]
+    outs:
+      - results/score/${split.seeds[0]}/violations/${item.percent}_${item.rows}.safetensors:
+          {type: sensitive, push: false}
+    meta:
+      threads: ${threads}
+
   attacks:
     desc: The membership attacks, their intervals and the band.
     matrix:
@@ -345,9 +441,24 @@ stages:
     deps:
       - results/digests/forgetting_rank.json
       - results/score/${item.split}
-    params: [references.seeds, shadows.seeds]
+    params: [references.seeds, shadows.seeds, violations]
     outs:
       - results/forgetting_rank/${item.split}.json: {type: aggregate}
+
+  audit:
+    desc: The test of the embedding that ships, and what every audit can detect.
+    matrix:
+      split: ${split.seeds}
+    cmd: python stages/audit.py --split ${item.split}
+    deps:
+      - results/digests/audit.json
+      - results/score/${item.split}
+    params: [audit, split.request, references.seeds, shadows.seeds, violations]
+    outs:
+      - results/audit/summary/${item.split}.json: {type: aggregate}
+      - results/audit/identities/${item.split}.json: {type: sensitive, push: false}
+    meta:
+      seed: ${item.split}
 
   tables:
     desc: What people read.
@@ -356,6 +467,10 @@ stages:
       - results/digests/tables.json
       - results/attacks
       - results/forgetting_rank
+      - results/audit/summary
+      - results/certify
+      - results/isolation/channels.json
+      - results/release
     params: [tables, split.seeds, data.format, data.height, data.width, model.backbone]
     outs:
       - results/tables: {type: aggregate}

@@ -7,9 +7,10 @@ def main(job: Job) -> None:
     from mome.report.results import Results
     from mome.report.write import write_metrics, write_tables
 
-    attacks, ranks = (job.within(folder) for folder in job.inputs)
+    *by_split, isolation, release = job.inputs
+    attacks, ranks, audits, certified = (job.within(folder) for folder in by_split)
     tables, metrics = job.outputs
-    results = Results.read(attacks, ranks, job.settings)
+    results = Results.read(attacks, ranks, audits, certified, isolation, release, job.settings)
     write_tables(tables, results, job.settings.tables.digits)
     write_metrics(metrics, results)
 

@@ -25,6 +25,8 @@ TINY = [
     "references.seeds=[2001, 2002]",
     "shadows.seeds=[3001, 3002]",
     "attacks.draws=20",
+    "violations.percents=[25]",
+    "audit={permutations: 199, redraws: 2, draws: 99}",
     *(f"{s}.recipe.steps=3" for s in ("teachers", "references", "original", "consolidate")),
     "core.recipe.steps=12",
 ]

@@ -4,13 +4,14 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from mome.release.embedder import load
     from mome.switch.attach import attach
 
 __version__ = "0.1.0"
-__all__ = ["attach"]
+__all__ = ["attach", "load"]
 
 # Resolved on first use: the engines, the audits and a job with nothing to do never import torch.
-_HOMES = {"attach": "mome.switch.attach"}
+_HOMES = {"attach": "mome.switch.attach", "load": "mome.release.embedder"}
 
 
 def __getattr__(name: str) -> Any:

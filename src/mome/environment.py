@@ -17,10 +17,10 @@ _DISTRIBUTIONS = {
     "PIL": "pillow",
     "numpy": "numpy",
     "safetensors": "safetensors",
-    "scipy": "scipy",
     "timm": "timm",
     "torch": "torch",
 }
+PINNED = tuple(_DISTRIBUTIONS)
 _VECTOR_FEATURE = re.compile(r"amx|asimd|avx|bf16|f16c|fma|i8mm|sse|sve")
 _KERNEL_OVERRIDES = (
     "ATEN_CPU_CAPABILITY",

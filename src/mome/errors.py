@@ -1,4 +1,4 @@
-"""The one kind of error that is the user's to fix."""
+"""The errors that end a command with a message instead of a traceback."""
 
 import sys
 from collections.abc import Iterable, Iterator
@@ -10,14 +10,21 @@ class InputError(ValueError):
     """Bad input. The message names the file, row or key, and the remedy."""
 
 
+class CheckFailed(RuntimeError):
+    """The input was fine, but something that the build must prove is not so."""
+
+
 @contextmanager
 def exit_on_bad_input() -> Iterator[None]:
-    """End the program with status 2 and one message, without a traceback."""
+    """End the program with one message: status 2 for bad input, 1 for a failed check."""
     try:
         yield
     except InputError as error:
         print(f"error: {error}", file=sys.stderr)
         raise SystemExit(2) from None
+    except CheckFailed as error:
+        print(f"error: {error}", file=sys.stderr)
+        raise SystemExit(1) from None
     except OSError as error:
         where = f"{error.filename}: " if error.filename else ""
         print(f"error: {where}{error.strerror or error}. Fix that and run again.", file=sys.stderr)

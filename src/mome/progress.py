@@ -2,6 +2,8 @@
 
 import logging
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 from tqdm import tqdm
 
@@ -27,6 +29,16 @@ class Progress:
                     done, self._total, elapsed, prefix=self._what, bar_format=_FORMAT, postfix=note
                 )
             )
+
+
+@contextmanager
+def quietly() -> Iterator[None]:
+    level = log.level
+    log.setLevel(logging.ERROR)
+    try:
+        yield
+    finally:
+        log.setLevel(level)
 
 
 def log_to_terminal(prefix: str = "") -> None:

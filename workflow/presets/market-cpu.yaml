@@ -21,33 +21,38 @@ split:
 model:
   backbone: resnet18
   pretrained: timm/resnet18.a1_in1k
-  timm: {stages: 3, last_stride: 1}
+  timm: {stages: 3, last_stride: 1, stripes: 4}
 
-train: {batch_identities: 8, batch_images: 4, clip_norm: 5, flip: 0.5, shift: 3, erase: 0.5}
+train: {batch_identities: 8, batch_images: 4, clip_norm: 5, flip: 0.5, shift: 2, erase: 0.25}
 
 teachers:
-  seeds: [1001, 1002]
-  recipe: {steps: 1100, lr: 4e-3}
+  seeds: [1001, 1002, 1003]
+  recipe: {steps: 600, lr: 6e-3, weight_decay: 0.4}
 
 references:
   seeds: [2001, 2002, 2003, 2004]
-  recipe: {steps: 1100, lr: 4e-3}
+  recipe: {steps: 600, lr: 6e-3, weight_decay: 0.4}
 
 original:
   seed: 0
-  recipe: {steps: 7000, lr: 4e-3, label_smoothing: 0}
+  recipe: {steps: 4500, lr: 5e-3, weight_decay: 0.15, label_smoothing: 0}
 
 core:
-  recipe: {steps: 3300, lr: 4e-3}
+  recipe: {steps: 1500, lr: 8e-3, weight_decay: 0.3}
   distill: {loss: cosine, targets: cached, weight: 5}
 
 cotrain: {batches: 1, lr_factor: 5, clamp: 5, rank: 8, scale: 16}
 
 consolidate:
-  recipe: {steps: 800, lr: 2e-4, label_smoothing: 0}
+  recipe: {steps: 400, lr: 2e-4, label_smoothing: 0}
 
 shadows:
   seeds: [3001, 3002, 3003, 3004]
+
+violations:
+  percents: [5]
+
+audit: {permutations: 9999, false_discovery_rate: 0.1, redraws: 20, seed: 0}
 
 attacks: {false_positive_rates: [0.01, 0.001], draws: 1000, confidence: 0.95, seed: 0}
 

@@ -61,6 +61,11 @@ consolidate:
 shadows:
   seeds: [3001, 3002, 3003, 3004]
 
+violations:
+  percents: [2, 5, 10, 25]
+
+audit: {permutations: 9999, false_discovery_rate: 0.1, redraws: 20, seed: 0}
+
 attacks: {false_positive_rates: [0.01, 0.001], draws: 1000, confidence: 0.95, seed: 0}
 
 tables:

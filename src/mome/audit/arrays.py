@@ -13,13 +13,14 @@ from mome.errors import InputError
 
 @dataclass(frozen=True)
 class Arrays:
-    """`embedding` and `identity` are required; `camera`, `path` and `model` are not."""
+    """`embedding` and `identity` are required; the rest are not."""
 
     file: Path
     embedding: NDArray[np.floating]
     identity: NDArray[np.str_]
     camera: NDArray[np.str_] | None
     path: NDArray[np.str_] | None
+    sha256: NDArray[np.str_] | None
     model: str | None
 
 
@@ -52,6 +53,7 @@ def read_arrays(file: Path) -> Arrays:
         column("identity"),
         column("camera") if "camera" in arrays else None,
         column("path") if "path" in arrays else None,
+        column("sha256") if "sha256" in arrays else None,
         str(arrays["model"]) if "model" in arrays else None,
     )
 
@@ -65,7 +67,9 @@ def _load(file: Path) -> dict[str, NDArray]:
         )
     arrays = {}
     with np.load(file, allow_pickle=False) as archive:
-        for name in {"embedding", "identity", "camera", "path", "model"} & set(archive.files):
+        for name in {"embedding", "identity", "camera", "path", "sha256", "model"} & set(
+            archive.files
+        ):
             try:
                 arrays[name] = np.asarray(archive[name])
             except (EOFError, ValueError, zipfile.BadZipFile, zlib.error) as error:

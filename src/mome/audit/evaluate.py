@@ -22,7 +22,9 @@ def evaluate(query: Arrays, gallery: Arrays) -> Retrieval:
         raise InputError(f"only one of {both} has `camera`. Give it in both, or in neither.")
 
     images: list[np.ndarray]
-    if query.path is not None and gallery.path is not None:
+    if query.sha256 is not None and gallery.sha256 is not None:
+        images = [query.sha256, gallery.sha256]
+    elif query.path is not None and gallery.path is not None:
         images = [query.identity + "/" + query.path, gallery.identity + "/" + gallery.path]
     else:  # row i of each is the same image only when a set is searched against itself
         itself = np.array_equal(query.embedding, gallery.embedding)

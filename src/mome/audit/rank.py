@@ -1,11 +1,13 @@
 """Forgetting-Rank: a model's loss on forgotten images, among models that never saw them."""
 
 from collections.abc import Sequence
+from statistics import NormalDist
 
 import numpy as np
 from numpy.typing import NDArray
 
 from mome.audit.scores import Scored, Scores
+from mome.data.planted import violation_of
 from mome.errors import InputError
 from mome.files import Json
 
@@ -41,7 +43,11 @@ def floor(shadows: int) -> float:
 
 def leave_one_out(family: Floats) -> list[float]:
     """Each member against the rest. These average 1/2 by counting: only their spread informs."""
-    return [forgetting_rank(own, np.delete(family, i, axis=0)) for i, own in enumerate(family)]
+    return [float(ranks.mean()) for ranks in _ranks_within(family)]
+
+
+def _ranks_within(family: Floats) -> list[Floats]:
+    return [mid_ranks(own, np.delete(family, i, axis=0)) for i, own in enumerate(family)]
 
 
 def identity_z(ranks: Floats, identities: NDArray, models: int) -> Floats:
@@ -54,6 +60,44 @@ def identity_z(ranks: Floats, identities: NDArray, models: int) -> Floats:
 
 def forget_losses(models: Sequence[Scores]) -> Floats:
     return np.stack([model.label_loss[model.having("forget")] for model in models])
+
+
+def cell_summary(ranks: Sequence[Floats], identities: NDArray, models: int) -> Json:
+    """The spread of z over every pair of a model, given by its ranks, and an identity."""
+    z = np.stack([identity_z(own, identities, models) for own in ranks])
+    threshold = NormalDist().inv_cdf(1 - 0.025 / z.shape[1])
+    return {
+        "cells": z.size,
+        "mean": float(z.mean()),
+        "sd": float(z.std()),
+        "p99": float(np.quantile(z, 0.99)),
+        "max": float(z.max()),
+        "threshold": threshold,
+        "above": int((z > threshold).sum()),
+    }
+
+
+def _cells(scored: Scored, retrains: Floats, shadows: Floats) -> list[Json]:
+    core = scored.methods["core"]
+    identities = core.identity[core.having("forget")]
+
+    def among(family: Floats) -> Json:
+        return cell_summary(_ranks_within(family), identities, len(family))
+
+    def against_shadows(model: Scores) -> Json:
+        ranks = mid_ranks(forget_losses([model])[0], shadows)
+        return cell_summary([ranks], identities, len(shadows) + 1)
+
+    cells = [
+        {"of": "retrain", **among(retrains)},
+        {"of": "core", **among(np.vstack([forget_losses([core]), shadows]))},
+        {"of": "full", **against_shadows(scored.methods["full"])},
+    ]
+    for name in sorted(scored.violations, key=violation_of):
+        percent, hidden = violation_of(name)
+        violator = {"of": "violation", "percent": percent, "hidden": hidden}
+        cells.append(violator | against_shadows(scored.violations[name]))
+    return cells
 
 
 def audit_ranks(scored: Scored) -> Json:
@@ -71,4 +115,5 @@ def audit_ranks(scored: Scored) -> Json:
         },
         "core_against_retrains": forgetting_rank(methods["core"], retrains),
         "retrains_floor": floor(len(retrains)),
+        "cells": _cells(scored, retrains, shadows),
     }

@@ -65,10 +65,11 @@ class Scored:
     methods: dict[str, Scores]
     references: list[Scores]
     shadows: list[Scores]
+    violations: dict[str, Scores]
 
     @classmethod
     def open(cls, paths: list[Path]) -> "Scored":
-        """Files are grouped by their folder: `methods`, `references` or `shadows`."""
+        """Files are grouped by their folder, named as the fields are."""
         scores = [Scores.open(path) for path in paths]
         for other in scores[1:]:
             if other.header["images"] != scores[0].header["images"]:
@@ -80,11 +81,18 @@ class Scored:
         def folder(name: str) -> list[Scores]:
             return [one for one in scores if one.path.parent.name == name]
 
-        methods = {one.path.stem: one for one in folder("methods")}
-        return cls(methods, folder("references"), folder("shadows"))
+        def named(name: str) -> dict[str, Scores]:
+            return {one.path.stem: one for one in folder(name)}
+
+        return cls(named("methods"), folder("references"), folder("shadows"), named("violations"))
 
     @property
     def data(self) -> list[str]:
         """The data lists behind all of them."""
-        everyone = [*self.methods.values(), *self.references, *self.shadows]
+        everyone = [
+            *self.methods.values(),
+            *self.references,
+            *self.shadows,
+            *self.violations.values(),
+        ]
         return sorted({digest for one in everyone for digest in one.header["data"]})

@@ -4,3 +4,7 @@ from mome.formats import Format
 
 ATTACK_SUMMARY = Format("attacks", 1)
 RANK_SUMMARY = Format("ranks", 1)
+AUDIT_SUMMARY = Format("audit", 1)
+AUDITED_IDENTITIES = Format("audited-identities", 1)
+CERTIFY_SUMMARY = Format("certify", 1)
+ISOLATION_SUMMARY = Format("isolation", 1)

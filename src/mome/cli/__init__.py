@@ -5,13 +5,22 @@ from typing import Annotated
 import typer
 
 import mome
-from mome.cli import arrays, studies
+from mome.cli import arrays, releases, studies
 from mome.errors import exit_on_bad_input
 from mome.progress import log_to_terminal
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
-for command in (studies.init, studies.use, studies.check, arrays.evaluate):
+for command in (
+    studies.init,
+    studies.use,
+    studies.check,
+    releases.verify,
+    releases.bundle,
+    releases.embed,
+    arrays.evaluate,
+):
     app.command()(command)
+app.command(cls=arrays.ShadowsCommand)(arrays.audit)
 
 
 def _print_version(asked: bool) -> None:

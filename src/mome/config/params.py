@@ -12,6 +12,7 @@ from ruamel.yaml import YAML, YAMLError
 from mome.config.schema import Settings
 from mome.errors import InputError, suggest
 from mome.files import read_text
+from mome.formats import damaged
 
 M = TypeVar("M", bound=BaseModel)
 
@@ -48,6 +49,17 @@ def validate(schema: type[M], values: Any, source: str) -> M:
             problems.setdefault(key, []).append(message)
     lines = [f"{key} {' Or it '.join(messages)}".strip() for key, messages in problems.items()]
     raise InputError(f"{source}: " + "\n  ".join(lines))
+
+
+def validate_stored(schema: type[M], content: Mapping[str, Any], path: Path) -> M:
+    """For a file that mome wrote, whose format and version have been checked."""
+    own = {key: value for key, value in content.items() if key not in ("format", "version")}
+    try:
+        return schema.model_validate(own)
+    except ValidationError as error:
+        detail = error.errors()[0]
+        key = ".".join(map(str, detail["loc"]))
+        raise damaged(path, f"edited: `{key}`: {detail['msg']}") from None
 
 
 def _explain(schema: type[BaseModel], detail: ErrorDetails) -> tuple[str, str]:
@@ -103,11 +115,12 @@ def with_overrides(text: str, overrides: Iterable[str]) -> str:
 
 
 def lookup(values: Any, key: str) -> Any:
-    """The value under a dotted key; `KeyError` if there is none."""
+    """The value under a dotted key, such as `split.seeds[0]`; `KeyError` if there is none."""
     for name in key.split("."):
+        name, _, index = name.removesuffix("]").partition("[")
         if not isinstance(values, Mapping) or name not in values:
             raise KeyError(key)
-        values = values[name]
+        values = values[name][int(index)] if index else values[name]
     return values
 
 

@@ -9,10 +9,12 @@ from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, model_validator
 
+FEWEST_CONTROLS = 5
+
 
 def _distinct(seeds: list[int]) -> list[int]:
     if len(set(seeds)) < len(seeds):
-        raise ValueError("lists a seed twice; remove the repeat")
+        raise ValueError("lists a number twice; remove the repeat")
     return seeds
 
 
@@ -53,6 +55,15 @@ class Split(Section):
     fraction: OpenUnit = 0.5
     keep: Count | Literal["all"] = 4
     controls: Natural = 0
+
+    @model_validator(mode="after")
+    def _enough_controls(self) -> Self:
+        if 0 < self.controls < FEWEST_CONTROLS:
+            raise ValueError(
+                f"too few controls for the embedding audit; set split.controls to "
+                f"{FEWEST_CONTROLS} or more, or to 0 to use the gallery's identities"
+            )
+        return self
 
 
 class TransReID(Section):
@@ -174,6 +185,12 @@ class Cotrain(Section):
     shared_statistics: bool = False
     no_isolation: bool = False
 
+    @property
+    def ablations(self) -> list[str]:
+        """The switches that are on, each of which lets Step 2 reach Core."""
+        names = ("shared_stream", "shared_statistics", "no_isolation")
+        return [f"cotrain.{name}" for name in names if getattr(self, name)]
+
 
 class Consolidate(Section):
     recipe: SharpRecipe
@@ -187,6 +204,20 @@ class Attacks(Section):
     false_positive_rates: Annotated[list[OpenUnit], Field(min_length=1)] = [0.01, 0.001]
     draws: Annotated[int, Field(ge=20)] = 1000
     confidence: OpenUnit = 0.95
+    seed: Natural = 0
+
+
+class Violations(Section):
+    percents: Annotated[list[Annotated[int, Field(ge=1, le=100)]], AfterValidator(_distinct)]
+
+
+class Audit(Section):
+    permutations: Annotated[int, Field(ge=99)] = 9999
+    top_share: Annotated[float, Field(gt=0, le=1)] = 0.05
+    false_discovery_rate: OpenUnit = 0.1
+    request_sizes: list[Count] = [5, 10, 25, 50, 100, 200]
+    redraws: Count = 20
+    draws: Annotated[int, Field(ge=99)] = 499
     seed: Natural = 0
 
 
@@ -209,7 +240,9 @@ class Settings(Section):
     cotrain: Cotrain
     consolidate: Consolidate
     shadows: Shadows
+    violations: Violations
     attacks: Attacks
+    audit: Audit
     tables: Tables
 
     @model_validator(mode="after")

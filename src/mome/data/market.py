@@ -28,6 +28,12 @@ _SUFFIXES = (".jpg", ".jpeg", ".png")
 _NAME = re.compile(r"(-1|[0-9]+)_c([0-9]+)")
 
 
+def parse_name(name: str) -> tuple[str, str] | None:
+    """The identity and camera in a file's name."""
+    match = _NAME.match(name)
+    return (match[1], str(int(match[2]))) if match else None
+
+
 def read_market(root: Path) -> list[Image]:
     """Every image under `root`, in a fixed order, with its digest left blank."""
     if not root.is_dir():
@@ -51,10 +57,10 @@ def _read_role(root: Path, base: Path, role: str) -> list[Image]:
     for name in sorted(entry.name for entry in os.scandir(folder) if not entry.is_dir()):
         if name.startswith(".") or not name.lower().endswith(_SUFFIXES):
             continue
-        if not (match := _NAME.match(name)):
+        if not (parsed := parse_name(name)):
             misnamed.append(name)
-        elif match[1] != JUNK and (match[1] != DISTRACTOR or role == "gallery"):
-            images.append(Image(f"{prefix}/{name}", "", match[1], str(int(match[2])), role))
+        elif parsed[0] != JUNK and (parsed[0] != DISTRACTOR or role == "gallery"):
+            images.append(Image(f"{prefix}/{name}", "", *parsed, role))
     if not images:
         raise InputError(
             f"data.root: {folder} holds no image named like 0002_c1s1_000451_03.jpg "

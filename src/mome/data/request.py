@@ -26,7 +26,7 @@ def read_request(path: Path, known: Collection[str] = ()) -> list[str]:
         raise InputError(f"there is no request file {path}. Correct the path.")
     if path.suffix.lower() in (".xlsx", ".xls", ".ods"):
         raise InputError(f"{path} is a spreadsheet. Save it as CSV, with the identities as text.")
-    rows = _rows(path)
+    rows = read_rows(path)
     column = 0
     header = [cell.lower() for cell in rows[0][1]] if rows else []
     named = [header.index(name) for name in COLUMNS if name in header]
@@ -47,7 +47,9 @@ def read_request(path: Path, known: Collection[str] = ()) -> list[str]:
     return sorted({cells[column] for _, cells in rows})
 
 
-def _rows(path: Path) -> list[tuple[int, list[str]]]:
+def read_rows(path: Path, *, verbatim: bool = False) -> list[tuple[int, list[str]]]:
+    """Each line's number and cells, less the blank lines. `verbatim` leaves accents as written."""
+    tidy = str.strip if verbatim else normalise
     text = read_text(path)
     first = next((line for line in text.splitlines() if line.strip()), "")
     reader = csv.reader(
@@ -57,7 +59,7 @@ def _rows(path: Path) -> list[tuple[int, list[str]]]:
         strict=True,
     )
     try:
-        rows = [(reader.line_num, [normalise(cell) for cell in row]) for row in reader]
+        rows = [(reader.line_num, [tidy(cell) for cell in row]) for row in reader]
     except csv.Error as error:
         raise InputError(f"{path}, line {reader.line_num}: {error}. Check its quotes.") from None
     return [(line, cells) for line, cells in rows if any(cells)]
@@ -66,13 +68,15 @@ def _rows(path: Path) -> list[tuple[int, list[str]]]:
 def match_request(path: Path, known: Collection[str]) -> list[str]:
     """Read a request, every name in which must be a `known` identity."""
     requested = read_request(path, known)
-    if absent := [name for name in requested if name not in known]:
+    spelt = {normalise(name) for name in known}
+    if absent := [name for name in requested if name not in spelt]:
         lines = [f"{name!r} matches no identity.{_nearest(name, known)}" for name in absent[:10]]
         rest = [f"... and {len(absent) - 10} more."] if len(absent) > 10 else []
         raise InputError(
             "\n  ".join([f"{path}: write each identity exactly as the data has it.", *lines, *rest])
         )
-    return requested
+    wanted = set(requested)
+    return sorted(name for name in known if normalise(name) in wanted)
 
 
 def _nearest(name: str, known: Collection[str]) -> str:

@@ -72,6 +72,14 @@ class SnakemakeStudy:
         job = stage.job_at(wildcards)
         return [*self._study.graph.inputs(job), _trigger(job)]
 
+    def tidy(self) -> None:
+        """Take Snakemake's marker out of folders, so that a release holds its three files alone."""
+        for output in (output for job in self._jobs for output in job.outputs if output.is_folder):
+            if (marker := self._study.root / output.path / ".snakemake_timestamp").exists():
+                built = marker.stat().st_mtime_ns
+                marker.unlink()
+                os.utime(marker.parent, ns=(built, built))
+
     def show_results(self) -> None:
         study = Study(self._study.root)
         for job in self._jobs:

@@ -98,7 +98,8 @@ class Graph:
                 "dvc.yaml has no `stages`. Restore it; `mome init` writes a fresh one."
             )
         _refuse_unknown(document, {"metrics", "plots", "stages"}, "dvc.yaml")
-        self.stages = [_stage(name, body, params) for name, body in document["stages"].items()]
+        stages = (_stage(name, body, params) for name, body in document["stages"].items())
+        self.stages = [stage for stage in stages if stage.jobs]  # an empty list turns one off
         self._beneath: dict[str, list[str]] = {}
         for output in (output for job in self.jobs() for output in job.outputs):
             for folder in PurePosixPath(output.path).parents:

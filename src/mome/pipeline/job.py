@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING
 
 from mome.config.params import restricted
 from mome.config.schema import Settings
-from mome.errors import InputError, exit_on_bad_input, some
+from mome.errors import CheckFailed, InputError, exit_on_bad_input, some
 from mome.pipeline.graph import JobSpec
 from mome.pipeline.study import Study
 from mome.progress import log, log_to_terminal
@@ -69,7 +69,7 @@ def run(main: Callable[[Job], None]) -> None:
         try:
             _execute(study, spec, main)
         except Exception as error:
-            trace = None if isinstance(error, InputError) else sys.exc_info()
+            trace = None if isinstance(error, InputError | CheckFailed) else sys.exc_info()
             journal.handle(logging.makeLogRecord({"msg": f"failed: {error}", "exc_info": trace}))
             raise
         if "show" in spec.meta and SHOW_LATER not in os.environ:

@@ -7,6 +7,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+import mome
 from mome import environment
 from mome.config.params import lookup, parse_yaml, validate
 from mome.config.schema import Settings
@@ -96,6 +97,8 @@ class Study:
         }
 
     def _source(self, name: str) -> str | None:
+        if name == "version":
+            return mome.__version__
         if name == "images":
             return self._manifest_digest
         path = self.request if name == "request" else self.local_pretrained

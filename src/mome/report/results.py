@@ -4,9 +4,16 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from mome.audit.summaries import ATTACK_SUMMARY, RANK_SUMMARY
+from mome.audit.summaries import (
+    ATTACK_SUMMARY,
+    AUDIT_SUMMARY,
+    CERTIFY_SUMMARY,
+    ISOLATION_SUMMARY,
+    RANK_SUMMARY,
+)
 from mome.config.schema import Settings
 from mome.files import Json
+from mome.formats import parse_json
 from mome.report.table import Number
 
 METHODS = {
@@ -24,15 +31,33 @@ METHODS = {
 class Results:
     attacks: dict[str, Json]  # by split
     ranks: dict[str, Json]
+    audits: dict[str, Json]
+    isolation: Json
+    uncertified: str | None  # why the release has no certificate, or fails it
     data: str
     model: str
 
     @classmethod
-    def read(cls, attacks: Sequence[Path], ranks: Sequence[Path], settings: Settings) -> "Results":
+    def read(
+        cls,
+        attacks: Sequence[Path],
+        ranks: Sequence[Path],
+        audits: Sequence[Path],
+        certified: Sequence[Path],
+        isolation: Path,
+        release: Path,
+        settings: Settings,
+    ) -> "Results":
+        """Each sequence has a file per split, in the order of the splits."""
         data = settings.data
+        same_bytes = CERTIFY_SUMMARY.read_json(certified[0])["same_bytes"]
+        refusal = parse_json(release / "model.json")["uncertified"]
         return cls(
             {path.stem: ATTACK_SUMMARY.read_json(path) for path in attacks},
             {path.stem: RANK_SUMMARY.read_json(path) for path in ranks},
+            {path.stem: AUDIT_SUMMARY.read_json(path) for path in audits},
+            ISOLATION_SUMMARY.read_json(isolation),
+            refusal or (None if same_bytes else "the co-trained Core is another model"),
             data.format,
             f"{settings.model.backbone} at {data.height} x {data.width}",
         )
@@ -40,6 +65,10 @@ class Results:
     @property
     def first(self) -> Json:
         return next(iter(self.attacks.values()))
+
+    @property
+    def first_audit(self) -> Json:
+        return next(iter(self.audits.values()))
 
     @property
     def cores_agree(self) -> bool:

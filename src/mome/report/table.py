@@ -32,12 +32,14 @@ Cell = str | Number | None
 class Column:
     key: str
     title: str
-    unit: Literal["text", "count", "percent", "share", "signed", "sigma"] = "share"
+    unit: Literal["text", "count", "percent", "share", "signed", "sigma", "p"] = "share"
 
     def show(self, value: float, digits: int, *, sign: bool = True) -> str:
         # A percentage gets two decimals fewer, and so the same resolution as a share.
         coarse = max(digits - 2, 0)
         decimals = {"count": 0, "percent": coarse, "sigma": coarse}.get(self.unit, digits)
+        if self.unit == "p" and 0 < value < 10**-decimals:  # a p-value is never zero
+            return f"{value:.1g}"
         plus = "+" if sign and self.unit in ("signed", "sigma") else ""
         return f"{value:{plus}z.{decimals}f}"
 

@@ -37,6 +37,7 @@ def main(results: Results) -> Table:
         "Core's weights are the same bytes with and without Step 2."
         if results.cores_agree
         else "The co-trained Core differs from Core, the run without Step 2.",
+        *([f"The release is not certified: {results.uncertified}."] if results.uncertified else []),
         *results.one_camera("test", "forget"),
         *(
             f"{title} skipped {skipped} updates that were not finite."

@@ -1,0 +1,49 @@
+"""The embedding audit on files from anyone's models."""
+
+from collections import Counter
+from collections.abc import Sequence
+from itertools import combinations
+from pathlib import Path
+
+import numpy as np
+
+from mome.audit.arrays import Arrays, read_arrays
+from mome.audit.embedding import Pool, findings, z_scores
+from mome.config.schema import Audit
+from mome.data.request import match_request
+from mome.errors import InputError
+from mome.files import Json
+
+
+def audit_files(target: Path, shadows: Sequence[Path], request: Path, settings: Audit) -> Json:
+    """Rows may be in any order, and the models' widths may differ."""
+    models = [read_arrays(path) for path in (target, *shadows)]
+    for shadow in models[1:]:
+        _require_same_images(models[0], shadow)
+    for first, second in combinations(models, 2):
+        if np.array_equal(first.embedding, second.embedding):
+            raise InputError(
+                f"{first.file} and {second.file} hold the same embeddings. Each shadow must be "
+                "a model of its own, trained under another seed."
+            )
+    identity = models[0].identity
+    pool = Pool.of(identity, match_request(request, set(identity.tolist())))
+    own, *others = (pool.scores(model.embedding, model.identity) for model in models)
+    return {**findings(pool, z_scores(own, others), settings), "shadows": len(others)}
+
+
+def _require_same_images(target: Arrays, shadow: Arrays) -> None:
+    shared = [
+        n for n in ("sha256", "path") if all(getattr(a, n) is not None for a in (target, shadow))
+    ]
+    first, second = (
+        Counter(
+            zip(a.identity.tolist(), *(getattr(a, n).tolist() for n in shared[:1]), strict=True)
+        )
+        for a in (target, shadow)
+    )
+    if odd := (first - second) + (second - first):
+        raise InputError(
+            f"{target.file} and {shadow.file} cover different images ({odd.total()} are in only "
+            f"one, as of identity {min(odd)[0]}). Embed the same images with every model."
+        )

@@ -1,0 +1,48 @@
+"""What the audits can resolve when a request names fewer people. The models stay as they are."""
+
+from collections import defaultdict
+from collections.abc import Mapping
+
+import numpy as np
+
+from mome.audit.attacks import attack
+from mome.audit.embedding import LEVEL, Floats, Pool, permutation_test
+from mome.audit.roc import IdentityBootstrap, auc, interval
+from mome.audit.scores import Scored
+from mome.config.schema import Audit
+from mome.files import Json
+
+COMPARED = ("retrain", "core", "full")
+
+
+def resolution(
+    scored: Scored, pool: Pool | None, z: Mapping[str, Floats], settings: Audit
+) -> list[Json]:
+    """For each size, the readings of each redraw. The whole request is the last, read once."""
+    core = scored.methods["core"]
+    forget, outsiders = core.having("forget"), core.having("query")
+    everyone = np.unique(core.identity[forget])
+    rmia = {name: attack(scored.methods[name], scored.references)["rmia"] for name in COMPARED}
+    coarse = settings.model_copy(update={"permutations": settings.draws})  # only p <= LEVEL is read
+    rows = []
+    for size in [*sorted({n for n in settings.request_sizes if n < len(everyone)}), len(everyone)]:
+        readings: dict[str, list[float]] = defaultdict(list)
+        rng = np.random.default_rng([settings.seed, size])
+        for _ in range(settings.redraws if size < len(everyone) else 1):
+            chosen = rng.choice(everyone, size, replace=False)
+            members = forget & np.isin(core.identity, chosen)
+            for name, score in rmia.items():
+                readings[f"auc_{name}"].append(auc(score[members], score[outsiders]))
+            sides = core.identity[members], core.identity[outsiders]
+            bootstrap = IdentityBootstrap(*sides, settings.draws, settings.seed)
+            draws = bootstrap.aucs(rmia["core"][members], rmia["core"][outsiders])
+            low, high = interval(draws, 1 - LEVEL)
+            readings["half_width"].append((high - low) / 2)
+            if pool is None or not (asked := np.isin(pool.identities, chosen)).any():
+                continue
+            tested = asked | ~pool.forgotten
+            for name in ("core", "full"):
+                p = permutation_test(z[name][tested], asked[tested], coarse)["p_value"]
+                readings[f"rejects_{name}"].append(float(p <= LEVEL))
+        rows.append({"identities": size, "readings": dict(readings)})
+    return rows

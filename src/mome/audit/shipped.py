@@ -1,0 +1,64 @@
+"""The embedding audit of every model of a split, with the measurements of its own power."""
+
+import numpy as np
+
+from mome.audit.detection import detection
+from mome.audit.embedding import Floats, Pool, findings, z_scores
+from mome.audit.resolution import resolution
+from mome.audit.scores import Scored, Scores
+from mome.config.schema import Audit
+from mome.errors import InputError
+from mome.files import Json
+from mome.progress import Progress, log
+
+_NAMING = ("flagged", "above_controls", "z")
+
+
+def audit_split(scored: Scored, settings: Audit, seed: int, *, drawn: bool) -> tuple[Json, Json]:
+    """A summary that names no one, and the identities that it counts.
+
+    `drawn` says that the forgotten people were drawn at random, not named in a request.
+    """
+    core = scored.methods["core"]
+    held_out = bool(core.having("control").any())
+    summary: Json = {
+        "data": scored.data,
+        "settings": settings.model_dump(),
+        "controls": "held out" if held_out else "gallery",
+        "exact": held_out and drawn,
+        "unavailable": None,
+    }
+    pool, z = None, {}
+    try:
+        pool = Pool.of(core.identity[core.embedded()[0]], set(core.identity[core.having("forget")]))
+    except InputError as error:  # too small a gallery is no reason to lose the other tables
+        summary["unavailable"] = str(error)
+        log.warning(f"The embedding audit cannot run: {error}")
+    else:
+        z = _z_of_every_model(pool, scored)
+    found = {name: findings(pool, own, settings) for name, own in z.items()} if pool else {}
+
+    summary["methods"] = {name: _anonymous(found[name]) for name in scored.methods if found}
+    summary["violations"] = detection(scored, found, settings, seed)
+    summary["request_size"] = resolution(scored, pool, z, settings)
+    named = {name: {key: own[key] for key in _NAMING} for name, own in found.items()}
+    return summary, {"data": scored.data, "models": named}
+
+
+def _z_of_every_model(pool: Pool, scored: Scored) -> dict[str, Floats]:
+    targets = scored.methods | scored.violations
+    progress, known = Progress("ranking", len(targets) + len(scored.shadows)), []
+
+    def scores(model: Scores) -> Floats:
+        rows, embedding = model.embedded()
+        known.append(pool.scores(embedding.astype(np.float32), model.identity[rows]))
+        progress.update(len(known))
+        return known[-1]
+
+    shadows = [scores(shadow) for shadow in scored.shadows]
+    return {name: z_scores(scores(model), shadows) for name, model in targets.items()}
+
+
+def _anonymous(found: Json) -> Json:
+    counts = {key: len(found[key]) for key in ("flagged", "above_controls")}
+    return {key: value for key, value in found.items() if key not in _NAMING} | counts

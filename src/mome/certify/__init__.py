@@ -1,0 +1,1 @@
+"""Showing that Core is independent of the forgotten data."""

@@ -1,0 +1,78 @@
+"""Whether given people are missing from the retained data: by name, and by photo."""
+
+import re
+import unicodedata
+from collections import defaultdict
+from collections.abc import Collection, Sequence
+from difflib import get_close_matches
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mome.data.decode import decode
+from mome.data.pack import Pack
+from mome.data.request import normalise
+
+SAME_PHOTO = 6.0
+"""Root mean square difference, of 255, within which a photo is a retained one saved again."""
+
+_VALUES_AT_ONCE = 2**24
+
+
+def retained_names(requested: Sequence[str], retained: Collection[str]) -> list[str]:
+    names = {normalise(name) for name in retained}
+    return [name for name in requested if name in names]
+
+
+def near_matches(requested: Sequence[str], retained: Collection[str]) -> dict[str, list[str]]:
+    """Retained names that may be a requested one written another way."""
+    spellings = defaultdict(list)
+    for name in sorted(retained):
+        spellings[_folded(name)].append(name)
+    found = {}
+    for name in requested:
+        own = _folded(name)
+        # Another digit is another person, where another letter may be a slip.
+        alike = [other for other in spellings if _numbers(other) == _numbers(own)]
+        close = get_close_matches(own, alike, n=3, cutoff=0.8)
+        if near := [other for key in close for other in spellings[key] if normalise(other) != name]:
+            found[name] = near
+    return found
+
+
+def _folded(name: str) -> str:
+    """Without case, accents, punctuation, leading zeros or the order of words."""
+    plain = "".join(c for c in unicodedata.normalize("NFKD", name) if not unicodedata.combining(c))
+    words = re.findall(r"\d+|[^\W\d_]+", plain.casefold())
+    return " ".join(sorted(str(int(word)) if word.isdecimal() else word for word in words))
+
+
+def _numbers(folded: str) -> list[str]:
+    return [word for word in folded.split() if word.isdecimal()]
+
+
+def nearest_retained(photos: Sequence[Path], pack: Pack) -> list[tuple[str, float]]:
+    """For each photo, or its mirror image: the closest retained image, and its distance."""
+    size = max(1, min(1024, _VALUES_AT_ONCE // pack.pixels[0].size))
+    found = []
+    for first in range(0, len(photos), size):
+        pixels = np.stack(
+            [decode(p.read_bytes(), p, *pack.size) for p in photos[first : first + size]]
+        )
+        views = [_centred(pixels), _centred(pixels[:, :, ::-1])]
+        blocks = (_centred(pack.pixels[at : at + size]) for at in range(0, len(pack.images), size))
+        distances = np.hstack(
+            [np.minimum(*(_distances(v, block) for v in views)) for block in blocks]
+        )
+        found += [(pack.images[row.argmin()].path, float(row.min())) for row in distances]
+    return found
+
+
+def _centred(pixels: NDArray[np.uint8]) -> NDArray[np.float32]:
+    return pixels.reshape(len(pixels), -1).astype(np.float32) - np.float32(128)
+
+
+def _distances(first: NDArray[np.float32], second: NDArray[np.float32]) -> NDArray[np.float32]:
+    squares = (first**2).sum(axis=1)[:, None] + (second**2).sum(axis=1) - 2 * first @ second.T
+    return np.sqrt(squares.clip(min=0) / first.shape[1])

@@ -1,0 +1,75 @@
+"""Exporting all that a replay needs on another machine. A bundle holds data, and no code."""
+
+import shutil
+import tempfile
+from pathlib import Path
+
+from mome.certify.evidence import BUNDLE, Evidence
+from mome.certify.replay import Mismatch, checked_images, checked_start
+from mome.certify.verify import open_certified
+from mome.environment import PINNED, versions
+from mome.errors import InputError
+from mome.files import write_json, write_text
+from mome.release.folder import CERTIFICATE, DESCRIPTION, WEIGHTS
+
+_README = """\
+# A mome replay bundle
+
+With mome {package} installed from a source that you trust, and the versions in `requirements.txt`:
+
+    mome verify release --bundle .
+
+That trains the model in `release/` again from `images/`, and compares digests. It runs nothing
+from this folder. Equal bytes can be expected on: {machine}.
+
+`images/` shows the people who were retained. Handle it as personal data.
+"""
+
+
+def write_bundle(folder: Path, release: Path) -> int:
+    """Returns the number of images. The folder appears whole, or not at all."""
+    if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
+        raise InputError(f"{folder} already exists. Name a new or empty folder.")
+    if release.resolve() in folder.resolve().parents:
+        raise InputError(f"{folder} is inside the release. Name a folder outside it.")
+    _, certificate = open_certified(release)
+    source = Evidence.find(release, certificate)
+    try:
+        images = checked_images(certificate, source)
+        if certificate.start.origin != "scratch":
+            checked_start(certificate, source.start)
+    except Mismatch as mismatch:
+        raise InputError(f"{mismatch}. Restore that, or build the release again.") from None
+
+    folder = folder.resolve()
+    folder.parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=folder.parent, prefix=f".{folder.name}.") as temporary:
+        draft = Path(temporary) / "bundle"
+        target = Evidence.in_bundle(draft)
+        copies = {source.listing: target.listing}
+        copies |= {release / n: draft / "release" / n for n in (WEIGHTS, DESCRIPTION, CERTIFICATE)}
+        copies |= {source.root / image.path: target.root / image.path for image in images}
+        if certificate.start.origin != "scratch":
+            copies[source.start] = target.start
+        for original, copy in copies.items():
+            copy.parent.mkdir(parents=True, exist_ok=True)
+            shutil.copyfile(original, copy)
+
+        trained = certificate.core.environment
+        packages = {name: trained.get(name, now) for name, now in versions(PINNED).items()}
+        settings = certificate.model_dump(
+            include={
+                "settings": True,
+                "teachers": {"__all__": {"seed", "recipe", "runtime"}},
+                "core": {"seed", "recipe", "distill", "runtime"},
+            }
+        )
+        content = {"packages": {"mome": certificate.package, **packages}, **settings}
+        write_json(draft / "bundle.json", BUNDLE.stamp(content))
+        write_text(draft / "requirements.txt", "".join(f"{n}=={v}\n" for n, v in packages.items()))
+        machine = trained.get("gpu") or trained.get("processor")
+        write_text(
+            draft / "README.md", _README.format(package=certificate.package, machine=machine)
+        )
+        draft.rename(folder)
+    return len(images)

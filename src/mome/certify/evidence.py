@@ -1,0 +1,72 @@
+"""Where a replay finds the retained data: in a study, or in a bundle."""
+
+import re
+from dataclasses import dataclass
+from pathlib import Path, PurePosixPath, PureWindowsPath
+
+from mome.certify.certificate import Certificate
+from mome.config.params import load_settings
+from mome.data.manifest import Image, read_list
+from mome.errors import InputError, some
+from mome.formats import Format
+
+BUNDLE = Format("bundle", 1)
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """Nothing here is trusted: a replay checks each part against the certificate."""
+
+    listing: Path
+    root: Path
+    start: Path
+
+    @classmethod
+    def in_bundle(cls, folder: Path) -> "Evidence":
+        return cls(folder / "retain.csv", folder / "images", folder / "start.safetensors")
+
+    @classmethod
+    def find(
+        cls, release: Path, certificate: Certificate, bundle: Path | None = None
+    ) -> "Evidence":
+        """The bundle named; else the bundle or study that holds the release, or that we are in."""
+        if bundle is not None:
+            if not (bundle / "bundle.json").is_file():
+                raise InputError(f"{bundle} has no bundle.json. Name a folder from `mome bundle`.")
+            BUNDLE.read_json(bundle / "bundle.json")
+            return cls.in_bundle(bundle)
+        for folder in [*release.resolve().parents[:2], Path.cwd()]:
+            if (folder / "bundle.json").is_file():
+                return cls.find(release, certificate, folder)
+            if (folder / "params.yaml").is_file():
+                return cls(
+                    folder / f"results/split/{certificate.core.seed}/retain.csv",
+                    folder / Path(load_settings(folder / "params.yaml").data.root).expanduser(),
+                    folder / "results/pretrained/weights.safetensors",
+                )
+        raise InputError(
+            f"{release} is in no study, so the retained images cannot be found. "
+            "Run this in its study, or give --bundle."
+        )
+
+    def images(self) -> list[Image]:
+        if not self.listing.is_file():
+            raise InputError(f"{self.listing} is missing. Restore it, or use a bundle.")
+        images = read_list(self.listing)
+        for line, image in enumerate(images, start=2):
+            if _leaves_its_folder(image.path):
+                raise InputError(
+                    f"{self.listing}, line {line}: {image.path} is outside the folder of images. "
+                    "Restore the file."
+                )
+        if missing := [image.path for image in images if not (self.root / image.path).is_file()]:
+            raise InputError(
+                f"{self.root} lacks retained images: {some(missing)}. A replay needs them all; "
+                "restore them."
+            )
+        return images
+
+
+def _leaves_its_folder(path: str) -> bool:
+    rooted = PurePosixPath(path).anchor or PureWindowsPath(path).anchor
+    return bool(rooted) or ".." in re.split(r"[/\\]", path)

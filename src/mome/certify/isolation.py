@@ -1,0 +1,132 @@
+"""Short co-trainings that differ on the forget side alone, and so must give one Core."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import nn
+
+from mome.certify.channels import CHANNELS, PERTURBATIONS
+from mome.config.schema import Core, Cotrain
+from mome.data.manifest import Image, identities_of
+from mome.data.pack import Pack
+from mome.errors import CheckFailed
+from mome.files import Json
+from mome.models.network import Network
+from mome.models.weights import digest_module
+from mome.progress import quietly
+from mome.train.cotrain import Cotraining
+from mome.train.run import Setup
+
+
+class Trial(NamedTuple):
+    core: str
+    payload: str
+    steps: int
+    parts: set[str]
+
+
+class Isolation:
+    """Trials of the study's own model and settings, on a few batches' worth of its data."""
+
+    def __init__(
+        self,
+        retain: Pack,
+        full: Pack,
+        setup: Setup,
+        core: Core,
+        cotrain: Cotrain,
+        teachers: Sequence[Path],
+        seed: int,
+    ) -> None:
+        count, each = 2 * setup.train.batch_identities, setup.train.batch_images
+        retained = set(identities_of(retain.images))
+        forget = [image for image in full.images if image.identity not in retained]
+        self._retain = retain.subset(_few(retain.images, count, each))
+        self._forget = full.subset(_few(forget, count, each))
+        self._data = sorted({retain.digest, full.digest})
+        # In epochs, because a length given in steps could not depend on any data.
+        recipe = core.recipe.model_copy(update={"steps": None, "epochs": 2})
+        self._core = core.model_copy(update={"recipe": recipe})
+        self._setup, self._cotrain, self._teachers, self._seed = setup, cotrain, teachers, seed
+
+    def trial(self, change: str) -> Trial:
+        """`change` is a perturbation, `none`, or `off` for no Step 2."""
+        retain, forget = self._retain, _perturbed(self._forget, change)
+        full = Pack([*retain.images, *forget.images], np.vstack([retain.pixels, forget.pixels]))
+        batches = {"off": 0, "batches": 2}.get(change, 1)
+        cotrain = self._cotrain.model_copy(update={"batches": batches})
+        run = Cotraining(retain, full, self._setup, self._core, cotrain, self._teachers, self._seed)
+        batch, objective = run.feed.batch, run.lane.objective
+        if change == "nan":
+            run.feed.batch = lambda n: (b := batch(n))._replace(images=b.images * torch.nan)  # type: ignore[method-assign, assignment]
+        if change == "huge":
+            run.lane.objective = lambda number: 1e12 * objective(number)
+        with quietly():
+            run.train()
+        digests = digest_module(run.run.network), digest_module(run.switch.payload)
+        return Trial(*digests, run.run.steps, _parts(run.run.network))
+
+    def check(self) -> Json:
+        """A perturbation that leaves the payload as it was has tested nothing, so that is noted."""
+        trials = {change: self.trial(change) for change in ("off", "none", *PERTURBATIONS)}
+        off, plain = trials["off"], trials["none"]
+        channels = {
+            name: {
+                "present": channel.part is None or channel.part in plain.parts,
+                "payload_changed": trials[channel.perturbation].payload != plain.payload,
+                "core_unchanged": trials[channel.perturbation].core == plain.core == off.core,
+            }
+            for name, channel in CHANNELS.items()
+        }
+        return {"data": self._data, "steps": off.steps, "channels": channels}
+
+
+def require_closed(summary: Json) -> None:
+    changed = [name for name, found in summary["channels"].items() if not found["core_unchanged"]]
+    if changed:
+        raise CheckFailed(
+            f"Core changed with the forget side, in the checks of: {', '.join(changed)}. Step 2 "
+            "reaches Core, or training is not deterministic here. Do not ship this Core."
+        )
+
+
+def _few(images: Sequence[Image], identities: int, each: int) -> list[Image]:
+    chosen = identities_of(images)[:identities]
+    return [i for name in chosen for i in [one for one in images if one.identity == name][:each]]
+
+
+def _perturbed(forget: Pack, change: str) -> Pack:
+    images, pixels = list(forget.images), forget.pixels
+    if change == "pixels":
+        pixels = 255 - pixels
+    elif change == "labels":  # each image takes the next one's, under a name that sorts elsewhere
+        following = images[1:] + images[:1]
+        images = [
+            image._replace(identity=f"~{other.identity}", camera=other.camera)
+            for image, other in zip(images, following, strict=True)
+        ]
+    elif change == "size":
+        marks = ("", "~", "~~")
+        images = [
+            i._replace(identity=m + i.identity, camera=m + i.camera) for m in marks for i in images
+        ]
+        pixels = np.vstack([pixels] * len(marks))
+    return Pack(images, pixels)
+
+
+@torch.no_grad()
+def _parts(network: Network) -> set[str]:
+    """Which of the parts that a channel may need this network has."""
+    blueprint, device = network.blueprint, next(network.parameters()).device
+    images = torch.randn(16, 3, blueprint.height, blueprint.width, device=device)
+    cameras = torch.zeros(16, dtype=torch.int64, device=device)
+    passes = [network.train()(images, cameras).embedding for _ in range(2)]
+    found = {
+        "layernorm": any(isinstance(layer, nn.LayerNorm) for layer in network.modules()),
+        "dropout": not torch.equal(*passes),
+        "embeddings": any(name.endswith("pos_embed") for name, _ in network.named_parameters()),
+    }
+    return {part for part, present in found.items() if present}

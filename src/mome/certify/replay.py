@@ -1,0 +1,150 @@
+"""Training again what a certificate describes, and stopping at the first digest that differs."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from torch import Tensor
+
+from mome.certify.certificate import Certificate, Start, Trained
+from mome.certify.evidence import Evidence
+from mome.data.manifest import Image, census, list_digest
+from mome.data.pack import Pack, pack_files
+from mome.environment import resolve_device
+from mome.errors import InputError, some
+from mome.files import digest_file
+from mome.models.pretrained import SCRATCH, download, write_start
+from mome.models.weights import digest_module, digest_tensors, read_tensors
+from mome.progress import log
+from mome.release.folder import Description, write_model
+from mome.train.run import Run, Setup, environment_of
+from mome.train.runtime import Runtime
+from mome.train.streams import Streams
+
+
+class Mismatch(Exception):
+    """A digest differs. `excuses` are the differences in code or environment that could be why."""
+
+    def __init__(self, what: str, excuses: Sequence[str] = ()) -> None:
+        super().__init__(what)
+        self.excuses = list(excuses)
+
+
+def checked_images(certificate: Certificate, evidence: Evidence) -> list[Image]:
+    images, retained = evidence.images(), certificate.retained
+    counts = {"images": retained.images, "identities": retained.identities}
+    if list_digest(images) != retained.csv or census(images) != counts:
+        raise Mismatch(f"{evidence.listing} is not the list of images that was certified")
+    if changed := [i.path for i in images if digest_file(evidence.root / i.path) != i.sha256]:
+        raise Mismatch(f"retained images are not the files that were certified: {some(changed)}")
+    return images
+
+
+def checked_start(certificate: Certificate, path: Path) -> dict[str, Tensor]:
+    if not path.is_file():
+        raise InputError(
+            f"the start's weights, {path}, are missing. Restore them, or use a bundle."
+        )
+    tensors = read_tensors(path)
+    if digest_tensors(tensors) != certificate.start.digest:
+        raise Mismatch(f"{path} is not the start that was certified")
+    return tensors
+
+
+def _public_start(start: Start) -> dict[str, Tensor] | None:
+    """Anyone can call their weights public, so ask the source. `None` if it does not answer."""
+    try:
+        tensors = read_tensors(download(start.source or ""))
+    except InputError:
+        return None
+    if digest_tensors(tensors) != start.digest:
+        raise Mismatch(f"the start is not the weights that {start.source} serves")
+    return tensors
+
+
+class Replay:
+    """Everything is computed afresh into `scratch`, an empty folder."""
+
+    def __init__(self, certificate: Certificate, evidence: Evidence, scratch: Path) -> None:
+        self._certificate, self._evidence, self._scratch = certificate, evidence, scratch
+        settings = certificate.settings
+        images = checked_images(certificate, evidence)
+        pack_files(
+            scratch / "retain.pack", evidence.root, images, (settings.height, settings.width)
+        )
+        self.pack = Pack.open(scratch / "retain.pack")
+        self.unvouched: str | None = None  # why the start must be taken on trust
+
+    def run(self) -> Description:
+        """Describes the release that the retained images give."""
+        certificate = self._certificate
+        if self.pack.pixel_digest != certificate.retained.pixels:
+            raise Mismatch(
+                "the retained images decode to other pixels", self.excuses(certificate.core)
+            )
+        start = self._start()
+        teachers = []
+        for number, teacher in enumerate(certificate.teachers, start=1):
+            teachers.append(self._scratch / f"teacher{number}.safetensors")
+            name = f"teacher {number} of {len(certificate.teachers)}"
+            self._train(name, teacher, start, []).save(teachers[-1])
+        core = self._train("Core", certificate.core, start, teachers)
+        return write_model(self._scratch / "release", core.network)
+
+    def excuses(self, run: Trained) -> list[str]:
+        """The fields in which this machine differs from the one that made the run."""
+        here = environment_of(_runtime(run).device, self.pack.decoder)
+        return [
+            f"{field}: {_contrast(run.environment.get(field), here.get(field))}"
+            for field in here | run.environment
+            if here.get(field) != run.environment.get(field)
+        ]
+
+    def _start(self) -> Path | None:
+        start = self._certificate.start
+        if start.origin == "scratch":
+            if (start.source, start.digest) != (None, SCRATCH["digest"]):
+                raise Mismatch("the certificate names a start for a model trained from scratch")
+            return None
+        tensors = _public_start(start) if start.origin == "hub" else None
+        if tensors is None:
+            self.unvouched = (
+                f"{start.source} could not be fetched to confirm that it is the start"
+                if start.origin == "hub"
+                else "the start is a local file of unknown origin"
+            )
+            tensors = checked_start(self._certificate, self._evidence.start)
+        path = self._scratch / "start.safetensors"
+        write_start(path, tensors, {"origin": start.origin, "source": start.source, "data": []})
+        return path
+
+    def _train(self, name: str, record: Trained, start: Path | None, teachers: list[Path]) -> Run:
+        settings = self._certificate.settings
+        setup = Setup(settings.model, settings.train, _runtime(record), start)
+        log.info(f"training {name} again")
+        run = Run(self.pack, setup, record.recipe, Streams(record.seed), teachers, record.distill)
+        expected = {milestone.step: milestone.digest for milestone in record.milestones}
+
+        def compare(step: int, digest: str) -> None:
+            if expected.get(step) != digest:
+                raise Mismatch(
+                    f"{name} differs at step {step} of {run.steps}", self.excuses(record)
+                )
+
+        run.train(observer=compare)
+        if digest_module(run.network) != record.digest:
+            raise Mismatch(f"{name} differs after its last step, {run.steps}", self.excuses(record))
+        return run
+
+
+def _runtime(run: Trained) -> Runtime:
+    """A GPU's run is tried on the CPU where there is no GPU; the verdict then names the device."""
+    device = resolve_device("auto" if run.runtime.device == "cuda" else "cpu")
+    return Runtime(device, run.runtime.precision, run.runtime.threads)
+
+
+def _contrast(then: object, now: object) -> str:
+    if isinstance(then, list) and isinstance(now, list):
+        then, now = (
+            [x for x in one if x not in other] for one, other in ((then, now), (now, then))
+        )
+    return f"certified {then}, here {now}"

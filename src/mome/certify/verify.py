@@ -1,0 +1,136 @@
+"""The verdict on a release."""
+
+import tempfile
+from collections.abc import Sequence
+from dataclasses import dataclass
+from enum import IntEnum
+from pathlib import Path
+
+from mome.certify.absence import SAME_PHOTO, near_matches, nearest_retained, retained_names
+from mome.certify.certificate import Certificate
+from mome.certify.evidence import Evidence
+from mome.certify.replay import Mismatch, Replay
+from mome.data.listing import image_files
+from mome.data.manifest import identities_of
+from mome.data.pack import Pack
+from mome.data.request import read_request
+from mome.errors import InputError, some
+from mome.formats import damaged
+from mome.release.folder import CERTIFICATE, DESCRIPTION, WEIGHTS, Release
+
+# What a file browser or Snakemake leaves in any folder.
+_LITTER = {".DS_Store", ".snakemake_timestamp", "Thumbs.db", "desktop.ini"}
+
+
+class Outcome(IntEnum):
+    """The values are exit statuses; 2 is bad input."""
+
+    VERIFIED = 0
+    DIFFERENT = 1
+    INCONCLUSIVE = 3
+
+
+@dataclass(frozen=True)
+class Verdict:
+    outcome: Outcome
+    summary: str
+    notes: Sequence[str]
+
+
+def open_certified(folder: Path) -> tuple[Release, Certificate]:
+    """A release whose three files agree with one another."""
+    release = Release.open(folder)
+    own = release.description
+    if own.uncertified or not (folder / CERTIFICATE).is_file():
+        why = own.uncertified or f"{CERTIFICATE} is missing"
+        raise InputError(f"{folder} has no certificate: {why}. There is nothing to verify.")
+    certificate = Certificate.read(folder / CERTIFICATE)
+    strays = (
+        {path.name for path in folder.iterdir()} - {WEIGHTS, DESCRIPTION, CERTIFICATE} - _LITTER
+    )
+    if strays:
+        raise InputError(
+            f"{folder} holds {some(sorted(strays))}, which no certificate covers. Move that out."
+        )
+    settings, released = certificate.settings, certificate.released
+    certified = {key: getattr(settings, key) for key in ("model", "height", "width")} | dict(
+        released
+    )
+    for key, value in certified.items():
+        if getattr(own, key) != value:
+            raise damaged(folder, f"edited: {DESCRIPTION} and {CERTIFICATE} disagree on `{key}`")
+    return release, certificate
+
+
+def verify(
+    folder: Path,
+    bundle: Path | None = None,
+    request: Path | None = None,
+    photos: Path | None = None,
+) -> Verdict:
+    """Train again from the retained images alone, and compare the result with the release."""
+    release, certificate = open_certified(folder)
+    evidence = Evidence.find(folder, certificate, bundle)
+    notes: list[str] = []
+    with tempfile.TemporaryDirectory(prefix="mome-replay-") as scratch:
+        try:
+            replay = Replay(certificate, evidence, Path(scratch))
+            if request:
+                notes += _check_names(request, replay.pack)
+            if photos:
+                notes += _check_photos(photos, replay.pack)
+            replayed = replay.run()
+            # Training has matched to the bit by now, so no difference of machine excuses this.
+            if fields := [
+                key for key, value in replayed if getattr(release.description, key) != value
+            ]:
+                raise Mismatch(
+                    f"the release is not the Core that was trained ({', '.join(fields)})"
+                )
+        except Mismatch as mismatch:
+            if not mismatch.excuses:
+                return Verdict(Outcome.DIFFERENT, f"Failed: {mismatch}.", notes)
+            summary = f"Inconclusive: {mismatch}, and so does the code or the environment."
+            advice = "Replay with the certified versions on the certified kind of machine."
+            return Verdict(Outcome.INCONCLUSIVE, summary, [*mismatch.excuses, advice, *notes])
+        notes += [f"Equal despite {excuse}" for excuse in replay.excuses(certificate.core)]
+
+    retained, start = certificate.retained, certificate.start
+    if replay.unvouched:
+        notes.insert(0, f"Nothing shows what the start has seen: {replay.unvouched}.")
+    elif start.source:
+        notes.insert(0, f"The start is {start.source}, as the Hugging Face hub serves it.")
+    summary = (
+        f"Verified{', given that start' if replay.unvouched else ''}: training again on "
+        f"{retained.images} images of {retained.identities} identities gave this release byte for "
+        f"byte ({replayed.digest[:16]})."
+    )
+    return Verdict(Outcome.VERIFIED, summary, notes)
+
+
+def _check_names(request: Path, pack: Pack) -> list[str]:
+    retained = identities_of(pack.images)
+    requested = read_request(request, retained)
+    if present := retained_names(requested, retained):
+        raise Mismatch(f"{request} names identities that are retained: {some(present, 20)}")
+    return [
+        f"None of the {len(requested)} requested identities is retained. This compared names only: "
+        "it cannot see a person who is filed under another name.",
+        *(
+            f"Near match, check it: requested {name!r}, retained {', '.join(map(repr, near))}."
+            for name, near in near_matches(requested, retained).items()
+        ),
+    ]
+
+
+def _check_photos(folder: Path, pack: Pack) -> list[str]:
+    photos = image_files(folder)
+    nearest = nearest_retained([folder / photo for photo in photos], pack)
+    pairs = zip(photos, nearest, strict=True)
+    if copies := [f"{photo} is {path}" for photo, (path, gap) in pairs if gap <= SAME_PHOTO]:
+        raise Mismatch(f"photos in {folder} are retained: {some(copies, 20)}")
+    return [
+        f"None of the {len(photos)} photos is retained: the closest differs by "
+        f"{min(gap for _, gap in nearest):.1f} of 255, and a copy by {SAME_PHOTO:g} or less. This "
+        "compared pixels only: it cannot see a crop, or another photo of the same person."
+    ]

@@ -1,0 +1,1 @@
+"""What ships: its files, and running it."""

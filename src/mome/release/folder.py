@@ -1,0 +1,81 @@
+"""A release on disk: Core's trunk, what is needed to run it, and its certificate."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from torch import nn
+
+from mome.config.params import validate_stored
+from mome.config.schema import Model, Section
+from mome.errors import InputError
+from mome.files import digest_file, write_json
+from mome.formats import Format, damaged, layout_of
+from mome.models.network import Blueprint, Network, build_trunk
+from mome.models.weights import digest_module, load_into, write_tensors
+
+WEIGHTS, DESCRIPTION, CERTIFICATE = "core.safetensors", "model.json", "certificate.json"
+RELEASE = Format("release", 1)
+
+
+class Description(Section):
+    """`model.json`. Unlike a blueprint, it lists no identities."""
+
+    model: Model
+    height: int
+    width: int
+    cameras: list[str]
+    embedding_width: int
+    digest: str  # of the tensors
+    sha256: str  # of their file
+    uncertified: str | None = None  # why there is no certificate
+
+    @property
+    def blueprint(self) -> Blueprint:
+        return Blueprint(
+            model=self.model,
+            height=self.height,
+            width=self.width,
+            identities=[],
+            cameras=self.cameras,
+        )
+
+
+def write_model(folder: Path, core: Network, uncertified: str | None = None) -> Description:
+    """Retrieval reads the features before the BNNecks, so the heads stay behind."""
+    write_tensors(folder / WEIGHTS, core.trunk.state_dict(), RELEASE.metadata({}))
+    description = Description(
+        **{key: value for key, value in core.blueprint if key != "identities"},
+        embedding_width=sum(core.trunk.widths),  # type: ignore[arg-type]
+        digest=digest_module(core.trunk),
+        sha256=digest_file(folder / WEIGHTS),
+        uncertified=uncertified,
+    )
+    write_json(folder / DESCRIPTION, RELEASE.stamp(description.model_dump()))
+    return description
+
+
+@dataclass(frozen=True)
+class Release:
+    folder: Path
+    description: Description
+
+    @classmethod
+    def open(cls, folder: Path) -> "Release":
+        """Refuses weights that are not the ones described."""
+        for name in (DESCRIPTION, WEIGHTS):
+            if not (folder / name).is_file():
+                raise InputError(
+                    f"{folder} is not a release: it has no {name}. Name the folder that "
+                    "`snakemake results/release/` writes."
+                )
+        path = folder / DESCRIPTION
+        description = validate_stored(Description, RELEASE.read_json(path), path)
+        layout_of(folder / WEIGHTS)  # tells a truncated file from an edited one
+        if digest_file(folder / WEIGHTS) != description.sha256:
+            raise damaged(folder / WEIGHTS, f"edited: its digest is not the one in {DESCRIPTION}")
+        return cls(folder, description)
+
+    def trunk(self) -> nn.Module:
+        trunk = build_trunk(self.description.blueprint)
+        load_into(trunk, self.folder / WEIGHTS)
+        return trunk.eval()

@@ -1,0 +1,196 @@
+"""The tables on the deletion itself, and on the power of the audits."""
+
+from mome.audit.attacks import ATTACKS
+from mome.audit.detection import SIGMAS
+from mome.audit.embedding import LEVEL
+from mome.audit.resolution import COMPARED
+from mome.certify.channels import CHANNELS, PERTURBATIONS
+from mome.report.results import METHODS, Results
+from mome.report.table import Cell, Column, Number, Table
+from mome.report.tables import METHOD, SPLIT
+
+_AUDITS = {key: f"{title} AUC" for key, title in ATTACKS.items()} | {
+    "rank": "Forgetting-Rank",
+    "embedding": "embedding p",
+}
+
+
+def _yes(answer: bool) -> str:
+    return "yes" if answer else "no"
+
+
+def _number(value: float | None) -> Number | None:
+    return None if value is None else Number(value)
+
+
+def isolation(results: Results) -> Table:
+    columns = [
+        Column("channel", "Channel", "text"),
+        Column("closed_by", "Closed by", "text"),
+        Column("present", "In this model", "text"),
+        Column("perturbation", "Forget side gets", "text"),
+        Column("payload", "Payload", "text"),
+        Column("core", "Core", "text"),
+    ]
+    rows = [
+        [
+            CHANNELS[name].title,
+            CHANNELS[name].closed_by,
+            _yes(found["present"]),
+            PERTURBATIONS[CHANNELS[name].perturbation],
+            "changed" if found["payload_changed"] else "unchanged",
+            "unchanged" if found["core_unchanged"] else "CHANGED",
+        ]
+        for name, found in results.isolation["channels"].items()
+    ]
+    notes = [
+        f"Each row compares Core's digest after {results.isolation['steps']} steps on a sample of "
+        "the first split: without Step 2, with it, and with it perturbed.",
+        "The digest covers all of Core, so one open channel can show in several rows.",
+    ]
+    return Table("isolation", "Channels from the forgotten data to Core", columns, rows, notes)
+
+
+def embedding_audit(results: Results) -> Table:
+    columns = [
+        SPLIT,
+        METHOD,
+        Column("p_value", "p", "p"),
+        Column("p_mean", "p of the mean", "p"),
+        Column("p_top", "p of the top", "p"),
+        Column("mean_z", "Mean z, over controls", "signed"),
+        Column("flagged", "Flagged", "count"),
+        Column("above_controls", "Above every control", "count"),
+    ]
+    rows: list[list[Cell]] = [
+        [split, title, *(Number(summary["methods"][key][column.key]) for column in columns[2:])]
+        for split, summary in results.audits.items()
+        for key, title in results.methods.items()
+        if summary["methods"]
+    ]
+    notes = [
+        f"Split {s} has no audit: {a['unavailable']}"
+        for s, a in results.audits.items()
+        if a["unavailable"]
+    ]
+    if core := (audit := results.first_audit)["methods"].get("core"):
+        rate, fewest = audit["settings"]["false_discovery_rate"], core["fewest_flaggable"]
+        notes += [
+            f"The first split tests {core['forgotten']} forgotten identities against "
+            f"{core['controls']} {audit['controls']} ones; {core['single_image']} with one image "
+            "are left out. A small p says that the model knows the forgotten people.",
+            "p is exact: both groups come from one random draw."
+            if audit["exact"]
+            else "p is approximate: the two groups do not come from one random draw.",
+            f"Flags keep the false discovery rate at {100 * rate:g}%. With this many controls, "
+            + (f"no fewer than {fewest} can be flagged." if fewest else "nobody can be flagged."),
+            f"By chance, {core['expected_above_controls']:.1f} lie above every control. "
+            "The names are in results/audit/identities/.",
+        ]
+    return Table("embedding_audit", "The embedding that ships", columns, rows, notes)
+
+
+def _violator(percent: int, hidden: bool) -> str:
+    return f"{percent}% kept{', rows dropped' if hidden else ''}" if percent else "Honest Core"
+
+
+def violations(results: Results) -> Table:
+    located = [
+        Column("identity_auc", "Identity AUC"),
+        Column("found", "Kept among the top", "count"),
+        Column("flagged", "Flagged", "count"),
+        Column("flagged_wrongly", "Wrongly", "count"),
+    ]
+    columns = [
+        Column("model", "Model", "text"),
+        Column("kept", "Kept", "count"),
+        Column("audit", "Audit", "text"),
+        Column("reading", "Reading", "p"),
+        Column("detects", "Detects", "text"),
+        *located,
+    ]
+    rows: list[list[Cell]] = [
+        [
+            _violator(model["percent"], model["hidden"]),
+            Number(model["kept"]),
+            _AUDITS[key],
+            Number(found["reading"], None, found.get("interval")),
+            _yes(found["detects"]),
+            *(_number(found.get(column.key)) for column in located),
+        ]
+        for model in results.first_audit["violations"]
+        for key, found in model["audits"].items()
+    ]
+    notes = [
+        "A violator is Core, on the first split, with some forgotten identities secretly kept. "
+        "With rows dropped, it removes them from its classifier before the audit.",
+        f"An attack detects when its {100 * (1 - LEVEL):g}% interval lies above every shadow's "
+        f"AUC; Forgetting-Rank, when it is {SIGMAS} of the honest family's sd below 0.5; the "
+        f"embedding audit, when p is at most {LEVEL}. Only that has a known rate of false alarms.",
+        "Identity AUC is how well an audit tells the kept from the truly forgotten. The top is its "
+        "most suspect identities, as many as were kept.",
+    ]
+    return Table("violations", "Planted violations", columns, rows, notes)
+
+
+def rank_cells(results: Results) -> Table:
+    columns = [
+        SPLIT,
+        Column("models", "Models", "text"),
+        Column("cells", "Cells", "count"),
+        Column("mean", "Mean z", "signed"),
+        Column("sd", "sd"),
+        Column("p99", "99th percentile"),
+        Column("max", "Maximum"),
+        Column("threshold", "Threshold"),
+        Column("above", "Above it", "count"),
+    ]
+    families = {"retrain": "Retrain family", "core": "Core family", "full": "Full"}
+    rows: list[list[Cell]] = [
+        [
+            split,
+            families.get(found["of"]) or _violator(found["percent"], found["hidden"]),
+            *(Number(found[column.key]) for column in columns[2:]),
+        ]
+        for split, ranks in results.ranks.items()
+        for found in ranks["cells"]
+    ]
+    notes = [
+        "A cell is one identity in one model. A family's members are ranked against one another, "
+        "every other model against the shadows.",
+        "The threshold would hold one model's false alarms to 5% if an identity's images were "
+        "independent. They are not, so honest families exceed it: compare with their rows.",
+    ]
+    return Table("rank_cells", "Forgetting-Rank per identity", columns, rows, notes)
+
+
+def request_size(results: Results) -> Table:
+    spread = [Column(f"auc_{key}", f"{METHODS[key]} RMIA AUC") for key in COMPARED]
+    means = [
+        Column("half_width", "Core's interval, half-width"),
+        *(
+            Column(f"rejects_{key}", f"Embedding audit rejects {METHODS[key]}")
+            for key in ("core", "full")
+        ),
+    ]
+
+    def cells(readings: dict[str, list[float]]) -> list[Cell]:
+        plain = (Number.over(readings.get(column.key, [])) for column in means)
+        return [
+            *(Number.over(readings[column.key]) for column in spread),
+            *(number and Number(number.value) for number in plain),
+        ]
+
+    audit = results.first_audit
+    rows = [[Number(row["identities"]), *cells(row["readings"])] for row in audit["request_size"]]
+    notes = [
+        f"The first split's models, audited on {audit['settings']['redraws']} random subsets of "
+        "the forgotten identities at each size: mean ± sd, and the share with p at most "
+        f"{LEVEL}. The last row is the whole request.",
+        "A leak smaller than the half-width cannot be told from none.",
+    ]
+    columns = [Column("identities", "Identities", "count"), *spread, *means]
+    return Table("request_size", "Resolution against the size of a request", columns, rows, notes)
+
+
+PROOF_TABLES = (isolation, embedding_audit, violations, rank_cells, request_size)
