@@ -6,6 +6,7 @@ import pytest
 from workspace import ENGINES
 
 TABLES = ["main", "low_fpr", "intervals", "band", "rank_families", "pools", "partitions"]
+TABLES += ["isolation", "embedding_audit", "violations", "rank_cells", "request_size"]
 
 
 def test_a_run_writes_every_table_and_ends_by_printing_main(built, engine):
@@ -23,6 +24,8 @@ def test_a_run_writes_every_table_and_ends_by_printing_main(built, engine):
     fixed = {"map", "rank1", "forget_map", "auc_entropy", "auc_rmia", "auc_ulira", "tpr1_rmia"}
     assert fixed <= set(metrics["methods"]["core"])
     assert metrics["forgetting_rank"]["floor"] == pytest.approx(1 / 6, abs=1e-6)
+    assert metrics["certificate"] == {"verified": True}
+    assert 0 < metrics["audit"]["core"]["p_value"] <= 1
 
 
 def test_bad_input_stops_before_any_job_and_loses_nothing(study, engine):

@@ -17,7 +17,7 @@ def training_jobs(split):
 
 
 def test_an_empty_study_trains_everything(built, engine):
-    assert set(built(engine).logged(" trained ")) == training_jobs(42)
+    assert set(built(engine).logged(" trained ")) == training_jobs(42) | {"violations@25"}
 
 
 def test_nothing_and_touching_files(study, engine):
@@ -79,4 +79,5 @@ def test_the_pixels_of_a_forgotten_image(study, engine):
 
 def test_the_training_loops_source(study, engine):
     study.edit_source("train/loop.py")
-    assert study.rebuild(engine, TRAINING)[0] == training_jobs(42)
+    trained = study.rebuild(engine, [*TRAINING, "violations"])[0]
+    assert trained == training_jobs(42) | {"violations@25"}

@@ -51,7 +51,7 @@ def test_every_stage_watches_its_own_code_under_dvc():
 def test_what_is_declared_retained_reads_nothing_else(study):
     kinds = {out.path: out.kind for job in study.graph.jobs() for out in job.outputs}
     jobs = [job for job in study.graph.jobs() if {out.kind for out in job.outputs} == {"retained"}]
-    assert {"teachers", "references", "core", "shadows"} <= {job.stage for job in jobs}
+    assert {"teachers", "references", "core", "shadows", "release"} <= {job.stage for job in jobs}
     assert {kinds[file] for job in jobs for file in study.graph.inputs(job)} == {"retained"}
 
 

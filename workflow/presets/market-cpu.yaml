@@ -35,7 +35,7 @@ references:
 
 original:
   seed: 0
-  recipe: {steps: 4500, lr: 5e-3, weight_decay: 0.15, label_smoothing: 0}
+  recipe: {steps: 6500, lr: 5e-3, weight_decay: 0.12, label_smoothing: 0}
 
 core:
   recipe: {steps: 1500, lr: 8e-3, weight_decay: 0.3}

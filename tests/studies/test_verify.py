@@ -1,0 +1,264 @@
+"""Replay, on a study from which everything that depends on the forgotten data has been deleted."""
+
+import json
+import shutil
+
+import pytest
+import timm
+from PIL import Image, ImageOps
+from safetensors.torch import save_file
+
+import mome
+import toys
+from mome.certify.agreement import compare_cores
+from mome.certify.ship import write_release
+from mome.data.manifest import having, read_list
+from mome.data.pack import Pack
+from mome.errors import CheckFailed, InputError
+from mome.files import digest_file
+from mome.models import pretrained
+from mome.models.weights import digest_tensors, load_network, read_tensors
+from mome.release.folder import write_model
+from mome.train.run import Setup, core_run
+from mome.train.runtime import Runtime
+
+pytestmark = pytest.mark.xdist_group("snakemake")
+
+
+class Case:
+    def __init__(self, source, root, cli):
+        self.source, self.root, self.cli = source, root, cli
+        self.release, self.images = root / "results/release", root / "data/generated"
+        self.roles = read_list(source / "results/split/42/roles.csv")
+        kept = [f"data/generated/{image.path}" for image in having(self.roles, "retain")]
+        for name in ["params.yaml", "results/split/42/retain.csv", *kept]:
+            (root / name).parent.mkdir(parents=True, exist_ok=True)
+            shutil.copy(source / name, root / name)
+        shutil.copytree(source / "results/release", self.release)
+
+    def verify(self, *options):
+        status, out, error = self.cli("verify", self.release, *options, cwd=self.root.parent)
+        assert ("Verified" in out) == (status == 0)
+        return status, out + error
+
+    def edit(self, name, *keys, to):
+        content = inner = json.loads((self.release / name).read_text())
+        for key in keys[:-1]:
+            inner = inner[key]
+        inner[keys[-1]] = to
+        (self.release / name).write_text(json.dumps(content))
+
+    def cover_up(self):
+        """Make every digest of the released file match it."""
+        weights = self.release / "core.safetensors"
+        digests = {"sha256": digest_file(weights), "digest": digest_tensors(read_tensors(weights))}
+        for key, digest in digests.items():
+            self.edit("model.json", key, to=digest)
+            self.edit("certificate.json", "released", key, to=digest)
+
+    def flip_a_bit(self):
+        content = bytearray((self.release / "core.safetensors").read_bytes())
+        content[-4] ^= 1
+        (self.release / "core.safetensors").write_bytes(content)
+
+    def first(self, role):
+        return having(self.roles, role)[0]
+
+
+@pytest.fixture
+def case(built, tmp_path, cli):
+    return Case(built("snakemake").root, tmp_path / "study", cli)
+
+
+def test_an_honest_release_verifies_by_training_again(case):
+    status, text = case.verify()
+    assert status == 0
+    assert "trained 3 steps" in text
+    assert "trained 12 steps" in text
+    assert "given that start" not in text
+
+
+def test_a_bundle_verifies_elsewhere_and_holds_no_code(case, built, tmp_path):
+    bundle = tmp_path / "elsewhere/a bundle"
+    assert case.cli("bundle", "-o", bundle, cwd=case.root)[0] == 0
+    assert case.cli("bundle", "-o", bundle)[0] == 2
+    shutil.rmtree(case.root)
+    suffixes = {path.suffix for path in bundle.rglob("*") if path.is_file()}
+    assert suffixes == {".csv", ".jpg", ".json", ".md", ".safetensors", ".txt"}
+    assert "torch==" in (bundle / "requirements.txt").read_text()
+    outsider = type(built("snakemake"))(bundle, built("snakemake").site)
+    assert "Verified" in outsider.run("mome", "verify", "release", "--bundle", ".").stdout
+
+
+def test_a_changed_byte_with_the_digests_edited_to_match(case):
+    case.flip_a_bit()
+    case.cover_up()
+    case.edit("certificate.json", "core", "environment", "torch", to="0.1")  # which excuses nothing
+    status, text = case.verify()
+    assert status == 1
+    assert "not the Core that was trained" in text
+
+
+def test_a_changed_retained_image(case):
+    path = case.first("retain").path
+    Image.new("RGB", (32, 64)).save(case.images / path)
+    status, text = case.verify()
+    assert status == 1
+    assert path in text
+
+
+@pytest.mark.parametrize("rows", ["open", "hidden"])
+def test_a_violator_under_an_honest_certificate(case, rows):
+    violator = case.source / f"results/violations/25_{rows}.safetensors"
+    write_model(case.release, load_network(violator))
+    case.cover_up()
+    assert case.verify()[0] == 1
+
+
+def test_a_violator_is_refused_a_certificate(case, tmp_path):
+    results, release = case.source / "results", tmp_path / "violator"
+    teachers = [results / "teachers/42/1001.safetensors"]
+    retain = Pack.open(results / "split/42/retain.pack")
+    write_release(release, results / "violations/25_hidden.safetensors", teachers, retain)
+    status, _, error = case.cli("verify", release)
+    assert status == 2
+    assert "trained on other images" in error
+    with pytest.raises(InputError, match="belongs to another Core"):
+        mome.load(release, payload=results / "consolidate/42/payload.safetensors")
+
+
+def test_a_mismatch_stops_early_and_names_its_step(case):
+    case.edit("certificate.json", "core", "milestones", 2, "digest", to="0" * 64)
+    status, text = case.verify()
+    assert status == 1
+    assert "Core differs at step 2 of 12" in text
+    assert "trained 12 steps" not in text
+
+
+def test_another_environment_matters_only_when_the_digests_differ(case):
+    case.edit("certificate.json", "teachers", 0, "environment", "torch", to="0.1")
+    assert case.verify()[0] == 0
+    case.edit("certificate.json", "teachers", 0, "recipe", "lr", to=0.5)
+    status, text = case.verify()
+    assert status == 3
+    assert "teacher 1 of 1 differs at step 1" in text
+    assert "torch: certified 0.1" in text
+
+
+def test_a_request_is_compared_by_name(case, tmp_path):
+    request, retained = tmp_path / "request.txt", case.first("retain").identity
+    request.write_text(f"{case.first('forget').identity}\n{int(retained)}\n")
+    status, text = case.verify("--request", request)
+    assert status == 0
+    assert "compared names" in text
+    assert f"requested '{int(retained)}', retained '{retained}'" in text
+    request.write_text(f"{case.first('forget').identity}\n{retained}\n")
+    status, text = case.verify("--request", request)
+    assert status == 1
+    assert f"are retained: {retained}" in text
+
+
+def test_photos_are_compared_by_pixels(case, tmp_path):
+    photos = tmp_path / "photos"
+    photos.mkdir()
+    for image in having(case.roles, "forget"):
+        shutil.copy(case.source / "data/generated" / image.path, photos)
+    assert case.verify("--images", photos)[0] == 0
+    path = case.first("retain").path
+    copy = ImageOps.mirror(Image.open(case.images / path)).resize((64, 128))
+    copy.save(photos / "renamed.webp", quality=90)
+    status, text = case.verify("--images", photos)
+    assert status == 1
+    assert f"renamed.webp is {path}" in text
+
+
+def cut(path):
+    path.write_bytes(path.read_bytes()[:-20])
+
+
+def point_outside(case):
+    listing = case.root / "results/split/42/retain.csv"
+    listing.write_text(listing.read_text().replace("bounding_box_train", "..", 1))
+
+
+@pytest.mark.parametrize(
+    ("damage", "message"),
+    [
+        (lambda c: cut(c.release / "core.safetensors"), "truncated"),
+        (lambda c: cut(c.release / "certificate.json"), "certificate.json is damaged"),
+        (Case.flip_a_bit, "edited"),
+        (
+            lambda c: c.edit("model.json", "model", "mean", to=[0.0, 0.0, 0.0]),
+            "disagree on `model`",
+        ),
+        (lambda c: c.edit("certificate.json", "core", "seed", to="x"), "core.seed"),
+        (lambda c: c.edit("certificate.json", "version", to=2), "certificate format 2"),
+        (lambda c: (c.release / "certificate.json").unlink(), "no certificate"),
+        (lambda c: (c.release / "payload.safetensors").touch(), "payload.safetensors"),
+        (lambda c: (c.images / c.first("retain").path).unlink(), "lacks retained images"),
+        (point_outside, "outside the folder"),
+    ],
+)
+def test_bad_input_has_status_2(case, damage, message):
+    damage(case)
+    status, text = case.verify()
+    assert status == 2
+    assert message in text
+
+
+def test_certify_fails_when_the_cores_differ(case):
+    core, shadow = (case.source / "results" / name for name in ("core/42/core", "shadows/42/3001"))
+    core, shadow = core.with_suffix(".safetensors"), shadow.with_suffix(".safetensors")
+    assert compare_cores(core, case.source / "results/cotrain/42/core.safetensors")["same_bytes"]
+    assert not compare_cores(core, shadow, ["cotrain.shared_stream"])["same_bytes"]
+    with pytest.raises(CheckFailed, match="parted by step 0"):
+        compare_cores(core, shadow)
+
+
+class TestStarts:
+    """A BatchNorm network on two threads, from each kind of start."""
+
+    @pytest.fixture(autouse=True)
+    def hub(self, case, tmp_path, monkeypatch):
+        self.served = {"public/weights": tmp_path / "served.safetensors"}
+        save_file(timm.create_model("test_resnet").state_dict(), tmp_path / "served.safetensors")
+
+        def download(repository, name):
+            return self.served[repository]
+
+        monkeypatch.setattr("huggingface_hub.hf_hub_download", download)
+
+    def release(self, case, local=None, ablations=()):
+        start, core = case.root / "results/pretrained/weights.safetensors", case.root / "core"
+        model = toys.CNN.model_copy(update={"pretrained": "public/weights"})
+        pretrained.write_pretrained(start, model, (16, 8), local)
+        retain = Pack.open(case.source / "results/split/42/retain.pack")
+        setup = Setup(model, toys.TRAIN, Runtime(threads=2), start)
+        core_run(retain, setup, toys.CORE, [], 42).train().save(core)
+        shutil.rmtree(case.release)
+        write_release(case.release, core, [], retain, ablations)
+
+    def test_a_public_start_is_confirmed_with_its_source(self, case):
+        self.release(case)
+        status, text = case.verify()
+        assert (status, "given that start" in text) == (0, False)
+        assert "public/weights" in text
+        save_file(timm.create_model("test_resnet").state_dict(), self.served["public/weights"])
+        assert case.verify()[0] == 1
+        self.served.clear()
+        assert "Verified, given that start" in case.verify()[1]
+
+    def test_a_local_start_is_verified_given_that_start(self, case, tmp_path):
+        self.release(case, self.served["public/weights"])
+        assert case.cli("bundle", "-o", tmp_path / "bundle", cwd=case.root)[0] == 0
+        shutil.rmtree(case.root / "results/pretrained")
+        assert "Verified, given that start" in case.verify("--bundle", tmp_path / "bundle")[1]
+
+    def test_a_trained_start_and_an_ablation_get_no_certificate(self, case, tmp_path):
+        self.release(case, ablations=["cotrain.shared_stream"])
+        assert "cotrain.shared_stream on" in case.verify()[1]
+        self.release(case, shutil.copy(case.release / "core.safetensors", tmp_path / "own"))
+        assert not (case.release / "certificate.json").exists()
+        status, text = case.verify()
+        assert status == 2
+        assert "weights that mome trained" in text
