@@ -30,7 +30,7 @@ teachers:
   recipe: {steps: 600, lr: 6e-3, weight_decay: 0.4}
 
 references:
-  seeds: [2001, 2002, 2003, 2004]
+  seeds: [2001, 2002, 2003]
   recipe: {steps: 600, lr: 6e-3, weight_decay: 0.4}
 
 original:
@@ -38,7 +38,7 @@ original:
   recipe: {steps: 6500, lr: 5e-3, weight_decay: 0.12, label_smoothing: 0}
 
 core:
-  recipe: {steps: 1500, lr: 8e-3, weight_decay: 0.3}
+  recipe: {steps: 1200, lr: 8e-3, weight_decay: 0.3}
   distill: {loss: cosine, targets: cached, weight: 5}
 
 cotrain: {batches: 1, lr_factor: 5, clamp: 5, rank: 8, scale: 16}
@@ -47,7 +47,7 @@ consolidate:
   recipe: {steps: 400, lr: 2e-4, label_smoothing: 0}
 
 shadows:
-  seeds: [3001, 3002, 3003, 3004]
+  seeds: [3001, 3002, 3003]
 
 violations:
   percents: [5]
