@@ -1,6 +1,8 @@
 """Progress as whole lines, which stay readable when jobs share a terminal or write to a file."""
 
+import io
 import logging
+import sys
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -42,6 +44,8 @@ def quietly() -> Iterator[None]:
 
 
 def log_to_terminal(prefix: str = "") -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a name or a ± must not end a run
+        sys.stdout.reconfigure(errors="backslashreplace")
     handler = logging.StreamHandler()
     handler.setFormatter(logging.Formatter(prefix.replace("%", "%%") + "%(message)s"))
     log.handlers = [handler]

@@ -146,3 +146,4 @@ def test_near_matches_are_other_spellings_and_not_other_numbers():
     retained = ["0042", "0043", "Zoë Li", "person_10001"]
     found = near_matches(["42", "0044", "li, zoe", "Zoey Li", "person_10002"], retained)
     assert found == {"42": ["0042"], "li, zoe": ["Zoë Li"], "Zoey Li": ["Zoë Li"]}
+    assert near_matches(["0041 0043"], retained) == {"0041 0043": ["0043"]}

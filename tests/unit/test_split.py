@@ -64,6 +64,7 @@ KNOWN = {"0042", "7", "007", "Zoë Li"}
     "content",
     [
         "0042\nZoë Li\n".encode(),
+        "0042\u200b\nZoë\u00a0Li\n".encode(),
         "\ufeffIdentity\r\n 0042 \r\n\r\nZoe\u0308 Li\r\n0042".encode(),
         "date;identity\n1 May;0042\n2 May;Zoë Li\n".encode("cp1252"),
         'identity,why\n"0042","moved, asked"\nZoë Li,\n'.encode("utf-16"),

@@ -36,6 +36,8 @@ def near_matches(requested: Sequence[str], retained: Collection[str]) -> dict[st
         # Another digit is another person, where another letter may be a slip.
         alike = [other for other in spellings if _numbers(other) == _numbers(own)]
         close = get_close_matches(own, alike, n=3, cutoff=0.8)
+        # Several names on one line would otherwise pass as one that is not retained.
+        close += [word for word in own.split() if word in spellings and word not in close]
         if near := [other for key in close for other in spellings[key] if normalise(other) != name]:
             found[name] = near
     return found

@@ -114,8 +114,8 @@ def _check_names(request: Path, pack: Pack) -> list[str]:
     if present := retained_names(requested, retained):
         raise Mismatch(f"{request} names identities that are retained: {some(present, 20)}")
     return [
-        f"None of the {len(requested)} requested identities is retained. This compared names only: "
-        "it cannot see a person who is filed under another name.",
+        f"None of the {len(requested)} requested identities ({some(requested, 3)}) is retained. "
+        "This compared names only: it cannot see a person who is filed under another name.",
         *(
             f"Near match, check it: requested {name!r}, retained {', '.join(map(repr, near))}."
             for name, near in near_matches(requested, retained).items()

@@ -1,11 +1,12 @@
 """The images in any folder or manifest, for commands that run outside a study."""
 
 import os
+import unicodedata
 from pathlib import Path
 
 from mome.data.manifest import Image
 from mome.data.market import parse_name
-from mome.data.request import read_rows
+from mome.data.request import normalise, read_rows
 from mome.errors import InputError
 
 SUFFIXES = (".bmp", ".jpeg", ".jpg", ".png", ".tif", ".tiff", ".webp")
@@ -63,10 +64,13 @@ def _from_manifest(path: Path) -> list[Image]:
             raise InputError(f"{path}, line {line}: more values than columns. Quote any commas.")
         if not row.get("path") or not row.get("identity"):
             raise InputError(f"{path}, line {line}: no path or no identity. Fill it in.")
-        if not (path.parent / row["path"]).is_file():
+        # A spreadsheet and a file system may compose the same accent differently.
+        spellings = [row["path"], *(unicodedata.normalize(f, row["path"]) for f in ("NFC", "NFD"))]
+        file = next((name for name in spellings if (path.parent / name).is_file()), None)
+        if file is None:
             raise InputError(
                 f"{path}, line {line}: there is no file {row['path']}. "
                 "Paths are relative to the manifest."
             )
-        images.append(Image(row["path"], "", row["identity"], row.get("camera", "")))
+        images.append(Image(file, "", normalise(row["identity"]), row.get("camera", "")))
     return images

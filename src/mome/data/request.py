@@ -10,10 +10,13 @@ from mome.errors import InputError, suggest
 from mome.files import read_text
 
 COLUMNS = ("identity", "id", "pid", "person", "name")
+_INVISIBLE = dict.fromkeys(map(ord, "\u200b\u200e\u200f\u2060\ufeff"))
 
 
 def normalise(name: str) -> str:
-    return unicodedata.normalize("NFC", name.strip())
+    """Without what a reader cannot see: how accents are composed, and which spaces are used."""
+    visible = name.translate(_INVISIBLE)
+    return unicodedata.normalize("NFC", " ".join(visible.split()))
 
 
 def read_request(path: Path, known: Collection[str] = ()) -> list[str]:
@@ -48,7 +51,7 @@ def read_request(path: Path, known: Collection[str] = ()) -> list[str]:
 
 
 def read_rows(path: Path, *, verbatim: bool = False) -> list[tuple[int, list[str]]]:
-    """Each line's number and cells, less the blank lines. `verbatim` leaves accents as written."""
+    """Each line's number and cells, less the blank lines. `verbatim` only strips them."""
     tidy = str.strip if verbatim else normalise
     text = read_text(path)
     first = next((line for line in text.splitlines() if line.strip()), "")

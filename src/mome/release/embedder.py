@@ -15,7 +15,7 @@ from mome.models.network import embedding_of, numbered
 from mome.models.weights import digest_module
 from mome.release.folder import Description, Release
 from mome.switch.storage import load_payload
-from mome.switch.switch import Mode, Payload, Switch
+from mome.switch.switch import Mode, Payload, Switch, checked_mode
 
 PathLike = str | os.PathLike[str]
 
@@ -45,9 +45,7 @@ class Embedder(nn.Module):
 
     @mode.setter
     def mode(self, mode: Mode) -> None:
-        if mode not in ("core", "full"):
-            raise InputError(f"mode is 'core' or 'full', not {mode!r}.")
-        if mode == "full" and self.full is None:
+        if checked_mode(mode) == "full" and self.full is None:
             raise InputError("Full needs its payload: use mome.load(release, payload=FILE).")
         self._mode = mode
 

@@ -15,6 +15,12 @@ Mode = Literal["core", "full"]
 _KINDS: dict[str, type[Term]] = {"additive": Additive, "low_rank": LowRank, "statistic": Statistic}
 
 
+def checked_mode(mode: Mode) -> Mode:
+    if mode not in ("core", "full"):
+        raise InputError(f"mode is 'core' or 'full', not {mode!r}.")
+    return mode
+
+
 class Payload(nn.Module):
     """All that Full knows and Core does not: at most one term for each of Core's tensors."""
 
@@ -63,9 +69,7 @@ class Switch(nn.Module):
 
     @mode.setter
     def mode(self, mode: Mode) -> None:
-        if mode not in ("core", "full"):
-            raise InputError(f"mode is 'core' or 'full', not {mode!r}.")
-        self._mode = mode
+        self._mode = checked_mode(mode)
 
     def forward(self, *args: Any, **kwargs: Any) -> Any:
         if self._mode == "core":
