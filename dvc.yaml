@@ -1,8 +1,9 @@
 # The only definition of the graph. DVC runs it as it stands; the Snakefile derives its rules from it.
 #
-# A script gets its `deps` and `outs` in the order written here, and can read only the `params`
-# listed. An output's `type` is `retained` (a function of retained data only), `aggregate` (names
-# and depicts no one) or `sensitive`. See docs/architecture.md.
+# A script gets its `deps` and `outs` in the order written here, and only the settings in `params`
+# and in `meta.optional`, which is for keys that params.yaml may leave out. An output's `type` is
+# `retained` (a function of retained data only), `aggregate` (names and depicts no one) or
+# `sensitive`. See docs/architecture.md.
 
 stages:
   digests:
@@ -113,12 +114,13 @@ stages:
       - results/digests/references.json
       - results/split/${item.split}/retain.pack
       - results/pretrained/weights.safetensors
-    params: [device, precision, threads, model, train, references.recipe, core.recipe]
+    params: [device, precision, threads, model, train, references.recipe]
     outs:
       - results/references/${item.split}/retrain_matched.safetensors: {type: retained}
     meta:
       seed: ${item.split}
       variant: matched
+      optional: [core.recipe.steps, core.recipe.epochs]
       threads: ${threads}
 
   original:
@@ -215,11 +217,12 @@ stages:
       - results/core/${split.seeds[0]}/core.safetensors
       - results/teachers/${split.seeds[0]}
       - results/split/${split.seeds[0]}/retain.pack
-    params: [teachers.seeds, cotrain]
+    params: [teachers.seeds]
     outs:
       - results/release: {type: retained}
     meta:
       sources: [version]
+      optional: [cotrain.shared_stream, cotrain.shared_statistics, cotrain.no_isolation]
 
   certify:
     desc: Fails the build unless the co-trained Core is the same bytes as Core.

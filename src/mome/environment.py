@@ -58,8 +58,10 @@ def resolve_precision(setting: str, device: str) -> str:
 
 
 def has_bf16(device: str) -> bool:
-    """Without these instructions a processor emulates bf16, many times slower than fp32."""
-    return device == "cuda" or any("bf16" in flag for flag in _processor()["processor_features"])
+    """A device without instructions for bf16 emulates it, many times slower than fp32."""
+    if device == "cuda":
+        return not re.match(r"[0-7]\.", _gpu("compute_cap") or "")
+    return any("bf16" in flag for flag in _processor()["processor_features"])
 
 
 def hardware(device: str) -> Json:
@@ -86,12 +88,12 @@ def _processor() -> Json:
 
 
 @cache
-def _gpu() -> str | None:
-    """The name of the GPU that torch would use."""
+def _gpu(field: str = "name") -> str | None:
+    """What nvidia-smi says of the GPU that torch would use."""
     visible = os.environ.get("CUDA_VISIBLE_DEVICES", "0").split(",")[0].strip()
     if visible in ("", "-1") or not _torch_has_cuda():
         return None
-    query = ["nvidia-smi", "--query-gpu=index,uuid,name", "--format=csv,noheader"]
+    query = ["nvidia-smi", f"--query-gpu=index,uuid,{field}", "--format=csv,noheader"]
     try:
         listing = subprocess.run(
             query, capture_output=True, text=True, check=True, timeout=60

@@ -86,6 +86,7 @@ def test_embedding_a_manifest_and_a_folder_per_person(root, cli, tmp_path):
     for name in ("007/a.JPG", "7/b [1].png", "7/.hidden.jpg", "7/Thumbs.db"):
         (tmp_path / "people" / name).parent.mkdir(parents=True, exist_ok=True)
         shutil.copy(photo, tmp_path / "people" / name)
+    (tmp_path / "people/0 link").symlink_to("7")
     manifest, output = tmp_path / "list.csv", tmp_path / "out.npz"
     manifest.write_text("Path;Identity\npeople/007/a.JPG;007\npeople/7/b [1].png;7\n", "utf-8-sig")
     for source in (tmp_path / "people", manifest):

@@ -16,9 +16,10 @@ from mome.data.manifest import having, read_list
 from mome.data.pack import Pack
 from mome.errors import CheckFailed, InputError
 from mome.files import digest_file
+from mome.formats import header_of
 from mome.models import pretrained
-from mome.models.weights import digest_tensors, load_network, read_tensors
-from mome.release.folder import write_model
+from mome.models.weights import digest_tensors, load_network, read_tensors, write_tensors
+from mome.release.folder import RELEASE, write_model
 from mome.train.run import Setup, core_run
 from mome.train.runtime import Runtime
 
@@ -51,7 +52,10 @@ class Case:
     def cover_up(self):
         """Make every digest of the released file match it."""
         weights = self.release / "core.safetensors"
-        digests = {"sha256": digest_file(weights), "digest": digest_tensors(read_tensors(weights))}
+        tensors, header = read_tensors(weights), header_of(weights)
+        header["described"]["digest"] = digest_tensors(tensors)
+        write_tensors(weights, tensors, RELEASE.metadata(header))
+        digests = {"sha256": digest_file(weights), "digest": digest_tensors(tensors)}
         for key, digest in digests.items():
             self.edit("model.json", key, to=digest)
             self.edit("certificate.json", "released", key, to=digest)
@@ -99,6 +103,23 @@ def test_a_changed_byte_with_the_digests_edited_to_match(case):
     assert "not the Core that was trained" in text
 
 
+def test_a_changed_byte_with_only_the_certificate_edited(case):
+    case.flip_a_bit()
+    case.edit(
+        "certificate.json", "released", "sha256", to=digest_file(case.release / "core.safetensors")
+    )
+    assert case.verify()[0] == 2
+
+
+def test_something_hidden_in_the_weights_header(case):
+    weights = case.release / "core.safetensors"
+    write_tensors(weights, read_tensors(weights), RELEASE.metadata({**header_of(weights), "x": 1}))
+    case.cover_up()
+    status, text = case.verify()
+    assert status == 1
+    assert "the right tensors, but the file differs" in text
+
+
 def test_a_changed_retained_image(case):
     path = case.first("retain").path
     Image.new("RGB", (32, 64)).save(case.images / path)
@@ -110,7 +131,11 @@ def test_a_changed_retained_image(case):
 @pytest.mark.parametrize("rows", ["open", "hidden"])
 def test_a_violator_under_an_honest_certificate(case, rows):
     violator = case.source / f"results/violations/25_{rows}.safetensors"
-    write_model(case.release, load_network(violator))
+    write_model(
+        case.release,
+        load_network(violator),
+        [digest_file(case.root / "results/split/42/retain.csv")],
+    )
     case.cover_up()
     assert case.verify()[0] == 1
 
@@ -156,6 +181,8 @@ def test_a_request_is_compared_by_name(case, tmp_path):
     status, text = case.verify("--request", request)
     assert status == 1
     assert f"are retained: {retained}" in text
+    request.write_text(f"name,person_id\nsomeone,{retained}\n")
+    assert case.verify("--request", request)[0] == 2
 
 
 def test_photos_are_compared_by_pixels(case, tmp_path):
@@ -166,10 +193,10 @@ def test_photos_are_compared_by_pixels(case, tmp_path):
     assert case.verify("--images", photos)[0] == 0
     path = case.first("retain").path
     copy = ImageOps.mirror(Image.open(case.images / path)).resize((64, 128))
-    copy.save(photos / "renamed.webp", quality=90)
+    copy.save(photos / "renamed.photo", "webp", quality=90)
     status, text = case.verify("--images", photos)
     assert status == 1
-    assert f"renamed.webp is {path}" in text
+    assert f"renamed.photo is {path}" in text
 
 
 def cut(path):
@@ -196,6 +223,9 @@ def point_outside(case):
         (lambda c: (c.release / "certificate.json").unlink(), "no certificate"),
         (lambda c: (c.release / "payload.safetensors").touch(), "payload.safetensors"),
         (lambda c: (c.images / c.first("retain").path).unlink(), "lacks retained images"),
+        (lambda c: (c.release / ".DS_Store").mkdir(), ".DS_Store"),
+        (lambda c: c.edit("model.json", "cameras", to=["2", "1"]), "disagree on `cameras`"),
+        (lambda c: c.edit("certificate.json", "settings", "height", to=32), "disagree on `height`"),
         (point_outside, "outside the folder"),
     ],
 )
@@ -220,10 +250,12 @@ class TestStarts:
 
     @pytest.fixture(autouse=True)
     def hub(self, case, tmp_path, monkeypatch):
-        self.served = {"public/weights": tmp_path / "served.safetensors"}
-        save_file(timm.create_model("test_resnet").state_dict(), tmp_path / "served.safetensors")
+        (tmp_path / "c0ffee").mkdir()
+        self.served = {"public/weights": tmp_path / "c0ffee/model.safetensors"}
+        save_file(timm.create_model("test_resnet").state_dict(), self.served["public/weights"])
 
-        def download(repository, name):
+        def download(repository, name, revision, cache_dir):
+            self.asked = revision, cache_dir
             return self.served[repository]
 
         monkeypatch.setattr("huggingface_hub.hf_hub_download", download)
@@ -242,7 +274,9 @@ class TestStarts:
         self.release(case)
         status, text = case.verify()
         assert (status, "given that start" in text) == (0, False)
-        assert "public/weights" in text
+        assert "public/weights@c0ffee" in text
+        assert self.asked[0] == "c0ffee"
+        assert "mome-replay-" in str(self.asked[1]), "the machine's own cache is not trusted"
         save_file(timm.create_model("test_resnet").state_dict(), self.served["public/weights"])
         assert case.verify()[0] == 1
         self.served.clear()

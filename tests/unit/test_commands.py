@@ -1,5 +1,7 @@
 import json
 
+import pytest
+
 from mome.config.params import load_settings
 
 FEW = "data.generated={train_identities: 40, test_identities: 3, images: 6}"
@@ -34,6 +36,22 @@ def test_a_refused_command_changes_nothing(cli, tmp_path):
         assert status == 2
         assert message in error
     assert (tmp_path / "params.yaml").read_bytes() == before
+
+
+@pytest.mark.parametrize(
+    ("setting", "message"),
+    [
+        ("model.backbone=TransReID", "Did you mean transreid"),
+        ("model.pretrained=timm/resnet18.a1_in1k", "cannot start from the hub"),
+        ("model.pretrained=absent.safetensors", "neither an existing"),
+        ("split.request=absent.txt", "split.request: there is no file"),
+    ],
+)
+def test_check_finds_what_the_settings_alone_do_not_show(cli, tmp_path, setting, message):
+    cli("init", tmp_path, "--set", FEW, "--set", "split.controls=6", "--set", setting)
+    status, _, error = cli("check", cwd=tmp_path)
+    assert status == 2
+    assert message in error
 
 
 def test_check_outside_a_study(cli, tmp_path):

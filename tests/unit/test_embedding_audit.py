@@ -121,7 +121,8 @@ def test_the_order_of_a_shadows_rows_does_not_matter(audit):
     ("changes", "message"),
     [
         ({"shadows": [2]}, "too few shadows"),
-        ({"shadows": [1, 2]}, "the same embeddings"),
+        ({"shadows": [1, 2], "rows": slice(None, None, -1)}, "the same embeddings"),
+        ({"target": np.zeros((600, 16))}, "every embedding is the same"),
         ({"rows": slice(1, None)}, "cover different images"),
         ({"request": sorted(set(IDENTITY))[3:]}, "too few controls"),
         ({"request": ["p1"]}, "matches no identity"),

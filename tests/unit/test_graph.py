@@ -1,3 +1,4 @@
+import json
 from pathlib import Path
 
 import pytest
@@ -6,6 +7,7 @@ from dvc.repo import Repo
 from mome.config.params import parse_yaml
 from mome.errors import InputError
 from mome.pipeline import scaffold
+from mome.pipeline.engines import write_digests
 from mome.pipeline.graph import Graph
 from mome.pipeline.study import Study
 from mome.source import code_of
@@ -16,7 +18,7 @@ ROOT = Path(__file__).parents[2]
 @pytest.fixture
 def study(tmp_path, monkeypatch):
     monkeypatch.setenv("DVC_SITE_CACHE_DIR", str(tmp_path / "site"))
-    scaffold.init(tmp_path / "study", overrides=["split.seeds=[5, 6]"])
+    scaffold.init(tmp_path / "study", overrides=["split.seeds=[5, 6]", "data.generated.images=4"])
     return Study(tmp_path / "study")
 
 
@@ -68,6 +70,19 @@ def test_what_is_declared_retained_reads_nothing_else(study):
 def test_the_reader_refuses_what_it_does_not_implement(stage, message):
     with pytest.raises(InputError, match=message):
         Graph(f"stages: {{a: {stage}}}", {})
+
+
+def test_dvc_is_told_of_defaults_and_of_a_folders_files(study):
+    write_digests(study.root)
+    told = json.loads((study.root / "results/digests/core.json").read_text())["core"]
+    assert told["settings"]["core"]["recipe"]["warmup"] == 0.05
+    assert "results/teachers/6/1002.safetensors" in told["inputs"]
+
+
+def test_the_matched_retrain_follows_cores_length_only(study):
+    job = next(job for job in study.graph.jobs() if job.stage == "references_matched")
+    of_core = [key for key in study.settings_of(job) if key.startswith("core")]
+    assert of_core == ["core.recipe.steps", "core.recipe.epochs"]
 
 
 def test_a_stages_libraries_are_found_through_its_imports():

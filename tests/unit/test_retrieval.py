@@ -78,6 +78,13 @@ def test_evaluate_drops_junk_and_matches_integers_with_text(cli, files):
     )
 
 
+def test_evaluate_keeps_an_unnamed_query_from_finding_itself(cli, tmp_path):
+    gallery = at_angles("aba", "...")
+    np.savez(tmp_path / "q.npz", embedding=gallery.embedding[:1], identity=["a"])
+    np.savez(tmp_path / "g.npz", embedding=gallery.embedding, identity=gallery.identity)
+    assert json.loads(cli("evaluate", "q.npz", "g.npz", "--json", cwd=tmp_path)[1])["map"] == 50
+
+
 @pytest.mark.parametrize(
     ("changes", "message"),
     [

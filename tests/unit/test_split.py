@@ -37,6 +37,14 @@ def test_kept_images_do_not_depend_on_who_else_is_there():
     assert few == many[: len(few)]
 
 
+def test_kept_images_do_not_depend_on_how_deep_the_root_is():
+    def kept(prefix):
+        manifest = [one._replace(path=prefix + one.path) for one in people(10)]
+        return [one.sha256 for one in having(roles(manifest), "retain")]
+
+    assert kept("train/") == kept("archive/train/")
+
+
 def test_controls_come_out_of_the_draw_and_leave_retain_alone():
     without, held = roles(people(40)), roles(people(40), controls=5)
     assert having(without, "retain") == having(held, "retain")
@@ -81,6 +89,7 @@ def test_requests_as_people_save_them(tmp_path, content):
         ("42\n", "Did you mean 0042"),
         ("Zoe Lee\n7\n", "'Zoe Lee' matches no identity"),
         ("identity\n", "names nobody"),
+        ("id,person\n7,0042\n", "id or person"),
         ("7,007\n", "line 1: more values than columns"),
     ],
 )

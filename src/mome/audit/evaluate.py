@@ -26,10 +26,13 @@ def evaluate(query: Arrays, gallery: Arrays) -> Retrieval:
         images = [query.sha256, gallery.sha256]
     elif query.path is not None and gallery.path is not None:
         images = [query.identity + "/" + query.path, gallery.identity + "/" + gallery.path]
-    else:  # row i of each is the same image only when a set is searched against itself
-        itself = np.array_equal(query.embedding, gallery.embedding)
-        images = [np.arange(len(query.identity)), np.arange(len(gallery.identity))]
-        images[1] = images[1] if itself else -1 - images[1]
+    elif np.array_equal(query.embedding, gallery.embedding):  # a set searched against itself
+        images = [np.arange(len(query.identity))] * 2
+    else:  # all that marks a query's own image in the gallery is its embedding
+        images = [
+            np.array([hash(row.astype(np.float32).tobytes()) for row in arrays.embedding])
+            for arrays in (query, gallery)
+        ]
 
     def embedded(arrays: Arrays, image: np.ndarray) -> Embedded:
         camera = np.full(len(image), "") if arrays.camera is None else arrays.camera

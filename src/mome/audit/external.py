@@ -9,10 +9,13 @@ import numpy as np
 
 from mome.audit.arrays import Arrays, read_arrays
 from mome.audit.embedding import Pool, findings, z_scores
+from mome.audit.retrieval import unit
 from mome.config.schema import Audit
+from mome.data.market import JUNK
 from mome.data.request import match_request
 from mome.errors import InputError
 from mome.files import Json
+from mome.progress import log
 
 
 def audit_files(target: Path, shadows: Sequence[Path], request: Path, settings: Audit) -> Json:
@@ -20,13 +23,21 @@ def audit_files(target: Path, shadows: Sequence[Path], request: Path, settings: 
     models = [read_arrays(path) for path in (target, *shadows)]
     for shadow in models[1:]:
         _require_same_images(models[0], shadow)
+    for model in models:
+        if not np.ptp(unit(model.embedding), axis=0).any():
+            raise InputError(f"{model.file}: every embedding is the same. Embed the images again.")
+    rows = {model.file: sorted(hash(row.tobytes()) for row in model.embedding) for model in models}
     for first, second in combinations(models, 2):
-        if np.array_equal(first.embedding, second.embedding):
+        if rows[first.file] == rows[second.file]:
             raise InputError(
                 f"{first.file} and {second.file} hold the same embeddings. Each shadow must be "
                 "a model of its own, trained under another seed."
             )
     identity = models[0].identity
+    if {JUNK, "0"} <= set(identity.tolist()):
+        log.warning(
+            "If identity 0 is Market-1501's distractors, leave them out: it is a control here."
+        )
     pool = Pool.of(identity, match_request(request, set(identity.tolist())))
     own, *others = (pool.scores(model.embedding, model.identity) for model in models)
     return {**findings(pool, z_scores(own, others), settings), "shadows": len(others)}

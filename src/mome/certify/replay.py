@@ -50,10 +50,10 @@ def checked_start(certificate: Certificate, path: Path) -> dict[str, Tensor]:
     return tensors
 
 
-def _public_start(start: Start) -> dict[str, Tensor] | None:
+def _public_start(start: Start, empty_cache: Path) -> dict[str, Tensor] | None:
     """Anyone can call their weights public, so ask the source. `None` if it does not answer."""
     try:
-        tensors = read_tensors(download(start.source or ""))
+        tensors = read_tensors(download(start.source or "", empty_cache)[0])
     except InputError:
         return None
     if digest_tensors(tensors) != start.digest:
@@ -88,7 +88,7 @@ class Replay:
             name = f"teacher {number} of {len(certificate.teachers)}"
             self._train(name, teacher, start, []).save(teachers[-1])
         core = self._train("Core", certificate.core, start, teachers)
-        return write_model(self._scratch / "release", core.network)
+        return write_model(self._scratch / "release", core.network, core.data)
 
     def excuses(self, run: Trained) -> list[str]:
         """The fields in which this machine differs from the one that made the run."""
@@ -105,7 +105,7 @@ class Replay:
             if (start.source, start.digest) != (None, SCRATCH["digest"]):
                 raise Mismatch("the certificate names a start for a model trained from scratch")
             return None
-        tensors = _public_start(start) if start.origin == "hub" else None
+        tensors = _public_start(start, self._scratch / "hub") if start.origin == "hub" else None
         if tensors is None:
             self.unvouched = (
                 f"{start.source} could not be fetched to confirm that it is the start"

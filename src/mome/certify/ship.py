@@ -21,7 +21,7 @@ def write_release(
     header = MODEL.read_header(core)
     training = header["training"]
     refusal = _refusal(header, retain, ablations)
-    description = write_model(folder, load_network(core), refusal)
+    description = write_model(folder, load_network(core), header["data"], refusal)
     if refusal:
         log.warning(f"This release gets no certificate: {refusal}.")
         return

@@ -10,16 +10,15 @@ from mome.certify.absence import SAME_PHOTO, near_matches, nearest_retained, ret
 from mome.certify.certificate import Certificate
 from mome.certify.evidence import Evidence
 from mome.certify.replay import Mismatch, Replay
-from mome.data.listing import image_files
+from mome.data.listing import LITTER, image_files
 from mome.data.manifest import identities_of
 from mome.data.pack import Pack
-from mome.data.request import read_request
+from mome.data.request import read_request, read_rows
 from mome.errors import InputError, some
 from mome.formats import damaged
-from mome.release.folder import CERTIFICATE, DESCRIPTION, WEIGHTS, Release
+from mome.release.folder import CERTIFICATE, DESCRIPTION, WEIGHTS, Description, Release
 
-# What a file browser or Snakemake leaves in any folder.
-_LITTER = {".DS_Store", ".snakemake_timestamp", "Thumbs.db", "desktop.ini"}
+_LARGEST_LITTER = 2**15  # bytes
 
 
 class Outcome(IntEnum):
@@ -37,6 +36,10 @@ class Verdict:
     notes: Sequence[str]
 
 
+def _is_litter(path: Path) -> bool:
+    return path.name in LITTER and path.is_file() and path.stat().st_size <= _LARGEST_LITTER
+
+
 def open_certified(folder: Path) -> tuple[Release, Certificate]:
     """A release whose three files agree with one another."""
     release = Release.open(folder)
@@ -45,10 +48,8 @@ def open_certified(folder: Path) -> tuple[Release, Certificate]:
         why = own.uncertified or f"{CERTIFICATE} is missing"
         raise InputError(f"{folder} has no certificate: {why}. There is nothing to verify.")
     certificate = Certificate.read(folder / CERTIFICATE)
-    strays = (
-        {path.name for path in folder.iterdir()} - {WEIGHTS, DESCRIPTION, CERTIFICATE} - _LITTER
-    )
-    if strays:
+    present = {path.name for path in folder.iterdir() if not _is_litter(path)}
+    if strays := present - {WEIGHTS, DESCRIPTION, CERTIFICATE}:
         raise InputError(
             f"{folder} holds {some(sorted(strays))}, which no certificate covers. Move that out."
         )
@@ -80,13 +81,7 @@ def verify(
             if photos:
                 notes += _check_photos(photos, replay.pack)
             replayed = replay.run()
-            # Training has matched to the bit by now, so no difference of machine excuses this.
-            if fields := [
-                key for key, value in replayed if getattr(release.description, key) != value
-            ]:
-                raise Mismatch(
-                    f"the release is not the Core that was trained ({', '.join(fields)})"
-                )
+            _compare(release.description, replayed, replay.excuses(certificate.core))
         except Mismatch as mismatch:
             if not mismatch.excuses:
                 return Verdict(Outcome.DIFFERENT, f"Failed: {mismatch}.", notes)
@@ -108,11 +103,28 @@ def verify(
     return Verdict(Outcome.VERIFIED, summary, notes)
 
 
+def _compare(released: Description, replayed: Description, excuses: Sequence[str]) -> None:
+    """Training has matched to the bit by now, so only the file's encoding can have an excuse."""
+    fields = [key for key, value in replayed if getattr(released, key) != value]
+    if fields == ["sha256"]:
+        raise Mismatch(f"{WEIGHTS} holds the right tensors, but the file differs", excuses)
+    if fields:
+        raise Mismatch(f"the release is not the Core that was trained ({', '.join(fields)})")
+
+
 def _check_names(request: Path, pack: Pack) -> list[str]:
     retained = identities_of(pack.images)
     requested = read_request(request, retained)
     if present := retained_names(requested, retained):
         raise Mismatch(f"{request} names identities that are retained: {some(present, 20)}")
+    # No requested name should match here, so a wrong guess at the column would look like a pass.
+    header, *rows = (cells for _, cells in read_rows(request))
+    elsewhere = retained_names([cell for cells in rows for cell in cells], retained)
+    if elsewhere and "identity" not in map(str.lower, header):
+        raise InputError(
+            f"{request}: another column holds retained identities ({some(elsewhere)}). "
+            "Call the column of requested people `identity`."
+        )
     return [
         f"None of the {len(requested)} requested identities ({some(requested, 3)}) is retained. "
         "This compared names only: it cannot see a person who is filed under another name.",
@@ -124,7 +136,7 @@ def _check_names(request: Path, pack: Pack) -> list[str]:
 
 
 def _check_photos(folder: Path, pack: Pack) -> list[str]:
-    photos = image_files(folder)
+    photos = image_files(folder, any_suffix=True)  # a photo that is skipped would seem to pass
     nearest = nearest_retained([folder / photo for photo in photos], pack)
     pairs = zip(photos, nearest, strict=True)
     if copies := [f"{photo} is {path}" for photo, (path, gap) in pairs if gap <= SAME_PHOTO]:

@@ -37,12 +37,10 @@ def use(preset: Annotated[str, typer.Argument(help=_PRESET)], overrides: Overrid
 def check(as_json: AsJson = False) -> None:
     """Validate the settings, the data and the request, without training."""
     from mome.pipeline.check import check as check_study
-    from mome.pipeline.check import check_backbone
     from mome.pipeline.study import Study
 
     study = Study(Path.cwd())
     counts = check_study(study)
-    check_backbone(study)
     if as_json:
         print(json.dumps(counts, indent=2))
         return

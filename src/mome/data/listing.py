@@ -9,7 +9,8 @@ from mome.data.market import parse_name
 from mome.data.request import normalise, read_rows
 from mome.errors import InputError
 
-SUFFIXES = (".bmp", ".jpeg", ".jpg", ".png", ".tif", ".tiff", ".webp")
+SUFFIXES = (".avif", ".bmp", ".gif", ".jfif", ".jpeg", ".jpg", ".png", ".tif", ".tiff", ".webp")
+LITTER = (".DS_Store", ".snakemake_timestamp", "Thumbs.db", "desktop.ini")
 
 
 def list_images(source: Path) -> tuple[Path, list[Image]]:
@@ -27,7 +28,7 @@ def list_images(source: Path) -> tuple[Path, list[Image]]:
     return source, images
 
 
-def image_files(folder: Path) -> list[Path]:
+def image_files(folder: Path, *, any_suffix: bool = False) -> list[Path]:
     """Relative paths, sorted, at any depth. Hidden files are strays; links are followed once."""
     if not folder.is_dir():
         raise InputError(f"there is no folder {folder}. Correct the path.")
@@ -35,14 +36,17 @@ def image_files(folder: Path) -> list[Path]:
     def refuse(error: OSError) -> None:
         raise error
 
-    found, visited = [], set()
+    found, visited = [], {folder.resolve()}
     for parent, folders, names in os.walk(folder, onerror=refuse, followlinks=True):
         here = Path(parent)
-        visited.add(here.resolve())
-        folders[:] = sorted(
-            f for f in folders if f[0] != "." and (here / f).resolve() not in visited
-        )
-        own = (name for name in names if name[0] != "." and name.lower().endswith(SUFFIXES))
+        # Real folders go first, so that a link to a sibling is the one left out.
+        inner, folders[:] = sorted(folders, key=lambda f: ((here / f).is_symlink(), f)), []
+        for name in inner:
+            if name[0] != "." and (real := (here / name).resolve()) not in visited:
+                visited.add(real)
+                folders.append(name)
+        visible = (name for name in names if name[0] != "." and name not in LITTER)
+        own = (name for name in visible if any_suffix or name.lower().endswith(SUFFIXES))
         found += [here.relative_to(folder) / name for name in own]
     if not found:
         raise InputError(f"{folder} holds no image ({', '.join(SUFFIXES)}). Correct the path.")

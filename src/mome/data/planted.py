@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from typing import Literal
 
 from mome.data.manifest import Image, having, identities_of
-from mome.data.split import shuffled
+from mome.data.split import kept_paths, shuffled
 
 
 def kept_identities(forgotten: Iterable[str], percent: int, seed: int) -> list[str]:
@@ -20,7 +20,7 @@ def planted_images(
     forget, kept = having(roles, "forget"), set()
     for identity in kept_identities(identities_of(forget), percent, seed):
         paths = (image.path for image in forget if image.identity == identity)
-        kept.update(shuffled(paths, seed, "keep")[: None if keep == "all" else keep])
+        kept.update(kept_paths(paths, keep, seed))
     return [image for image in roles if image.role == "retain" or image.path in kept]
 
 

@@ -34,6 +34,11 @@ def read_request(path: Path, known: Collection[str] = ()) -> list[str]:
     header = [cell.lower() for cell in rows[0][1]] if rows else []
     named = [header.index(name) for name in COLUMNS if name in header]
     if named and rows[0][1][named[0]] not in known:
+        if len(named) > 1 and "identity" not in header:
+            either = " or ".join(header[index] for index in named)
+            raise InputError(
+                f"{path}: {either} could be the identities. Call that column `identity`."
+            )
         column, rows = named[0], rows[1:]
     else:
         header = [""]

@@ -8,6 +8,7 @@ import math
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
 from fractions import Fraction
+from typing import Literal
 
 from mome.config.schema import Split
 from mome.data.manifest import Image, having, identities_of
@@ -20,6 +21,15 @@ FULL = ("retain", "held_out", "forget")
 
 def shuffled(names: Iterable[str], seed: int, purpose: str) -> list[str]:
     return sorted(names, key=lambda name: digest_text(f"{seed}/{purpose}/{name}"))
+
+
+def kept_paths(paths: Iterable[str], keep: int | Literal["all"], seed: int) -> list[str]:
+    """Drawn by folder and file name, so that it does not matter how deep `data.root` points."""
+
+    def key(path: str) -> str:
+        return digest_text(f"{seed}/keep/{'/'.join(path.split('/')[-2:])}")
+
+    return sorted(paths, key=key)[: None if keep == "all" else keep]
 
 
 def ceil_share(fraction: float, count: int) -> int:
@@ -41,8 +51,7 @@ def assign_roles(
     for image in train:
         if image.identity not in gone and image.sha256 not in barred:
             candidates[image.identity].append(image.path)
-    keep = None if split.keep == "all" else split.keep
-    kept = {path for paths in candidates.values() for path in shuffled(paths, seed, "keep")[:keep]}
+    kept = {path for paths in candidates.values() for path in kept_paths(paths, split.keep, seed)}
 
     def role(image: Image) -> str:
         if image.role != "train":

@@ -4,6 +4,7 @@ A start's origin decides what can be certified: `scratch`; `hub`, a public repos
 local one that nobody vouches for; or `mome`, a model or release that may know forgotten people.
 """
 
+import tempfile
 from pathlib import Path
 
 from torch import Tensor, nn
@@ -30,10 +31,17 @@ def write_pretrained(path: Path, model: Model, size: tuple[int, int], local: Pat
     if local is not None:
         tensors, header = _from_file(local)
     elif model.pretrained is not None:
-        tensors = read_tensors(download(model.pretrained))
-        header = {"origin": "hub", "source": model.pretrained, "data": []}
+        file, source = download(model.pretrained)
+        tensors, header = read_tensors(file), {"origin": "hub", "source": source, "data": []}
     write_start(path, tensors, header)
     started_trunk(Blueprint.of(model, size, []), path)
+
+
+def try_start(model: Model, size: tuple[int, int], local: Path | None) -> None:
+    """Build the backbone, from the local file if there is one. Nothing is downloaded."""
+    offline = model if local else model.model_copy(update={"pretrained": None})
+    with tempfile.TemporaryDirectory() as folder:
+        write_pretrained(Path(folder) / "start.safetensors", offline, size, local)
 
 
 def write_start(path: Path, tensors: dict[str, Tensor], header: Json) -> None:
@@ -77,14 +85,21 @@ def started_trunk(blueprint: Blueprint, start: Path | None) -> nn.Module:
     return trunk
 
 
-def download(repository: str) -> Path:
+def download(source: str, cache: Path | None = None) -> tuple[Path, str]:
+    """The weights of `REPOSITORY` or `REPOSITORY@COMMIT`, and their name in the second form."""
     from huggingface_hub import hf_hub_download
 
+    repository, _, commit = source.partition("@")
     try:
-        return Path(hf_hub_download(repository, "model.safetensors"))
+        file = Path(
+            hf_hub_download(
+                repository, "model.safetensors", revision=commit or None, cache_dir=cache
+            )
+        )
     except Exception as error:  # the hub raises the errors of whichever HTTP client it has
         raise InputError(
-            f"model.pretrained: cannot fetch model.safetensors of {repository} from the Hugging "
+            f"model.pretrained: cannot fetch model.safetensors of {source} from the Hugging "
             f"Face hub ({type(error).__name__}). Check the name and the connection, or name a "
             "local .safetensors file."
         ) from None
+    return file, f"{repository}@{file.parent.name}"  # the hub's cache has a folder per commit

@@ -21,7 +21,10 @@ class TimmTrunk(nn.Module):
         if not timm.is_model(name):
             raise InputError(
                 f"model.backbone: {name!r} is neither transreid nor a timm model."
-                + (suggest(name, ["transreid", *timm.list_models()]) or " See timm.list_models().")
+                + (
+                    suggest(name.lower(), ["transreid", *timm.list_models()])
+                    or " See timm.list_models()."
+                )
             )
         self.stripes = settings.timm.stripes
         options: dict[str, Any] = {"num_classes": 0, **settings.timm.options}

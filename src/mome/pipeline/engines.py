@@ -21,8 +21,16 @@ def write_digests(root: Path) -> None:
         study = Study(root)
         check(study)
         scripts: dict[str, dict] = {}
-        for job in (stage.jobs[0] for stage in study.graph.stages):
-            scripts.setdefault(Path(job.script).stem, {})[job.stage] = study.surroundings(job)
+        for stage in study.graph.stages:
+            job = stage.jobs[0]
+            # DVC sees neither a default, nor which files in a folder are still part of the study.
+            inputs = sorted({file for one in stage.jobs for file in study.graph.gathered(one)})
+            unseen = {
+                **study.surroundings(job),
+                "settings": study.settings_of(job),
+                "inputs": inputs,
+            }
+            scripts.setdefault(Path(job.script).stem, {})[job.stage] = unseen
         del scripts[DIGESTS]
         for name, content in scripts.items():
             write_json(study.root / "results" / DIGESTS / f"{name}.json", content)

@@ -32,7 +32,7 @@ _STAGE_KEYS = {
     "outs",
     "params",
 }
-_META_KEYS = {"seed", "show", "sources", "threads", "variant"}
+_META_KEYS = {"optional", "seed", "show", "sources", "threads", "variant"}
 _VARIABLE = re.compile(r"\$\{([^{}]*)\}")
 
 
@@ -112,6 +112,10 @@ class Graph:
         """A file stands for itself; a folder for the outputs declared in it, never for strays."""
         return self._beneath.get(dep, [dep])
 
+    def gathered(self, job: JobSpec) -> list[str]:
+        """The inputs that the job names by their folder."""
+        return [file for dep in job.deps for file in self._beneath.get(dep, [])]
+
     def inputs(self, job: JobSpec) -> list[str]:
         return [file for dep in job.deps for file in self.files(dep)]
 
@@ -165,8 +169,9 @@ def _job(stage: str, item: Mapping[str, Any], body: Json, where: str) -> JobSpec
             raise InputError(f"{where}: {path} is sensitive, so give it `push: false`.")
         outputs.append(Output(path, options["type"]))
     deps = tuple(dep for dep in body.get("deps", []) if not dep.startswith(f"results/{DIGESTS}/"))
-    params = tuple(body.get("params", []))
-    return JobSpec(stage, item, body["cmd"], deps, tuple(outputs), params, body.get("meta", {}))
+    meta = body.get("meta", {})
+    params = (*body.get("params", []), *meta.get("optional", []))
+    return JobSpec(stage, item, body["cmd"], deps, tuple(outputs), params, meta)
 
 
 def _interpolate(node: Any, value: Callable[[str], Any]) -> Any:

@@ -75,7 +75,7 @@ class Study:
             return None
         if name.endswith(".safetensors") and self.path(name).is_file():
             return self.path(name)
-        if name.endswith(".safetensors") or not re.fullmatch(r"\w[\w.-]*/[\w.-]+", name):
+        if name.endswith(".safetensors") or not re.fullmatch(r"\w[\w.-]*/[\w.-]+(@\w+)?", name):
             raise InputError(
                 f"model.pretrained: {name} is neither an existing .safetensors file nor a "
                 "repository such as timm/resnet18.a1_in1k. Correct it."
@@ -127,13 +127,18 @@ class Study:
             ]
             for dep in job.deps
         ]
-        settings = {key: self._setting(key) for key in job.params}
         meta: Json = {key: job.meta[key] for key in ("seed", "variant") if key in job.meta}
-        return {**self.surroundings(job), **meta, "settings": settings, "inputs": inputs}
+        return {
+            **self.surroundings(job),
+            **meta,
+            "settings": self.settings_of(job),
+            "inputs": inputs,
+        }
 
-    def _setting(self, key: str) -> object:
-        """With `auto` replaced by what it comes to on this machine."""
-        return getattr(self, key) if key in ("device", "precision") else lookup(self._values, key)
+    def settings_of(self, job: JobSpec) -> Json:
+        """With defaults filled in, and `auto` replaced by what it comes to on this machine."""
+        resolved = {"device": self.device, "precision": self.precision}
+        return {key: lookup(self._values | resolved, key) for key in job.params}
 
     def entry(self, job: JobSpec) -> Entry:
         fingerprint = digest_json([self.ingredients(job), len(job.outputs)])

@@ -1,5 +1,6 @@
 """A release on disk: Core's trunk, what is needed to run it, and its certificate."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -9,7 +10,7 @@ from mome.config.params import validate_stored
 from mome.config.schema import Model, Section
 from mome.errors import InputError
 from mome.files import digest_file, write_json
-from mome.formats import Format, damaged, layout_of
+from mome.formats import Format, damaged
 from mome.models.network import Blueprint, Network, build_trunk
 from mome.models.weights import digest_module, load_into, write_tensors
 
@@ -40,18 +41,23 @@ class Description(Section):
         )
 
 
-def write_model(folder: Path, core: Network, uncertified: str | None = None) -> Description:
-    """Retrieval reads the features before the BNNecks, so the heads stay behind."""
-    write_tensors(folder / WEIGHTS, core.trunk.state_dict(), RELEASE.metadata({}))
-    description = Description(
-        **{key: value for key, value in core.blueprint if key != "identities"},
-        embedding_width=sum(core.trunk.widths),  # type: ignore[arg-type]
-        digest=digest_module(core.trunk),
-        sha256=digest_file(folder / WEIGHTS),
-        uncertified=uncertified,
-    )
-    write_json(folder / DESCRIPTION, RELEASE.stamp(description.model_dump()))
-    return description
+def write_model(
+    folder: Path, core: Network, data: Collection[str], uncertified: str | None = None
+) -> Description:
+    """Retrieval reads the features before the BNNecks, so the heads stay behind.
+
+    The weights' header repeats the description, so that an edit to either shows.
+    """
+    described = {
+        **core.blueprint.model_dump(exclude={"identities"}),
+        "embedding_width": sum(core.trunk.widths),  # type: ignore[arg-type]
+        "digest": digest_module(core.trunk),
+    }
+    header = RELEASE.metadata({"data": sorted(data), "described": described})
+    write_tensors(folder / WEIGHTS, core.trunk.state_dict(), header)
+    content = {**described, "sha256": digest_file(folder / WEIGHTS), "uncertified": uncertified}
+    write_json(folder / DESCRIPTION, RELEASE.stamp(content))
+    return Description.model_validate(content)
 
 
 @dataclass(frozen=True)
@@ -69,10 +75,16 @@ class Release:
                     "`snakemake results/release/` writes."
                 )
         path = folder / DESCRIPTION
-        description = validate_stored(Description, RELEASE.read_json(path), path)
-        layout_of(folder / WEIGHTS)  # tells a truncated file from an edited one
+        content = RELEASE.read_json(path)
+        description = validate_stored(Description, content, path)
+        described = RELEASE.read_header(folder / WEIGHTS).get("described")
         if digest_file(folder / WEIGHTS) != description.sha256:
             raise damaged(folder / WEIGHTS, f"edited: its digest is not the one in {DESCRIPTION}")
+        for key in [
+            key for key in Description.model_fields if key not in ("sha256", "uncertified")
+        ]:
+            if not isinstance(described, dict) or described.get(key) != content[key]:
+                raise damaged(folder, f"edited: {DESCRIPTION} and {WEIGHTS} disagree on `{key}`")
         return cls(folder, description)
 
     def trunk(self) -> nn.Module:
