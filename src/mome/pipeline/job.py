@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import argparse
+import atexit
+import gc
 import logging
 import os
 import sys
@@ -57,6 +59,9 @@ def run(main: Callable[[Job], None]) -> None:
 
     Stages import the library inside `main`, so a job with nothing to do never loads torch.
     """
+    # Collecting garbage while torch loads, and again at exit, is a fifth of a small job's time.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
     script = Path(sys.argv[0]).absolute()
     with exit_on_bad_input():
         study = Study(script.parent.parent)
