@@ -35,10 +35,10 @@ references:
 
 original:
   seed: 0
-  recipe: {steps: 400, lr: 2e-3, label_smoothing: 0}
+  recipe: {steps: 300, lr: 2e-3, label_smoothing: 0}
 
 core:
-  recipe: {steps: 150, lr: 2e-3}
+  recipe: {steps: 100, lr: 2e-3}
   distill: {loss: cosine, targets: cached, weight: 5}
 
 cotrain: {batches: 1, lr_factor: 5, clamp: 5, rank: 8, scale: 16}
@@ -50,7 +50,7 @@ shadows:
   seeds: [3001, 3002, 3003, 3004]
 
 violations:
-  percents: [10]
+  percents: []
 
 audit: {permutations: 9999, false_discovery_rate: 0.1, redraws: 20, seed: 0}
 

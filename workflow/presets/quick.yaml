@@ -62,7 +62,7 @@ shadows:
   seeds: [3001, 3002, 3003, 3004]
 
 violations:
-  percents: [2, 5, 10, 25]
+  percents: [5, 25]
 
 audit: {permutations: 9999, false_discovery_rate: 0.1, redraws: 20, seed: 0}
 

@@ -1,11 +1,13 @@
 """The embedding audit of every model of a split, with the measurements of its own power."""
 
+import hashlib
+
 import numpy as np
 
 from mome.audit.detection import detection
 from mome.audit.embedding import Floats, Pool, findings, z_scores
 from mome.audit.resolution import resolution
-from mome.audit.scores import Scored, Scores
+from mome.audit.scores import Scored
 from mome.config.schema import Audit
 from mome.errors import InputError
 from mome.files import Json
@@ -47,16 +49,17 @@ def audit_split(scored: Scored, settings: Audit, seed: int, *, drawn: bool) -> t
 
 def _z_of_every_model(pool: Pool, scored: Scored) -> dict[str, Floats]:
     targets = scored.methods | scored.violations
-    progress, known = Progress("ranking", len(targets) + len(scored.shadows)), []
-
-    def scores(model: Scores) -> Floats:
+    models = [*scored.shadows, *targets.values()]
+    progress, scores = Progress("ranking", len(models)), []
+    known: dict[bytes, Floats] = {}  # the two Cores share an embedding, as do violator twins
+    for model in models:
         rows, embedding = model.embedded()
-        known.append(pool.scores(embedding.astype(np.float32), model.identity[rows]))
-        progress.update(len(known))
-        return known[-1]
-
-    shadows = [scores(shadow) for shadow in scored.shadows]
-    return {name: z_scores(scores(model), shadows) for name, model in targets.items()}
+        if (key := hashlib.sha256(embedding).digest()) not in known:
+            known[key] = pool.scores(embedding.astype(np.float32), model.identity[rows])
+        scores.append(known[key])
+        progress.update(len(scores))
+    shadows, own = scores[: len(scored.shadows)], scores[len(scored.shadows) :]
+    return {name: z_scores(one, shadows) for name, one in zip(targets, own, strict=True)}
 
 
 def _anonymous(found: Json) -> Json:
