@@ -64,7 +64,8 @@ shadows:
 violations:
   percents: [5, 25]
 
-audit: {permutations: 9999, false_discovery_rate: 0.1, redraws: 20, seed: 0}
+# These people are so easy to tell apart that ranks saturate, so the audit reads margins.
+audit: {score: margin, permutations: 9999, false_discovery_rate: 0.1, redraws: 20, seed: 0}
 
 attacks: {false_positive_rates: [0.01, 0.001], draws: 1000, confidence: 0.95, seed: 0}
 

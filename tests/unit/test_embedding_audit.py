@@ -35,6 +35,14 @@ def test_identity_scores_by_hand():
     assert pool.scores(np.ones((4, 1)), identity) == pytest.approx([math.log(2)] * 2)  # all tied
 
 
+def test_margins_by_hand():
+    angles, pool = np.pi * a([0, 1 / 3, 1, 1 / 2]), Pool(a([*"ab"]), a([True, False]), 0)
+    vectors = np.stack([np.cos(angles), np.sin(angles)], axis=1)
+    # Each a is 1/2 from the other, and on average 3/2 and (5 - sqrt 3) / 4 from the strangers.
+    expected = (math.log(1 / 3) + math.log(2 / (5 - math.sqrt(3)))) / 2
+    assert pool.scores(vectors, a([*"aabb"]), "margin")[0] == pytest.approx(expected, abs=1e-5)
+
+
 def test_z_by_hand():
     shadows = [a([1.0, 1.0]), a([3.0, 1.0])]  # variances 2 and 0
     z = embedding.z_scores(a([0.0, 2.0]), shadows)
@@ -64,9 +72,10 @@ def test_single_images_are_counted_and_non_people_dropped():
     assert (len(pool.identities), pool.forgotten.sum(), pool.single) == (120, 20, 1)
 
 
-def test_an_honest_model_is_rejected_no_more_often_than_promised():
+@pytest.mark.parametrize("score", ["rank", "margin"])
+def test_an_honest_model_is_rejected_no_more_often_than_promised(score):
     pool, rng = Pool.of(IDENTITY, FORGET), np.random.default_rng(1)
-    own, *shadows = (pool.scores(model(seed), IDENTITY) for seed in range(1, 6))
+    own, *shadows = (pool.scores(model(seed), IDENTITY, score) for seed in range(1, 6))
     z = embedding.z_scores(own, shadows)
     tests = (
         embedding.permutation_test(

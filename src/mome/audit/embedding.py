@@ -19,6 +19,7 @@ Floats = NDArray[np.float64]
 Flags = NDArray[np.bool_]
 
 LEVEL = 0.05
+_STRANGERS = 10
 _BLOCK = 4_000_000  # values held at once
 
 
@@ -48,8 +49,14 @@ class Pool:
             )
         return pool
 
-    def scores(self, embedding: NDArray[np.floating], identity: NDArray[np.str_]) -> Floats:
-        """Per identity, the mean log rank at which its images find one another; ties share one."""
+    def scores(
+        self, embedding: NDArray[np.floating], identity: NDArray[np.str_], kind: str = "rank"
+    ) -> Floats:
+        """Per identity, the mean of its images' scores: lower where they are grouped tightly.
+
+        No score reads who is forgotten, which is what keeps the permutation test exact.
+        """
+        score = {"rank": _log_rank, "margin": _log_margin}[kind]
         inside = np.isin(identity, self.identities)
         vectors, codes = unit(embedding[inside]), np.searchsorted(self.identities, identity[inside])
         mates = [np.flatnonzero(codes == code) for code in range(len(self.identities))]
@@ -57,11 +64,26 @@ class Pool:
         for start in range(0, len(codes), block):
             for row, cosines in enumerate(vectors[start : start + block] @ vectors.T, start=start):
                 cosines[row] = -np.inf
-                own = cosines[mates[codes[row]][mates[codes[row]] != row]]
-                near = np.sort(cosines[cosines >= own.min()])
-                below = np.searchsorted(near, own, "left") + np.searchsorted(near, own, "right")
-                per_image[row] = np.log(len(near) - (below - 1) / 2).mean()
+                own = mates[codes[row]]
+                per_image[row] = score(cosines, own[own != row])
         return np.bincount(codes, per_image) / np.bincount(codes)
+
+
+def _log_rank(cosines: NDArray[np.float32], mates: NDArray[np.int64]) -> float:
+    """Of the identity's other images, in the whole pool. Ties share a rank."""
+    own = cosines[mates]
+    near = np.sort(cosines[cosines >= own.min()])
+    below = np.searchsorted(near, own, "left") + np.searchsorted(near, own, "right")
+    return np.log(len(near) - (below - 1) / 2).mean()
+
+
+def _log_margin(cosines: NDArray[np.float32], mates: NDArray[np.int64]) -> float:
+    """Their distance over the nearest strangers'. It still moves when every rank is perfect."""
+    strangers = np.delete(cosines, mates)
+    count = min(_STRANGERS, len(strangers) - 1)  # one of them is the image itself, at -inf
+    nearest = np.partition(strangers, -count)[-count:].mean(dtype=np.float64)
+    logs = np.log((1 - np.append(cosines[mates], nearest)).clip(min=1e-6))
+    return logs[:-1].mean() - logs[-1]
 
 
 def controls_needed(forgotten: int) -> int:

@@ -39,7 +39,9 @@ def audit_files(target: Path, shadows: Sequence[Path], request: Path, settings: 
             "If identity 0 is Market-1501's distractors, leave them out: it is a control here."
         )
     pool = Pool.of(identity, match_request(request, set(identity.tolist())))
-    own, *others = (pool.scores(model.embedding, model.identity) for model in models)
+    own, *others = (
+        pool.scores(model.embedding, model.identity, settings.score) for model in models
+    )
     return {**findings(pool, z_scores(own, others), settings), "shadows": len(others)}
 
 

@@ -26,7 +26,7 @@ def audit_split(scored: Scored, settings: Audit, seed: int, *, drawn: bool) -> t
     summary: Json = {
         "data": scored.data,
         "settings": settings.model_dump(),
-        "controls": "held out" if held_out else "gallery",
+        "controls": "held-out" if held_out else "gallery",
         "exact": held_out and drawn,
         "unavailable": None,
     }
@@ -37,7 +37,7 @@ def audit_split(scored: Scored, settings: Audit, seed: int, *, drawn: bool) -> t
         summary["unavailable"] = str(error)
         log.warning(f"The embedding audit cannot run: {error}")
     else:
-        z = _z_of_every_model(pool, scored)
+        z = _z_of_every_model(pool, scored, settings.score)
     found = {name: findings(pool, own, settings) for name, own in z.items()} if pool else {}
 
     summary["methods"] = {name: _anonymous(found[name]) for name in scored.methods if found}
@@ -47,7 +47,7 @@ def audit_split(scored: Scored, settings: Audit, seed: int, *, drawn: bool) -> t
     return summary, {"data": scored.data, "models": named}
 
 
-def _z_of_every_model(pool: Pool, scored: Scored) -> dict[str, Floats]:
+def _z_of_every_model(pool: Pool, scored: Scored, kind: str) -> dict[str, Floats]:
     targets = scored.methods | scored.violations
     models = [*scored.shadows, *targets.values()]
     progress, scores = Progress("ranking", len(models)), []
@@ -55,7 +55,7 @@ def _z_of_every_model(pool: Pool, scored: Scored) -> dict[str, Floats]:
     for model in models:
         rows, embedding = model.embedded()
         if (key := hashlib.sha256(embedding).digest()) not in known:
-            known[key] = pool.scores(embedding.astype(np.float32), model.identity[rows])
+            known[key] = pool.scores(embedding.astype(np.float32), model.identity[rows], kind)
         scores.append(known[key])
         progress.update(len(scores))
     shadows, own = scores[: len(scored.shadows)], scores[len(scored.shadows) :]

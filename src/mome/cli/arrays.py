@@ -56,14 +56,19 @@ def audit(
     random_draw: Annotated[
         bool, typer.Option("--random-draw", help="Both groups come from one random draw.")
     ] = False,
+    score: Annotated[
+        str, typer.Option(help="rank; or margin, if retrieval is nearly perfect.")
+    ] = "rank",
     seed: Annotated[int, typer.Option(min=0, help="Of the permutations.")] = 0,
     as_json: AsJson = False,
 ) -> None:
     """Test whether a model's embeddings still know the people in a request."""
     from mome.audit.external import audit_files
+    from mome.config.params import validate
     from mome.config.schema import Audit
 
-    found = audit_files(target, shadows, request, Audit(seed=seed))
+    settings = validate(Audit, {"seed": seed, "score": score}, "mome audit")
+    found = audit_files(target, shadows, request, settings)
     if as_json:
         print(json.dumps({**found, "exact": random_draw}, indent=2))
         return

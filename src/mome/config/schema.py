@@ -212,6 +212,7 @@ class Violations(Section):
 
 
 class Audit(Section):
+    score: Literal["rank", "margin"] = "rank"
     permutations: Annotated[int, Field(ge=99)] = 9999
     top_share: Annotated[float, Field(gt=0, le=1)] = 0.05
     false_discovery_rate: OpenUnit = 0.1
