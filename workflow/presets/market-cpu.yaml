@@ -30,7 +30,7 @@ teachers:
   recipe: {steps: 600, lr: 6e-3, weight_decay: 0.4}
 
 references:
-  seeds: [2001, 2002, 2003]
+  seeds: [2001, 2002, 2003, 2004]
   recipe: {steps: 600, lr: 6e-3, weight_decay: 0.4}
 
 original:
@@ -47,7 +47,7 @@ consolidate:
   recipe: {steps: 400, lr: 2e-4, label_smoothing: 0}
 
 shadows:
-  seeds: [3001, 3002, 3003]
+  seeds: [3001, 3002, 3003, 3004]
 
 violations:
   percents: [5]

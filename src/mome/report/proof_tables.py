@@ -77,8 +77,8 @@ def embedding_audit(results: Results) -> Table:
         rate, fewest = audit["settings"]["false_discovery_rate"], core["fewest_flaggable"]
         notes += [
             f"The first split tests {core['forgotten']} forgotten identities against "
-            f"{core['controls']} {audit['controls']} controls; {core['single_image']} with one image "
-            f"are left out. The score is the {audit['settings']['score']}. "
+            f"{core['controls']} {audit['controls']} controls; {core['single_image']} with one "
+            f"image are left out. The score is the {audit['settings']['score']}. "
             "A small p says that the model knows the forgotten people.",
             "p is exact: both groups come from one random draw."
             if audit["exact"]
