@@ -54,7 +54,7 @@ def _z_of_every_model(pool: Pool, scored: Scored, kind: str) -> dict[str, Floats
     known: dict[bytes, Floats] = {}  # the two Cores share an embedding, as do violator twins
     for model in models:
         rows, embedding = model.embedded()
-        if (key := hashlib.sha256(embedding).digest()) not in known:
+        if (key := hashlib.sha256(embedding.data).digest()) not in known:
             known[key] = pool.scores(embedding.astype(np.float32), model.identity[rows], kind)
         scores.append(known[key])
         progress.update(len(scores))
