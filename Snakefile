@@ -4,11 +4,14 @@ from pathlib import Path
 
 from snakemake.utils import min_version
 
-from mome.pipeline.engines import SnakemakeStudy
+from mome.pipeline.engines import GPU_SLOTS, SnakemakeStudy
 
 min_version("9.0")
 
-study = SnakemakeStudy(Path.cwd(), scheduling=workflow.is_main_process)
+study = SnakemakeStudy(Path.cwd(), scheduling=workflow.is_main_process, planning=workflow.dryrun)
+
+if study.gpus and not workflow.remote_exec and GPU_SLOTS not in workflow.global_resources:
+    workflow.register_resource(GPU_SLOTS, study.gpus)
 
 
 rule all:

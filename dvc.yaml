@@ -3,7 +3,11 @@
 # A script gets its `deps` and `outs` in the order written here, and only the settings in `params`
 # and in `meta.optional`, which is for keys that params.yaml may leave out. An output's `type` is
 # `retained` (a function of retained data only), `aggregate` (names and depicts no one) or
-# `sensitive`. See docs/architecture.md.
+# `sensitive`.
+#
+# DVC cannot derive a list from the settings, so a stage with `meta.each` is one stage to DVC and a
+# job for each member of a family to everyone else. `meta.within` gives that job's own files inside
+# the stage's folders. See docs/architecture.md.
 
 stages:
   digests:
@@ -45,7 +49,7 @@ stages:
       - results/digests/split.json
       - results/prepare/manifest.csv
       - results/prepare/images.pack
-    params: [split.request, split.fraction, split.keep, split.controls, train.batch_identities]
+    params: [split.request, split.fraction, split.keep, split.controls]
     outs:
       - results/split/${item.split}/roles.csv: {type: sensitive, push: false}
       - results/split/${item.split}/retain.csv: {type: retained}
@@ -54,6 +58,7 @@ stages:
     meta:
       seed: ${item.split}
       sources: [request]
+      optional: [split.validation, train.batch_identities, train.batch_size]
 
   teachers:
     desc: Plain retrains for Core to distil from.
@@ -136,6 +141,8 @@ stages:
     outs:
       - results/original/${item.split}/original.safetensors: {type: sensitive, push: false}
     meta:
+      sources: [checkpoint]
+      optional: [data.format, data.height, data.width]
       threads: ${threads}
 
   core:
@@ -288,6 +295,178 @@ stages:
       seed: ${split.seeds[0]}
       threads: ${threads}
 
+  redrawn:
+    desc: Shadows that each delete classes of their own drawing.
+    matrix:
+      split: ${split.seeds}
+    cmd: python stages/redrawn.py --split ${item.split}
+    deps:
+      - results/digests/redrawn.json
+      - results/split/${item.split}/full.pack
+      - results/pretrained/weights.safetensors
+    params: [device, precision, threads, model, train, core, teachers]
+    outs:
+      - results/redrawn/${item.split}: {type: sensitive, push: false}
+    meta:
+      each: {seed: redrawn}
+      within:
+        results/redrawn/${item.split}: "{seed}.safetensors"
+      seed: "{seed}"
+      optional: [split.fraction, split.keep, split.controls, split.validation]
+      threads: ${threads}
+
+  baselines:
+    desc: Methods that unlearn from Original, at each point of their sweeps.
+    matrix:
+      split: ${split.seeds}
+    cmd: python stages/baselines.py --split ${item.split}
+    deps:
+      - results/digests/baselines.json
+      - results/split/${item.split}/roles.csv
+      - results/split/${item.split}/full.pack
+      - results/original/${item.split}/original.safetensors
+    params: [device, precision, threads, train]
+    outs:
+      - results/baselines/${item.split}: {type: sensitive, push: false}
+    meta:
+      each: {row: baselines}
+      within:
+        results/baselines/${item.split}: "{row}.safetensors"
+      seed: ${item.split}
+      sources: [method]
+      optional: [baselines]
+      threads: ${threads}
+
+  ablation:
+    desc: Co-training with one part changed.
+    cmd: python stages/cotrain.py --experiment ablation
+    deps:
+      - results/digests/ablation.json
+      - results/split/${split.seeds[0]}/retain.pack
+      - results/split/${split.seeds[0]}/full.pack
+      - results/pretrained/weights.safetensors
+      - results/teachers/${split.seeds[0]}
+    params: [device, precision, threads, model, train, core, cotrain, teachers.seeds]
+    outs:
+      - results/ablation: {type: sensitive, push: false}
+    meta:
+      each: {variant: ablation}
+      within:
+        results/ablation: ["{variant}/core.safetensors", "{variant}/payload.safetensors"]
+      seed: ${split.seeds[0]}
+      threads: ${threads}
+
+  recipe:
+    desc: Core with fewer teachers.
+    cmd: python stages/core.py --experiment recipe
+    deps:
+      - results/digests/recipe.json
+      - results/split/${split.seeds[0]}/retain.pack
+      - results/pretrained/weights.safetensors
+      - results/teachers/${split.seeds[0]}
+    params: [device, precision, threads, model, train, core, teachers.seeds]
+    outs:
+      - results/recipe: {type: retained}
+    meta:
+      each: {variant: recipe}
+      within:
+        results/recipe: "{variant}/core.safetensors"
+      seed: ${split.seeds[0]}
+      threads: ${threads}
+
+  post_hoc:
+    desc: Co-training that starts from Original.
+    cmd: python stages/post_hoc.py
+    deps:
+      - results/digests/post_hoc.json
+      - results/split/${split.seeds[0]}/retain.pack
+      - results/split/${split.seeds[0]}/full.pack
+      - results/original/${split.seeds[0]}/original.safetensors
+    params: [device, precision, threads, model, train, core, cotrain]
+    outs:
+      - results/post_hoc: {type: sensitive, push: false}
+    meta:
+      each: {variant: post_hoc}
+      within:
+        results/post_hoc: ["{variant}/core.safetensors", "{variant}/payload.safetensors"]
+      seed: ${split.seeds[0]}
+      threads: ${threads}
+
+  protocols:
+    desc: The skewed and the unthinned retain sets.
+    cmd: python stages/protocols.py
+    deps:
+      - results/digests/protocols.json
+      - results/split/${split.seeds[0]}/roles.csv
+      - results/split/${split.seeds[0]}/full.pack
+    params: [split.keep]
+    outs:
+      - results/protocols/split: {type: sensitive, push: false}
+    meta:
+      each: {protocol: protocols}
+      within:
+        results/protocols/split: ["{protocol}/roles.csv", "{protocol}/retain.pack"]
+      seed: ${split.seeds[0]}
+      variant: "{protocol}"
+      optional: [experiments.skew_identities]
+
+  protocol_teachers:
+    desc: Teachers for each of those.
+    cmd: python stages/teachers.py --experiment protocols
+    deps:
+      - results/digests/protocol_teachers.json
+      - results/protocols/split
+      - results/pretrained/weights.safetensors
+    params: [device, precision, threads, model, train, teachers.recipe]
+    outs:
+      - results/protocols/teachers: {type: sensitive, push: false}
+    meta:
+      each: {protocol: protocols, seed: teachers}
+      within:
+        results/protocols/split: "{protocol}/retain.pack"
+        results/protocols/teachers: "{protocol}/{seed}.safetensors"
+      seed: "{seed}"
+      threads: ${threads}
+
+  protocol_references:
+    desc: A Retrain and references for each of those.
+    cmd: python stages/references.py --experiment protocols
+    deps:
+      - results/digests/protocol_references.json
+      - results/protocols/split
+      - results/pretrained/weights.safetensors
+    params: [device, precision, threads, model, train, references.recipe]
+    outs:
+      - results/protocols/references: {type: sensitive, push: false}
+    meta:
+      each: {protocol: protocols, seed: retrains}
+      within:
+        results/protocols/split: "{protocol}/retain.pack"
+        results/protocols/references: "{protocol}/{seed}.safetensors"
+      seed: "{seed}"
+      threads: ${threads}
+
+  protocol_cotrain:
+    desc: Co-training on each of those.
+    cmd: python stages/cotrain.py --experiment protocols
+    deps:
+      - results/digests/protocol_cotrain.json
+      - results/protocols/split
+      - results/split/${split.seeds[0]}/full.pack
+      - results/pretrained/weights.safetensors
+      - results/protocols/teachers
+    params: [device, precision, threads, model, train, core, cotrain, teachers.seeds]
+    outs:
+      - results/protocols/cotrain: {type: sensitive, push: false}
+    meta:
+      each: {protocol: protocols}
+      within:
+        results/protocols/split: "{protocol}/retain.pack"
+        results/protocols/teachers: "{protocol}"
+        results/protocols/cotrain: ["{protocol}/core.safetensors", "{protocol}/payload.safetensors"]
+      seed: ${split.seeds[0]}
+      threads: ${threads}
+
   score:
     desc: Runs Original and Core over every image.
     matrix:
@@ -424,6 +603,156 @@ stages:
     meta:
       threads: ${threads}
 
+  score_redrawn:
+    desc: Runs the shadows that drew their own classes.
+    matrix:
+      split: ${split.seeds}
+    cmd: python stages/score.py --split ${item.split} --model redrawn
+    deps:
+      - results/digests/score_redrawn.json
+      - results/prepare/images.pack
+      - results/split/${item.split}/roles.csv
+      - results/redrawn/${item.split}
+    params: [device, precision, threads]
+    outs:
+      - results/score/${item.split}/redrawn: {type: sensitive, push: false}
+    meta:
+      each: {seed: redrawn}
+      within:
+        results/redrawn/${item.split}: "{seed}.safetensors"
+        results/score/${item.split}/redrawn: "{seed}.safetensors"
+      threads: ${threads}
+
+  score_baselines:
+    desc: Runs the baselines.
+    matrix:
+      split: ${split.seeds}
+    cmd: python stages/score.py --split ${item.split} --model baselines
+    deps:
+      - results/digests/score_baselines.json
+      - results/prepare/images.pack
+      - results/split/${item.split}/roles.csv
+      - results/baselines/${item.split}
+    params: [device, precision, threads]
+    outs:
+      - results/score/${item.split}/baselines: {type: sensitive, push: false}
+    meta:
+      each: {row: baselines}
+      within:
+        results/baselines/${item.split}: "{row}.safetensors"
+        results/score/${item.split}/baselines: "{row}.safetensors"
+      threads: ${threads}
+
+  score_teachers:
+    desc: Runs the teachers, to serve as a second family of references.
+    cmd: python stages/score.py --experiment references
+    deps:
+      - results/digests/score_teachers.json
+      - results/prepare/images.pack
+      - results/split/${split.seeds[0]}/roles.csv
+      - results/teachers/${split.seeds[0]}
+    params: [device, precision, threads]
+    outs:
+      - results/score/experiments/teachers: {type: sensitive, push: false}
+    meta:
+      each: {seed: teachers_as_references}
+      within:
+        results/teachers/${split.seeds[0]}: "{seed}.safetensors"
+        results/score/experiments/teachers: "{seed}/teacher.safetensors"
+      threads: ${threads}
+
+  score_ablation:
+    desc: Runs Core and Full of each ablation.
+    cmd: python stages/score.py --experiment ablation
+    deps:
+      - results/digests/score_ablation.json
+      - results/prepare/images.pack
+      - results/split/${split.seeds[0]}/roles.csv
+      - results/ablation
+    params: [device, precision, threads]
+    outs:
+      - results/score/experiments/ablation: {type: sensitive, push: false}
+    meta:
+      each: {variant: ablation}
+      within:
+        results/ablation: ["{variant}/core.safetensors", "{variant}/payload.safetensors"]
+        results/score/experiments/ablation: ["{variant}/core.safetensors", "{variant}/full.safetensors"]
+      threads: ${threads}
+
+  score_post_hoc:
+    desc: Runs Core and Full of each retrofit.
+    cmd: python stages/score.py --experiment post_hoc
+    deps:
+      - results/digests/score_post_hoc.json
+      - results/prepare/images.pack
+      - results/split/${split.seeds[0]}/roles.csv
+      - results/post_hoc
+    params: [device, precision, threads]
+    outs:
+      - results/score/experiments/post_hoc: {type: sensitive, push: false}
+    meta:
+      each: {variant: post_hoc}
+      within:
+        results/post_hoc: ["{variant}/core.safetensors", "{variant}/payload.safetensors"]
+        results/score/experiments/post_hoc: ["{variant}/core.safetensors", "{variant}/full.safetensors"]
+      threads: ${threads}
+
+  score_recipe:
+    desc: Runs the Cores with fewer teachers.
+    cmd: python stages/score.py --experiment recipe
+    deps:
+      - results/digests/score_recipe.json
+      - results/prepare/images.pack
+      - results/split/${split.seeds[0]}/roles.csv
+      - results/recipe
+    params: [device, precision, threads]
+    outs:
+      - results/score/experiments/recipe: {type: sensitive, push: false}
+    meta:
+      each: {variant: recipe}
+      within:
+        results/recipe: "{variant}/core.safetensors"
+        results/score/experiments/recipe: "{variant}/core.safetensors"
+      threads: ${threads}
+
+  score_protocol_references:
+    desc: Runs each protocol's Retrain and references.
+    cmd: python stages/score.py --experiment protocol_references
+    deps:
+      - results/digests/score_protocol_references.json
+      - results/prepare/images.pack
+      - results/protocols/split
+      - results/protocols/references
+    params: [device, precision, threads]
+    outs:
+      - results/score/experiments/protocol_references: {type: sensitive, push: false}
+    meta:
+      each: {protocol: protocols, seed: retrains}
+      within:
+        results/protocols/split: "{protocol}/roles.csv"
+        results/protocols/references: "{protocol}/{seed}.safetensors"
+        results/score/experiments/protocol_references: "{protocol}/{seed}.safetensors"
+      threads: ${threads}
+
+  score_protocol_cotrain:
+    desc: Runs each protocol's Core and Full.
+    cmd: python stages/score.py --experiment protocol_cotrain
+    deps:
+      - results/digests/score_protocol_cotrain.json
+      - results/prepare/images.pack
+      - results/protocols/split
+      - results/protocols/cotrain
+    params: [device, precision, threads]
+    outs:
+      - results/score/experiments/protocol_cotrain: {type: sensitive, push: false}
+    meta:
+      each: {protocol: protocols}
+      within:
+        results/protocols/split: "{protocol}/roles.csv"
+        results/protocols/cotrain: ["{protocol}/core.safetensors", "{protocol}/payload.safetensors"]
+        results/score/experiments/protocol_cotrain: ["{protocol}/core.safetensors", "{protocol}/full.safetensors"]
+      threads: ${threads}
+
   attacks:
     desc: The membership attacks, their intervals and the band.
     matrix:
@@ -447,6 +776,8 @@ stages:
     params: [references.seeds, shadows.seeds, violations]
     outs:
       - results/forgetting_rank/${item.split}.json: {type: aggregate}
+    meta:
+      optional: [shadows.redrawn]
 
   audit:
     desc: The test of the embedding that ships, and what every audit can detect.
@@ -463,8 +794,83 @@ stages:
     meta:
       seed: ${item.split}
 
+  experiments:
+    desc: The readings of the experiments that are switched on, and the map of the embeddings.
+    cmd: python stages/experiments.py
+    deps:
+      - results/digests/experiments.json
+      - results/score/${split.seeds[0]}
+      - results/score/experiments
+    params: [audit]
+    outs:
+      - results/experiments/summary.json: {type: aggregate}
+    meta:
+      seed: ${split.seeds[0]}
+      optional:
+        - experiments.references
+        - experiments.ablation
+        - experiments.recipe
+        - experiments.skew
+        - experiments.post_hoc
+
+  distances:
+    desc: Where Core, Full, Original and the ablations lie in the space of weights.
+    cmd: python stages/distances.py
+    deps:
+      - results/digests/distances.json
+      - results/core/${split.seeds[0]}/core.safetensors
+      - results/original/${split.seeds[0]}/original.safetensors
+      - results/consolidate/${split.seeds[0]}/payload.safetensors
+      - results/cotrain/${split.seeds[0]}/core.safetensors
+      - results/cotrain/${split.seeds[0]}/payload.safetensors
+      - results/ablation
+    outs:
+      - results/distances/summary.json: {type: aggregate}
+
+  figures:
+    desc: The figures, and the curves for `dvc plots`.
+    cmd: python stages/figures.py
+    deps:
+      - results/digests/figures.json
+      - results/attacks
+      - results/forgetting_rank
+      - results/audit/summary
+      - results/certify
+      - results/isolation/channels.json
+      - results/release
+      - results/experiments/summary.json
+      - results/distances/summary.json
+    params: [split.seeds, data.format, data.height, data.width, model.backbone]
+    outs:
+      - results/figures: {type: aggregate}
+      - results/plots: {type: aggregate, cache: false}
+    meta:
+      sources: [preset]
+      optional: [baselines, experiments.payload, model.pretrained, tables.paper, tables.utility_kept]
+
+  report:
+    desc: One page that opens with the answer.
+    cmd: python stages/report.py
+    deps:
+      - results/digests/report.json
+      - results/attacks
+      - results/forgetting_rank
+      - results/audit/summary
+      - results/certify
+      - results/isolation/channels.json
+      - results/release
+      - results/experiments/summary.json
+      - results/distances/summary.json
+      - results/figures
+    params: [tables, split.seeds, data.format, data.height, data.width, model.backbone]
+    outs:
+      - results/report.html: {type: aggregate}
+    meta:
+      sources: [preset]
+      optional: [baselines, experiments.payload, model.pretrained]
+
   tables:
-    desc: What people read.
+    desc: What people read. It waits for the report, so that one target builds everything.
     cmd: python stages/tables.py
     deps:
       - results/digests/tables.json
@@ -474,10 +880,31 @@ stages:
       - results/certify
       - results/isolation/channels.json
       - results/release
+      - results/experiments/summary.json
+      - results/distances/summary.json
+      - results/report.html
     params: [tables, split.seeds, data.format, data.height, data.width, model.backbone]
     outs:
       - results/tables: {type: aggregate}
     metrics:
       - results/metrics.json: {type: aggregate, cache: false}
     meta:
+      sources: [preset]
+      optional: [baselines, experiments.payload, model.pretrained]
       show: results/tables/main.md
+
+plots:
+  - training:
+      title: Training loss
+      x: percent
+      y:
+        results/plots/training.csv: [original, retrain, core, full_cotrained, full]
+      x_label: Percent of the run
+      y_label: Loss
+  - roc:
+      title: RMIA on the forgotten images
+      x: log10_fpr
+      y:
+        results/plots/roc.csv: [original, retrain, core, full]
+      x_label: log10 of the false positive rate
+      y_label: True positive rate

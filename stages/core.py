@@ -9,7 +9,9 @@ def main(job: Job) -> None:
 
     retain, pretrained, teachers = job.inputs
     setup = Setup(job.settings.model, job.settings.train, job.runtime, pretrained)
-    training = core_run(Pack.open(retain), setup, job.settings.core, job.within(teachers), job.seed)
+    training = core_run(
+        Pack.open(retain), setup, job.settings.core, job.teachers(teachers), job.seed
+    )
     training.train().save(job.outputs[0])
 
 

@@ -1,16 +1,20 @@
-"""Train the model that forgets nothing."""
+"""Train the model that forgets nothing, or take it from a checkpoint."""
 
 from mome.pipeline.job import Job, run
 
 
 def main(job: Job) -> None:
     from mome.data.pack import Pack
+    from mome.release.imported import write_original
     from mome.train.run import Setup, plain_run
 
-    full, pretrained = job.inputs
-    setup = Setup(job.settings.model, job.settings.train, job.runtime, pretrained)
-    original = job.settings.original
-    plain_run(Pack.open(full), setup, original.recipe, original.seed).train().save(job.outputs[0])
+    (path, pretrained), (output,), settings = job.inputs, job.outputs, job.settings
+    full, original = Pack.open(path), settings.original
+    if checkpoint := job.study.checkpoint:
+        write_original(output, checkpoint, settings.model, settings.data, full.images)
+    else:
+        setup = Setup(settings.model, settings.train, job.runtime, pretrained)
+        plain_run(full, setup, original.recipe, original.seed).train().save(output)
 
 
 if __name__ == "__main__":

@@ -10,7 +10,7 @@ def main(job: Job) -> None:
     manifest, pack = job.outputs
     data, images = job.settings.data, job.study.manifest
     write_list(manifest, images)
-    pack_files(pack, job.study.path(data.root), images, (data.height, data.width))
+    pack_files(pack, job.study.image_root, images, (data.height, data.width))
 
 
 if __name__ == "__main__":

@@ -9,7 +9,9 @@ def main(job: Job) -> None:
     from mome.score import score_files
 
     images, roles, *model = job.inputs
-    score_files(job.outputs[0], model, Pack.open(images), read_list(roles), job.runtime)
+    models = [model[:1], model] if len(job.outputs) == 2 else [model]  # a Core, and then Full
+    for output, files in zip(job.outputs, models, strict=True):
+        score_files(output, files, Pack.open(images), read_list(roles), job.runtime)
 
 
 if __name__ == "__main__":

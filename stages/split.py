@@ -11,7 +11,7 @@ def main(job: Job) -> None:
 
     manifest, images = job.inputs
     roles_list, retain_list, retain_pack, full_pack = job.outputs
-    split, per_batch = job.settings.split, job.settings.train.batch_identities
+    split, per_batch = job.settings.split, job.settings.train.fewest_identities
     roles = checked_roles(read_list(manifest), split, job.seed, job.study.request, per_batch)
     write_list(roles_list, roles)
     write_list(retain_list, having(roles, "retain"), roles=False)

@@ -4,13 +4,10 @@ from mome.pipeline.job import Job, run
 
 
 def main(job: Job) -> None:
-    from mome.report.results import Results
+    from mome.pipeline.results import results_of
     from mome.report.write import write_metrics, write_tables
 
-    *by_split, isolation, release = job.inputs
-    attacks, ranks, audits, certified = (job.within(folder) for folder in by_split)
-    tables, metrics = job.outputs
-    results = Results.read(attacks, ranks, audits, certified, isolation, release, job.settings)
+    (results, _), (tables, metrics) = results_of(job), job.outputs
     write_tables(tables, results, job.settings.tables.digits)
     write_metrics(metrics, results)
 

@@ -13,6 +13,8 @@ for stage in study.stages:
         wildcard_constraints:
             **{axis: "|".join(re.escape(str(v)) for v in values) for axis, values in job.item.items()},
         threads: job.meta.get("threads", 1)
+        resources:
+            **study.resources(stage),
         params:
             command=job.command,
         message:

@@ -16,11 +16,13 @@ from mome.files import Json
 _DISTRIBUTIONS = {
     "PIL": "pillow",
     "numpy": "numpy",
+    "open_clip": "open-clip-torch",
     "safetensors": "safetensors",
     "timm": "timm",
     "torch": "torch",
 }
 PINNED = tuple(_DISTRIBUTIONS)
+_DISTRIBUTIONS |= {"matplotlib": "matplotlib", "sklearn": "scikit-learn"}  # no replay needs these
 _VECTOR_FEATURE = re.compile(r"amx|asimd|avx|bf16|f16c|fma|i8mm|sse|sve")
 _KERNEL_OVERRIDES = (
     "ATEN_CPU_CAPABILITY",
@@ -87,24 +89,60 @@ def _processor() -> Json:
     }
 
 
-@cache
+def usable_gpus() -> list[str]:
+    """The visible GPUs of the first one's kind, as `CUDA_VISIBLE_DEVICES` can name them.
+
+    Another kind would give other bytes.
+    """
+    gpus = _visible("name")
+    return [token for token, name in gpus if name == gpus[0][1]]
+
+
+def gpu_identity(token: str) -> str:
+    """What tells a GPU from those of other machines that share the study's folder."""
+    return next((uuid for index, uuid, _ in _listed("name") if index == token), token).replace(
+        "/", "-"
+    )
+
+
+def idle_gpu() -> str | None:
+    """The name of a GPU that this machine has, though torch is built without CUDA."""
+    return None if _torch_has_cuda() else next((name for *_, name in _listed("name")), None)
+
+
 def _gpu(field: str = "name") -> str | None:
     """What nvidia-smi says of the GPU that torch would use."""
-    visible = os.environ.get("CUDA_VISIBLE_DEVICES", "0").split(",")[0].strip()
-    if visible in ("", "-1") or not _torch_has_cuda():
-        return None
+    return next((value for _, value in _visible(field)), None)
+
+
+def _visible(field: str) -> list[tuple[str, str]]:
+    gpus = _listed(field) if _torch_has_cuda() else []
+    if (setting := os.environ.get("CUDA_VISIBLE_DEVICES")) is None:
+        return [(uuid, value) for _, uuid, value in gpus]
+    found = []
+    for token in map(str.strip, setting.split(",")):
+        own = [gpu for gpu in gpus if token == gpu[0] or gpu[1].startswith(token)]
+        if token.startswith("MIG-"):  # a slice of a GPU, which nvidia-smi does not list here
+            own = gpus
+        if not token or not own:
+            break  # as CUDA does
+        found.append((token, own[0][2]))
+    return found
+
+
+@cache
+def _listed(field: str) -> list[list[str]]:
     query = ["nvidia-smi", f"--query-gpu=index,uuid,{field}", "--format=csv,noheader"]
     try:
         listing = subprocess.run(
             query, capture_output=True, text=True, check=True, timeout=60
         ).stdout
     except (OSError, subprocess.SubprocessError):
-        return None
-    gpus = [line.split(", ", 2) for line in listing.splitlines() if line.count(", ") >= 2]
-    chosen = [gpu for gpu in gpus if visible == gpu[0] or gpu[1].startswith(visible)] or gpus
-    return chosen[0][2] if chosen else None
+        return []
+    return [line.split(", ", 2) for line in listing.splitlines() if line.count(", ") >= 2]
 
 
+@cache
 def _torch_has_cuda() -> bool:
     spec = util.find_spec("torch")
     if spec is None or spec.origin is None:

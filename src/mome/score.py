@@ -8,8 +8,9 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from mome.audit.retrieval import Embedded, retrieve, unit
-from mome.audit.scores import ROLES, write_scores
+from mome.audit.retrieval import unit
+from mome.audit.scores import ROLES, SIGNALS, write_scores
+from mome.audit.utility import accuracies, retrievals
 from mome.data.manifest import Image, census, having, identities_of, to_csv
 from mome.data.pack import Pack
 from mome.data.split import FULL
@@ -24,6 +25,8 @@ from mome.switch.terms import widened
 from mome.train.feed import outputs_over
 from mome.train.runtime import Runtime
 
+_REPORTED = ("steps", "skipped", "curve", "notes", "imported")
+
 
 def read_head(logits: Tensor, columns: Tensor, labels: Tensor) -> Tensor:
     """Entropy, label-free loss and true-label loss of each row, in double precision.
@@ -37,24 +40,42 @@ def read_head(logits: Tensor, columns: Tensor, labels: Tensor) -> Tensor:
     return torch.stack([entropy, -log_p.amax(1), torch.where(labels >= 0, -true, torch.nan)])
 
 
+def confidences(logits: Tensor, columns: Tensor, labels: Tensor) -> Tensor:
+    """log(p / (1 - p)) of the model's own prediction, and of the true label."""
+    wide = widened(logits.double().T, columns).T
+
+    def odds(chosen: Tensor) -> Tensor:
+        own = chosen[:, None] == torch.arange(wide.shape[1], device=wide.device)
+        return (wide * own).sum(1) - wide.masked_fill(own, -torch.inf).logsumexp(1)
+
+    return torch.stack([odds(wide.argmax(1)), torch.where(labels >= 0, odds(labels), torch.nan)])
+
+
 def score_files(
     output: Path, model: Sequence[Path], pack: Pack, roles: Sequence[Image], runtime: Runtime
 ) -> None:
-    """Score a model file, or a Core's file followed by a payload's."""
-    network = load_network(model[0]) if len(model) == 1 else load_full(*model)
+    """Score a model file, or a Core's file followed by a payload's.
+
+    A baseline that diverged gets a file that says so. Any other model that did is an error.
+    """
     source = header_of(model[-1]) or {}
+    training = source["training"]
     header = {
         "data": sorted({pack.digest, *source["data"]}),
-        "steps": source["training"]["steps"],
-        "skipped": source["training"]["skipped"],
+        **{key: training[key] for key in _REPORTED if key in training},
     }
     try:
+        if training.get("diverged"):
+            raise FloatingPointError
+        network = load_network(model[0]) if len(model) == 1 else load_full(*model)
         score(output, network, pack, roles, runtime, header)
     except FloatingPointError:
-        raise InputError(
-            f"{model[-1]} gives outputs that are not finite: its training diverged. "
-            "Lower its recipe's lr."
-        ) from None
+        if "diverged" not in training:
+            raise InputError(
+                f"{model[-1]} gives outputs that are not finite: its training diverged. "
+                "Lower its recipe's lr."
+            ) from None
+        write_scores(output, {}, {**header, "diverged": True})
 
 
 def score(
@@ -67,18 +88,8 @@ def score(
 ) -> None:
     runtime.activate()
     images = having(roles, *ROLES)
-    embedding, heads = _run(runtime.place(network), pack, images, runtime)
-    path, sha256, identity, camera, role = (
-        np.array(column) for column in zip(*images, strict=True)
-    )
-    everything = Embedded(embedding, identity, camera, sha256)
-
-    def retrieval(asking: str, among: str) -> Json | None:
-        # Inside one set an image is itself by its path; across two, a query may be a copy.
-        pool = everything._replace(image=path) if asking == among else everything
-        result = retrieve(pool.take(role == asking), pool.take(role == among))
-        return result._asdict() if result else None
-
+    embedding, heads, predicted = _run(runtime.place(network), pack, images, runtime)
+    identity, role = np.array([(image.identity, image.role) for image in images]).T
     # The embedding audit compares `forget` with the controls, or failing those with the gallery.
     outsiders = "control" if "control" in role else "gallery"
     kept = np.flatnonzero(np.isin(role, ["forget", outsiders]))
@@ -86,37 +97,43 @@ def score(
     arrays = {
         "role": np.array([ROLES.index(name) for name in role], np.uint8),
         "identity": codes.astype(np.int32),
-        **dict(zip(("entropy", "own_loss", "label_loss"), heads, strict=True)),
+        **dict(zip(SIGNALS, heads, strict=True)),
         "embedded": kept,
         "embedding": unit(embedding[kept]).astype(np.float16),
     }
-    inside = {name: retrieval(name, name) for name in FULL}
     header = {
         **header,
         "model": digest_module(network),
         "images": digest_text(to_csv(images)),
         "roles": ROLES,
         "identities": identities.tolist(),
+        "trained": network.blueprint.identities,
         "census": {name: census(having(images, name)) for name in ROLES},
-        "retrieval": {"test": retrieval("query", "gallery"), **inside},
     }
+    if network.blueprint.model.task == "classification":
+        correct = np.array(network.blueprint.identities)[predicted] == identity
+        header |= {"retrieval": {}, "accuracy": accuracies(correct, identity, role)}
+    else:
+        header["retrieval"] = retrievals(embedding, images)
     write_scores(output, arrays, header)
 
 
 def _run(
     network: Network, pack: Pack, images: Sequence[Image], runtime: Runtime
-) -> tuple[NDArray[np.float32], NDArray[np.float64]]:
+) -> tuple[NDArray[np.float32], NDArray[np.float64], NDArray[np.int64]]:
     everyone = identities_of(having(images, *FULL))
     columns = numbered(everyone, network.blueprint.identities).to(runtime.device)
     labels = numbered((image.identity for image in images), everyone).to(runtime.device)
     progress, done = Progress("scoring", len(images)), 0
-    embeddings, heads = [], []
+    embeddings, heads, predicted = [], [], []
     for output in outputs_over(network, pack, pack.rows_of(images), runtime):
         logits, embedding = output.logits[0], output.embedding
         if not (embedding.isfinite().all() and logits.isfinite().all()):
             raise FloatingPointError
+        head = logits, columns, labels[done : done + len(logits)]
         embeddings.append(embedding.cpu())
-        heads.append(read_head(logits, columns, labels[done : done + len(logits)]).cpu())
+        heads.append(torch.cat([read_head(*head), confidences(*head)]).cpu())
+        predicted.append(logits.argmax(1).cpu())
         done += len(logits)
         progress.update(done)
-    return torch.cat(embeddings).numpy(), torch.cat(heads, dim=1).numpy()
+    return torch.cat(embeddings).numpy(), torch.cat(heads, 1).numpy(), torch.cat(predicted).numpy()

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import mome
 from mome.errors import InputError
-from mome.files import digest_json, digest_text
+from mome.files import digest_json, digest_text, read_text
 
 _PACKAGES = Path(mome.__file__).parent.parent
 
@@ -26,6 +26,7 @@ _PLUMBING = tuple(
         "source",
     )
 )
+_COMPANIONS = (".csv", ".html")  # a module's data or template, under its own name
 
 
 @dataclass(frozen=True)
@@ -46,6 +47,9 @@ def code_of(*roots: Path | str) -> Code:
         if path is None or name in digests or name.startswith(_PLUMBING):
             continue
         digests[name], imported = _read(path)
+        for suffix in _COMPANIONS if isinstance(root, str) else ():
+            if (companion := path.with_suffix(suffix)).is_file():
+                digests[name + suffix] = digest_text(read_text(companion))
         for module in imported:
             top = module.partition(".")[0]
             if top == "mome":
@@ -63,7 +67,7 @@ def _file_of(module: str) -> Path | None:
 @cache
 def _read(path: Path) -> tuple[str, tuple[str, ...]]:
     # Read as text, which normalises line ends: a checkout may change them.
-    source = path.read_text(encoding="utf-8")
+    source = read_text(path)
     try:
         tree = ast.parse(source)
     except SyntaxError as error:

@@ -64,6 +64,20 @@ shadows:
 violations:
   percents: [5, 25]
 
+# The rates and lengths are our choice, for this small model.
+baselines:
+  finetune: {epochs: 20, optimizer: adamw, lr: 1e-3}
+  ga: {epochs: 1, repair_epochs: 5, optimizer: adamw, lr: 3e-4}
+  neggrad_plus: {epochs: 20, optimizer: adamw, lr: 3e-4, retain_weight: 1.0, forget_weight: 0.5}
+  salun: {epochs: 5, optimizer: adamw, lr: 1e-3, mask: 0.5, forget_weight: 0.5}
+  bad_teacher: {epochs: 5, lr: 1e-3, label_weight: 0.5}
+  lora: {epochs: 20, optimizer: adamw, lr: 3e-3, rank: 4, scale: 8}
+  ssd: {threshold: 2, exponent: 0.7, against: retain}
+  scrub: {epochs: 3, max_epochs: 1, min_epochs: 3, max_rounds: null, optimizer: adamw, lr: 1e-4, label_weight: 1, distill_weight: 1}
+  lotus: {epochs: 5, lr: 3e-4, alpha: 2, retain_share: 0.3}
+  munba: {epochs: 5, optimizer: adamw, lr: 3e-4}
+  loft: {steps: 100, lr: 1, energy: 0.95}
+
 # These people are so easy to tell apart that ranks saturate, so the audit reads margins.
 audit: {score: margin, permutations: 9999, false_discovery_rate: 0.1, redraws: 20, seed: 0}
 

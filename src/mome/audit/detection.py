@@ -25,7 +25,9 @@ def detection(
     core = scored.methods["core"]
     members, outsiders = core.having("forget"), core.having("query")
     names, codes = np.unique(core.identity[members], return_inverse=True)
-    bootstrap = IdentityBootstrap(codes, core.identity[outsiders], settings.draws, settings.seed)
+    bootstrap = IdentityBootstrap(
+        core.unit[members], core.unit[outsiders], settings.draws, settings.seed
+    )
     shadow_attacks = [attack(shadow, scored.references) for shadow in scored.shadows]
     shadow_losses = forget_losses(scored.shadows)
     spread = statistics.stdev(leave_one_out(forget_losses([core, *scored.shadows])))

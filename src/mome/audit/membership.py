@@ -3,7 +3,16 @@
 from collections.abc import Sequence
 
 from mome.audit.attacks import attack
-from mome.audit.roc import IdentityBootstrap, auc, false_positives, interval, rate_key, tpr_at
+from mome.audit.authors import authors_readings
+from mome.audit.roc import (
+    IdentityBootstrap,
+    auc,
+    false_positives,
+    interval,
+    rate_key,
+    roc_curve,
+    tpr_at,
+)
 from mome.audit.scores import Scored, Scores
 from mome.config.schema import Attacks
 from mome.files import Json
@@ -14,6 +23,21 @@ POOLS = {
     "retain": ("retain",),
     "held_out": ("held_out",),
 }
+_DESCRIBED = ("model", "steps", "skipped", "retrieval", "accuracy", "notes", "imported")
+
+
+def described(model: Scores) -> Json:
+    """What scoring found of a model by itself."""
+    return {key: model.header[key] for key in _DESCRIBED if key in model.header}
+
+
+def readings(target: Scores, against: Sequence[Scores], rates: Sequence[float] = (0.01,)) -> Json:
+    members, outsiders, found = target.having("forget"), target.having("query"), {}
+    for name, score in attack(target, against).items():
+        sides = score[members], score[outsiders]
+        found |= {f"auc_{name}": auc(*sides)}
+        found |= {f"{rate_key(rate)}_{name}": tpr_at(*sides, rate) for rate in rates}
+    return found
 
 
 def audit_membership(scored: Scored, settings: Attacks) -> Json:
@@ -22,16 +46,8 @@ def audit_membership(scored: Scored, settings: Attacks) -> Json:
     members, outsiders = retrain.having("forget"), retrain.having("query")
     rates = sorted({0.01, *settings.false_positive_rates}, reverse=True)  # metrics.json needs 1%
     bootstrap = IdentityBootstrap(
-        retrain.identity[members], retrain.identity[outsiders], settings.draws, settings.seed
+        retrain.unit[members], retrain.unit[outsiders], settings.draws, settings.seed
     )
-
-    def readings(target: Scores, against: Sequence[Scores]) -> Json:
-        found: Json = {}
-        for name, score in attack(target, against).items():
-            found[f"auc_{name}"] = auc(score[members], score[outsiders])
-            for rate in rates:
-                found[f"{rate_key(rate)}_{name}"] = tpr_at(score[members], score[outsiders], rate)
-        return found
 
     draws = {
         method: {
@@ -42,8 +58,9 @@ def audit_membership(scored: Scored, settings: Attacks) -> Json:
     }
     methods = {
         method: {
-            **{key: target.header[key] for key in ("model", "steps", "skipped", "retrieval")},
-            "attacks": readings(target, references),
+            **described(target),
+            "attacks": readings(target, references, rates),
+            "authors": authors_readings(target, references, settings),
             "intervals": {
                 name: {
                     "auc": interval(own, settings.confidence),
@@ -52,6 +69,11 @@ def audit_membership(scored: Scored, settings: Attacks) -> Json:
                 for name, own in draws[method].items()
             },
             "pools": _pools(target),
+            "curve": target.header.get("curve", []),
+            "roc": {
+                name: roc_curve(score[members], score[outsiders])
+                for name, score in attack(target, references).items()
+            },
         }
         for method, target in scored.methods.items()
     }
@@ -63,13 +85,15 @@ def audit_membership(scored: Scored, settings: Attacks) -> Json:
             str(rate): false_positives(rate, int(outsiders.sum())) for rate in rates
         },
         "methods": methods,
+        "diverged": {name: {"steps": own["steps"]} for name, own in scored.diverged.items()},
         "band": {
             "references": [
-                readings(one, [other for other in references if other is not one])
+                readings(one, [other for other in references if other is not one], rates)
                 for one in references
             ],
             "cores": [
-                readings(one, references) for one in [scored.methods["core"], *scored.shadows]
+                readings(one, references, rates)
+                for one in [scored.methods["core"], *scored.shadows]
             ],
         },
     }

@@ -1,7 +1,7 @@
 """RMIA, LiRA and U-LiRA as their authors define them, on arrays. Larger means member.
 
-The tables report the paper's adaptations, which are in `mome.audit.attacks`. Throughout, the
-values of several models are model x sample.
+The paper's adaptations are in `mome.audit.attacks`. Throughout, the values of several models are
+model x sample.
 """
 
 import numpy as np

@@ -1,6 +1,7 @@
 """Forgetting-Rank: a model's loss on forgotten images, among models that never saw them."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from statistics import NormalDist
 
 import numpy as np
@@ -77,6 +78,44 @@ def cell_summary(ranks: Sequence[Floats], identities: NDArray, models: int) -> J
     }
 
 
+@dataclass(frozen=True)
+class Shadows:
+    """A family's losses on the forgotten images, and which of them each member never trained on."""
+
+    losses: Floats
+    unseen: NDArray[np.bool_]
+
+    @classmethod
+    def of(cls, scored: Scored) -> "Shadows":
+        models = scored.shadows or scored.redrawn
+        losses = forget_losses(models)
+        if scored.shadows:
+            return cls(losses, np.ones(losses.shape, bool))
+        forgotten = models[0].identity[models[0].having("forget")]
+        return cls(losses, np.stack([~np.isin(forgotten, m.header["trained"]) for m in models]))
+
+    def ranks(self, model: Scores) -> Floats:
+        return mid_ranks(forget_losses([model])[0], self.losses, self.unseen)
+
+    def rank(self, model: Scores) -> float:
+        return float(np.nanmean(self.ranks(model)))
+
+    @property
+    def floor(self) -> float:
+        counts = self.unseen.sum(axis=0)
+        return float(np.mean([floor(count) for count in counts[counts >= 2]]))
+
+    def leave_one_out(self, core: Scores) -> list[float]:
+        """Core, then each shadow that deleted a class which Core and two others did too."""
+        losses = np.vstack([forget_losses([core]), self.losses])
+        unseen, found = np.vstack([np.ones(losses.shape[1], bool), self.unseen]), []
+        for index, own in enumerate(unseen):
+            others = np.arange(len(losses)) != index
+            ranks = mid_ranks(losses[index], losses[others], unseen[others])[own]
+            found += [float(np.nanmean(ranks))] if np.isfinite(ranks).any() else []
+        return found
+
+
 def _cells(scored: Scored, retrains: Floats, shadows: Floats) -> list[Json]:
     core = scored.methods["core"]
     identities = core.identity[core.having("forget")]
@@ -88,8 +127,10 @@ def _cells(scored: Scored, retrains: Floats, shadows: Floats) -> list[Json]:
         ranks = mid_ranks(forget_losses([model])[0], shadows)
         return cell_summary([ranks], identities, len(shadows) + 1)
 
-    cells = [
-        {"of": "retrain", **among(retrains)},
+    cells = [{"of": "retrain", **among(retrains)}]
+    if scored.redrawn:  # z assumes that every image is ranked among as many models
+        return cells
+    cells += [
         {"of": "core", **among(np.vstack([forget_losses([core]), shadows]))},
         {"of": "full", **against_shadows(scored.methods["full"])},
     ]
@@ -100,20 +141,35 @@ def _cells(scored: Scored, retrains: Floats, shadows: Floats) -> list[Json]:
     return cells
 
 
+def _density(ranks: Floats, others: int) -> list[float]:
+    """The share of the images at each of the levels that a rank among `others` models can take."""
+    counts = np.histogram(ranks[np.isfinite(ranks)], others + 1, (0, 1))[0]
+    return (counts / counts.sum()).round(6).tolist()
+
+
 def audit_ranks(scored: Scored) -> Json:
     """Forgetting-Rank for one split. The result names and depicts no one."""
-    methods = dict(zip(scored.methods, forget_losses(list(scored.methods.values())), strict=True))
-    shadows = forget_losses(scored.shadows)
-    retrains = forget_losses([scored.methods["retrain"], *scored.references])
+    shadows, methods = Shadows.of(scored), scored.methods
+    retrains = forget_losses([methods["retrain"], *scored.references])
+    size = int(shadows.unseen.sum(axis=0).max())
+    if size < 2:
+        raise InputError(
+            "shadows.redrawn: no deleted class was deleted by two shadows as well, so nothing can "
+            "be ranked. List more seeds."
+        )
     return {
         "data": scored.data,
-        "floor": floor(len(shadows)),
-        "against_shadows": {name: forgetting_rank(own, shadows) for name, own in methods.items()},
+        "floor": shadows.floor,
+        "against_shadows": {name: shadows.rank(model) for name, model in methods.items()},
         "families": {
-            "core": leave_one_out(np.vstack([methods["core"], shadows])),
+            "core": shadows.leave_one_out(methods["core"]),
             "retrain": leave_one_out(retrains),
         },
-        "core_against_retrains": forgetting_rank(methods["core"], retrains),
+        "core_against_retrains": forgetting_rank(forget_losses([methods["core"]])[0], retrains),
         "retrains_floor": floor(len(retrains)),
-        "cells": _cells(scored, retrains, shadows),
+        "cells": _cells(scored, retrains, shadows.losses),
+        "densities": {
+            "retrain": _density(_ranks_within(retrains)[0], len(retrains) - 1),
+            **{name: _density(shadows.ranks(methods[name]), size) for name in ("core", "full")},
+        },
     }

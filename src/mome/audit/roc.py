@@ -8,6 +8,8 @@ from numpy.typing import NDArray
 
 Floats = NDArray[np.float64]
 
+_CURVE_POINTS = 40
+
 
 def _wins(scores: Floats, ascending: Floats) -> Floats:
     """How many of `ascending` each score beats; a tie is half a win."""
@@ -34,6 +36,14 @@ def tpr_at(members: Floats, outsiders: Floats, rate: float) -> float | None:
     if allowed < 1:
         return None
     return float(np.mean(members > np.sort(outsiders)[-allowed - 1]))
+
+
+def roc_curve(members: Floats, outsiders: Floats) -> list[list[float]]:
+    """False and true positive rates, evenly spaced on a log axis from one non-member to all."""
+    allowed = np.unique(np.geomspace(1, len(outsiders), _CURVE_POINTS).round().astype(int))
+    thresholds = np.append(-np.inf, np.sort(outsiders))[len(outsiders) - allowed]
+    found = len(members) - np.searchsorted(np.sort(members), thresholds, "right")
+    return np.round([allowed / len(outsiders), found / len(members)], 6).tolist()
 
 
 def rate_key(rate: float) -> str:

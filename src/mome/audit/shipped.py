@@ -1,13 +1,14 @@
 """The embedding audit of every model of a split, with the measurements of its own power."""
 
 import hashlib
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
 from mome.audit.detection import detection
 from mome.audit.embedding import Floats, Pool, findings, z_scores
 from mome.audit.resolution import resolution
-from mome.audit.scores import Scored
+from mome.audit.scores import Scored, Scores
 from mome.config.schema import Audit
 from mome.errors import InputError
 from mome.files import Json
@@ -32,24 +33,33 @@ def audit_split(scored: Scored, settings: Audit, seed: int, *, drawn: bool) -> t
     }
     pool, z = None, {}
     try:
-        pool = Pool.of(core.identity[core.embedded()[0]], set(core.identity[core.having("forget")]))
+        pool = pool_of(scored)
     except InputError as error:  # too small a gallery is no reason to lose the other tables
         summary["unavailable"] = str(error)
-        log.warning(f"The embedding audit cannot run: {error}")
+        if not core.classifies:
+            log.warning(f"The embedding audit cannot run: {error}")
     else:
-        z = _z_of_every_model(pool, scored, settings.score)
+        z = z_of(pool, scored.methods | scored.violations, scored.shadows, settings.score)
     found = {name: findings(pool, own, settings) for name, own in z.items()} if pool else {}
 
     summary["methods"] = {name: _anonymous(found[name]) for name in scored.methods if found}
-    summary["violations"] = detection(scored, found, settings, seed)
-    summary["request_size"] = resolution(scored, pool, z, settings)
+    summary["violations"] = detection(scored, found, settings, seed) if scored.shadows else []
+    summary["request_size"] = [] if core.classifies else resolution(scored, pool, z, settings)
     named = {name: {key: own[key] for key in _NAMING} for name, own in found.items()}
     return summary, {"data": scored.data, "models": named}
 
 
-def _z_of_every_model(pool: Pool, scored: Scored, kind: str) -> dict[str, Floats]:
-    targets = scored.methods | scored.violations
-    models = [*scored.shadows, *targets.values()]
+def pool_of(scored: Scored) -> Pool:
+    core = scored.methods["core"]
+    if core.classifies:
+        raise InputError("class deletion has no unseen identities to serve as controls.")
+    return Pool.of(core.identity[core.embedded()[0]], set(core.identity[core.having("forget")]))
+
+
+def z_of(
+    pool: Pool, targets: Mapping[str, Scores], shadows: Sequence[Scores], kind: str
+) -> dict[str, Floats]:
+    models = [*shadows, *targets.values()]
     progress, scores = Progress("ranking", len(models)), []
     known: dict[bytes, Floats] = {}  # the two Cores share an embedding, as do violator twins
     for model in models:
@@ -58,8 +68,8 @@ def _z_of_every_model(pool: Pool, scored: Scored, kind: str) -> dict[str, Floats
             known[key] = pool.scores(embedding.astype(np.float32), model.identity[rows], kind)
         scores.append(known[key])
         progress.update(len(scores))
-    shadows, own = scores[: len(scored.shadows)], scores[len(scored.shadows) :]
-    return {name: z_scores(one, shadows) for name, one in zip(targets, own, strict=True)}
+    honest, own = scores[: len(shadows)], scores[len(shadows) :]
+    return {name: z_scores(one, honest) for name, one in zip(targets, own, strict=True)}
 
 
 def _anonymous(found: Json) -> Json:

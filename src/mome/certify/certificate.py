@@ -75,7 +75,7 @@ class Certificate(Section):
     released: Released
 
     def write(self, path: Path) -> None:
-        write_json(path, FORMAT.stamp(self.model_dump()))
+        write_json(path, FORMAT.stamp(self.model_dump(exclude_unset=True)))
 
     @classmethod
     def read(cls, path: Path) -> "Certificate":

@@ -7,6 +7,7 @@ from pathlib import Path, PurePosixPath, PureWindowsPath
 from mome.certify.certificate import Certificate
 from mome.config.params import load_settings
 from mome.data.manifest import Image, read_list
+from mome.data.readers import image_root
 from mome.errors import InputError, some
 from mome.formats import Format
 
@@ -41,7 +42,7 @@ class Evidence:
             if (folder / "params.yaml").is_file():
                 return cls(
                     folder / f"results/split/{certificate.core.seed}/retain.csv",
-                    folder / Path(load_settings(folder / "params.yaml").data.root).expanduser(),
+                    image_root(folder, load_settings(folder / "params.yaml").data, replaying=True),
                     folder / "results/pretrained/weights.safetensors",
                 )
         raise InputError(

@@ -1,6 +1,7 @@
 """Short co-trainings that differ on the forget side alone, and so must give one Core."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -9,6 +10,7 @@ import torch
 from torch import nn
 
 from mome.certify.channels import CHANNELS, PERTURBATIONS
+from mome.config.params import overridden
 from mome.config.schema import Core, Cotrain
 from mome.data.manifest import Image, identities_of
 from mome.data.pack import Pack
@@ -19,6 +21,8 @@ from mome.models.weights import digest_module
 from mome.progress import quietly
 from mome.train.cotrain import Cotraining
 from mome.train.run import Setup
+
+_POSITIONS = ("pos_embed", "positional_embedding")
 
 
 class Trial(NamedTuple):
@@ -44,12 +48,14 @@ class Isolation:
         count, each = 2 * setup.train.batch_identities, setup.train.batch_images
         retained = set(identities_of(retain.images))
         forget = [image for image in full.images if image.identity not in retained]
-        self._retain = retain.subset(_few(retain.images, count, each))
-        self._forget = full.subset(_few(forget, count, each))
+        self._retain = retain.subset(few(retain.images, count, each))
+        self._forget = full.subset(few(forget, count, each))
         self._data = sorted({retain.digest, full.digest})
         # In epochs, because a length given in steps could not depend on any data.
         recipe = core.recipe.model_copy(update={"steps": None, "epochs": 2})
         self._core = core.model_copy(update={"recipe": recipe})
+        prompts = {"clipreid.prompts.recipe.steps": None, "clipreid.prompts.recipe.epochs": 2}
+        setup = replace(setup, model=overridden(setup.model, prompts))
         self._setup, self._cotrain, self._teachers, self._seed = setup, cotrain, teachers, seed
 
     def trial(self, change: str) -> Trial:
@@ -93,7 +99,7 @@ def require_closed(summary: Json) -> None:
         )
 
 
-def _few(images: Sequence[Image], identities: int, each: int) -> list[Image]:
+def few(images: Sequence[Image], identities: int, each: int) -> list[Image]:
     chosen = identities_of(images)[:identities]
     return [i for name in chosen for i in [one for one in images if one.identity == name][:each]]
 
@@ -127,6 +133,6 @@ def _parts(network: Network) -> set[str]:
     found = {
         "layernorm": any(isinstance(layer, nn.LayerNorm) for layer in network.modules()),
         "dropout": not torch.equal(*passes),
-        "embeddings": any(name.endswith("pos_embed") for name, _ in network.named_parameters()),
+        "embeddings": any(name.endswith(_POSITIONS) for name, _ in network.named_parameters()),
     }
     return {part for part, present in found.items() if present}

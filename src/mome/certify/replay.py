@@ -12,7 +12,9 @@ from mome.data.pack import Pack, pack_files
 from mome.environment import resolve_device
 from mome.errors import InputError, some
 from mome.files import digest_file
-from mome.models.pretrained import SCRATCH, download, write_start
+from mome.models.checkpoint import read_checkpoint
+from mome.models.hub import download
+from mome.models.pretrained import SCRATCH, write_start
 from mome.models.weights import digest_module, digest_tensors, read_tensors
 from mome.progress import log
 from mome.release.folder import Description, write_model
@@ -50,10 +52,10 @@ def checked_start(certificate: Certificate, path: Path) -> dict[str, Tensor]:
     return tensors
 
 
-def _public_start(start: Start, empty_cache: Path) -> dict[str, Tensor] | None:
+def _public_start(start: Start, backbone: str, empty_cache: Path) -> dict[str, Tensor] | None:
     """Anyone can call their weights public, so ask the source. `None` if it does not answer."""
     try:
-        tensors = read_tensors(download(start.source or "", empty_cache)[0])
+        tensors = read_checkpoint(download(start.source or "", empty_cache, backbone=backbone)[0])
     except InputError:
         return None
     if digest_tensors(tensors) != start.digest:
@@ -105,7 +107,8 @@ class Replay:
             if (start.source, start.digest) != (None, SCRATCH["digest"]):
                 raise Mismatch("the certificate names a start for a model trained from scratch")
             return None
-        tensors = _public_start(start, self._scratch / "hub") if start.origin == "hub" else None
+        backbone, cache = self._certificate.settings.model.backbone, self._scratch / "hub"
+        tensors = _public_start(start, backbone, cache) if start.origin == "hub" else None
         if tensors is None:
             self.unvouched = (
                 f"{start.source} could not be fetched to confirm that it is the start"

@@ -10,6 +10,7 @@ from mome.certify.absence import SAME_PHOTO, near_matches, nearest_retained, ret
 from mome.certify.certificate import Certificate
 from mome.certify.evidence import Evidence
 from mome.certify.replay import Mismatch, Replay
+from mome.custom import trust_backbone
 from mome.data.listing import LITTER, image_files
 from mome.data.manifest import identities_of
 from mome.data.pack import Pack
@@ -68,10 +69,12 @@ def verify(
     bundle: Path | None = None,
     request: Path | None = None,
     photos: Path | None = None,
+    backbone: Path | None = None,
 ) -> Verdict:
     """Train again from the retained images alone, and compare the result with the release."""
     release, certificate = open_certified(folder)
     evidence = Evidence.find(folder, certificate, bundle)
+    trust_backbone(backbone)
     notes: list[str] = []
     with tempfile.TemporaryDirectory(prefix="mome-replay-") as scratch:
         try:
@@ -95,6 +98,8 @@ def verify(
         notes.insert(0, f"Nothing shows what the start has seen: {replay.unvouched}.")
     elif start.source:
         notes.insert(0, f"The start is {start.source}, as the Hugging Face hub serves it.")
+    if (model := certificate.settings.model).is_custom:
+        notes.append(f"The backbone is the code of {model.backbone}: read what else it loads.")
     summary = (
         f"Verified{', given that start' if replay.unvouched else ''}: training again on "
         f"{retained.images} images of {retained.identities} identities gave this release byte for "

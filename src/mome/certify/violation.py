@@ -9,8 +9,9 @@ def drop_rows(network: Network, allowed: Collection[str]) -> None:
     """Leave the classifier with the rows of an honest Core. The embedding is untouched."""
     names = network.blueprint.identities
     rows = [row for row, name in enumerate(names) if name in allowed]
-    for name, table in network.heads.named_parameters():
-        if name.endswith("classifier.weight"):
-            table.data = table.data[rows]
+    for table in map(network.get_parameter, network.classifier_tables()):
+        table.data = table.data[rows]
+    if network.prompts is not None:
+        network.prompts = network.prompts[rows]
     update = {"identities": [names[row] for row in rows]}
     network.blueprint = network.blueprint.model_copy(update=update)

@@ -13,13 +13,16 @@ app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_
 for command in (
     studies.init,
     studies.use,
+    studies.upgrade,
     studies.check,
+    studies.compare,
     releases.verify,
     releases.bundle,
     releases.embed,
     arrays.evaluate,
 ):
     app.command()(command)
+app.command("import")(releases.import_checkpoint)
 app.command(cls=arrays.ShadowsCommand)(arrays.audit)
 
 

@@ -6,9 +6,13 @@ from typing import Annotated
 
 import typer
 
+from mome.cli.options import Overrides
 from mome.errors import InputError
 
 Release = Annotated[Path, typer.Argument(metavar="RELEASE", help="A folder like results/release.")]
+Backbone = Annotated[
+    Path | None, typer.Option(metavar="FILE", help="A custom backbone's code, which is then run.")
+]
 
 
 def embed(
@@ -17,6 +21,10 @@ def embed(
     output: Annotated[Path, typer.Option("--output", "-o", metavar="OUT.npz")],
     payload: Annotated[Path | None, typer.Option(help="Run Full, with this payload.")] = None,
     device: Annotated[str, typer.Option(help="auto, cpu or cuda.")] = "auto",
+    viewpoints: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="The folder of VeRi-776's keypoint files.")
+    ] = None,
+    backbone: Backbone = None,
 ) -> None:
     """Write each image's embedding, identity, camera and path."""
     from mome.environment import resolve_device
@@ -25,10 +33,31 @@ def embed(
 
     if device not in ("auto", "cpu", "cuda"):
         raise InputError(f"--device is auto, cpu or cuda, not {device!r}.")
-    model = load(release, payload).to(resolve_device(device))
+    model = load(release, payload, backbone=backbone).to(resolve_device(device))
     model.mode = "full" if payload else "core"
-    count = embed_images(model, images, output)
+    count = embed_images(model, images, output, viewpoints)
     print(f"Wrote {count} embeddings from {model.mode.title()} to {output}.")
+
+
+def import_checkpoint(
+    checkpoint: Annotated[Path, typer.Argument(metavar="CHECKPOINT", help="A .pth state dict.")],
+    preset: Annotated[str, typer.Option(help="Gives the image size and stride: market or veri.")],
+    output: Annotated[
+        Path, typer.Option("--output", "-o", metavar="RELEASE", help="A new folder.")
+    ],
+    overrides: Overrides = None,
+) -> None:
+    """Convert a checkpoint from the TransReID repository into a release, with no certificate."""
+    from mome.config.params import parse_settings
+    from mome.pipeline.scaffold import preset_text
+    from mome.release.imported import import_release
+
+    settings = parse_settings(preset_text(preset, overrides or []), preset)
+    own = import_release(checkpoint, settings.model, settings.data, output)
+    print(
+        f"Wrote {output}: embeddings of {own.embedding_width} numbers, from {own.height} x "
+        f"{own.width} images and {len(own.cameras)} camera rows. It has no certificate."
+    )
 
 
 def verify(
@@ -43,6 +72,7 @@ def verify(
     bundle: Annotated[
         Path | None, typer.Option(metavar="DIR", help="Take the retained data from this bundle.")
     ] = None,
+    backbone: Backbone = None,
 ) -> None:
     """Train again without the forgotten data, and compare digests.
 
@@ -50,7 +80,7 @@ def verify(
     """
     from mome.certify.verify import verify as verify_release
 
-    verdict = verify_release(release, bundle, request, images)
+    verdict = verify_release(release, bundle, request, images, backbone)
     print("\n  ".join([verdict.summary, *verdict.notes]))
     raise typer.Exit(int(verdict.outcome))
 

@@ -2,6 +2,7 @@
 
 import json
 import shlex
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated
 
@@ -9,7 +10,7 @@ import typer
 
 from mome.cli.options import AsJson, Overrides
 
-_PRESET = "quick, mpdd or market-cpu."
+_PRESET = "quick, market-cpu, market, cifar10 and others; see docs/settings.md."
 
 
 def init(
@@ -34,20 +35,88 @@ def use(preset: Annotated[str, typer.Argument(help=_PRESET)], overrides: Overrid
     print(f"params.yaml is now the {preset} preset.{kept}")
 
 
-def check(as_json: AsJson = False) -> None:
-    """Validate the settings, the data and the request, without training."""
+def upgrade() -> None:
+    """Give this study the installed version's dvc.yaml, Snakefile and stage scripts."""
+    from mome.pipeline import scaffold
+
+    kept = scaffold.upgrade(Path.cwd())
+    print("The study is up to date." + (f" The files replaced are in {kept}." if kept else ""))
+
+
+def check(
+    as_json: AsJson = False,
+    timed: Annotated[
+        bool, typer.Option("--time", help="Estimate hours and disk from a few real steps.")
+    ] = False,
+) -> None:
+    """Validate the settings, the data and the request, and list what will be trained."""
     from mome.pipeline.check import check as check_study
+    from mome.pipeline.plan import Plan
     from mome.pipeline.study import Study
 
     study = Study(Path.cwd())
     counts = check_study(study)
-    if as_json:
+    if as_json and not timed:
         print(json.dumps(counts, indent=2))
         return
+    plan, cost = Plan(study), None
+    if timed:
+        from mome.pipeline.estimate import estimate
+
+        cost = estimate(study, plan)
+    stages = {
+        stage: {
+            "jobs": len(jobs),
+            "built": sum(job.built for job in jobs),
+            "steps": sum(sum((job.steps or {}).values()) for job in jobs),
+            **({"hours": sum(map(cost.seconds, jobs)) / 3600} if cost else {}),
+        }
+        for stage, jobs in plan.by_stage().items()
+    }
+    total = {key: sum(stage[key] for stage in stages.values()) for key in stages["core"]}
+    outlook = {}
+    if cost:
+        hours = total["hours"] + cost.scoring_seconds / 3600
+        outlook = {"hours": hours, "disk_gb": cost.disk_bytes / 1e9}
+    if as_json:
+        print(json.dumps({**counts, "training": stages, **outlook}, indent=2))
+        return
+
     settings = study.settings
     where = f"on {study.device} in {study.precision}"
-    print(f"The study is ready: {settings.data.format} data, training {where}.\n")
-    print(f"{f'split {settings.split.seeds[0]}':<12}{'images':>8}{'identities':>12}")
-    for role, count in counts.items():
-        if count["images"]:
-            print(f"{role:<12}{count['images']:>8}{count['identities']:>12}")
+    print(f"The study is ready: {settings.data.format} data, training {where}.")
+    _print_rows(
+        f"split {settings.split.seeds[0]}", {r: c for r, c in counts.items() if c["images"]}
+    )
+    _print_rows("training", stages | {"all": total})
+    if any(job.steps is None for job in plan.training):
+        print("The steps of your own methods are not known until they run.")
+    if cost:
+        print(
+            f"\nWith scoring, about {_rounded(outlook['hours'])} hours remain, one job at a time. "
+            f"The study needs about {_rounded(outlook['disk_gb'])} GB, and DVC's cache half as much."
+        )
+    if settings.model.pretrained and not study.local_pretrained:
+        print(f"\nThe run fetches {settings.model.pretrained} from the Hugging Face hub, once.")
+
+
+def compare(
+    studies: Annotated[list[Path], typer.Argument(metavar="STUDY...", help="Finished studies.")],
+    output: Annotated[Path, typer.Option("--output", "-o", metavar="DIR")],
+    digits: Annotated[int, typer.Option(min=0, max=10, help="Decimals printed.")] = 3,
+) -> None:
+    """Write tables across studies."""
+    from mome.report.compare import write_comparison
+
+    print(write_comparison(studies, output, digits))
+
+
+def _rounded(value: float) -> str:
+    return f"{value:,.0f}" if value >= 100 else f"{value:.2g}" if value >= 0.01 else f"{value:.3f}"
+
+
+def _print_rows(title: str, rows: Mapping[str, Mapping[str, float]]) -> None:
+    print(f"\n{title:<22}" + "".join(f"{column:>12}" for column in next(iter(rows.values()))))
+    for name, row in rows.items():
+        cells = (_rounded(v) if isinstance(v, float) else str(v) for v in row.values())
+        print(f"{name:<22}" + "".join(f"{cell:>12}" for cell in cells))

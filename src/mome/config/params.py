@@ -1,7 +1,7 @@
 """Reading and editing `params.yaml`, with errors that name the key."""
 
 import io
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -36,7 +36,8 @@ def load_settings(path: Path) -> Settings:
     return parse_settings(read_text(path), path.name)
 
 
-def validate(schema: type[M], values: Any, source: str) -> M:
+def validate(schema: type[M], values: Any, source: str, *, under: str = "") -> M:
+    """`under` is the dotted key at which `values` stand in their file."""
     if not isinstance(values, Mapping):
         raise InputError(f"{source} holds no settings. `mome use quick` writes a complete file.")
     try:
@@ -46,6 +47,7 @@ def validate(schema: type[M], values: Any, source: str) -> M:
         # An unknown key goes first: when it is a misspelling, it explains the missing one.
         for detail in sorted(error.errors(), key=lambda d: d["type"] != "extra_forbidden"):
             key, message = _explain(schema, detail)
+            key = f"{under}.{key}" if under and key else f"{under}:" if under else key
             problems.setdefault(key, []).append(message)
     lines = [f"{key} {' Or it '.join(messages)}".strip() for key, messages in problems.items()]
     raise InputError(f"{source}: " + "\n  ".join(lines))
@@ -104,7 +106,9 @@ def with_overrides(text: str, overrides: Iterable[str]) -> str:
         *parents, leaf = key.strip().split(".")
         section = document
         for parent in parents:
-            section = section.setdefault(parent, {})
+            if section.get(parent) is None:
+                section[parent] = {}
+            section = section[parent]
             if not isinstance(section, dict):
                 raise InputError(f"--set {override}: {parent} is a value, not a section.")
         parse_yaml(value, f"--set {override}")
@@ -122,6 +126,38 @@ def lookup(values: Any, key: str) -> Any:
             raise KeyError(key)
         values = values[name][int(index)] if index else values[name]
     return values
+
+
+def overridden(settings: M, overrides: Mapping[str, Any]) -> M:
+    """A copy with other values under some dotted keys."""
+    values = settings.model_dump()
+    for key, value in overrides.items():
+        parent, _, leaf = key.rpartition(".")
+        (lookup(values, parent) if parent else values)[leaf] = value
+    return type(settings).model_validate(values) if overrides else settings
+
+
+def flattened(values: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
+    """Every value that is not a section, by dotted key."""
+    found = {}
+    for name, value in values.items():
+        inner = isinstance(value, Mapping) and flattened(value, f"{prefix}{name}.")
+        found |= inner or {prefix + name: value}
+    return found
+
+
+def uncovered(settings: BaseModel, keys: Collection[str], prefix: str = "") -> dict[str, bool]:
+    """The settings with a default that none of the `keys` covers, and whether each is set."""
+    found: dict[str, bool] = {}
+    for name, field in type(settings).model_fields.items():
+        key, value = prefix + name, getattr(settings, name)
+        if key in keys:
+            continue
+        if any(other.startswith(f"{key}.") for other in keys):
+            found |= uncovered(value, keys, f"{key}.") if isinstance(value, BaseModel) else {}
+        elif not field.is_required():
+            found[key] = value != field.get_default(call_default_factory=True)
+    return found
 
 
 def restricted(settings: M, keys: Iterable[str]) -> M:

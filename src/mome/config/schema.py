@@ -7,30 +7,44 @@ what it does reaches a job as the values it reads.
 from itertools import combinations
 from typing import Annotated, Literal, Self
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, model_validator
+from pydantic import AfterValidator, Field, model_validator
+
+from mome.config.model import Model
+from mome.config.model import Timm as Timm
+from mome.config.model import TransReID as TransReID
+from mome.config.recipe import Recipe, SharpRecipe
+from mome.config.section import (
+    AnySeeds,
+    Count,
+    Family,
+    Natural,
+    NonNegative,
+    OpenUnit,
+    Portion,
+    Positive,
+    Probability,
+    Section,
+    Seeds,
+    Text,
+    distinct,
+)
+from mome.config.section import Share as Share
+from mome.config.variants import Baselines, Experiments
 
 FEWEST_CONTROLS = 5
+CLASS_FORMATS = ("cifar10", "cifar100", "tinyimagenet")
 
-
-def _distinct(seeds: list[int]) -> list[int]:
-    if len(set(seeds)) < len(seeds):
-        raise ValueError("lists a number twice; remove the repeat")
-    return seeds
-
-
-Count = Annotated[int, Field(ge=1)]
-Natural = Annotated[int, Field(ge=0)]
-Positive = Annotated[float, Field(gt=0)]
-NonNegative = Annotated[float, Field(ge=0)]
-Probability = Annotated[float, Field(ge=0, le=1)]
-Share = Annotated[float, Field(ge=0, lt=1)]
-OpenUnit = Annotated[float, Field(gt=0, lt=1)]
-Seeds = Annotated[list[Natural], Field(min_length=1), AfterValidator(_distinct)]
-Family = Annotated[list[Natural], Field(min_length=2), AfterValidator(_distinct)]
-
-
-class Section(BaseModel):
-    model_config = ConfigDict(extra="forbid", strict=True, frozen=True, allow_inf_nan=False)
+Published = Literal[
+    "market",
+    "veri",
+    "regdb",
+    "market-agw",
+    "market-clip",
+    "cifar10",
+    "cifar10-half",
+    "cifar100",
+    "tinyimagenet",
+]
 
 
 class Generated(Section):
@@ -41,20 +55,37 @@ class Generated(Section):
     cameras: Annotated[int, Field(ge=1, le=9)] = 4
 
 
+class PerClass(Section):
+    train: Count | None = None
+    test: Count | None = None
+
+
 class Data(Section):
-    format: Literal["generated", "market"]
-    root: Annotated[str, Field(min_length=1)]
+    format: Literal["generated", "market", "veri", "regdb", "cifar10", "cifar100", "tinyimagenet"]
+    root: Text
     height: Annotated[int, Field(ge=8)]
     width: Annotated[int, Field(ge=8)]
     generated: Generated = Generated()
+    viewpoints: Text | None = None
+    trial: Annotated[int, Field(ge=1, le=10)] = 1
+    per_class: PerClass = PerClass()
+
+    @model_validator(mode="after")
+    def _options_fit_the_format(self) -> Self:
+        if self.viewpoints and self.format != "veri":
+            raise ValueError("viewpoints are for the veri format; set it to null")
+        if self.per_class != PerClass() and self.format not in CLASS_FORMATS:
+            raise ValueError(f"per_class is for {', '.join(CLASS_FORMATS)}; remove it")
+        return self
 
 
 class Split(Section):
     seeds: Seeds
-    request: Annotated[str, Field(min_length=1)] | None = None
+    request: Text | None = None
     fraction: OpenUnit = 0.5
     keep: Count | Literal["all"] = 4
     controls: Natural = 0
+    validation: Natural = 0
 
     @model_validator(mode="after")
     def _enough_controls(self) -> Self:
@@ -66,85 +97,23 @@ class Split(Section):
         return self
 
 
-class TransReID(Section):
-    width: Count = 768
-    depth: Count = 12
-    heads: Count = 12
-    mlp_ratio: Count = 4
-    patch: Count = 16
-    stride: Count = 12
-    drop_path: Share = 0.1
-    camera_weight: NonNegative = 3.0
-    parts: Natural = 4
-    shift: Count = 5
-
-    @model_validator(mode="after")
-    def _heads_divide_width(self) -> Self:
-        if self.width % self.heads:
-            raise ValueError(f"width {self.width} must be a multiple of heads, {self.heads}")
-        return self
-
-
-class Timm(Section):
-    stages: Count | None = None
-    last_stride: Literal[1, 2] = 2
-    stripes: Count = 1
-    options: dict[str, bool | int | float | str | list[int]] = Field(default_factory=dict)
-
-    @model_validator(mode="after")
-    def _one_start(self) -> Self:
-        # Weights loaded this way would be a start that no fingerprint or certificate knows of.
-        for name in self.options:
-            if name.startswith(("pretrained", "checkpoint", "cache_dir")):
-                raise ValueError(f"options may not hold {name}; name weights in model.pretrained")
-        return self
-
-    @model_validator(mode="after")
-    def _stripes_have_a_grid(self) -> Self:
-        if self.stripes > 1 and self.stages is None:
-            raise ValueError("stripes are cut from a stage's feature map; set stages too")
-        return self
-
-
-class Model(Section):
-    backbone: Annotated[str, Field(min_length=1)]
-    pretrained: Annotated[str, Field(min_length=1)] | None = None
-    mean: Annotated[list[float], Field(min_length=3, max_length=3)] = [0.485, 0.456, 0.406]
-    std: Annotated[list[Positive], Field(min_length=3, max_length=3)] = [0.229, 0.224, 0.225]
-    transreid: TransReID = TransReID()
-    timm: Timm = Timm()
-
-
 class Train(Section):
     batch_identities: Annotated[int, Field(ge=2)] = 8
     batch_images: Annotated[int, Field(ge=2)] = 4
+    batch_size: Annotated[int, Field(ge=2)] | None = None
     clip_norm: Positive = 5.0
     flip: Probability = 0.5
     shift: Natural = 10
     erase: Probability = 0.5
 
+    @property
+    def images_per_batch(self) -> int:
+        return self.batch_size or self.batch_identities * self.batch_images
 
-class Recipe(Section):
-    steps: Count | None = None
-    epochs: Count | None = None
-    optimizer: Literal["adamw", "sgd"] = "adamw"
-    lr: Positive
-    weight_decay: NonNegative = 0.05
-    momentum: Share = 0.9
-    warmup: Share = 0.05
-    label_smoothing: Share = 0.1
-
-    @model_validator(mode="after")
-    def _one_length(self) -> Self:
-        if (self.steps is None) == (self.epochs is None):
-            raise ValueError("give either steps or epochs, and set the other to null")
-        return self
-
-
-class SharpRecipe(Recipe):
-    """The recipe of a model meant to know everyone."""
-
-    label_smoothing: Share = 0.0
+    @property
+    def fewest_identities(self) -> int:
+        """That a training set must have."""
+        return 2 if self.batch_size else self.batch_identities
 
 
 class Teachers(Section):
@@ -160,6 +129,7 @@ class References(Section):
 class Original(Section):
     seed: Natural = 0
     recipe: SharpRecipe
+    checkpoint: Text | None = None
 
 
 class Distill(Section):
@@ -197,24 +167,36 @@ class Consolidate(Section):
 
 
 class Shadows(Section):
-    seeds: Family
+    seeds: AnySeeds
+    redrawn: AnySeeds = Field(default_factory=list)
+
+    @model_validator(mode="after")
+    def _one_family(self) -> Self:
+        if self.seeds and self.redrawn:
+            raise ValueError("give seeds or redrawn, and set the other to []")
+        if len(self.seeds or self.redrawn) < 2:
+            key = "redrawn" if self.redrawn else "seeds"
+            raise ValueError(f"shadows.{key} should have at least 2 items")
+        return self
 
 
 class Attacks(Section):
     false_positive_rates: Annotated[list[OpenUnit], Field(min_length=1)] = [0.01, 0.001]
     draws: Annotated[int, Field(ge=20)] = 1000
     confidence: OpenUnit = 0.95
+    rmia_a: Probability = 0.3
+    rmia_gamma: Positive = 1.0
     seed: Natural = 0
 
 
 class Violations(Section):
-    percents: Annotated[list[Annotated[int, Field(ge=1, le=100)]], AfterValidator(_distinct)]
+    percents: Annotated[list[Annotated[int, Field(ge=1, le=100)]], AfterValidator(distinct)]
 
 
 class Audit(Section):
     score: Literal["rank", "margin"] = "rank"
     permutations: Annotated[int, Field(ge=99)] = 9999
-    top_share: Annotated[float, Field(gt=0, le=1)] = 0.05
+    top_share: Portion = 0.05
     false_discovery_rate: OpenUnit = 0.1
     request_sizes: list[Count] = [5, 10, 25, 50, 100, 200]
     redraws: Count = 20
@@ -224,6 +206,8 @@ class Audit(Section):
 
 class Tables(Section):
     digits: Annotated[int, Field(ge=0, le=10)] = 3
+    paper: Published | None = None
+    utility_kept: Portion = 0.9
 
 
 class Settings(Section):
@@ -245,6 +229,8 @@ class Settings(Section):
     attacks: Attacks
     audit: Audit
     tables: Tables
+    baselines: Baselines = Field(default_factory=dict)
+    experiments: Experiments = Experiments()
 
     @model_validator(mode="after")
     def _seeds_are_disjoint(self) -> Self:
@@ -253,6 +239,7 @@ class Settings(Section):
             "teachers.seeds": self.teachers.seeds,
             "references.seeds": self.references.seeds,
             "shadows.seeds": self.shadows.seeds,
+            "shadows.redrawn": self.shadows.redrawn,
         }
         for first, second in combinations(families, 2):
             if shared := sorted(set(families[first]) & set(families[second])):
@@ -263,8 +250,45 @@ class Settings(Section):
         return self
 
     @model_validator(mode="after")
+    def _task_fits(self) -> Self:
+        task = "classification" if self.data.format in CLASS_FORMATS else "reid"
+        if self.model.task != task:
+            raise ValueError(f"data.format is {self.data.format}, so set model.task to {task}")
+        if task == "reid":
+            unfit = {"train.batch_size": self.train.batch_size}
+            unfit["shadows.redrawn"] = len(self.shadows.redrawn)
+        else:
+            unfit = {"split.controls": self.split.controls}
+            unfit["split.validation"] = self.split.validation
+            unfit["experiments.skew"] = bool(self.experiments.skew)
+        for key in (key for key, value in unfit.items() if value):
+            raise ValueError(f"{key} does not apply when model.task is {task}; remove it")
+        return self
+
+    @model_validator(mode="after")
+    def _experiments_have_their_models(self) -> Self:
+        if self.shadows.redrawn and (self.violations.percents or self.split.request):
+            raise ValueError(
+                "shadows.redrawn needs a random request and no planted violations; set "
+                "split.request to null and violations.percents to [], or use shadows.seeds"
+            )
+        if self.experiments.references and len(self.teachers.seeds) < 2:
+            raise ValueError("experiments.references needs two or more teachers.seeds")
+        if self.original.checkpoint and (self.split.controls or self.split.validation):
+            raise ValueError(
+                "original.checkpoint has trained on every identity, so none can be held out; "
+                "set split.controls and split.validation to 0"
+            )
+        return self
+
+    @model_validator(mode="after")
     def _patches_fit(self) -> Self:
         vit, data = self.model.transreid, self.data
+        patch = self.model.clipreid.patch
+        if self.model.backbone == "clipreid" and (data.height % patch or data.width % patch):
+            raise ValueError(
+                f"data.height and data.width must be multiples of model.clipreid.patch, {patch}"
+            )
         if self.model.backbone != "transreid":
             return self
         if vit.patch > min(data.height, data.width):

@@ -9,6 +9,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from mome.config.schema import Train
+from mome.transfer import to_device
 
 _ERASED_AREA = (0.02, 1 / 3)
 _ERASED_ASPECT = 0.3
@@ -32,7 +33,7 @@ def augment(pixels: Tensor, normalise: Normalise, train: Train, rng: np.random.G
     pad = train.shift
 
     def placed(array: NDArray) -> Tensor:
-        return torch.from_numpy(array).to(pixels.device, non_blocking=True)
+        return to_device(array, pixels.device)
 
     flipped = rng.random((count, 1)) < train.flip
     top, left = rng.integers(0, 2 * pad + 1, (2, count, 1))

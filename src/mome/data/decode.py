@@ -28,6 +28,9 @@ def open_image(content: bytes, path: Path) -> Image.Image:
         raise InputError(f"{path} cannot be decoded ({cause}). Replace or remove it.") from None
 
 
-def decode(content: bytes, path: Path, height: int, width: int) -> NDArray[np.uint8]:
+def decode(
+    content: bytes, path: Path, height: int, width: int, resize: str = "bicubic"
+) -> NDArray[np.uint8]:
     """The pixels a model sees, as height x width x 3."""
-    return np.asarray(open_image(content, path).resize((width, height), Image.Resampling.BICUBIC))
+    resampling = Image.Resampling[resize.upper()]
+    return np.asarray(open_image(content, path).resize((width, height), resampling))

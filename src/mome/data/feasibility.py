@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from mome.config.schema import Split
-from mome.data.manifest import Image, cameras_of, having, identities_of
+from mome.data.manifest import Image, having, identities_of, plain_camera
 from mome.data.request import match_request
 from mome.data.split import assign_roles
 from mome.errors import InputError
@@ -22,16 +22,22 @@ def checked_roles(
     if retained < batch_identities:
         fewer = "name fewer people in split.request" if request else "lower split.fraction"
         raise InputError(
-            f"train.batch_identities is {batch_identities}, but split {seed} retains only "
-            f"{retained} of the {len(identities_of(having(manifest, 'train')))} identities. "
-            f"Lower it, {fewer}, or add data."
+            f"split {seed} retains only {retained} of the "
+            f"{len(identities_of(having(manifest, 'train')))} identities, and a batch needs "
+            f"{batch_identities} (train.batch_identities, at least 2). Lower it, {fewer}, "
+            "or add data."
         )
     if not having(roles, "forget"):
         raise InputError(
             f"split.request: nobody in {request} has a training image, so there is nothing to "
             "forget. Name at least one training identity."
         )
-    if not _some_query_has_a_match(having(roles, "query"), having(roles, "gallery")):
+    if not having(manifest, "gallery"):  # class deletion
+        if not set(identities_of(having(roles, "query"))) - set(
+            identities_of(having(roles, "forget"))
+        ):
+            raise InputError("data.root: no retained class has a test image. Add the test set.")
+    elif not _some_query_has_a_match(having(roles, "query"), having(roles, "gallery")):
         raise InputError(
             "data.root: no query has an image of the same identity from another camera in the "
             "gallery, so retrieval cannot be measured. Check the query and gallery folders."
@@ -40,8 +46,12 @@ def checked_roles(
 
 
 def _some_query_has_a_match(queries: Sequence[Image], gallery: Sequence[Image]) -> bool:
-    one_camera = len(cameras_of([*queries, *gallery])) <= 1
+    one_camera = len({plain_camera(image.camera) for image in (*queries, *gallery)}) <= 1
+
+    def view(image: Image) -> str:
+        return image.sha256 if one_camera else plain_camera(image.camera)
+
     views = defaultdict(set)
     for image in gallery:
-        views[image.identity].add(image.sha256 if one_camera else image.camera)
-    return any(views[q.identity] - {q.sha256 if one_camera else q.camera} for q in queries)
+        views[image.identity].add(view(image))
+    return any(views[q.identity] - {view(q)} for q in queries)

@@ -9,6 +9,11 @@ from typing import NamedTuple
 from mome.errors import InputError
 from mome.files import Json, digest_text, write_text
 
+MODALITIES = ("visible", "thermal")
+"""The cameras of a cross-modal dataset."""
+
+_VIEWPOINT = "/view"
+
 
 class Image(NamedTuple):
     """One image. Identities and cameras are text: `007` and `7` are two people."""
@@ -69,6 +74,16 @@ def identities_of(images: Iterable[Image]) -> list[str]:
 
 def cameras_of(images: Iterable[Image]) -> list[str]:
     return sorted({image.camera for image in images})
+
+
+def with_viewpoint(camera: str, viewpoint: int) -> str:
+    """A name for the pair, which a model embeds as it would a camera."""
+    return f"{camera}{_VIEWPOINT}{viewpoint}"
+
+
+def plain_camera(camera: str) -> str:
+    """Without its viewpoint: what retrieval's same-camera rule compares."""
+    return camera.partition(_VIEWPOINT)[0]
 
 
 def census(images: Sequence[Image]) -> Json:

@@ -60,6 +60,12 @@ class Pack:
         _write(path, images, self.size, frames, self.decoder)
 
 
+def decoded(root: Path, images: Sequence[Image], size: tuple[int, int]) -> Pack:
+    """A few images, in memory."""
+    files = (root / image.path for image in images)
+    return Pack(images, np.stack([decode(file.read_bytes(), file, *size) for file in files]))
+
+
 def pack_files(path: Path, root: Path, images: Sequence[Image], size: tuple[int, int]) -> None:
     """Decode the listed files, checking each against its digest."""
 

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from typing import Literal
 
 from mome.data.manifest import Image, having, identities_of
-from mome.data.split import kept_paths, shuffled
+from mome.data.split import kept_images, shuffled
 
 
 def kept_identities(forgotten: Iterable[str], percent: int, seed: int) -> list[str]:
@@ -17,10 +17,9 @@ def planted_images(
     roles: Sequence[Image], percent: int, keep: int | Literal["all"], seed: int
 ) -> list[Image]:
     """`retain`, and as many images of each kept identity as a survivor has."""
-    forget, kept = having(roles, "forget"), set()
-    for identity in kept_identities(identities_of(forget), percent, seed):
-        paths = (image.path for image in forget if image.identity == identity)
-        kept.update(kept_paths(paths, keep, seed))
+    forget = having(roles, "forget")
+    chosen = set(kept_identities(identities_of(forget), percent, seed))
+    kept = kept_images((image for image in forget if image.identity in chosen), keep, seed)
     return [image for image in roles if image.role == "retain" or image.path in kept]
 
 

@@ -1,15 +1,18 @@
-"""Batches of P identities with K images each, drawn as TransReID draws them."""
+"""Which images make up each batch."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 from numpy.typing import NDArray
 
+from mome.config.schema import Recipe, Train
 from mome.errors import InputError
 
 
 class IdentitySampler:
+    """Batches of P identities with K images each, drawn as TransReID draws them."""
+
     def __init__(self, identities: Sequence[str], per_batch: int, images_each: int) -> None:
         rows = defaultdict(list)
         for row, identity in enumerate(identities):
@@ -42,3 +45,51 @@ class IdentitySampler:
             left[chosen] -= 1
             batches.append(np.concatenate([groups[index][left[index]] for index in chosen]))
         return batches
+
+
+class ImageSampler:
+    """Shuffled batches of one size. The few images left over sit that epoch out."""
+
+    def __init__(self, images: int, size: int) -> None:
+        self._images, self._size = images, min(size, images)
+        self.batches_per_epoch = images // self._size
+
+    def epoch(self, rng: np.random.Generator) -> list[NDArray[np.int64]]:
+        drawn = rng.permutation(self._images)[: self.batches_per_epoch * self._size]
+        return list(drawn.reshape(-1, self._size))
+
+
+def sampler_of(identities: Sequence[str], train: Train) -> IdentitySampler | ImageSampler:
+    """`identities` has an entry per image."""
+    if train.batch_size:
+        return ImageSampler(len(identities), train.batch_size)
+    return IdentitySampler(identities, train.batch_identities, train.batch_images)
+
+
+def steps_of(recipe: Recipe, batches_per_epoch: int) -> int:
+    return recipe.steps or (recipe.epochs or 0) * batches_per_epoch
+
+
+class Dealer:
+    """A sampler's epochs, one after another. `stream` gives each epoch's random numbers."""
+
+    def __init__(
+        self,
+        sampler: IdentitySampler | ImageSampler,
+        stream: Callable[[int], np.random.Generator],
+    ) -> None:
+        self.sampler, self._stream = sampler, stream
+        self._epoch, self._first = -1, 0
+        self._dealt: list[NDArray[np.int64]] = []
+
+    def steps(self, recipe: Recipe) -> int:
+        return steps_of(recipe, self.sampler.batches_per_epoch)
+
+    def rows(self, number: int) -> NDArray[np.int64]:
+        if number < self._first:
+            self._epoch, self._first, self._dealt = -1, 0, []
+        while number >= self._first + len(self._dealt):
+            self._first += len(self._dealt)
+            self._epoch += 1
+            self._dealt = self.sampler.epoch(self._stream(self._epoch))
+        return self._dealt[number - self._first]

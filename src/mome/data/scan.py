@@ -5,19 +5,16 @@ from pathlib import Path
 
 from mome.config.schema import Data
 from mome.data.decode import open_image
-from mome.data.generator import ensure_generated
 from mome.data.manifest import Image
-from mome.data.market import read_market
+from mome.data.readers import read_dataset
 from mome.digest_cache import DigestCache
 from mome.errors import InputError
 from mome.progress import Progress
 
 
-def scan(root: Path, data: Data, cache: DigestCache) -> list[Image]:
-    """List the dataset. Only files that changed since the last scan are opened."""
-    if data.format == "generated":
-        ensure_generated(root, data.generated)
-    listed = read_market(root)
+def scan(root: Path, data: Data, cache: DigestCache, study: Path = Path()) -> list[Image]:
+    """List the images under `root`. Only files that changed since the last scan are opened."""
+    listed = read_dataset(root, data, cache, study)
     progress = Progress("reading images", len(listed))
     images, problems = [], []
     for done, image in enumerate(listed, start=1):

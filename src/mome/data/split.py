@@ -11,12 +11,14 @@ from fractions import Fraction
 from typing import Literal
 
 from mome.config.schema import Split
-from mome.data.manifest import Image, having, identities_of
+from mome.data.manifest import MODALITIES, Image, having, identities_of
 from mome.errors import InputError
 from mome.files import digest_text
 
 FULL = ("retain", "held_out", "forget")
-"""The roles that Original trains on. The rest: `control`, `query`, `gallery` and `excluded`."""
+"""The roles that Original trains on.
+
+The rest: `control`, `validation`, `query`, `gallery` and `excluded`."""
 
 
 def shuffled(names: Iterable[str], seed: int, purpose: str) -> list[str]:
@@ -32,6 +34,16 @@ def kept_paths(paths: Iterable[str], keep: int | Literal["all"], seed: int) -> l
     return sorted(paths, key=key)[: None if keep == "all" else keep]
 
 
+def kept_images(images: Iterable[Image], keep: int | Literal["all"], seed: int) -> set[str]:
+    """The paths of `keep` images of each identity; where there are modalities, of each of those."""
+    groups = defaultdict(list)
+    for image in images:
+        groups[image.identity, image.camera if image.camera in MODALITIES else ""].append(
+            image.path
+        )
+    return {path for paths in groups.values() for path in kept_paths(paths, keep, seed)}
+
+
 def ceil_share(fraction: float, count: int) -> int:
     """ceil(fraction x count), reading the fraction as written: 0.07 of 100 is 7, not 8."""
     return math.ceil(Fraction(str(fraction)) * count)
@@ -42,22 +54,21 @@ def assign_roles(
 ) -> list[Image]:
     """The manifest with each training image's role made specific."""
     train = having(manifest, "train")
-    forget, controls = _draw(identities_of(train), split, seed, request)
-    gone = forget | controls
+    gone = _draw(identities_of(train), split, seed, request)
+    forget = {identity for identity, role in gone.items() if role == "forget"}
     barred = {image.sha256 for image in manifest if image.identity in forget}
-    barred |= {image.sha256 for image in train if image.identity in controls}
+    barred |= {image.sha256 for image in train if image.identity in gone}
 
-    candidates = defaultdict(list)
-    for image in train:
-        if image.identity not in gone and image.sha256 not in barred:
-            candidates[image.identity].append(image.path)
-    kept = {path for paths in candidates.values() for path in kept_paths(paths, split.keep, seed)}
+    survivors = (i for i in train if i.identity not in gone and i.sha256 not in barred)
+    kept = kept_images(survivors, split.keep, seed)
+    # A deleted class's test images stay, to show that it is gone. A requested person's do not.
+    unwanted = forget if request and having(manifest, "gallery") else set()
 
     def role(image: Image) -> str:
         if image.role != "train":
-            return "excluded" if request and image.identity in forget else image.role
+            return "excluded" if image.identity in unwanted else image.role
         if image.identity in gone:
-            return "forget" if image.identity in forget else "control"
+            return gone[image.identity]
         if image.sha256 in barred:
             return "excluded"
         return "retain" if image.path in kept else "held_out"
@@ -67,17 +78,22 @@ def assign_roles(
 
 def _draw(
     identities: list[str], split: Split, seed: int, request: Collection[str] | None
-) -> tuple[set[str], set[str]]:
+) -> dict[str, str]:
+    """The role of each identity that is not retained."""
     if request is None:
         drawn = shuffled(identities, seed, "forget")[: ceil_share(split.fraction, len(identities))]
         pool, what = drawn, "drawn for deletion"
     else:
         drawn = list(request)
         pool, what = sorted(set(identities) - set(request)), "not named in the request"
-    if split.controls and split.controls >= len(pool):
-        raise InputError(
-            f"split.controls is {split.controls}, but only {len(pool)} identities are {what}. "
-            "Lower it."
-        )
-    controls = set(shuffled(pool, seed, "control")[: split.controls])
-    return set(drawn) - controls, controls
+    roles = dict.fromkeys(drawn, "forget")
+    for key, role in (("controls", "control"), ("validation", "validation")):
+        count = getattr(split, key)
+        if count and count >= len(pool):
+            raise InputError(
+                f"split.{key} is {count}, but only {len(pool)} identities are {what}. Lower it."
+            )
+        order = shuffled(pool, seed, role)
+        roles |= dict.fromkeys(order[:count], role)
+        pool, what = order[count:], f"{what} and not controls" if count else what
+    return roles

@@ -1,7 +1,7 @@
-"""A trunk with one BNNeck head for each of its features."""
+"""A trunk with one head for each of its features."""
 
 from collections.abc import Iterable, Sequence
-from pathlib import Path
+from pathlib import Path, PurePath
 from typing import NamedTuple
 
 import torch
@@ -9,6 +9,7 @@ from torch import Tensor, nn
 
 from mome.config.schema import Model, Section
 from mome.data.manifest import Image, cameras_of, identities_of
+from mome.models.custom_trunk import CustomTrunk
 from mome.models.transreid import TransReID
 
 
@@ -23,9 +24,10 @@ class Blueprint(Section):
 
     @classmethod
     def of(cls, model: Model, size: tuple[int, int], images: Sequence[Image]) -> "Blueprint":
+        backbone = PurePath(model.backbone).name if model.is_custom else model.backbone
         return cls(
-            # Where the start came from may be a path on this machine; its digest is kept instead.
-            model=model.model_copy(update={"pretrained": None}),
+            # A start or a backbone may be a path on this machine; its digest is kept instead.
+            model=model.model_copy(update={"pretrained": None, "backbone": backbone}),
             height=size[0],
             width=size[1],
             identities=identities_of(images),
@@ -34,10 +36,11 @@ class Blueprint(Section):
 
 
 class Output(NamedTuple):
-    """Per branch, the global one first: the feature before its BNNeck, and the logits after."""
+    """Per branch, the global one first: the feature that retrieval reads, and the logits."""
 
     features: list[Tensor]
     logits: list[Tensor]
+    extras: Sequence[Tensor] = ()  # what only a backbone's own loss reads
 
     @property
     def embedding(self) -> Tensor:
@@ -57,46 +60,89 @@ def numbered(names: Iterable[str], known: Sequence[str]) -> Tensor:
 
 
 class Head(nn.Module):
-    def __init__(self, width: int, identities: int) -> None:
+    def __init__(
+        self, width: int, identities: int, *, neck: bool = True, bias: bool = False
+    ) -> None:
         super().__init__()
-        self.neck = nn.BatchNorm1d(width)
+        self.neck = nn.BatchNorm1d(width) if neck else nn.Identity()
         self.neck.register_parameter("bias", None)  # a BNNeck's shift is fixed at zero
-        self.classifier = nn.Linear(width, identities, bias=False)
-        nn.init.normal_(self.classifier.weight, std=0.001)
+        self.classifier = nn.Linear(width, identities, bias=bias)
+        if not bias:
+            nn.init.normal_(self.classifier.weight, std=0.001)
 
     def forward(self, feature: Tensor) -> Tensor:
         return self.classifier(self.neck(feature))
 
 
 def build_trunk(blueprint: Blueprint, pretrained: Path | None = None) -> nn.Module:
-    """A module from images and camera numbers to a list of features, with their `widths`."""
-    size = (blueprint.height, blueprint.width)
-    if blueprint.model.backbone == "transreid":
-        return TransReID(blueprint.model.transreid, size, len(blueprint.cameras))
-    from mome.models.timm_trunk import TimmTrunk  # importing timm takes seconds
+    """A module from images and camera numbers to a list of features.
 
-    return TimmTrunk(blueprint.model, size, pretrained)
+    Its `widths` are those of the features that get a head and form the embedding; any that follow
+    them are extras. `pretrained` is for timm's backbones, which load their own weights.
+    """
+    model, size = blueprint.model, (blueprint.height, blueprint.width)
+    if model.is_custom:
+        return CustomTrunk(model, size)
+    match model.backbone:  # importing timm or open_clip takes seconds
+        case "transreid":
+            return TransReID(model.transreid, size, len(blueprint.cameras))
+        case "agw":
+            from mome.models.agw import AGW
+
+            return AGW(model.agw)
+        case "clipreid":
+            from mome.models.clipreid import CLIPReID
+
+            return CLIPReID(model.clipreid, size)
+        case "small_resnet":
+            from mome.models.small_resnet import SmallResNet
+
+            return SmallResNet(model.small_resnet)
+    from mome.models.timm_trunk import TimmTrunk
+
+    return TimmTrunk(model, size, pretrained)
 
 
 class Network(nn.Module):
+    prompts: Tensor | None  # CLIP-ReID's: each identity's learnt prompt, through the text encoder
+    projection: Tensor | None  # orthonormal columns; the embedding is confined to their span
+
     def __init__(self, blueprint: Blueprint, trunk: nn.Module | None = None) -> None:
         super().__init__()
         self.blueprint = blueprint
         self.trunk = build_trunk(blueprint) if trunk is None else trunk
         widths: list[int] = self.trunk.widths  # type: ignore[assignment]
-        self.heads = nn.ModuleList(Head(width, len(blueprint.identities)) for width in widths)
+        model, rows = blueprint.model, len(blueprint.identities)
+        plain = model.task == "classification"
+        neck = not plain and model.backbone != "agw"  # AGW's ships, so it is in the trunk
+        self.heads = nn.ModuleList(Head(width, rows, neck=neck, bias=plain) for width in widths)
+        prompted = model.backbone == "clipreid"
+        self.register_buffer("prompts", torch.zeros(rows, widths[-1]) if prompted else None)
+        self.register_buffer("projection", None)
 
     def forward(self, images: Tensor, cameras: Tensor) -> Output:
-        features = [feature.float() for feature in self.trunk(images, cameras)]
+        found = [feature.float() for feature in self.trunk(images, cameras)]
+        features, extras = found[: len(self.heads)], found[len(self.heads) :]
         with torch.autocast(images.device.type, enabled=False):
+            if self.projection is not None:
+                projected = embedding_of(features) @ self.projection @ self.projection.T
+                whole, *parts = projected.split([feature.shape[1] for feature in features], dim=1)
+                features = [whole, *(part * len(parts) for part in parts)]
             logits = [head(feature) for head, feature in zip(self.heads, features, strict=True)]
-        return Output(features, logits)
+            if self.prompts is not None:
+                extras.append(features[-1] @ self.prompts.T)
+        return Output(features, logits, extras)
+
+    def classifier_tables(self) -> list[str]:
+        """The names of the parameters that have a row per identity."""
+        names = (name for name, _ in self.heads.named_parameters("heads"))
+        return [name for name in names if ".classifier." in name]
 
     def rows_in(self, wider: Blueprint) -> dict[str, Tensor]:
         """For each table with a row per name: this network's row for each of `wider`'s, or -1."""
         own = self.blueprint
         identities = numbered(wider.identities, own.identities)
-        rows = {f"heads.{i}.classifier.weight": identities.clone() for i in range(len(self.heads))}
+        rows = {name: identities.clone() for name in self.classifier_tables()}
         if getattr(self.trunk, "camera_embed", None) is not None and wider.cameras != own.cameras:
             rows["trunk.camera_embed"] = numbered(wider.cameras, own.cameras)
         return rows

@@ -9,11 +9,14 @@ from pathlib import Path
 
 from torch import Tensor, nn
 
-from mome.config.schema import Model
+from mome.config.model import OWN_BACKBONES, Model
 from mome.errors import InputError
 from mome.files import Json
 from mome.formats import Format, header_of
+from mome.models.checkpoint import is_safetensors, read_checkpoint
+from mome.models.hub import download
 from mome.models.network import Blueprint, build_trunk
+from mome.models.starts import load_start, start_of
 from mome.models.weights import digest_tensors, read_tensors, write_tensors
 
 PRETRAINED = Format("pretrained", 1)
@@ -31,10 +34,12 @@ def write_pretrained(path: Path, model: Model, size: tuple[int, int], local: Pat
     if local is not None:
         tensors, header = _from_file(local)
     elif model.pretrained is not None:
-        file, source = download(model.pretrained)
-        tensors, header = read_tensors(file), {"origin": "hub", "source": source, "data": []}
+        file, source = download(model.pretrained, backbone=model.backbone)
+        tensors, header = read_checkpoint(file), {"origin": "hub", "source": source, "data": []}
     write_start(path, tensors, header)
     started_trunk(Blueprint.of(model, size, []), path)
+    if model.backbone == "clipreid":
+        started_prompt_encoder(model, path)
 
 
 def try_start(model: Model, size: tuple[int, int], local: Path | None) -> None:
@@ -49,13 +54,13 @@ def write_start(path: Path, tensors: dict[str, Tensor], header: Json) -> None:
 
 
 def _from_file(path: Path) -> tuple[dict[str, Tensor], Json]:
-    tensors, own = read_tensors(path), header_of(path)
+    tensors, own = read_checkpoint(path), header_of(path) if is_safetensors(path) else None
     if own is None or (own.get("format") == "mome-pretrained" and own.get("origin") != "mome"):
         return tensors, {"origin": "file", "source": None, "data": []}
     trunk = {
         name.removeprefix("trunk."): tensor
         for name, tensor in tensors.items()
-        if not name.startswith("heads.")
+        if not name.startswith(("heads.", "prompts", "projection"))
     }
     return trunk, {"origin": "mome", "source": None, "data": own.get("data", [])}
 
@@ -65,14 +70,13 @@ def started_trunk(blueprint: Blueprint, start: Path | None) -> nn.Module:
     origin = PRETRAINED.read_header(start)["origin"] if start else "scratch"
     if start is None or origin == "scratch":
         return build_trunk(blueprint)
-    if origin != "mome":
-        if blueprint.model.backbone == "transreid":
-            raise InputError(
-                "model.pretrained: transreid starts from scratch, or from a model that mome "
-                "trained. Set it to null, or set model.backbone to a timm model."
-            )
+    model = blueprint.model
+    if origin != "mome" and model.backbone not in OWN_BACKBONES and not model.is_custom:
         return build_trunk(blueprint, start)
     trunk, tensors = build_trunk(blueprint), read_tensors(start)
+    if origin != "mome":
+        load_start(trunk, tensors, model)
+        return trunk
     tensors.pop("camera_embed", None)  # its rows belong to another list of cameras
     fresh = {name: own for name, own in trunk.state_dict().items() if name == "camera_embed"}
     try:
@@ -85,21 +89,11 @@ def started_trunk(blueprint: Blueprint, start: Path | None) -> nn.Module:
     return trunk
 
 
-def download(source: str, cache: Path | None = None) -> tuple[Path, str]:
-    """The weights of `REPOSITORY` or `REPOSITORY@COMMIT`, and their name in the second form."""
-    from huggingface_hub import hf_hub_download
+def started_prompt_encoder(model: Model, start: Path | None) -> nn.Module:
+    """CLIP's text encoder, frozen. It is random only when the image encoder starts so too."""
+    from mome.models.clipreid import PromptEncoder
 
-    repository, _, commit = source.partition("@")
-    try:
-        file = Path(
-            hf_hub_download(
-                repository, "model.safetensors", revision=commit or None, cache_dir=cache
-            )
-        )
-    except Exception as error:  # the hub raises the errors of whichever HTTP client it has
-        raise InputError(
-            f"model.pretrained: cannot fetch model.safetensors of {source} from the Hugging "
-            f"Face hub ({type(error).__name__}). Check the name and the connection, or name a "
-            "local .safetensors file."
-        ) from None
-    return file, f"{repository}@{file.parent.name}"  # the hub's cache has a folder per commit
+    encoder = PromptEncoder(model.clipreid)
+    if start is not None and PRETRAINED.read_header(start)["origin"] != "scratch":
+        start_of(read_tensors(start), model).fill(encoder.text, "")
+    return encoder.requires_grad_(False).eval()

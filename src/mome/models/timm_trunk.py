@@ -8,7 +8,7 @@ import torch
 from safetensors.torch import load_file
 from torch import Tensor, nn
 
-from mome.config.schema import Model
+from mome.config.model import OWN_BACKBONES, Model
 from mome.errors import InputError, suggest
 
 _CANNOT_BUILD = (AssertionError, AttributeError, LookupError, RuntimeError, TypeError, ValueError)
@@ -20,9 +20,10 @@ class TimmTrunk(nn.Module):
         name, stages = settings.backbone, settings.timm.stages
         if not timm.is_model(name):
             raise InputError(
-                f"model.backbone: {name!r} is neither transreid nor a timm model."
+                f"model.backbone: {name!r} is not {', '.join(OWN_BACKBONES)}, a timm model or "
+                "FILE.py:FUNCTION."
                 + (
-                    suggest(name.lower(), ["transreid", *timm.list_models()])
+                    suggest(name.lower(), [*OWN_BACKBONES, *timm.list_models()])
                     or " See timm.list_models()."
                 )
             )

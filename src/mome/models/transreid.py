@@ -69,6 +69,7 @@ class TransReID(nn.Module):
         super().__init__()
         width, depth = settings.width, settings.depth
         rows, columns = ((side - settings.patch) // settings.stride + 1 for side in size)
+        self.grid = (rows, columns)
         self.widths = [width] * (1 + settings.parts)
         self.camera_weight = settings.camera_weight
 

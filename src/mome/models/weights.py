@@ -11,7 +11,7 @@ from torch import Tensor, nn
 
 from mome.config.params import validate
 from mome.files import Json, canonical, replacing
-from mome.formats import Format, damaged
+from mome.formats import Format, damaged, layout_of
 from mome.models.network import Blueprint, Network
 
 MODEL = Format("model", 1)
@@ -68,5 +68,7 @@ def load_network(path: Path) -> Network:
     blueprint = validate(Blueprint, MODEL.read_header(path).get("blueprint"), str(path))
     with torch.random.fork_rng(devices=[]):
         network = Network(blueprint)
+    if entry := layout_of(path)[0].get("projection"):
+        network.projection = torch.empty(entry["shape"])
     load_into(network, path)
     return network.eval()

@@ -3,15 +3,20 @@
 import os
 import sys
 import uuid
+from collections.abc import Sequence
 from pathlib import Path
 
+from mome.environment import usable_gpus
 from mome.errors import exit_on_bad_input
-from mome.files import write_json, write_text
+from mome.files import Json, write_json, write_text
 from mome.pipeline.check import check
 from mome.pipeline.graph import DIGESTS, JobSpec, Stage
 from mome.pipeline.job import SHOW_LATER, show
 from mome.pipeline.study import Study
-from mome.progress import log_to_terminal
+from mome.progress import log, log_to_terminal
+
+GPU_SLOTS = "gpu_slots"
+"""The Snakemake resource that keeps one job to a GPU."""
 
 
 def write_digests(root: Path) -> None:
@@ -21,19 +26,23 @@ def write_digests(root: Path) -> None:
         study = Study(root)
         check(study)
         scripts: dict[str, dict] = {}
-        for stage in study.graph.stages:
-            job = stage.jobs[0]
-            # DVC sees neither a default, nor which files in a folder are still part of the study.
-            inputs = sorted({file for one in stage.jobs for file in study.graph.gathered(one)})
-            unseen = {
-                **study.surroundings(job),
-                "settings": study.settings_of(job),
-                "inputs": inputs,
-            }
-            scripts.setdefault(Path(job.script).stem, {})[job.stage] = unseen
+        for stage in study.graph.declared:
+            if stage.groups:  # DVC sees neither its jobs, nor the settings that they override
+                parts = {job.name: _unseen(study, job, [job]) for job in stage.jobs}
+                scripts.setdefault(stage.template.stage, {})["jobs"] = parts
+            elif stage.jobs:
+                job = stage.jobs[0]
+                own = _unseen(study, job, stage.jobs)
+                scripts.setdefault(Path(job.script).stem, {})[job.stage] = own
         del scripts[DIGESTS]
         for name, content in scripts.items():
             write_json(study.root / "results" / DIGESTS / f"{name}.json", content)
+
+
+def _unseen(study: Study, job: JobSpec, alike: Sequence[JobSpec]) -> Json:
+    """DVC sees neither a default, nor which files in a folder are still part of the study."""
+    inputs = sorted({file for one in alike for file in study.graph.gathered(one)})
+    return {**study.surroundings(job), "settings": study.settings_of(job), "inputs": inputs}
 
 
 class SnakemakeStudy:
@@ -44,8 +53,11 @@ class SnakemakeStudy:
     not those of its present fingerprint.
     """
 
-    def __init__(self, root: Path, *, scheduling: bool) -> None:
-        """`scheduling` is false in the copies of Snakemake that run single jobs on a cluster."""
+    def __init__(self, root: Path, *, scheduling: bool, planning: bool = False) -> None:
+        """`scheduling` is false in the copies of Snakemake that run single jobs on a cluster.
+
+        `planning` is true in a dry run, which needs neither the data nor the weights.
+        """
         # Stage commands say `python`: make that this one, even if its environment is not active.
         os.environ["PATH"] = (
             f"{Path(sys.executable).parent}{os.pathsep}{os.environ.get('PATH', '')}"
@@ -56,8 +68,14 @@ class SnakemakeStudy:
             self._study = study = Study(root)
             self.stages = [s for s in study.graph.stages if s.template.stage != DIGESTS]
             self._jobs = [job for stage in self.stages for job in stage.jobs]
-            if scheduling:
-                check(study)
+            self.gpus = len(usable_gpus()) if study.device == "cuda" else 0
+            if planning and _lacks_data(study):
+                log.warning(f"data.root: there is no {study.image_root}. Planning without it.")
+                for job in self._jobs:
+                    write_text(study.root / _trigger(job), uuid.uuid4().hex)
+            elif scheduling:
+                check(study, fetch=not planning)
+                log.info(f"Training on {study.device} in {study.precision}.")
                 for job in self._jobs:
                     self._arm(job)
                 study.remember_digests()
@@ -80,6 +98,10 @@ class SnakemakeStudy:
         job = stage.job_at(wildcards)
         return [*self._study.graph.inputs(job), _trigger(job)]
 
+    def resources(self, stage: Stage) -> dict[str, int]:
+        """A job that computes with torch takes a whole GPU."""
+        return {GPU_SLOTS: 1} if self.gpus and "device" in stage.template.params else {}
+
     def tidy(self) -> None:
         """Take Snakemake's marker out of folders, so that a release holds its three files alone."""
         for output in (output for job in self._jobs for output in job.outputs if output.is_folder):
@@ -93,6 +115,11 @@ class SnakemakeStudy:
         for job in self._jobs:
             if "show" in job.meta and all(map(study.is_current, self._jobs)):
                 show(study, job)
+
+
+def _lacks_data(study: Study) -> bool:
+    data = study.settings.data
+    return data.format != "generated" and not study.path(data.root).exists()
 
 
 def _trigger(job: JobSpec) -> str:

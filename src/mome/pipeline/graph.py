@@ -8,7 +8,7 @@ import itertools
 import re
 import shlex
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import PurePosixPath
 from typing import Any
 
@@ -21,6 +21,9 @@ DIGESTS = "digests"
 
 KINDS = ("retained", "aggregate", "sensitive")
 
+Families = Mapping[str, Mapping[str, Json]]
+"""Lists that DVC cannot make from `params.yaml`: each member's name, and its overrides."""
+
 _STAGE_KEYS = {
     "always_changed",
     "cmd",
@@ -32,7 +35,7 @@ _STAGE_KEYS = {
     "outs",
     "params",
 }
-_META_KEYS = {"optional", "seed", "show", "sources", "threads", "variant"}
+_META_KEYS = {"each", "optional", "seed", "show", "sources", "threads", "variant", "within"}
 _VARIABLE = re.compile(r"\$\{([^{}]*)\}")
 
 
@@ -57,10 +60,11 @@ class JobSpec:
     outputs: tuple[Output, ...]
     params: tuple[str, ...]
     meta: Json
+    overrides: Json = field(default_factory=dict)
 
     @property
     def name(self) -> str:
-        """As DVC names it."""
+        """As DVC names it, if it is one that DVC sees."""
         values = "-".join(map(str, self.item.values()))
         return f"{self.stage}@{values}" if values else self.stage
 
@@ -85,13 +89,15 @@ class Stage:
     template: JobSpec
     description: str
     jobs: tuple[JobSpec, ...]
+    # With `meta.each`: the jobs as DVC sees them, each with the finer ones that it runs in turn.
+    groups: tuple[tuple[JobSpec, tuple[JobSpec, ...]], ...] = ()
 
     def job_at(self, wildcards: Mapping[str, str]) -> JobSpec:
         return next(j for j in self.jobs if all(str(v) == wildcards[k] for k, v in j.item.items()))
 
 
 class Graph:
-    def __init__(self, definition: str, params: Json) -> None:
+    def __init__(self, definition: str, params: Json, families: Families | None = None) -> None:
         document = parse_yaml(definition, "dvc.yaml")
         if not isinstance(document, dict) or not isinstance(document.get("stages"), dict):
             raise InputError(
@@ -99,8 +105,17 @@ class Graph:
             )
         _refuse_unknown(document, {"metrics", "plots", "stages"}, "dvc.yaml")
         stages = (_stage(name, body, params) for name, body in document["stages"].items())
-        self.stages = [stage for stage in stages if stage.jobs]  # an empty list turns one off
-        self._beneath: dict[str, list[str]] = {}
+        self.declared = [_divided(stage, families or {}) for stage in stages]
+        self.stages = [
+            stage for stage in self.declared if stage.jobs
+        ]  # an empty list turns one off
+        self.groups = [group for stage in self.declared for group in stage.groups]
+        self._beneath: dict[str, list[str]] = {
+            str(folder): []
+            for whole, _ in self.groups
+            for output in whole.outputs
+            for folder in (output.path, *PurePosixPath(output.path).parents)
+        }
         for output in (output for job in self.jobs() for output in job.outputs):
             for folder in PurePosixPath(output.path).parents:
                 self._beneath.setdefault(str(folder), []).append(output.path)
@@ -154,6 +169,50 @@ def _stage(name: str, body: Json, params: Json) -> Stage:
     jobs = tuple(at(dict(zip(matrix, point, strict=True))) for point in points)
     template = replace(at({axis: f"{{{axis}}}" for axis in matrix}), item=matrix)
     return Stage(template, body.get("desc", ""), jobs)
+
+
+def _divided(stage: Stage, families: Families) -> Stage:
+    """With `meta.each`, a job for each member of some families, inside DVC's folders."""
+    if not (each := stage.template.meta.get("each")):
+        return stage
+    if unknown := sorted(set(each.values()) - set(families)):
+        raise InputError(
+            f"dvc.yaml, stage {stage.template.stage}: `each` names {unknown[0]}, which is not one "
+            f"of {', '.join(families)}."
+        )
+    axes = {axis: list(families[family]) for axis, family in each.items()}
+
+    def part(whole: JobSpec, names: Mapping[str, str]) -> JobSpec:
+        def filled(text: Any) -> Any:
+            if not isinstance(text, str):
+                return text
+            return re.sub(r"\{(\w+)\}", lambda blank: names.get(blank[1], blank[0]), text)
+
+        def inside(folder: str) -> list[str]:
+            files = whole.meta.get("within", {}).get(folder)
+            files = [files] if isinstance(files, str) else files
+            return [f"{folder}/{filled(file)}" for file in files] if files else [folder]
+
+        overrides = (families[each[axis]].get(name, {}) for axis, name in names.items())
+        return replace(
+            whole,
+            item={**whole.item, **names},
+            command=whole.command + "".join(f" --{axis} {name}" for axis, name in names.items()),
+            deps=tuple(file for dep in whole.deps for file in inside(dep)),
+            outputs=tuple(Output(f, out.kind) for out in whole.outputs for f in inside(out.path)),
+            meta={key: filled(value) for key, value in whole.meta.items()},
+            overrides={key: value for one in overrides for key, value in one.items()},
+        )
+
+    points = [dict(zip(axes, point, strict=True)) for point in itertools.product(*axes.values())]
+    groups = tuple((whole, tuple(part(whole, point) for point in points)) for whole in stage.jobs)
+    template = part(stage.template, {axis: f"{{{axis}}}" for axis in axes})
+    return Stage(
+        replace(template, item={**stage.template.item, **axes}),
+        stage.description,
+        tuple(job for _, jobs in groups for job in jobs),
+        groups,
+    )
 
 
 def _job(stage: str, item: Mapping[str, Any], body: Json, where: str) -> JobSpec:

@@ -17,6 +17,7 @@ from typing import TYPE_CHECKING
 from mome.config.params import restricted
 from mome.config.schema import Settings
 from mome.errors import CheckFailed, InputError, exit_on_bad_input, some
+from mome.pipeline.gpus import claim_gpu
 from mome.pipeline.graph import JobSpec
 from mome.pipeline.study import Study
 from mome.progress import log, log_to_terminal
@@ -53,6 +54,10 @@ class Job:
         root = self.study.root
         return [root / file for file in self.study.graph.files(folder.relative_to(root).as_posix())]
 
+    def teachers(self, folder: Path) -> list[Path]:
+        """Those in an input folder that this job's `teachers.seeds` lists."""
+        return [p for p in self.within(folder) if int(p.stem) in self.settings.teachers.seeds]
+
 
 def run(main: Callable[[Job], None]) -> None:
     """Find the job that the command line names; restore it from the store, or else call `main`.
@@ -65,20 +70,30 @@ def run(main: Callable[[Job], None]) -> None:
     script = Path(sys.argv[0]).absolute()
     with exit_on_bad_input():
         study = Study(script.parent.parent)
-        spec = _chosen_job(study, f"{script.parent.name}/{script.name}")
+        whole, specs = _chosen_jobs(study, f"{script.parent.name}/{script.name}")
         # BLAS reads these once, as it loads, and its results can depend on them.
         for variable in ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"):
-            os.environ[variable] = str(spec.meta.get("threads", 1))
-        log_to_terminal(f"[{spec.name}] ")
-        journal = _log_to_file(study.root / spec.log)
-        try:
-            _execute(study, spec, main)
-        except Exception as error:
-            trace = None if isinstance(error, InputError | CheckFailed) else sys.exc_info()
-            journal.handle(logging.makeLogRecord({"msg": f"failed: {error}", "exc_info": trace}))
-            raise
-        if "show" in spec.meta and SHOW_LATER not in os.environ:
-            show(study, spec)
+            os.environ[variable] = str(whole.meta.get("threads", 1))
+        for output in whole.outputs if specs != [whole] else ():
+            (study.root / output.path).mkdir(parents=True, exist_ok=True)
+        for spec in specs:
+            execute(study, spec, main)
+        if "show" in whole.meta and SHOW_LATER not in os.environ:
+            show(study, whole)
+
+
+def execute(study: Study, spec: JobSpec, main: Callable[[Job], None]) -> None:
+    log_to_terminal(f"[{spec.name}] ")
+    journal = _log_to_file(study.root / spec.log)
+    try:
+        _execute(study, spec, main)
+    except Exception as error:
+        trace = None if isinstance(error, InputError | CheckFailed) else sys.exc_info()
+        journal.handle(logging.makeLogRecord({"msg": f"failed: {error}", "exc_info": trace}))
+        raise
+    finally:
+        log.removeHandler(journal)
+        journal.close()
 
 
 def show(study: Study, spec: JobSpec) -> None:
@@ -97,30 +112,42 @@ def _execute(study: Study, spec: JobSpec, main: Callable[[Job], None]) -> None:
         if entry.is_intact():
             log.info("already built; restored from the store")
         else:
+            if "device" in spec.params and study.device == "cuda":
+                claim_gpu(study.private / "gpus")
             log.info("started")
             record = {"job": spec.name, "ingredients": study.ingredients(spec)}
             with entry.building(record, [study.root / file for file in files]) as outputs:
                 inputs = [study.root / dep for dep in spec.deps]
-                main(Job(spec, study, restricted(study.settings, spec.params), inputs, outputs))
+                unused = [key for key, in_use in study.undeclared.items() if not in_use]
+                settings = restricted(study.settings_for(spec), [*spec.params, *unused])
+                main(Job(spec, study, settings, inputs, outputs))
             log.info(f"built in {time.monotonic() - started:.1f} s")
         entry.restore(study.root)
     study.remember_digests()
 
 
-def _chosen_job(study: Study, script: str) -> JobSpec:
+def _chosen_jobs(study: Study, script: str) -> tuple[JobSpec, list[JobSpec]]:
+    """The job that the command line names, and its parts, if DVC sees several as one."""
+    groups = [(whole, parts) for whole, parts in study.graph.groups if whole.script == script]
     jobs = [job for job in study.graph.jobs() if job.script == script]
+    known = [*jobs, *(whole for whole, _ in groups)]
     parser = argparse.ArgumentParser(description=sys.modules["__main__"].__doc__)
-    for option in dict.fromkeys(option for job in jobs for option in job.options):
-        values = dict.fromkeys(job.options[option] for job in jobs if option in job.options)
+    for option in dict.fromkeys(option for job in known for option in job.options):
+        values = dict.fromkeys(job.options[option] for job in known if option in job.options)
         parser.add_argument(f"--{option}", help=f"one of {', '.join(values)}")
     given = {key: value for key, value in vars(parser.parse_args()).items() if value is not None}
+    for whole, parts in groups:
+        if whole.options == given:
+            return whole, list(parts)
     exact = [job for job in jobs if job.options == given]
     matching = exact or [job for job in jobs if given.items() <= job.options.items()]
+    if len(ordinary := [job for job in matching if "each" not in job.meta]) == 1:
+        matching = ordinary
     if len(matching) != 1:
-        commands = "".join(f"\n  {job.command}" for job in (matching or jobs)[:20])
+        commands = "".join(f"\n  {job.command}" for job in (matching or known)[:20])
         problem = "several jobs match" if matching else "no job of this study matches"
         raise InputError(f"{problem} those options. Run one of:{commands}")
-    return matching[0]
+    return matching[0], matching
 
 
 def _log_to_file(path: Path) -> logging.Handler:

@@ -1,26 +1,37 @@
 """Making a study folder, and giving one a preset."""
 
+import itertools
 import shutil
 import subprocess
 from collections.abc import Sequence
 from pathlib import Path
 
 import mome
-from mome.config.params import parse_settings, with_overrides
+from mome.config.params import flattened, parse_settings, with_overrides
+from mome.config.schema import Settings
 from mome.errors import InputError, suggest
 from mome.files import write_text
 
+_PIPELINE = ("Snakefile", "dvc.yaml", "stages/*.py", "workflow/*.smk")
 _PARTS = (
     ".dvc/.gitignore",
     ".dvc/config",
     ".dvcignore",
     ".gitignore",
-    "Snakefile",
     "data/README.md",
-    "dvc.yaml",
     "profiles/*/config.yaml",
-    "stages/*.py",
-    "workflow/*.smk",
+    *_PIPELINE,
+)
+_INCIDENTAL = (
+    "data.root",
+    "data.viewpoints",
+    "original.checkpoint",
+    "device",
+    "threads",
+    "tables.",
+    "audit.",
+    "experiments.",
+    "violations.",
 )
 
 
@@ -49,12 +60,47 @@ def preset_text(name: str, overrides: Sequence[str] = ()) -> str:
     return text
 
 
-def use(root: Path, preset: str, overrides: Sequence[str] = ()) -> Path | None:
-    """Write `params.yaml`. Returns where the one that it replaced was kept, if they differ."""
+def changed_from(preset: str, settings: Settings) -> list[str]:
+    """The keys that shape a result and are not the preset's."""
+    theirs, ours = (
+        flattened(one.model_dump())
+        for one in (parse_settings(preset_text(preset), preset), settings)
+    )
+    changed = [key for key in ours if key in theirs and ours[key] != theirs[key]]
+    return [key for key in changed if not key.startswith(_INCIDENTAL)]
+
+
+def _require_study(root: Path) -> None:
     if not (root / "dvc.yaml").is_file():
         raise InputError(
             f"{root} is not a study. Run this in one, or make one with `mome init DIR`."
         )
+
+
+def _study_files(parts: Sequence[str]) -> list[Path]:
+    source = template()
+    return [path.relative_to(source) for part in parts for path in sorted(source.glob(part))]
+
+
+def upgrade(root: Path) -> Path | None:
+    """Give a study this version's graph and scripts. Returns where those replaced were kept."""
+    _require_study(root)
+    folders = (root / ".mome" / "replaced" / str(number) for number in itertools.count(1))
+    kept = next(folder for folder in folders if not folder.exists())
+    for file in _study_files(_PIPELINE):
+        new, old = template() / file, root / file
+        if old.is_file() and old.read_bytes() != new.read_bytes():
+            (kept / file).parent.mkdir(parents=True, exist_ok=True)
+            old.rename(kept / file)
+        if not old.exists():
+            old.parent.mkdir(parents=True, exist_ok=True)
+            shutil.copyfile(new, old)
+    return kept if kept.exists() else None
+
+
+def use(root: Path, preset: str, overrides: Sequence[str] = ()) -> Path | None:
+    """Write `params.yaml`. Returns where the one that it replaced was kept, if they differ."""
+    _require_study(root)
     text, params = preset_text(preset, overrides), root / "params.yaml"
     backup = None
     if params.is_file() and params.read_bytes() != text.encode():
@@ -68,7 +114,7 @@ def init(root: Path, preset: str = "quick", overrides: Sequence[str] = ()) -> No
     text, source = preset_text(preset, overrides), template()
     if root.exists() and not root.is_dir():
         raise InputError(f"{root} is a file. Name a new folder.")
-    files = [path.relative_to(source) for part in _PARTS for path in sorted(source.glob(part))]
+    files = _study_files(_PARTS)
     for file in [Path("params.yaml"), *files]:
         if (root / file).exists():
             raise InputError(

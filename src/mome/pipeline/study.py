@@ -3,23 +3,29 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Iterator
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import mome
-from mome import environment
-from mome.config.params import lookup, parse_yaml, validate
+from mome import custom, environment
+from mome.config.params import lookup, overridden, parse_yaml, uncovered, validate
 from mome.config.schema import Settings
+from mome.config.variants import FUNCTION
 from mome.digest_cache import DigestCache
 from mome.errors import InputError
-from mome.files import Json, digest_json, read_text
+from mome.files import Json, canonical, digest_json, read_text
+from mome.models.hub import weight_files
+from mome.pipeline.families import families_of
 from mome.pipeline.graph import Graph, JobSpec
 from mome.pipeline.store import Entry, digest_folder
 from mome.source import code_of
 
 if TYPE_CHECKING:
     from mome.data.manifest import Image
+
+_WEIGHTS = (".bin", ".ckpt", ".pt", ".pth", ".safetensors")
 
 
 class Study:
@@ -33,9 +39,12 @@ class Study:
                 )
         params = parse_yaml(read_text(self.root / "params.yaml"), "params.yaml")
         self.settings = validate(Settings, params, "params.yaml")
-        self.graph = Graph(read_text(self.root / "dvc.yaml"), params)
+        if self.settings.model.is_custom:
+            file, _ = custom.locate(self.settings.model.backbone, self.root, "model.backbone")
+            self.settings = overridden(self.settings, {"model.source_digest": custom.trust(file)})
+        self.graph = Graph(read_text(self.root / "dvc.yaml"), params, families_of(self.settings))
         self.private = self.root / ".mome"
-        self._values = self.settings.model_dump()
+        self._varied: dict[str, tuple[Settings, Json]] = {}
         self._digests = DigestCache(self.private / "digests.json")
 
     def path(self, setting: str) -> Path:
@@ -51,11 +60,17 @@ class Study:
         return environment.resolve_precision(self.settings.precision, self.device)
 
     @cached_property
+    def image_root(self) -> Path:
+        from mome.data.readers import image_root
+
+        return image_root(self.root, self.settings.data)
+
+    @cached_property
     def manifest(self) -> list[Image]:
         from mome.data.scan import scan  # numpy must not load before a job has set its threads
 
-        data = self.settings.data
-        return scan(self.path(data.root), data, DigestCache(self.private / "images.json"))
+        cache = DigestCache(self.private / "images.json")
+        return scan(self.image_root, self.settings.data, cache, self.root)
 
     @cached_property
     def request(self) -> Path | None:
@@ -73,14 +88,43 @@ class Study:
         """The file that `model.pretrained` names, unless it is null or on the hub."""
         if (name := self.settings.model.pretrained) is None:
             return None
-        if name.endswith(".safetensors") and self.path(name).is_file():
-            return self.path(name)
-        if name.endswith(".safetensors") or not re.fullmatch(r"\w[\w.-]*/[\w.-]+(@\w+)?", name):
+        path = self.path(name)
+        inside = (path / file for file in weight_files(self.settings.model.backbone))
+        if found := next((file for file in (path, *inside) if file.is_file()), None):
+            return found
+        if name.endswith(_WEIGHTS) or not re.fullmatch(r"\w[\w.-]*/[\w.-]+(@\w+)?", name):
             raise InputError(
-                f"model.pretrained: {name} is neither an existing .safetensors file nor a "
+                f"model.pretrained: {name} is neither an existing file of weights nor a "
                 "repository such as timm/resnet18.a1_in1k. Correct it."
             )
         return None
+
+    @cached_property
+    def checkpoint(self) -> Path | None:
+        """The file or release that stands in for Original."""
+        if (name := self.settings.original.checkpoint) is None:
+            return None
+        if not self.path(name).exists():
+            raise InputError(
+                f"original.checkpoint: there is no {self.path(name)}. Correct the path, or set it "
+                "to null to train Original."
+            )
+        return self.path(name)
+
+    @cached_property
+    def departures(self) -> list[str]:
+        """How this study differs from the preset whose published figures it is set beside."""
+        from mome.pipeline.scaffold import changed_from
+
+        if (preset := self.settings.tables.paper) is None:
+            return []
+        return changed_from(preset, self.settings)
+
+    @cached_property
+    def undeclared(self) -> dict[str, bool]:
+        """Settings that came after this study's `dvc.yaml` did, and whether each is in use."""
+        declared = {key for stage in self.graph.declared for key in stage.template.params}
+        return uncovered(self.settings, declared)
 
     def surroundings(self, job: JobSpec) -> Json:
         """What a job depends on that an engine cannot see: code, outside files and the machine."""
@@ -88,20 +132,31 @@ class Study:
             raise InputError(
                 f"{job.script} is missing. Restore it; `mome init` writes a fresh one."
             )
-        code = code_of(script)
+        sources = job.meta.get("sources", [])
+        code = code_of(script, *(self._methods(job) if "method" in sources else ()))
         return {
             "code": code.digest,
             "libraries": environment.versions(code.libraries),
             "hardware": environment.hardware(self.device) if "device" in job.params else None,
-            "sources": {name: self._source(name) for name in job.meta.get("sources", [])},
+            "sources": {name: self._source(name) for name in sources if name != "method"},
         }
 
+    def _methods(self, job: JobSpec) -> Iterator[Path | str]:
+        """They are found by name, so following the script's imports does not reach them."""
+        for name, own in self.settings_for(job).baselines.items():
+            if FUNCTION in own:
+                yield custom.locate(own[FUNCTION], self.root, f"baselines.{name}.{FUNCTION}")[0]
+            else:
+                yield f"mome.baselines.{name}"
+
     def _source(self, name: str) -> str | None:
+        if name == "preset":
+            return digest_json(self.departures)
         if name == "version":
             return mome.__version__
         if name == "images":
             return self._manifest_digest
-        path = self.request if name == "request" else self.local_pretrained
+        path = getattr(self, "local_pretrained" if name == "pretrained" else name)
         return self.digest(path) if path else None
 
     @cached_property
@@ -135,10 +190,21 @@ class Study:
             "inputs": inputs,
         }
 
+    def _settings_and_values(self, job: JobSpec) -> tuple[Settings, Json]:
+        if (key := canonical(job.overrides)) not in self._varied:
+            settings = overridden(self.settings, job.overrides)
+            self._varied[key] = settings, settings.model_dump()
+        return self._varied[key]
+
+    def settings_for(self, job: JobSpec) -> Settings:
+        """The study's, as the job's variant changes them."""
+        return self._settings_and_values(job)[0]
+
     def settings_of(self, job: JobSpec) -> Json:
         """With defaults filled in, and `auto` replaced by what it comes to on this machine."""
         resolved = {"device": self.device, "precision": self.precision}
-        return {key: lookup(self._values | resolved, key) for key in job.params}
+        values = self._settings_and_values(job)[1] | resolved
+        return {key: lookup(values, key) for key in job.params}
 
     def entry(self, job: JobSpec) -> Entry:
         fingerprint = digest_json([self.ingredients(job), len(job.outputs)])

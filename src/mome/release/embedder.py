@@ -8,6 +8,8 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from mome.config.schema import Model
+from mome.custom import trust_backbone
 from mome.data.augment import Normalise
 from mome.data.decode import decode
 from mome.errors import InputError
@@ -33,11 +35,13 @@ class Embedder(nn.Module):
         core: nn.Module,
         full: nn.Module | None = None,
         full_cameras: Sequence[str] = (),
+        full_model: Model | None = None,
     ) -> None:
         super().__init__()
         self.description, self.core, self.full = description, core, full
         self._cameras = {"core": description.cameras, "full": list(full_cameras)}
         self._mode: Mode = "core"
+        self._full_model = full_model or description.model
 
     @property
     def mode(self) -> Mode:
@@ -63,7 +67,8 @@ class Embedder(nn.Module):
         """Decode, resize and normalise image files as training did, onto the module's device."""
         own, device = self.description, next(self.parameters()).device
         pixels = [
-            decode(path.read_bytes(), path, own.height, own.width) for path in map(Path, files)
+            decode(path.read_bytes(), path, own.height, own.width, own.resize)
+            for path in map(Path, files)
         ]
         normalise = Normalise(own.model.mean, own.model.std, device)
         return normalise(torch.from_numpy(np.stack(pixels)).to(device))
@@ -85,14 +90,29 @@ class Embedder(nn.Module):
             rows = numbered(map(str, names), self.cameras).to(images.device)
             if len(rows) != len(images):
                 raise InputError(f"{len(images)} images need as many cameras, not {len(rows)}.")
-        return embedding_of(self.trunk(images, rows))
+        heads = len(self.trunk.widths)  # type: ignore[arg-type]
+        return embedding_of(self.trunk(self._as_trained(images), rows)[:heads])
+
+    def _as_trained(self, images: Tensor) -> Tensor:
+        """A Full that was built on an imported Original has that model's pixel statistics."""
+        core, full = (
+            [model.mean, model.std] for model in (self.description.model, self._full_model)
+        )
+        if self._mode == "core" or core == full:
+            return images
+        mean, std, full_mean, full_std = images.new_tensor(core + full)[..., None, None]
+        return (images * std + mean - full_mean) / full_std
 
 
-def load(release: PathLike, payload: PathLike | None = None) -> Embedder:
+def load(
+    release: PathLike, payload: PathLike | None = None, *, backbone: PathLike | None = None
+) -> Embedder:
     """Open a release, on the CPU, frozen, in evaluation mode and in Core mode.
 
     With `payload`, a file from `cotrain` or `consolidate`, `.mode` can be set to `"full"`.
+    `backbone` is the Python file of a model that was built with a backbone of your own.
     """
+    trust_backbone(None if backbone is None else Path(backbone))
     opened = Release.open(Path(release))
     with torch.random.fork_rng(devices=[]):
         core = opened.trunk()
@@ -104,6 +124,6 @@ def load(release: PathLike, payload: PathLike | None = None) -> Embedder:
         for term in inside:
             term.target = term.target.removeprefix("trunk.")
         full = Switch(core, Payload(inside)).merge()
-        model = Embedder(opened.description, core, full, blueprint.cameras)
+        model = Embedder(opened.description, core, full, blueprint.cameras, blueprint.model)
     model.to(memory_format=torch.channels_last)
     return model.requires_grad_(False).eval()

@@ -3,6 +3,7 @@
 from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Literal
 
 from torch import nn
 
@@ -29,6 +30,7 @@ class Description(Section):
     digest: str  # of the tensors
     sha256: str  # of their file
     uncertified: str | None = None  # why there is no certificate
+    resize: Literal["bicubic", "bilinear"] = "bicubic"
 
     @property
     def blueprint(self) -> Blueprint:
@@ -42,14 +44,21 @@ class Description(Section):
 
 
 def write_model(
-    folder: Path, core: Network, data: Collection[str], uncertified: str | None = None
+    folder: Path,
+    core: Network,
+    data: Collection[str],
+    uncertified: str | None = None,
+    *,
+    resize: str | None = None,
 ) -> Description:
-    """Retrieval reads the features before the BNNecks, so the heads stay behind.
+    """The trunk gives the embedding, so the heads stay behind.
 
-    The weights' header repeats the description, so that an edit to either shows.
+    The weights' header repeats the description, so that an edit to either shows. It holds only the
+    settings that the model was saved with, so a replay of an earlier release gives the same file.
     """
     described = {
-        **core.blueprint.model_dump(exclude={"identities"}),
+        **core.blueprint.model_dump(exclude={"identities"}, exclude_unset=True),
+        **({"resize": resize} if resize else {}),
         "embedding_width": sum(core.trunk.widths),  # type: ignore[arg-type]
         "digest": digest_module(core.trunk),
     }
@@ -83,7 +92,7 @@ class Release:
         for key in [
             key for key in Description.model_fields if key not in ("sha256", "uncertified")
         ]:
-            if not isinstance(described, dict) or described.get(key) != content[key]:
+            if not isinstance(described, dict) or described.get(key) != content.get(key):
                 raise damaged(folder, f"edited: {DESCRIPTION} and {WEIGHTS} disagree on `{key}`")
         return cls(folder, description)
 

@@ -19,10 +19,6 @@ def _yes(answer: bool) -> str:
     return "yes" if answer else "no"
 
 
-def _number(value: float | None) -> Number | None:
-    return None if value is None else Number(value)
-
-
 def isolation(results: Results) -> Table:
     columns = [
         Column("channel", "Channel", "text"),
@@ -51,7 +47,9 @@ def isolation(results: Results) -> Table:
     return Table("isolation", "Channels from the forgotten data to Core", columns, rows, notes)
 
 
-def embedding_audit(results: Results) -> Table:
+def embedding_audit(results: Results) -> Table | None:
+    if results.classifies:
+        return None
     columns = [
         SPLIT,
         METHOD,
@@ -63,7 +61,11 @@ def embedding_audit(results: Results) -> Table:
         Column("above_controls", "Above every control", "count"),
     ]
     rows: list[list[Cell]] = [
-        [split, title, *(Number(summary["methods"][key][column.key]) for column in columns[2:])]
+        [
+            split,
+            title,
+            *(Number.of(summary["methods"].get(key, {}).get(c.key)) for c in columns[2:]),
+        ]
         for split, summary in results.audits.items()
         for key, title in results.methods.items()
         if summary["methods"]
@@ -117,7 +119,7 @@ def violations(results: Results) -> Table:
             _AUDITS[key],
             Number(found["reading"], None, found.get("interval")),
             _yes(found["detects"]),
-            *(_number(found.get(column.key)) for column in located),
+            *(Number.of(found.get(column.key)) for column in located),
         ]
         for model in results.first_audit["violations"]
         for key, found in model["audits"].items()
@@ -165,7 +167,9 @@ def rank_cells(results: Results) -> Table:
     return Table("rank_cells", "Forgetting-Rank per identity", columns, rows, notes)
 
 
-def request_size(results: Results) -> Table:
+def request_size(results: Results) -> Table | None:
+    if results.classifies:
+        return None
     spread = [Column(f"auc_{key}", f"{METHODS[key]} RMIA AUC") for key in COMPARED]
     means = [
         Column("half_width", "Core's interval, half-width"),

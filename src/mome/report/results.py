@@ -1,19 +1,23 @@
 """A study's numbers, gathered over its splits."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from pathlib import Path
+from dataclasses import dataclass, field
+from pathlib import Path, PurePath
 
 from mome.audit.summaries import (
     ATTACK_SUMMARY,
     AUDIT_SUMMARY,
     CERTIFY_SUMMARY,
+    DISTANCE_SUMMARY,
+    EXPERIMENT_SUMMARY,
     ISOLATION_SUMMARY,
     RANK_SUMMARY,
 )
 from mome.config.schema import Settings
+from mome.config.variants import Row, baseline_rows
 from mome.files import Json
 from mome.formats import parse_json
+from mome.report.measures import measure
 from mome.report.table import Number
 
 METHODS = {
@@ -36,6 +40,14 @@ class Results:
     uncertified: str | None  # why the release has no certificate, or fails it
     data: str
     model: str
+    baselines: dict[str, Row] = field(default_factory=dict)
+    experiments: Json = field(default_factory=dict)  # of the first split
+    distances: Json = field(default_factory=dict)
+    pretrained: bool | None = None
+    payload_table: bool = False
+    utility_kept: float = 0.9
+    paper: str | None = None  # the preset whose published figures are shown
+    departures: Sequence[str] = ()  # the settings that are not that preset's
 
     @classmethod
     def read(
@@ -47,6 +59,9 @@ class Results:
         isolation: Path,
         release: Path,
         settings: Settings,
+        experiments: Path | None = None,
+        distances: Path | None = None,
+        departures: Sequence[str] = (),
     ) -> "Results":
         """Each sequence has a file per split, in the order of the splits."""
         data = settings.data
@@ -59,7 +74,15 @@ class Results:
             ISOLATION_SUMMARY.read_json(isolation),
             refusal or (None if same_bytes else "the co-trained Core is another model"),
             data.format,
-            f"{settings.model.backbone} at {data.height} x {data.width}",
+            f"{PurePath(settings.model.backbone).name} at {data.height} x {data.width}",
+            baseline_rows(settings.baselines),
+            EXPERIMENT_SUMMARY.read_json(experiments) if experiments else {},
+            DISTANCE_SUMMARY.read_json(distances) if distances else {},
+            settings.model.pretrained is not None if experiments else None,
+            settings.experiments.payload,
+            settings.tables.utility_kept,
+            settings.tables.paper,
+            departures,
         )
 
     @property
@@ -80,7 +103,54 @@ class Results:
     def methods(self) -> dict[str, str]:
         """Keys and titles. The co-trained Core has a row only when it is a different model."""
         hidden = {"core_cotrained"} if self.cores_agree else set()
-        return {key: title for key, title in METHODS.items() if key not in hidden}
+        original, *others = ((key, title) for key, title in METHODS.items() if key not in hidden)
+        baselines = ((key, row.title + self._fate(key)) for key, row in self.baselines.items())
+        return dict([original, *baselines, *others])
+
+    def diverged(self, method: str) -> int:
+        """On how many splits."""
+        return sum(method in split.get("diverged", {}) for split in self.attacks.values())
+
+    def _fate(self, method: str) -> str:
+        count, splits = self.diverged(method), len(self.attacks)
+        some = f" on {count} of {splits} splits" if count < splits else ""
+        return f", diverged{some}" if count else ""
+
+    @property
+    def classifies(self) -> bool:
+        return "accuracy" in self.first["methods"]["core"]
+
+    @property
+    def utility(self) -> str:
+        """The key of the measure that says how good a model is."""
+        return "retain_accuracy" if self.classifies else "map"
+
+    @property
+    def has_validation(self) -> bool:
+        return self.measure("original", "validation_map") is not None
+
+    @property
+    def chosen(self) -> dict[str, str]:
+        """For each baseline, the row that stands for it. The rule never reads the test set."""
+        return {
+            method: self._choose(
+                [key for key, row in self.baselines.items() if row.method == method]
+            )
+            for method in dict.fromkeys(row.method for row in self.baselines.values())
+        }
+
+    def _choose(self, keys: Sequence[str]) -> str:
+        def value(key: str, name: str) -> float:
+            number = self.measure(key, name)
+            return number.value if number else 0.0
+
+        sound = [key for key in keys if not self.diverged(key)] or keys
+        if not self.has_validation:
+            return sound[0]
+        needed = self.utility_kept * value("original", "validation_map")
+        if useful := [key for key in sound if value(key, "validation_map") >= needed]:
+            return min(useful, key=lambda key: value(key, "forget_map"))
+        return max(sound, key=lambda key: value(key, "validation_map"))
 
     @property
     def about(self) -> str:
@@ -90,27 +160,43 @@ class Results:
         splits = (
             f"{1 + len(others)} splits, mean ± sd; split {first}" if others else f"split {first}"
         )
+        noun = "identities"
+        if self.classifies:
+            noun = "class" if forget["identities"] == 1 else "classes"
         return (
-            f"{source}; {self.model}; {splits} forgets {forget['identities']} identities "
+            f"{source}; {self.model}; {splits} forgets {forget['identities']} {noun} "
             f"({forget['images']} images) and retains {retain['identities']} ({retain['images']})."
         )
 
     def over_splits(self, method: str, read: Callable[[Json], float | None]) -> Number | None:
-        return Number.over(read(split["methods"][method]) for split in self.attacks.values())
+        """Over those on which the method did not diverge."""
+        rows = (split["methods"].get(method) for split in self.attacks.values())
+        return Number.over(read(row) for row in rows if row)
+
+    def measure(self, method: str, key: str) -> Number | None:
+        return self.over_splits(method, lambda row: measure(row, key))
+
+    def updates(self, method: str) -> Number | None:
+        """Those of its own run, whether or not it diverged."""
+        rows = [(s["methods"] | s.get("diverged", {}))[method] for s in self.attacks.values()]
+        mean = Number.over(row["steps"] for row in rows if not row.get("imported"))
+        return mean and Number(mean.value)
 
     def retrieval(self, method: str, pool: str, metric: str) -> Number | None:
-        return self.over_splits(method, lambda row: (row["retrieval"][pool] or {}).get(metric))
+        return self.over_splits(method, lambda row: (row["retrieval"].get(pool) or {}).get(metric))
 
     def attack(self, method: str, key: str) -> Number | None:
         return self.over_splits(method, lambda row: row["attacks"][key])
 
     def rank(self, method: str) -> Number | None:
-        return Number.over(split["against_shadows"][method] for split in self.ranks.values())
+        return Number.over(split["against_shadows"].get(method) for split in self.ranks.values())
 
     def one_camera(self, *pools: str) -> list[str]:
         """A note on the pools in which the same-camera rule could not be applied."""
         rows = [split["methods"]["core"]["retrieval"] for split in self.attacks.values()]
-        found = [pool for pool in pools if any((row[pool] or {}).get("one_camera") for row in rows)]
+        found = [
+            pool for pool in pools if any((row.get(pool) or {}).get("one_camera") for row in rows)
+        ]
         if not found:
             return []
         return [

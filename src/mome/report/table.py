@@ -2,8 +2,9 @@
 
 import csv
 import io
+import re
 import statistics
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -15,6 +16,10 @@ class Number:
     value: float
     sd: float | None = None
     interval: Sequence[float] | None = None
+
+    @classmethod
+    def of(cls, value: float | None) -> "Number | None":
+        return None if value is None else cls(value)
 
     @classmethod
     def over(cls, values: Iterable[float | None]) -> "Number | None":
@@ -52,10 +57,12 @@ class Table:
     rows: Sequence[Sequence[Cell]]
     notes: Sequence[str] = field(default_factory=list)
 
-    def _texts(self, digits: int) -> list[list[str]]:
+    def texts(self, digits: int, escape: Callable[[str], str] = str) -> list[list[str]]:
+        """The titles, then the rows. `escape` is for the cells that hold text."""
+
         def text(column: Column, cell: Cell) -> str:
             if not isinstance(cell, Number):
-                return cell or ""
+                return escape(cell or "")
             shown = column.show(cell.value, digits)
             if cell.sd is not None:
                 shown += f" ± {column.show(cell.sd, digits, sign=False)}"
@@ -67,7 +74,7 @@ class Table:
         return [[column.title for column in self.columns], *body]
 
     def markdown(self, digits: int, about: str) -> str:
-        texts = [[text.replace("|", r"\|") for text in row] for row in self._texts(digits)]
+        texts = self.texts(digits, _plain)
         widths = [max(3, *map(len, column)) for column in zip(*texts, strict=True)]
         layout = [(c.unit == "text", width) for c, width in zip(self.columns, widths, strict=True)]
         padded = [
@@ -79,8 +86,8 @@ class Table:
         ]
         padded.insert(1, ["-" * (width - 1) + ("-" if left else ":") for left, width in layout])
         grid = "\n".join(f"| {' | '.join(row)} |" for row in padded)
-        notes = "\n".join(f"- {note}" for note in self.notes)
-        return "\n\n".join(filter(None, [f"# {self.title}", about, grid, notes])) + "\n"
+        notes = "\n".join(f"- {_plain(note)}" for note in self.notes)
+        return "\n\n".join(filter(None, [f"# {self.title}", _plain(about), grid, notes])) + "\n"
 
     def csv(self, digits: int, data: str) -> str:
         """One number to a field: spreads and interval ends get columns of their own."""
@@ -92,10 +99,11 @@ class Table:
                 values = [part.get(suffix, "") for part in parts]
                 if not suffix or any(value != "" for value in values):
                     fields[column.key + suffix] = [
-                        v if isinstance(v, str) else column.show(v, digits, sign=False)
+                        _inert(v) if isinstance(v, str) else column.show(v, digits, sign=False)
                         for v in values
                     ]
-        fields["data"] = [data] * len(self.rows)
+        if data:
+            fields["data"] = [data] * len(self.rows)
         text = io.StringIO()
         csv.writer(text, lineterminator="\n").writerows(
             [fields, *zip(*fields.values(), strict=True)]
@@ -104,7 +112,7 @@ class Table:
 
     def latex(self, digits: int, about: str) -> str:
         """Needs the booktabs package."""
-        head, *body = (" & ".join(map(_escape, row)) + r" \\" for row in self._texts(digits))
+        head, *body = (" & ".join(map(_escape, row)) + r" \\" for row in self.texts(digits))
         alignment = "".join("l" if column.unit == "text" else "r" for column in self.columns)
         caption = _escape(" ".join([f"{self.title}.", about, *self.notes]))
         lines = [
@@ -131,12 +139,23 @@ def _parts(cell: Cell) -> dict[str, str | float]:
     return parts
 
 
+def _plain(text: str) -> str:
+    """Markdown that shows as the text itself, on one line."""
+    return re.sub(r"[\\`*<>\[\]|&~$]|(?<![^\W_])_|_(?![^\W_])", r"\\\g<0>", " ".join(text.split()))
+
+
+def _inert(text: str) -> str:
+    """A spreadsheet would run a field that starts like a formula."""
+    return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) else text
+
+
 _LATEX = str.maketrans(
     {character: "\\" + character for character in "&%$#_{}"}
     | {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"}
     | {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", "±": r"$\pm$"}
+    | {"[": "{[}", "]": "{]}", "*": "{*}"}  # at the start of a row, these would extend its \\
 )
 
 
 def _escape(text: str) -> str:
-    return text.translate(_LATEX)
+    return " ".join(text.split()).translate(_LATEX)

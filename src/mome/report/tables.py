@@ -4,31 +4,27 @@ import statistics
 from collections.abc import Callable
 
 from mome.audit.attacks import ATTACKS
+from mome.audit.authors import AUTHORS_ATTACKS
 from mome.audit.roc import rate_key
 from mome.files import Json
+from mome.report.measures import ATTACK_COLUMNS, utility_columns
 from mome.report.results import Results
 from mome.report.table import Cell, Column, Number, Table
 
 METHOD = Column("method", "Method", "text")
 SPLIT = Column("split", "Split", "text")
+UPDATES = Column("updates", "Updates", "count")
+_UNRANKED = ("original", "retrain", "retrain_matched", "core")
 _POOLS = {"full": "Full set", "forget": "Forget", "retain": "Retain", "held_out": "Held out"}
 
 
 def main(results: Results) -> Table:
-    columns = [
-        METHOD,
-        Column("rank1", "Rank-1", "percent"),
-        Column("map", "mAP", "percent"),
-        Column("forget_map", "Forget mAP", "percent"),
-        *(Column(f"auc_{key}", f"{title} AUC") for key, title in ATTACKS.items()),
-    ]
+    columns = [*utility_columns(results.first["methods"]["core"]), *ATTACK_COLUMNS]
     rows = [
         [
             title,
-            results.retrieval(method, "test", "rank1"),
-            results.retrieval(method, "test", "map"),
-            results.retrieval(method, "forget", "map"),
-            *(results.attack(method, f"auc_{key}") for key in ATTACKS),
+            *(results.measure(method, column.key) for column in columns),
+            results.updates(method),
         ]
         for method, title in results.methods.items()
     ]
@@ -42,10 +38,48 @@ def main(results: Results) -> Table:
         *(
             f"{title} skipped {skipped} updates that were not finite."
             for method, title in results.methods.items()
-            if (skipped := sum(s["methods"][method]["skipped"] for s in results.attacks.values()))
+            if (skipped := sum(run["skipped"] for run in _runs(results, method)))
         ),
+        *(
+            f"{title}: {name} {', '.join(str(run['notes'].get(name)) for run in runs)}."
+            for method, title in results.methods.items()
+            if (runs := _runs(results, method))
+            for name in runs[0].get("notes", {})
+        ),
+        "Updates are a row's own: those of Original and of Core's teachers come on top.",
     ]
-    return Table("main", "Retrieval and membership", columns, rows, notes)
+    if results.classifies:
+        notes.append(
+            "Retain accuracy is on the retained classes' test images, and forget accuracy on the "
+            "deleted classes' training images. The non-members are all the test images."
+        )
+    title = f"{'Accuracy' if results.classifies else 'Retrieval'} and membership"
+    return Table("main", title, [METHOD, *columns, UPDATES], rows, notes)
+
+
+def _runs(results: Results, method: str) -> list[Json]:
+    return [s["methods"][method] for s in results.attacks.values() if method in s["methods"]]
+
+
+def published_attacks(results: Results) -> Table:
+    columns = [
+        Column(f"{statistic}_{key}", f"{title}, {what}")
+        for key, title in AUTHORS_ATTACKS.items()
+        for statistic, what in (("auc", "AUC"), ("tpr1", "at 1%"))
+    ]
+    rows = [
+        [title, *(results.measure(method, column.key) for column in columns)]
+        for method, title in results.methods.items()
+    ]
+    notes = [
+        "Offline forms, against the reference retrains. Two-sided LiRA also counts unusually low "
+        "confidence, so it sees over-forgetting.",
+        "They read the true label's probability."
+        if results.classifies
+        else "A test identity has no column, so they read each model's own prediction.",
+    ]
+    title = "RMIA and LiRA as their authors define them"
+    return Table("published_attacks", title, [METHOD, *columns], rows, notes)
 
 
 def low_fpr(results: Results) -> Table:
@@ -83,7 +117,9 @@ def intervals(results: Results) -> Table:
         for key, attack in ATTACKS.items():
             retrain = summary["methods"]["retrain"]["attacks"][f"auc_{key}"]
             for method, title in results.methods.items():
-                own = summary["methods"][method]
+                if (own := summary["methods"].get(method)) is None:
+                    rows.append([split, attack, title, None, None])
+                    continue
                 value, ends = own["attacks"][f"auc_{key}"], own["intervals"][key]
                 gap = (
                     None
@@ -92,9 +128,10 @@ def intervals(results: Results) -> Table:
                 )
                 rows.append([split, attack, title, Number(value, None, ends["auc"]), gap])
     settings = results.first["settings"]
+    unit = "lots of images" if results.classifies else "whole identities"
     notes = [
         f"{100 * settings['confidence']:g}% percentile intervals from {settings['draws']} draws of "
-        "whole identities; all rows share the draws, so differences are paired.",
+        f"{unit}; all rows share the draws, so differences are paired.",
         "They cover the choice of people, not of training seed: the band table shows that.",
     ]
     return Table("intervals", "Attack AUC with identity-level intervals", columns, rows, notes)
@@ -161,7 +198,7 @@ def rank_families(results: Results) -> Table:
                 ranks["floor"],
             )
             for key, title in results.methods.items()
-            if key in ("core_cotrained", "full_cotrained", "full")
+            if key in ranks["against_shadows"] and key not in _UNRANKED
         ]
         across = [ranks["core_against_retrains"]]
         rows.append(row(split, "Core against the plain retrains", across, ranks["retrains_floor"]))
@@ -169,7 +206,8 @@ def rank_families(results: Results) -> Table:
         "A model that remembers reads near the floor. The others are the family's other members, "
         "each ranked against the rest.",
         "A family's readings average exactly 0.5 by counting: read Core against their spread.",
-        "Against plain retrains, Core's rank reflects its recipe, which is why shadows are needed.",
+        "Against plain retrains, Core's rank reflects its recipe, which is why shadows are needed. "
+        "So does a baseline's against the shadows.",
     ]
     return Table("rank_families", "Forgetting-Rank", columns, rows, notes)
 
@@ -190,7 +228,9 @@ def pools(results: Results) -> Table:
     return Table("pools", "Entropy AUC with each pool as the members", columns, rows, notes)
 
 
-def partitions(results: Results) -> Table:
+def partitions(results: Results) -> Table | None:
+    if results.classifies:
+        return None
     parts = ("retain", "held_out", "forget")
     columns = [
         Column(f"{part}_{metric}", f"{_POOLS[part]} {title}", "percent")
@@ -210,4 +250,4 @@ def partitions(results: Results) -> Table:
     return Table("partitions", title, [METHOD, *columns], rows, notes)
 
 
-TABLES = (main, low_fpr, intervals, band, rank_families, pools, partitions)
+TABLES = (main, low_fpr, published_attacks, intervals, band, rank_families, pools, partitions)

@@ -1,21 +1,35 @@
 """`results/tables/` and `results/metrics.json`."""
 
+import statistics
 from pathlib import Path
 
 from mome.files import Json, write_json, write_text
+from mome.report.experiment_tables import EXPERIMENT_TABLES
+from mome.report.measures import utility_keys
+from mome.report.paper import paper
 from mome.report.proof_tables import PROOF_TABLES
-from mome.report.results import Results
-from mome.report.table import Number
+from mome.report.results import METHODS, Results
+from mome.report.table import Number, Table
 from mome.report.tables import TABLES
 
 METRICS_VERSION = 1
 
 
+def tables_of(results: Results) -> list[Table]:
+    """Those that this study can give."""
+    builders = (*TABLES, *PROOF_TABLES, *EXPERIMENT_TABLES, paper)
+    return [table for build in builders if (table := build(results))]
+
+
+def write_table(folder: Path, table: Table, digits: int, about: str, data: str) -> None:
+    write_text(folder / f"{table.name}.md", table.markdown(digits, about))
+    write_text(folder / f"{table.name}.csv", table.csv(digits, data))
+    write_text(folder / f"{table.name}.tex", table.latex(digits, about))
+
+
 def write_tables(folder: Path, results: Results, digits: int) -> None:
-    for table in (build(results) for build in (*TABLES, *PROOF_TABLES)):
-        write_text(folder / f"{table.name}.md", table.markdown(digits, results.about))
-        write_text(folder / f"{table.name}.csv", table.csv(digits, results.data))
-        write_text(folder / f"{table.name}.tex", table.latex(digits, results.about))
+    for table in tables_of(results):
+        write_table(folder, table, digits, results.about, results.data)
 
 
 def write_metrics(path: Path, results: Results) -> None:
@@ -27,13 +41,17 @@ def write_metrics(path: Path, results: Results) -> None:
     def mean(number: Number | None) -> float | None:
         return None if number is None else round(number.value, 6)
 
+    core = results.first["methods"]["core"]
+    names = [*utility_keys(core), *core["attacks"], *core.get("authors", {})]
+
     def method(key: str) -> Json:
-        test = ("map", "rank1", "rank5", "rank10")
-        return {
-            **{metric: mean(results.retrieval(key, "test", metric)) for metric in test},
-            "forget_map": mean(results.retrieval(key, "forget", "map")),
-            **{n: mean(results.attack(key, n)) for n in results.first["methods"][key]["attacks"]},
-        }
+        found = {name: mean(results.measure(key, name)) for name in names}
+        fate = {"diverged": bool(results.diverged(key))} if key in results.baselines else {}
+        return {**found, "updates": mean(results.updates(key)), **fate}
+
+    def spread(family: str) -> float | None:
+        families = (split["families"][family] for split in results.ranks.values())
+        return mean(Number.over(statistics.stdev(one) for one in families if len(one) > 1))
 
     def audit(key: str) -> Json:
         found = results.first_audit["methods"].get(key, {})
@@ -41,16 +59,30 @@ def write_metrics(path: Path, results: Results) -> None:
 
     floor = Number.over(split["floor"] for split in results.ranks.values())
     # Only a model made as the shadows were, or built on one, can be ranked against them.
-    ranked = [key for key in results.methods if key.startswith(("core", "full"))]
+    ranked = [key for key in results.methods if key in METHODS and key.startswith(("core", "full"))]
+    # A swept baseline's plain name stands for its chosen row.
+    rows = {key: key for key in results.methods} | results.chosen
+    retrains = Number.over(split["families"]["retrain"][0] for split in results.ranks.values())
+    layernorm = results.isolation["channels"]["layernorm"]["present"]
     metrics = {
         "version": METRICS_VERSION,
-        "study": {"data": results.data, "model": results.model, "splits": len(results.attacks)},
-        "methods": {key: method(key) for key in results.methods},
+        "study": {
+            "data": results.data,
+            "model": results.model,
+            "splits": len(results.attacks),
+            "task": "classification" if results.classifies else "reid",
+            "layernorm": layernorm,
+            "pretrained": results.pretrained,
+        },
+        "methods": {name: method(key) for name, key in rows.items()},
         "forgetting_rank": {
             **{key: mean(results.rank(key)) for key in ranked},
             "floor": mean(floor),
+            "retrain": mean(retrains),
+            "core_family_sd": spread("core"),
+            "retrain_family_sd": spread("retrain"),
         },
-        "audit": {key: audit(key) for key in results.methods},
+        "audit": {name: audit(key) for name, key in rows.items()},
         "certificate": {"verified": results.uncertified is None},
     }
     write_json(path, metrics)

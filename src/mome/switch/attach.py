@@ -56,9 +56,9 @@ def attach(
         elif isinstance(layer, _NORMS) and leaf in affines:
             terms.append(Additive(name, torch.zeros_like(parameter)))
         elif rank and _is_linear_map(layer, leaf):
-            terms.append(_low_rank(name, parameter, rank, scale, generator))
+            terms.append(low_rank(name, parameter, rank, scale, generator))
     if own_statistics:
-        terms += _statistics(module)
+        terms += statistics_of(module)
     if not terms:
         raise InputError(
             f"{type(module).__name__} has no LayerNorm, BatchNorm or Linear layer to attach to."
@@ -73,7 +73,7 @@ def attach_difference(core: nn.Module, full: nn.Module, rows: Mapping[str, Tenso
         own = rows[name].to(parameter.device) if name in rows else None
         delta = full.get_parameter(name).detach() - widened(parameter.detach(), own)
         terms.append(Additive(name, delta, own))
-    return Switch(core, Payload(terms + _statistics(full)))
+    return Switch(core, Payload(terms + statistics_of(full)))
 
 
 def _is_linear_map(layer: nn.Module, leaf: str) -> bool:
@@ -82,14 +82,14 @@ def _is_linear_map(layer: nn.Module, leaf: str) -> bool:
     return isinstance(layer, nn.Linear) and leaf == "weight"
 
 
-def _low_rank(
+def low_rank(
     name: str, weight: Tensor, rank: int, scale: float, generator: torch.Generator
 ) -> LowRank:
-    outputs, inputs = weight.shape
+    outputs, inputs = len(weight), weight[0].numel()
     bound = 1 / math.sqrt(inputs)
     down = torch.empty(rank, inputs).uniform_(-bound, bound, generator=generator).to(weight)
     return LowRank(name, down, weight.new_zeros(outputs, rank), weight.new_tensor(scale / rank))
 
 
-def _statistics(module: nn.Module) -> list[Term]:
+def statistics_of(module: nn.Module) -> list[Term]:
     return [Statistic(name, buffer.clone()) for name, buffer in module.named_buffers()]

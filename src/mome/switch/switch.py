@@ -31,6 +31,10 @@ class Payload(nn.Module):
     def __iter__(self) -> Iterator[Term]:
         return (term for term in self.terms if isinstance(term, Term))
 
+    def put(self, term: Term) -> None:
+        """Add a term, in place of any that its tensor has."""
+        self.terms = nn.ModuleList([*(own for own in self if own.target != term.target), term])
+
     def tensors(self) -> dict[str, Tensor]:
         """Everything in the payload, named `TARGET/KIND/PART`."""
         kinds = {cls: kind for kind, cls in _KINDS.items()}

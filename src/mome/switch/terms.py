@@ -29,7 +29,10 @@ class Additive(Term):
 
 
 class LowRank(Term):
-    """W + gain x up @ down, where the paper writes W + (s / r) B A."""
+    """W + gain x up @ down, where the paper writes W + (s / r) B A.
+
+    A convolution's kernel counts as a matrix with a row per output channel.
+    """
 
     gain: Tensor
 
@@ -40,7 +43,7 @@ class LowRank(Term):
 
     def forward(self, core: Tensor) -> Tensor:
         with torch.autocast(core.device.type, enabled=False):
-            return core + (self.gain * self.up) @ self.down
+            return core + ((self.gain * self.up) @ self.down).view(core.shape)
 
 
 class Statistic(Term):

@@ -10,7 +10,7 @@ from mome.switch.attach import attach_difference
 from mome.switch.storage import save_payload
 from mome.train.feed import Feed
 from mome.train.loop import Lane, train
-from mome.train.optimiser import Optimiser
+from mome.train.optimiser import Optimiser, biases_of
 from mome.train.run import objective_of
 from mome.train.runtime import Runtime
 from mome.train.streams import Streams
@@ -35,8 +35,10 @@ def consolidate(
     del original
 
     feed = Feed(full, blueprint, settings, Streams(seed), "consolidate", runtime.device)
-    optimiser = Optimiser(switch.payload.parameters(), recipe, settings.clip_norm)
-    lane = Lane("payload", switch.payload, objective_of(switch, feed, recipe, runtime), optimiser)
+    payload = switch.payload
+    biases = biases_of(payload)
+    optimiser = Optimiser(payload.parameters(), recipe, settings.clip_norm, biases=biases)
+    lane = Lane("payload", payload, objective_of(switch, feed, recipe, runtime), optimiser)
     steps = feed.steps(recipe)
     train([lane], steps)
 
@@ -49,4 +51,4 @@ def consolidate(
         **lane.history(),
     }
     header = {"data": sorted(data), "training": training}
-    save_payload(output, core, switch.payload, blueprint, header)
+    save_payload(output, core, payload, blueprint, header)

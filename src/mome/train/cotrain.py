@@ -9,9 +9,11 @@ from mome.data.pack import Pack
 from mome.models.network import Blueprint
 from mome.switch.attach import attach
 from mome.switch.storage import save_payload
+from mome.switch.terms import Statistic
 from mome.train.feed import Feed
 from mome.train.loop import Lane
-from mome.train.optimiser import Optimiser
+from mome.train.optimiser import Optimiser, biases_of
+from mome.train.prompts import learn_prompts
 from mome.train.run import Run, Setup, objective_of
 from mome.train.streams import SharedStream, Streams
 
@@ -39,17 +41,24 @@ class Cotraining:
         self._setup, self._cotrain, self._data = setup, cotrain, self.run.data | {full.digest}
         if cotrain.batches and (cotrain.shared_stream or cotrain.shared_statistics):
             self.run.data = self._data
+        network = self.run.network
         self.blueprint = Blueprint.of(setup.model, full.size, full.images)
+        if setup.retrofit:  # which already has a row for everyone, and its own preprocessing
+            self.blueprint = network.blueprint
         self.switch = attach(
-            self.run.network,
+            network,
             rank=cotrain.rank,
             scale=cotrain.scale,
             affines=cotrain.affines,
-            rows=self.run.network.rows_in(self.blueprint),
+            rows=network.rows_in(self.blueprint),
             own_statistics=not cotrain.shared_statistics,
             seed=streams.key("payload/init"),
         )
         self.switch.mode = "full"
+        if network.prompts is not None and not setup.retrofit:
+            start, runtime = setup.pretrained, setup.runtime
+            everyones = learn_prompts(network, full, start, runtime, streams, "step2")
+            self.switch.payload.put(Statistic("prompts", everyones))
         self.feed = Feed(full, self.blueprint, setup.train, streams, "step2", setup.runtime.device)
         optimiser = Optimiser(
             self.switch.payload.parameters(),
@@ -57,6 +66,7 @@ class Cotraining:
             setup.train.clip_norm,
             lr_factor=cotrain.lr_factor,
             clamp=cotrain.clamp,
+            biases=biases_of(self.switch.payload),
         )
         objective = objective_of(self.switch, self.feed, core.recipe, setup.runtime)
         self.lane = Lane("step 2", self.switch.payload, objective, optimiser, cotrain.batches)

@@ -3,18 +3,17 @@
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-import numpy as np
 import torch
-from numpy.typing import NDArray
 from torch import Tensor
 
 from mome.config.schema import Recipe, Train
 from mome.data.augment import Normalise, augment
 from mome.data.pack import Pack
-from mome.data.sampler import IdentitySampler
+from mome.data.sampler import Dealer, sampler_of
 from mome.models.network import Blueprint, Network, Output, numbered
 from mome.train.runtime import Runtime
 from mome.train.streams import Streams
+from mome.transfer import to_device
 
 _PIXELS_AT_ONCE = 2**17  # in evaluation on a CPU; more only spills out of its cache
 
@@ -39,37 +38,39 @@ class Feed:
         device: str,
     ) -> None:
         identities = [image.identity for image in pack.images]
-        self._sampler = IdentitySampler(identities, train.batch_identities, train.batch_images)
+        self._dealer = Dealer(
+            sampler_of(identities, train), lambda epoch: streams.numpy(f"{role}/sample", epoch)
+        )
+        self.blueprint, self.per_epoch = blueprint, self._dealer.sampler.batches_per_epoch
         self._train, self._streams, self._role = train, streams, role
         self._pixels = torch.from_numpy(pack.pixels).to(device)
         self._labels = numbered(identities, blueprint.identities).to(device)
         self._cameras = numbered((i.camera for i in pack.images), blueprint.cameras).to(device)
         self._normalise = Normalise(blueprint.model.mean, blueprint.model.std, torch.device(device))
-        self._epoch, self._first = -1, 0
-        self._dealt: list[NDArray[np.int64]] = []
+
+    def key(self, purpose: str) -> int:
+        """A seed for whatever else this role draws."""
+        return self._streams.key(f"{self._role}/{purpose}")
 
     def steps(self, recipe: Recipe) -> int:
         """The recipe's length in updates; an epoch is a pass over this feed's pack alone."""
-        return recipe.steps or (recipe.epochs or 0) * self._sampler.batches_per_epoch
+        return self._dealer.steps(recipe)
 
     def batch(self, number: int) -> Batch:
         """Also keys torch's generator for the forward pass that follows."""
-        rows = torch.from_numpy(self._rows(number)).to(self._pixels.device, non_blocking=True)
+        rows = to_device(self._dealer.rows(number), self._pixels.device)
         self._streams.seed_torch(f"{self._role}/erase", number)
         rng = self._streams.numpy(f"{self._role}/augment", number)
         images = augment(self._pixels[rows], self._normalise, self._train, rng)
         self._streams.seed_torch(f"{self._role}/forward", number)
         return Batch(images, self._cameras[rows], self._labels[rows], rows)
 
-    def _rows(self, number: int) -> NDArray[np.int64]:
-        if number < self._first:
-            self._epoch, self._first, self._dealt = -1, 0, []
-        while number >= self._first + len(self._dealt):
-            self._first += len(self._dealt)
-            self._epoch += 1
-            rng = self._streams.numpy(f"{self._role}/sample", self._epoch)
-            self._dealt = self._sampler.epoch(rng)
-        return self._dealt[number - self._first]
+    def unaugmented(self) -> Iterator[Batch]:
+        """Every image once, in shuffled batches."""
+        order = self._streams.numpy(f"{self._role}/pass").permutation(len(self._labels))
+        for rows in to_device(order, self._pixels.device).split(self._train.images_per_batch):
+            images = self._normalise(self._pixels[rows])
+            yield Batch(images, self._cameras[rows], self._labels[rows], rows)
 
 
 @torch.no_grad()

@@ -1,4 +1,6 @@
-"""The re-identification objective, and the two distillation losses."""
+"""Identity, triplet and distillation losses."""
+
+from collections.abc import Sequence
 
 import torch
 from torch import Tensor
@@ -7,33 +9,58 @@ from torch.nn import functional
 from mome.models.network import Output
 
 
-def triplet_loss(features: Tensor, labels: Tensor) -> Tensor:
-    """Soft-margin loss on each anchor's farthest positive and nearest negative.
+def _distances(features: Tensor) -> Tensor:
+    squares = features.square().sum(-1)
+    gram = features @ features.mT
+    return (squares[..., :, None] + squares[..., None, :] - 2 * gram).clamp(min=1e-12).sqrt()
+
+
+def triplet_loss(features: Tensor, labels: Tensor, margin: float | None = None) -> Tensor:
+    """On each anchor's farthest positive and nearest negative: a hinge at `margin`, else soft.
 
     `features` is batch x width, or a stack of those, which gives one loss each.
     """
-    squares = features.square().sum(-1)
-    gram = features @ features.mT
-    distances = (squares[..., :, None] + squares[..., None, :] - 2 * gram).clamp(min=1e-12).sqrt()
+    distances = _distances(features)
     same = labels[:, None] == labels[None, :]
     farthest = distances.masked_fill(~same, -torch.inf).amax(-1)
     nearest = distances.masked_fill(same, torch.inf).amin(-1)
+    if margin is not None:
+        return (farthest - nearest + margin).relu().mean(-1)
     return functional.softplus(farthest - nearest).mean(-1)
 
 
-def reid_loss(output: Output, labels: Tensor, smoothing: float) -> Tensor:
-    """Identity loss plus triplet: half from the global branch, half from the local ones if any."""
-    branches = len(output.logits)
-    identity = functional.cross_entropy(
-        torch.cat(output.logits),
-        labels.repeat(branches),
+def weighted_triplet_loss(features: Tensor, labels: Tensor) -> Tensor:
+    """AGW's: every positive and negative counts, the harder ones for more."""
+    distances, same = _distances(features), labels[:, None] == labels[None, :]
+    positive = distances.masked_fill(~same, -torch.inf).softmax(1)
+    negative = (-distances).masked_fill(same, -torch.inf).softmax(1)
+    return functional.softplus(((positive - negative) * distances).sum(1)).mean()
+
+
+def over_branches(losses: Tensor) -> Tensor:
+    """Half from the global branch, which is first, and half from the local ones if any."""
+    return losses[0] if len(losses) == 1 else (losses[0] + losses[1:].mean(0)) / 2
+
+
+def identity_losses(logits: Sequence[Tensor], labels: Tensor, smoothing: float) -> Tensor:
+    """Branch x image."""
+    losses = functional.cross_entropy(
+        torch.cat(list(logits)),
+        labels.repeat(len(logits)),
         label_smoothing=smoothing,
         reduction="none",
     )
-    losses = identity.view(branches, -1).mean(1) + triplet_loss(
-        torch.stack(output.features), labels
-    )
-    return losses[0] if branches == 1 else (losses[0] + losses[1:].mean()) / 2
+    return losses.view(len(logits), -1)
+
+
+def identity_loss(logits: Sequence[Tensor], labels: Tensor, smoothing: float = 0.0) -> Tensor:
+    return over_branches(identity_losses(logits, labels, smoothing).mean(1))
+
+
+def reid_loss(output: Output, labels: Tensor, smoothing: float) -> Tensor:
+    """Identity loss plus triplet, on every branch."""
+    identity = identity_losses(output.logits, labels, smoothing)
+    return over_branches(identity.mean(1) + triplet_loss(torch.stack(output.features), labels))
 
 
 def cosine_distillation(student: Tensor, teachers: Tensor) -> Tensor:

@@ -5,27 +5,50 @@ a tensor. A step therefore never waits for the device.
 """
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 import torch
 from torch import Tensor, nn
+from torch.optim.adam import adam
 from torch.optim.adamw import adamw
 from torch.optim.sgd import sgd
 
 from mome.config.schema import Recipe
 
 
-def rate_factor(step: int, steps: int, warmup: float) -> float:
-    """A linear rise over the first `warmup` share of the steps, then a cosine fall towards zero."""
+def rate_factor(
+    step: int, steps: int, warmup: float, drops: Sequence[float] | None = None
+) -> float:
+    """A linear rise over the first `warmup` share of the steps, then a cosine fall towards zero.
+
+    With `drops` it stays level instead, and falls tenfold at each of those shares.
+    """
     rise = round(warmup * steps)
     if step < rise:
         return (step + 1) / rise
+    if drops is not None:
+        return 0.1 ** sum(step >= round(drop * steps) for drop in drops)
     return (1 + math.cos(math.pi * (step - rise) / (steps - rise))) / 2
 
 
 def _flat(tensor: Tensor) -> Tensor:
     """A view in memory order. The fused kernels would copy a channels-last tensor in and out."""
     return tensor.detach().as_strided((tensor.numel(),), (1,))
+
+
+def _gradients(parameters: Iterable[Tensor]) -> list[Tensor]:
+    # Autograd lays a gradient out as its parameter is laid out, so the flat views line up.
+    return [_flat(p.grad) for p in parameters if p.grad is not None]
+
+
+def biases_of(module: nn.Module) -> list[Tensor]:
+    """Its biases and normalisation shifts; of a payload, the terms for those."""
+    return [
+        parameter
+        for layer in module.modules()
+        for name, parameter in layer.named_parameters(recurse=False)
+        if getattr(layer, "target", name).endswith("bias")
+    ]
 
 
 class Optimiser:
@@ -37,10 +60,16 @@ class Optimiser:
         *,
         lr_factor: float = 1.0,
         clamp: float | None = None,
+        biases: Iterable[Tensor] = (),
     ) -> None:
+        """`biases` are those of the parameters whose rate `recipe.bias_factor` multiplies."""
         self.parameters: list[Tensor] = [p for p in parameters if p.requires_grad]
         self._recipe, self._clip_norm, self._clamp = recipe, clip_norm, clamp
-        self._peak = recipe.lr * lr_factor
+        faster, peak = set(map(id, biases)), recipe.lr * lr_factor
+        self._by_peak: dict[float, list[int]] = {}
+        for index, parameter in enumerate(self.parameters):
+            factor = recipe.bias_factor if id(parameter) in faster else 1.0
+            self._by_peak.setdefault(peak * factor, []).append(index)
         self._flat = [_flat(parameter) for parameter in self.parameters]
         self._state = [self._fresh_state(parameter) for parameter in self._flat]
 
@@ -51,35 +80,37 @@ class Optimiser:
         return torch.zeros_like(parameter), torch.zeros_like(parameter), updates
 
     def gradient_norm(self) -> Tensor:
-        return nn.utils.get_total_norm(self._gradients())
-
-    def _gradients(self) -> list[Tensor]:
-        # Autograd lays a gradient out as its parameter is laid out, so the flat views line up.
-        return [_flat(p.grad) for p in self.parameters if p.grad is not None]
+        return nn.utils.get_total_norm(_gradients(self.parameters))
 
     @torch.no_grad()
     def step(self, step: int, steps: int, norm: Tensor, finite: Tensor) -> None:
         """Apply and clear the gradients, whose norm is `norm`; only clear them unless `finite`."""
-        recipe = self._recipe
-        live = [i for i, parameter in enumerate(self.parameters) if parameter.grad is not None]
-        parameters, gradients = [self._flat[i] for i in live], self._gradients()
-        state: list = [list(part) for part in zip(*(self._state[i] for i in live), strict=True)]
+        factor = rate_factor(step, steps, self._recipe.warmup, self._recipe.drops)
         common: dict = {
-            "lr": self._peak * rate_factor(step, steps, recipe.warmup),
-            "weight_decay": recipe.weight_decay,
+            "weight_decay": self._recipe.weight_decay,
             "grad_scale": (norm / self._clip_norm).clamp(min=1),  # gradients are divided by it
             "found_inf": (~finite).float(),
             "maximize": False,
             "fused": True,
         }
+        for peak, group in self._by_peak.items():
+            if live := [i for i in group if self.parameters[i].grad is not None]:
+                self._apply(live, {"lr": peak * factor, **common})
+        for parameter in self.parameters:
+            parameter.grad = None
+        if self._clamp is not None:
+            torch._foreach_clamp_min_(self._flat, -self._clamp)
+            torch._foreach_clamp_max_(self._flat, self._clamp)
+
+    def _apply(self, live: list[int], common: dict) -> None:
+        recipe, parameters = self._recipe, [self._flat[i] for i in live]
+        gradients = _gradients(self.parameters[i] for i in live)
+        state: list = [list(part) for part in zip(*(self._state[i] for i in live), strict=True)]
         if recipe.optimizer == "sgd":
             momenta = state[0] if recipe.momentum else [None] * len(live)
             options: dict = {"momentum": recipe.momentum, "dampening": 0.0, "nesterov": False}
             sgd(parameters, gradients, momenta, **options, **common)
         else:
             options = {"beta1": recipe.momentum, "beta2": 0.999, "eps": 1e-8, "amsgrad": False}
-            adamw(parameters, gradients, state[0], state[1], [], state[2], **options, **common)
-        for parameter in self.parameters:
-            parameter.grad = None
-            if self._clamp is not None:
-                parameter.clamp_(-self._clamp, self._clamp)
+            update = adamw if recipe.optimizer == "adamw" else adam
+            update(parameters, gradients, state[0], state[1], [], state[2], **options, **common)

@@ -14,11 +14,12 @@ from mome.models.network import Blueprint, Network
 from mome.models.pretrained import PRETRAINED, SCRATCH, started_trunk
 from mome.models.weights import MODEL, digest_module, load_network, save_network
 from mome.source import code_of
+from mome.train.criteria import criterion_of
 from mome.train.distill import Distillation
 from mome.train.feed import Feed
 from mome.train.loop import Lane, Objective, train
-from mome.train.losses import reid_loss
-from mome.train.optimiser import Optimiser
+from mome.train.optimiser import Optimiser, biases_of
+from mome.train.prompts import learn_prompts
 from mome.train.runtime import Runtime
 from mome.train.streams import Streams
 
@@ -34,6 +35,7 @@ class Setup:
     train: Train
     runtime: Runtime
     pretrained: Path | None = None
+    retrofit: Path | None = None  # a trained network to go on from, heads and all
 
 
 def objective_of(
@@ -43,14 +45,44 @@ def objective_of(
     runtime: Runtime,
     distillation: Distillation | None = None,
 ) -> Objective:
+    criterion = criterion_of(feed.blueprint, recipe.label_smoothing, feed.key("centres"))
+
     def objective(number: int) -> Tensor:
         batch = feed.batch(number)
         with runtime.autocast():
             output = module(batch.images, batch.cameras)
-        loss = reid_loss(output, batch.labels, recipe.label_smoothing)
+        loss = criterion(output, batch.labels)
         return loss if distillation is None else loss + distillation(batch, output)
 
     return objective
+
+
+def with_frozen_backbone(network: Network, objective: Objective) -> Objective:
+    """Neither the trunk's weights nor its running statistics move under this objective."""
+    network.trunk.requires_grad_(False)
+
+    def frozen(number: int) -> Tensor:
+        network.trunk.eval()
+        loss = objective(number)
+        network.trunk.train()
+        return loss
+
+    return frozen
+
+
+def _started(pack: Pack, setup: Setup, streams: Streams) -> tuple[Network, Json]:
+    """The network before its first step, placed, and where its weights came from."""
+    runtime = setup.runtime
+    if setup.retrofit:
+        network, data = load_network(setup.retrofit), MODEL.read_header(setup.retrofit)["data"]
+        start = {"origin": "mome", "source": None, "digest": digest_module(network), "data": data}
+        return runtime.place(network).train(), start
+    blueprint = Blueprint.of(setup.model, pack.size, pack.images)
+    streams.seed_torch("init")
+    network = runtime.place(Network(blueprint, started_trunk(blueprint, setup.pretrained))).train()
+    if network.prompts is not None:
+        network.prompts = learn_prompts(network, pack, setup.pretrained, runtime, streams, "step1")
+    return network, PRETRAINED.read_header(setup.pretrained) if setup.pretrained else SCRATCH
 
 
 def environment_of(device: str, decoder: str) -> Json:
@@ -83,18 +115,16 @@ class Run:
     ) -> None:
         runtime = setup.runtime
         runtime.activate()
-        blueprint = Blueprint.of(setup.model, pack.size, pack.images)
-        streams.seed_torch("init")
-        trunk = started_trunk(blueprint, setup.pretrained)
-        self.network = runtime.place(Network(blueprint, trunk)).train()
-        start = PRETRAINED.read_header(setup.pretrained) if setup.pretrained else SCRATCH
+        self.network, start = _started(pack, setup, streams)
 
         if distill is None or not distill.weight:
             teachers = ()
         tutors = [load_network(path) for path in teachers]
         inherited = (MODEL.read_header(path)["data"] for path in teachers)
         self.data = {pack.digest}.union(start["data"], *inherited)
-        feed = Feed(pack, blueprint, setup.train, streams, "step1", runtime.device)
+        self.feed = feed = Feed(
+            pack, self.network.blueprint, setup.train, streams, "step1", runtime.device
+        )
         self.steps = feed.steps(recipe)
         self.milestones: list[tuple[int, str]] = []
         self._inputs: Json = {
@@ -114,12 +144,14 @@ class Run:
             if distill and tutors
             else None
         )
-        self.lane = Lane(
-            "step 1",
-            self.network,
-            objective_of(self.network, feed, recipe, runtime, distillation),
-            Optimiser(self.network.parameters(), recipe, setup.train.clip_norm),
+        objective = objective_of(self.network, feed, recipe, runtime, distillation)
+        if recipe.frozen == "backbone":
+            objective = with_frozen_backbone(self.network, objective)
+        optimiser = Optimiser(
+            self.network.parameters(), recipe, setup.train.clip_norm, biases=biases_of(self.network)
         )
+        batches = int(recipe.frozen != "everything")
+        self.lane = Lane("step 1", self.network, objective, optimiser, batches)
 
     def train(self, *beside: Lane, observer: Observer | None = None) -> "Run":
         due = milestones_of(self.steps)

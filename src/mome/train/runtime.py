@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import TypeVar
 
 import torch
+import torch.utils.deterministic
 from torch import nn
 
 from mome.errors import InputError
@@ -30,7 +31,9 @@ class Runtime:
             )
         torch.cuda.init()
         torch.use_deterministic_algorithms(True)
+        torch.utils.deterministic.fill_uninitialized_memory = False  # type: ignore[attr-defined]
         torch.backends.cudnn.benchmark = False
+        torch.backends.cudnn.allow_tf32 = False  # so that fp32 means fp32
 
     def place(self, module: M) -> M:
         return module.to(self.device, memory_format=torch.channels_last)  # type: ignore[call-overload]

@@ -1,0 +1,49 @@
+"""How the forgotten identities lie in a model's embedding."""
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.spatial.distance import pdist
+
+from mome.audit.scores import Scored, Scores
+from mome.data.split import shuffled
+from mome.files import Json
+
+DRAWN = ("original", "full", "core", "retrain")
+
+_IDENTITIES, _IMAGES = 8, 16
+
+
+def spread_ratio(embedding: NDArray[np.floating], identity: NDArray) -> float | None:
+    """An image's mean distance to its identity's centre, over that between centres."""
+    names, codes = np.unique(identity, return_inverse=True)
+    centres = np.stack([embedding[codes == code].mean(axis=0) for code in range(len(names))])
+    between = float(pdist(centres).mean())
+    within = float(np.linalg.norm(embedding - centres[codes], axis=1).mean())
+    return within / between if between else None
+
+
+def _forgotten(model: Scores) -> tuple[NDArray[np.float32], NDArray[np.str_]]:
+    rows, embedding = model.embedded()
+    own = model.having("forget")[rows]
+    return embedding[own].astype(np.float32), model.identity[rows][own]
+
+
+def geometry(scored: Scored) -> Json | None:
+    """The ratio over everyone forgotten, and a t-SNE map of a few, who are not named."""
+    from sklearn.manifold import TSNE
+
+    identity = _forgotten(scored.methods["core"])[1]
+    chosen = shuffled(set(identity.tolist()), 0, "figure")[:_IDENTITIES]
+    groups = [np.flatnonzero(identity == name)[:_IMAGES] for name in chosen]
+    if len(groups) < 2 or len(rows := np.concatenate(groups)) < 4:
+        return None
+    models = {}
+    for name in DRAWN:
+        embedding = _forgotten(scored.methods[name])[0]
+        perplexity = min(15, (len(rows) - 1) / 3)
+        flat = TSNE(
+            perplexity=perplexity, method="exact", init="random", max_iter=500, random_state=0
+        )
+        points = flat.fit_transform(embedding[rows]).astype(float).round(3).tolist()
+        models[name] = {"ratio": spread_ratio(embedding, identity), "points": points}
+    return {"sizes": [len(group) for group in groups], "models": models}

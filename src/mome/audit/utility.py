@@ -1,0 +1,41 @@
+"""What a model is good for, on each part of a split: retrieval, or accuracy. All in percent."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mome.audit.retrieval import Embedded, retrieve
+from mome.data.manifest import MODALITIES, Image, cameras_of, plain_camera
+from mome.data.split import FULL
+from mome.files import Json
+
+
+def retrievals(embedding: NDArray[np.floating], images: Sequence[Image]) -> Json:
+    """`test`; `reverse`, from gallery to queries, across modalities; and inside each other set."""
+    path, sha256, identity, _, role = (np.array(column) for column in zip(*images, strict=True))
+    camera = np.array([plain_camera(image.camera) for image in images])
+    everything = Embedded(embedding, identity, camera, sha256)
+
+    def retrieval(asking: str, among: str) -> Json | None:
+        # Inside one set an image is itself by its path; across two, a query may be a copy.
+        pool = everything._replace(image=path) if asking == among else everything
+        result = retrieve(pool.take(role == asking), pool.take(role == among))
+        return result._asdict() if result else None
+
+    found = {"test": retrieval("query", "gallery")}
+    if cameras_of(images) == sorted(MODALITIES):
+        found["reverse"] = retrieval("gallery", "query")
+    return found | {name: retrieval(name, name) for name in (*FULL, "validation")}
+
+
+def accuracies(correct: NDArray[np.bool_], identity: NDArray, role: NDArray) -> Json:
+    """As in the paper, `retain` is read on test images and `forget` on training images."""
+    test, deleted = role == "query", np.isin(identity, identity[role == "forget"])
+    parts = {
+        "retain": test & ~deleted,
+        "forget": role == "forget",
+        "forget_test": test & deleted,
+        "test": test,
+    }
+    return {name: 100 * float(correct[p].mean()) if p.any() else None for name, p in parts.items()}

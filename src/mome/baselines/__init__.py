@@ -1,0 +1,1 @@
+"""Methods that unlearn after training, starting from Original. One file each."""

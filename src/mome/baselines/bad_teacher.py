@@ -1,0 +1,36 @@
+"""Bad Teacher (Chundawat et al., AAAI 2023): imitate a random network on the forget set, and
+Original on the retain set."""
+
+import torch
+from torch import Tensor
+
+from mome.baselines.task import Unlearning, level_recipe
+from mome.baselines.terms import divergence
+from mome.config.recipe import Recipe
+from mome.config.section import NonNegative, Portion, Positive
+from mome.train.losses import identity_losses, over_branches
+
+RECIPE = level_recipe(epochs=1, optimizer="adam", lr=1e-4, weight_decay=0)
+
+
+def unlearn(
+    task: Unlearning,
+    recipe: Recipe = RECIPE,
+    *,
+    temperature: Positive = 1.0,
+    retain_share: Portion = 0.3,
+    label_weight: NonNegative = 0.0,
+) -> None:
+    feed, forgotten = task.mixture(retain_share)
+    teachers = task.untrained(), task.original
+
+    def objective(step: int) -> Tensor:
+        batch = feed.batch(step)
+        gone, student = forgotten[batch.rows], task.run(batch).logits
+        bad, good = (torch.stack(task.run(batch, teacher).logits) for teacher in teachers)
+        targets = torch.where(gone[:, None], bad, good).unbind()
+        labelled = over_branches(identity_losses(student, batch.labels, recipe.label_smoothing))
+        on_retain = (labelled * ~gone).sum() / (~gone).sum().clamp(min=1)
+        return divergence(targets, student, temperature) + label_weight * on_retain
+
+    task.train(objective, recipe, feed.per_epoch)

@@ -1,0 +1,16 @@
+"""Gradient ascent on the forget set, and then, as in the MoME paper, fine-tuning to repair it."""
+
+from mome.baselines import finetune
+from mome.baselines.task import Unlearning, level_recipe
+from mome.baselines.terms import cross_entropy
+from mome.config.recipe import Recipe
+from mome.config.section import NonNegative
+
+RECIPE = level_recipe(epochs=5, lr=1e-4)
+
+
+def unlearn(task: Unlearning, recipe: Recipe = RECIPE, *, repair_epochs: NonNegative = 0) -> None:
+    forget = task.forget
+    task.train(lambda step: -cross_entropy(task, forget.batch(step)), recipe, forget.per_epoch)
+    if steps := round(repair_epochs * task.retain.per_epoch):
+        finetune.unlearn(task, recipe.model_copy(update={"steps": steps, "epochs": None}))

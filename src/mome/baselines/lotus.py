@@ -1,0 +1,61 @@
+"""LoTUS (Spartalis et al., CVPR 2025): soften Original's predictions on the forget set, the more
+so the better the student still classifies it.
+
+An identity that was never seen has no column, so the accuracy to aim at is 0, as in class
+deletion. The published early stop can then never fire.
+"""
+
+import math
+
+import torch
+from torch import Tensor
+
+from mome.baselines.task import Unlearning, level_recipe
+from mome.config.recipe import Recipe
+from mome.config.section import NonNegative, Portion
+from mome.train.losses import over_branches
+
+RECIPE = level_recipe(epochs=10, optimizer="adamw", lr=1e-4)
+
+
+def temperature_at(accuracy: float, alpha: float) -> float:
+    return math.exp(min(alpha * round(accuracy, 2), 80))  # beyond which fp32 overflows
+
+
+def targets(logits: Tensor, forgotten: Tensor, temperature: float, *, noise: bool = True) -> Tensor:
+    """Gumbel-softmax on forgotten rows; on the others, a label sampled from the teacher."""
+    if noise:
+        logits = logits - (-torch.rand_like(logits).clamp(min=1e-20).log()).log()
+    sampled = logits.argmax(-1, keepdim=True) == torch.arange(
+        logits.shape[-1], device=logits.device
+    )
+    return torch.where(forgotten[:, None], (logits / temperature).softmax(-1), sampled)
+
+
+def unlearn(
+    task: Unlearning,
+    recipe: Recipe = RECIPE,
+    *,
+    alpha: NonNegative = 2.0,
+    retain_share: Portion = 0.3,
+    noise: bool = True,
+) -> None:
+    feed, forgotten = task.mixture(retain_share)
+    temperature = 1.0
+
+    @torch.no_grad()
+    def forget_accuracy() -> float:
+        passes = task.passing_over(task.forget)
+        hits = [output.logits[0].argmax(1) == batch.labels for batch, output in passes]
+        return torch.cat(hits).float().mean().item()
+
+    def objective(step: int) -> Tensor:
+        nonlocal temperature
+        if step % feed.per_epoch == 0:
+            temperature = temperature_at(forget_accuracy(), alpha)
+        batch = feed.batch(step)
+        student, teacher = (torch.stack(task.run(batch, m).logits) for m in (None, task.original))
+        wanted = targets(teacher, forgotten[batch.rows], temperature, noise=noise)
+        return over_branches(-(wanted * student.log_softmax(-1)).sum(-1).mean(-1))
+
+    task.train(objective, recipe, feed.per_epoch)

@@ -1,0 +1,117 @@
+"""Finding a method, ours or a user's, checking its settings, and running it."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import nullcontext
+from dataclasses import asdict
+from importlib import import_module
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+
+from mome import custom
+from mome.baselines.task import Unlearning
+from mome.config.schema import Model, Recipe, Train, TransReID
+from mome.config.variants import FUNCTION
+from mome.data.manifest import Image, having
+from mome.data.pack import Pack
+from mome.data.sampler import steps_of
+from mome.data.split import FULL
+from mome.errors import InputError
+from mome.files import canonical
+from mome.models.network import Blueprint, Network, Output
+from mome.models.weights import MODEL, load_network, save_network
+from mome.progress import log
+from mome.train.feed import Batch, Feed
+from mome.train.loop import Objective
+from mome.train.runtime import Runtime
+
+
+def bind(name: str, settings: Mapping[str, Any], study: Path) -> Callable[[Unlearning], None]:
+    """The method with these settings, once they have been checked against its signature."""
+    key, path = f"baselines.{name}", None
+    if FUNCTION in settings:
+        path, defined = custom.locate(settings[FUNCTION], study, f"{key}.{FUNCTION}")
+        function = custom.load_function(path, defined)
+    else:
+        function = import_module(f"mome.baselines.{name}").unlearn
+    own = {setting: value for setting, value in settings.items() if setting != FUNCTION}
+    arguments = custom.arguments_for(function, 1, own, key)
+
+    def method(task: Unlearning) -> None:
+        with custom.blaming(path) if path else nullcontext():
+            if function(task, **arguments) is not None:
+                raise InputError(f"{key}: change task.network in place, and return nothing.")
+
+    return method
+
+
+def run_baseline(
+    output: Path,
+    method: Callable[[Unlearning], None],
+    original: Path,
+    full: Pack,
+    roles: Sequence[Image],
+    train: Train,
+    runtime: Runtime,
+    seed: int,
+) -> None:
+    """Save the result, marked if it diverged: if a loss, a gradient or a weight was not finite."""
+    retain, forget = (full.subset(having(roles, role)) for role in ("retain", "forget"))
+    start = load_network(original)
+    shapes = {name: tensor.shape for name, tensor in start.state_dict().items()}
+    task, diverged = Unlearning(start, retain, forget, train, runtime, seed), False
+    try:
+        method(task)
+    except (FloatingPointError, torch.linalg.LinAlgError):
+        diverged = True
+    tensors = task.network.state_dict()
+    for name in sorted((shapes.keys() | tensors.keys()) - {"projection"}):
+        if name not in tensors or tensors[name].shape != shapes.get(name):
+            raise InputError(
+                f"baselines: the method added, removed or reshaped {name}. Leave task.network "
+                "with Original's tensors; merge any adapter into them."
+            )
+    diverged |= bool(task.skipped) or not all(t.isfinite().all() for t in tensors.values())
+    if diverged:
+        log.warning("diverged; its row will say so")
+    try:
+        canonical(task.notes)
+    except (TypeError, ValueError):
+        raise InputError("baselines: task.notes may hold only text and finite numbers.") from None
+    training = {
+        "steps": task.updates,
+        "skipped": task.skipped,
+        "curve": task.curve,
+        "notes": task.notes,
+        "diverged": diverged,
+        "runtime": asdict(runtime),
+    }
+    data = sorted({full.digest, *MODEL.read_header(original)["data"]})
+    save_network(output, task.network, {"data": data, "training": training})
+
+
+class _Rehearsal(Unlearning):
+    """Counts updates instead of making them."""
+
+    def train(self, objective: Objective, recipe: Recipe, per_epoch: int, **_: Any) -> None:
+        self.updates += steps_of(recipe, per_epoch)
+
+    def passing_over(self, feed: Feed) -> Iterator[tuple[Batch, Output]]:
+        return islice(super().passing_over(feed), 1)
+
+
+def planned_updates(
+    method: Callable[[Unlearning], None], roles: Sequence[Image], train: Train
+) -> int:
+    """For one of our methods, whose length does not depend on the network or the pixels."""
+    rng, packs = np.random.default_rng(0), []
+    for images in (having(roles, role) for role in ("retain", "forget")):
+        packs.append(Pack(images, rng.integers(256, size=(len(images), 1, 1, 3), dtype=np.uint8)))
+    shape = TransReID(width=4, depth=1, heads=1, patch=1, stride=1, parts=0)
+    toy = Blueprint.of(Model(backbone="transreid", transreid=shape), (1, 1), having(roles, *FULL))
+    rehearsal = _Rehearsal(Network(toy), packs[0], packs[1], train, Runtime(), 0)
+    method(rehearsal)
+    return rehearsal.updates

@@ -1,0 +1,47 @@
+"""MUNBa (Wu and Harandi, ICCV 2025): weigh the retain and forget gradients by Nash bargaining."""
+
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor
+
+from mome.baselines.task import Unlearning, level_recipe
+from mome.baselines.terms import gradients, random_label_loss
+from mome.config.recipe import Recipe
+
+RECIPE = level_recipe(epochs=10, lr=0.01)
+
+_FALLBACK = (1.0, 0.1)
+
+
+def _dot(first: Sequence[Tensor], second: Sequence[Tensor]) -> Tensor:
+    return torch.stack([(a * b).sum() for a, b in zip(first, second, strict=True)]).sum()
+
+
+def bargain(retain: Sequence[Tensor], forget: Sequence[Tensor]) -> tuple[Tensor, Tensor]:
+    """The weights a with G a = 1 / a, where G holds the two gradients' inner products."""
+    norms = torch.stack([_dot(retain, retain), _dot(forget, forget)]).sqrt()
+    weights = 1 / (norms * (1 + _dot(retain, forget) / norms.prod()).sqrt())
+    solved = weights.isfinite().all()  # not for opposite gradients, or one of zero
+    return torch.where(solved, weights[0], _FALLBACK[0]), torch.where(
+        solved, weights[1], _FALLBACK[1]
+    )
+
+
+def unlearn(task: Unlearning, recipe: Recipe = RECIPE) -> None:
+    parameters = list(task.network.parameters())
+
+    def objective(step: int) -> Tensor:
+        kept = task.loss(task.retain.batch(step), recipe.label_smoothing)
+        retain = gradients(kept, parameters)
+        scrambled = random_label_loss(task, task.forget.batch(step))
+        forget = gradients(scrambled, parameters)
+        first, second = bargain(retain, forget)
+        # Worth the two losses, with the bargained direction as its gradient.
+        along = _dot(
+            parameters, [first * r + second * f for r, f in zip(retain, forget, strict=True)]
+        )
+        return (kept + scrambled).detach() + (along - along.detach())
+
+    longer = max(task.retain.per_epoch, task.forget.per_epoch)
+    task.train(objective, recipe, longer, clip_norm=1.0)

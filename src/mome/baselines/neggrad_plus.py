@@ -1,0 +1,24 @@
+"""NegGrad+ (Kurmanji et al., NeurIPS 2023): descend on retain while ascending on forget."""
+
+from torch import Tensor
+
+from mome.baselines.task import Unlearning, level_recipe
+from mome.baselines.terms import cross_entropy
+from mome.config.recipe import Recipe
+from mome.config.section import NonNegative
+
+RECIPE = level_recipe(epochs=10, lr=0.01)
+
+
+def unlearn(
+    task: Unlearning,
+    recipe: Recipe = RECIPE,
+    *,
+    retain_weight: NonNegative = 0.95,
+    forget_weight: NonNegative = 0.05,
+) -> None:
+    def objective(step: int) -> Tensor:
+        kept = task.loss(task.retain.batch(step), recipe.label_smoothing)
+        return retain_weight * kept - forget_weight * cross_entropy(task, task.forget.batch(step))
+
+    task.train(objective, recipe, task.retain.per_epoch)

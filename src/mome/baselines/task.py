@@ -1,0 +1,129 @@
+"""What a method is handed: a copy of Original to change, the two sets, and the training loop."""
+
+import copy
+import math
+from collections.abc import Callable, Iterator
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from mome.config.schema import Recipe, Train
+from mome.data.manifest import identities_of
+from mome.data.pack import Pack
+from mome.data.sampler import steps_of
+from mome.files import Json
+from mome.models.network import Network, Output
+from mome.train.criteria import Criterion, criterion_of
+from mome.train.feed import Batch, Feed
+from mome.train.loop import Lane, Objective, train
+from mome.train.optimiser import Optimiser, biases_of
+from mome.train.runtime import Runtime
+from mome.train.streams import Streams
+
+
+def level_recipe(**settings: Any) -> Recipe:
+    """What most of the methods' authors use: SGD at a constant rate, without label smoothing."""
+    usual = {"optimizer": "sgd", "weight_decay": 5e-4, "warmup": 0, "drops": []}
+    return Recipe.model_validate(usual | {"label_smoothing": 0} | settings)
+
+
+class Unlearning:
+    """A method changes `network` in place, and returns nothing.
+
+    `retain` and `forget` are feeds: `.batch(n)` is the nth augmented batch, with `images`,
+    `cameras` and `labels`, and `.per_epoch` the number of batches in a pass. Drawing a batch also
+    keys torch's generator, so a method's own random numbers repeat. `notes` is printed under the
+    main table.
+    """
+
+    def __init__(
+        self,
+        original: Network,
+        retain: Pack,
+        forget: Pack,
+        train: Train,
+        runtime: Runtime,
+        seed: int,
+    ) -> None:
+        runtime.activate()
+        self._start, self._packs = original, (retain, forget)
+        self._train, self._runtime, self._streams = train, runtime, Streams(seed)
+        self._criteria: dict[float, Criterion] = {}
+        self.network = runtime.place(copy.deepcopy(original)).train()
+        self.retain, self.forget = self._feed(retain, "retain"), self._feed(forget, "forget")
+        self.updates, self.skipped = 0, 0
+        self.curve: list[tuple[int, float | None]] = []
+        self.notes: Json = {}
+        self._streams.seed_torch("method")
+
+    def _feed(self, pack: Pack, role: str, *, by_identity: bool = True) -> Feed:
+        own = self._train
+        if not by_identity or len(identities_of(pack.images)) < own.batch_identities:
+            own = own.model_copy(update={"batch_size": own.images_per_batch})
+        return Feed(pack, self._start.blueprint, own, self._streams, role, self._runtime.device)
+
+    def mixture(self, retain_share: float) -> tuple[Feed, Tensor]:
+        """All of `forget` shuffled with a share of `retain`; and which rows are forgotten."""
+        retain, forget = self._packs
+        order = self._streams.numpy("mixture").permutation(len(retain.images))
+        rows = np.sort(order[: math.ceil(retain_share * len(order))])
+        images = [*forget.images, *(retain.images[row] for row in rows)]
+        pack = Pack(images, np.concatenate([forget.pixels, retain.pixels[rows]]))
+        forgotten = torch.arange(len(images), device=self._runtime.device) < len(forget.images)
+        return self._feed(pack, "mixture", by_identity=False), forgotten
+
+    @cached_property
+    def original(self) -> Network:
+        """Frozen, in evaluation mode."""
+        return self._runtime.place(self._start).requires_grad_(False).eval()
+
+    def untrained(self) -> Network:
+        """A network of the same shape with random weights; frozen, in evaluation mode."""
+        self._streams.seed_torch("untrained")
+        return self._runtime.place(Network(self._start.blueprint)).requires_grad_(False).eval()
+
+    def run(self, batch: Batch, module: nn.Module | None = None) -> Output:
+        """`network`'s output, or `module`'s, at the study's precision."""
+        with self._runtime.autocast():
+            return (self.network if module is None else module)(batch.images, batch.cameras)
+
+    def criterion(self, smoothing: float = 0.0) -> Criterion:
+        """The loss that the backbone is trained with, from an output and its labels."""
+        if smoothing not in self._criteria:
+            seed = self._streams.key("centres")
+            self._criteria[smoothing] = criterion_of(self._start.blueprint, smoothing, seed)
+        return self._criteria[smoothing]
+
+    def loss(self, batch: Batch, smoothing: float = 0.0, module: nn.Module | None = None) -> Tensor:
+        return self.criterion(smoothing)(self.run(batch, module), batch.labels)
+
+    def passing_over(self, feed: Feed) -> Iterator[tuple[Batch, Output]]:
+        """Every image once, unaugmented, through `network` in evaluation mode."""
+        for batch in feed.unaugmented():
+            self.network.eval()
+            output = self.run(batch)
+            self.network.train()
+            yield batch, output
+
+    def train(
+        self,
+        objective: Objective,
+        recipe: Recipe,
+        per_epoch: int,
+        *,
+        module: nn.Module | None = None,
+        clip_norm: float | None = None,
+        after_step: Callable[[int], None] | None = None,
+    ) -> None:
+        """Minimise `objective(step)` over the parameters of `network`, or of `module`."""
+        module, steps = self.network if module is None else module, steps_of(recipe, per_epoch)
+        clip_norm = clip_norm or self._train.clip_norm
+        optimiser = Optimiser(module.parameters(), recipe, clip_norm, biases=biases_of(module))
+        lane = Lane("unlearning", module, objective, optimiser)
+        train([lane], steps, after_step)
+        self.curve += [(self.updates + step, loss) for step, loss in lane.curve]
+        self.updates += steps
+        self.skipped += lane.history()["skipped"]

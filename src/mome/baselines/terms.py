@@ -1,0 +1,39 @@
+"""Pieces that several methods share. Each weighs a network's heads as its training does."""
+
+from collections.abc import Iterator, Sequence
+
+import torch
+from torch import Tensor
+
+from mome.baselines.task import Unlearning
+from mome.train.feed import Batch, Feed
+from mome.train.losses import identity_loss, over_branches
+
+
+def cross_entropy(task: Unlearning, batch: Batch) -> Tensor:
+    return identity_loss(task.run(batch).logits, batch.labels)
+
+
+def random_label_loss(task: Unlearning, batch: Batch) -> Tensor:
+    """Labels are uniform over all identities, so the true one can come up."""
+    labels = torch.randint_like(batch.labels, len(task.network.blueprint.identities))
+    return cross_entropy(task, batch._replace(labels=labels))
+
+
+def divergence(teacher: Sequence[Tensor], student: Sequence[Tensor], temperature: float) -> Tensor:
+    """KL(teacher || student), from each head's logits, as a mean over the batch."""
+    target, own = (
+        (torch.stack([*side]) / temperature).log_softmax(-1) for side in (teacher, student)
+    )
+    return over_branches((target.exp() * (target - own)).sum(-1).mean(-1))
+
+
+def gradients(loss: Tensor, parameters: Sequence[Tensor]) -> Sequence[Tensor]:
+    return torch.autograd.grad(loss, parameters, allow_unused=True, materialize_grads=True)
+
+
+def gradients_over(task: Unlearning, feed: Feed) -> Iterator[Sequence[Tensor]]:
+    """Of each unaugmented batch's cross-entropy, for each of the network's parameters."""
+    parameters = list(task.network.parameters())
+    for batch, output in task.passing_over(feed):
+        yield gradients(identity_loss(output.logits, batch.labels), parameters)

@@ -1,0 +1,44 @@
+"""Whether the switch and a replay hold on a backbone that we have never seen."""
+
+import torch
+
+from mome.config.schema import Core, Cotrain
+from mome.data.pack import Pack
+from mome.errors import InputError
+from mome.models.weights import digest_module
+from mome.progress import log, quietly
+from mome.train.cotrain import Cotraining
+from mome.train.run import Setup, core_run
+
+_STEPS = 3
+
+
+def try_backbone(retain: Pack, full: Pack, setup: Setup, core: Core, cotrain: Cotrain) -> None:
+    where = f"model.backbone: {setup.model.backbone}"
+    recipe = core.recipe.model_copy(update={"steps": _STEPS, "epochs": None})
+    core = core.model_copy(update={"recipe": recipe})
+    with quietly():
+        alone, again = (core_run(retain, setup, core, [], 0).train() for _ in range(2))
+        if digest_module(alone.network) != digest_module(again.network):
+            raise InputError(
+                f"{where} trained twice from one seed gives two models, so no replay could verify "
+                "it. Draw random numbers from torch's global generator only."
+            )
+        both = Cotraining(retain, full, setup, core, Cotrain(rank=cotrain.rank), [], 0).train()
+    if digest_module(both.run.network) != digest_module(alone.network):
+        raise InputError(
+            f"{where} lets Step 2 reach Core. Keep all that its forward pass remembers in "
+            "parameters or registered buffers, and update buffers in place."
+        )
+    batch, switch, embeddings = both.feed.batch(0), both.switch.eval(), []
+    with torch.no_grad():
+        for switch.mode in ("core", "full"):
+            embeddings.append(switch(batch.images, batch.cameras).embedding)
+    if not all(embedding.isfinite().all() for embedding in embeddings):
+        raise InputError(f"{where} gives NaN or infinity after {_STEPS} steps. Correct the code.")
+    if torch.equal(*embeddings):
+        raise InputError(
+            f"{where} gives one embedding in both modes: the payload has nothing to attach to. "
+            "Give it a normalisation layer or a Linear one."
+        )
+    log.info(f"{setup.model.backbone}: its output shape, the switch and a short replay all hold.")

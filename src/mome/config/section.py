@@ -1,0 +1,31 @@
+"""What every section of the settings is made of."""
+
+from typing import Annotated, TypeVar
+
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field
+
+T = TypeVar("T")
+
+
+def distinct(values: list[T]) -> list[T]:
+    if len(set(values)) < len(values):
+        raise ValueError("lists a number twice; remove the repeat")
+    return values
+
+
+Count = Annotated[int, Field(ge=1)]
+Natural = Annotated[int, Field(ge=0)]
+Positive = Annotated[float, Field(gt=0)]
+NonNegative = Annotated[float, Field(ge=0)]
+Probability = Annotated[float, Field(ge=0, le=1)]
+Share = Annotated[float, Field(ge=0, lt=1)]
+Portion = Annotated[float, Field(gt=0, le=1)]
+OpenUnit = Annotated[float, Field(gt=0, lt=1)]
+Text = Annotated[str, Field(min_length=1)]
+AnySeeds = Annotated[list[Natural], AfterValidator(distinct)]
+Seeds = Annotated[list[Natural], Field(min_length=1), AfterValidator(distinct)]
+Family = Annotated[list[Natural], Field(min_length=2), AfterValidator(distinct)]
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(extra="forbid", strict=True, frozen=True, allow_inf_nan=False)

@@ -1,0 +1,57 @@
+"""From the `data` settings to a list of images, whatever the format."""
+
+from pathlib import Path
+
+from mome.config.schema import Data
+from mome.data.cifar import MARKER_FILE, ensure_unpacked, find_archive
+from mome.data.classes import read_class_folders, read_tinyimagenet, thinned
+from mome.data.counts import departures
+from mome.data.generator import ensure_generated
+from mome.data.manifest import Image
+from mome.data.market import read_market
+from mome.data.regdb import read_regdb
+from mome.data.veri import add_viewpoints, read_veri
+from mome.digest_cache import DigestCache
+from mome.progress import log
+
+
+def image_root(study: Path, data: Data, *, replaying: bool = False) -> Path:
+    """The folder that images' paths are relative to: `data.root`, unless that is an archive.
+
+    A replay does without the archive, which holds the forgotten images too.
+    """
+    root, unpacked = study / Path(data.root).expanduser(), study / "data" / f"{data.format}-images"
+    archive_is_gone = (
+        replaying and (unpacked / MARKER_FILE).exists() and not (root / "train").is_dir()
+    )
+    return unpacked if archive_is_gone or find_archive(root, data.format) else root
+
+
+def read_dataset(root: Path, data: Data, cache: DigestCache, study: Path) -> list[Image]:
+    """Every image, in a fixed order, with its digest left blank. `root` is `image_root`."""
+    if archive := find_archive(study / Path(data.root).expanduser(), data.format):
+        ensure_unpacked(archive, data.format, root, cache)
+    match data.format:
+        case "generated":
+            ensure_generated(root, data.generated)
+            images = read_market(root)
+        case "market":
+            images = read_market(root)
+        case "veri":
+            images = read_veri(root)
+        case "regdb":
+            images = read_regdb(root, data.trial)
+        case "tinyimagenet":
+            images = read_tinyimagenet(root)
+        case "cifar10" | "cifar100":
+            images = read_class_folders(root)
+    # Other datasets borrow Market-1501's naming of files, but not of folders.
+    if data.format != "market" or "bounding_box_train/" in images[0].path:
+        for departure in departures(images, data.format):
+            log.warning(f"data.root: {departure}")
+    if data.viewpoints:
+        folder = study / Path(data.viewpoints).expanduser()
+        images = add_viewpoints(images, folder, "data.viewpoints")
+    return (
+        thinned(images, data.per_class) if data.per_class.train or data.per_class.test else images
+    )

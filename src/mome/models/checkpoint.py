@@ -1,0 +1,95 @@
+"""Weights that other programs saved: reading them safely, and fitting them tensor by tensor."""
+
+import math
+import warnings
+from collections.abc import Collection, Mapping
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from mome.errors import InputError
+from mome.models.weights import read_tensors
+
+
+def is_safetensors(path: Path) -> bool:
+    with path.open("rb") as file:
+        return path.suffix == ".safetensors" or file.read(9)[8:] == b"{"
+
+
+def read_checkpoint(path: Path) -> dict[str, Tensor]:
+    """A state dict, bare or under `model` or `state_dict`. Only tensors are ever unpickled."""
+    if not path.is_file():
+        raise InputError(f"there is no checkpoint file {path}. Correct the path.")
+    content: Any
+    if is_safetensors(path):
+        content = read_tensors(path)
+    else:
+        try:
+            with warnings.catch_warnings(action="ignore"):
+                content = torch.load(path, map_location="cpu", weights_only=True)
+        except Exception as error:  # whatever the archive reader or the unpickler met
+            raise InputError(
+                f"{path} cannot be read as plain tensors ({type(error).__name__}): it is "
+                "truncated, or holds Python objects, which are never unpickled. Fetch it again, "
+                "or save the model's state_dict() alone."
+            ) from None
+    for key in ("model", "state_dict"):
+        if isinstance(content, Mapping) and isinstance(content.get(key), Mapping):
+            content = content[key]
+    items = content.items() if isinstance(content, Mapping) else ()
+    tensors = {str(n).removeprefix("module."): t for n, t in items if isinstance(t, Tensor)}
+    if not tensors:
+        raise InputError(f"{path} holds no named tensors. Name a saved state_dict().")
+    return tensors
+
+
+class Checkpoint:
+    """Errors name the tensor as the file does, after `source` and before `remedy`."""
+
+    def __init__(self, tensors: Mapping[str, Tensor], source: str, remedy: str) -> None:
+        self.tensors, self._source, self._remedy = tensors, source, remedy
+        self._taken: set[str] = set()
+
+    def problem(self, what: str) -> InputError:
+        return InputError(f"{self._source}: {what}. {self._remedy}")
+
+    def take(self, name: str, shape: Collection[int | None]) -> Tensor:
+        """`None` in the shape allows any length."""
+        if name not in self.tensors:
+            raise self.problem(f"there is no tensor {name}")
+        tensor = self.tensors[name]
+        sides = zip(shape, tensor.shape, strict=False)
+        if tensor.ndim != len(shape) or any(side not in (None, own) for side, own in sides):
+            wanted = " x ".join("N" if side is None else str(side) for side in shape)
+            found = " x ".join(map(str, tensor.shape))
+            raise self.problem(f"{name} is {found}, where the model has {wanted}")
+        if not tensor.isfinite().all():
+            raise InputError(f"{self._source}: {name} holds NaN or infinity. Use other weights.")
+        self._taken.add(name)
+        return tensor
+
+    @torch.no_grad()
+    def fill(self, module: nn.Module, prefix: str, skip: Collection[str] = ()) -> None:
+        """Copy in each of the module's tensors, which the file has under `prefix`."""
+        for name, own in module.state_dict().items():
+            counter = name.endswith("num_batches_tracked")  # old files have none; it is never read
+            if name not in skip and not (counter and prefix + name not in self.tensors):
+                own.copy_(self.take(prefix + name, own.shape))
+
+    def positions(self, name: str, like: Tensor, grid: tuple[int, int]) -> Tensor:
+        """A position embedding for a square grid, resized to `grid`. The class token's is kept."""
+        table = self.take(name, [*like.shape[:-2], None, like.shape[-1]]).float().flatten(0, -2)
+        if (side := math.isqrt(len(table) - 1)) ** 2 != len(table) - 1:
+            raise self.problem(f"{name} has {len(table)} positions, not a square grid and one more")
+        square = table[1:].T.reshape(1, -1, side, side)
+        resized = functional.interpolate(square, grid, mode="bilinear", align_corners=False)
+        return torch.cat([table[:1], resized.flatten(2)[0].T]).reshape(like.shape)
+
+    def refuse_rest(self, *unused: str) -> None:
+        """A tensor left over means a deeper model, or another, unless it starts as `unused` do."""
+        for name in self.tensors:
+            if name not in self._taken and not name.startswith(unused):
+                raise self.problem(f"the model has no place for the tensor {name}")

@@ -1,0 +1,72 @@
+"""CLIP-ReID (Li et al., AAAI 2023): CLIP's two encoders, on open_clip's layers."""
+
+import torch
+from open_clip import tokenize
+from open_clip.transformer import QuickGELU, TextTransformer, VisionTransformer
+from torch import Tensor, nn
+
+from mome.config import model as schema
+
+_OPENING = "A photo of a"
+
+
+class CLIPReID(nn.Module):
+    """The image encoder. Gives the class token, its projection, and then the token a block earlier.
+
+    Retrieval reads the first two.
+    """
+
+    def __init__(self, settings: schema.CLIPReID, size: tuple[int, int]) -> None:
+        super().__init__()
+        self.visual = VisionTransformer(
+            image_size=size,
+            patch_size=settings.patch,
+            width=settings.width,
+            layers=settings.depth,
+            heads=settings.heads,
+            mlp_ratio=4,
+            output_dim=settings.projection,
+            act_layer=QuickGELU,
+        )
+        self.widths = [settings.width, settings.projection]
+
+    def forward(self, images: Tensor, cameras: Tensor | None = None) -> list[Tensor]:
+        visual = self.visual
+        patches = visual.conv1(images).flatten(2).transpose(1, 2)
+        x = torch.cat([visual.class_embedding.expand(len(patches), 1, -1), patches], dim=1)
+        x = visual.ln_pre(x + visual.positional_embedding)
+        *blocks, last = visual.transformer.resblocks
+        for block in blocks:
+            x = block(x)
+        token = visual.ln_post(last(x)[:, 0])
+        return [token, token @ visual.proj, x[:, 0]]
+
+
+class PromptEncoder(nn.Module):
+    """The text encoder, on `A photo of a X X X X person.` with vectors in place of each X."""
+
+    template: Tensor
+
+    def __init__(self, settings: schema.CLIPReID) -> None:
+        super().__init__()
+        self.text = TextTransformer(
+            width=settings.text_width,
+            heads=settings.text_heads,
+            layers=settings.text_depth,
+            output_dim=settings.projection,
+            act_layer=QuickGELU,
+        )
+        prompts = settings.prompts
+        tokens = tokenize(f"{_OPENING} {'X ' * prompts.tokens}{prompts.noun}.")[0]
+        # Attention is causal, so the padding after the end-of-text token changes nothing.
+        self.register_buffer("template", tokens[: tokens.argmax() + 1], persistent=False)
+        self._first = 1 + len(_OPENING.split())
+
+    def forward(self, vectors: Tensor) -> Tensor:
+        """From prompt x token x width to the projected end-of-text output of each prompt."""
+        text, length = self.text, len(self.template)
+        words = text.token_embedding(self.template).expand(len(vectors), -1, -1)
+        before, after = words[:, : self._first], words[:, self._first + vectors.shape[1] :]
+        x = torch.cat([before, vectors, after], dim=1) + text.positional_embedding[:length]
+        x = text.transformer(x, attn_mask=text.attn_mask[:length, :length])
+        return text.ln_final(x[:, -1]) @ text.text_projection

@@ -1,0 +1,47 @@
+"""A user's own backbone: any module from images to one feature each."""
+
+from pathlib import Path
+
+import torch
+from torch import Tensor, nn
+
+from mome import custom
+from mome.config.model import Model
+from mome.errors import InputError
+
+
+class CustomTrunk(nn.Module):
+    def __init__(self, settings: Model, size: tuple[int, int]) -> None:
+        super().__init__()
+        file, _, name = settings.backbone.rpartition(":")
+        if (path := custom.trusted(settings.source_digest)) is None:
+            raise InputError(
+                f"this model's backbone is the code in {Path(file).name} with digest "
+                f"{(settings.source_digest or '')[:12]}, which mome runs only when told to. Work "
+                "in the study that names that version of the file, or read it and pass it with "
+                "--backbone FILE, or to mome.load as backbone=FILE."
+            )
+        build = custom.load_function(path, name)
+        options = custom.arguments_for(build, 2, settings.options, "model.options")
+        where = f"model.backbone: {name} in {path}"
+        with custom.blaming(path):
+            self.net = build(*size, **options)
+        if not isinstance(self.net, nn.Module):
+            raise InputError(f"{where} must return a torch module, not {type(self.net).__name__}.")
+        try:
+            with custom.blaming(path), torch.no_grad():
+                output = self.net.eval()(torch.zeros(2, 3, *size))
+        except (RuntimeError, TypeError, ValueError) as error:
+            cause = " ".join(str(error).split())[:300]
+            raise InputError(f"{where} fails on {size[0]} x {size[1]} images ({cause})") from None
+        if not isinstance(output, Tensor) or output.ndim != 2 or len(output) != 2:
+            found = tuple(output.shape) if isinstance(output, Tensor) else type(output).__name__
+            raise InputError(
+                f"{where} must map 2 images to a tensor of shape (2, width), not {found}. "
+                "Pool and flatten its output."
+            )
+        self.widths = [output.shape[1]]
+        self.train()
+
+    def forward(self, images: Tensor, cameras: Tensor | None = None) -> list[Tensor]:
+        return [self.net(images)]

@@ -1,0 +1,37 @@
+"""Fetching weights from the Hugging Face hub. This does not import torch."""
+
+from pathlib import Path
+
+from mome.errors import InputError
+
+WEIGHT_FILES = ("model.safetensors", "pytorch_model.bin")
+CLIP_FILES = ("open_clip_model.safetensors", "open_clip_pytorch_model.bin")
+
+
+def weight_files(backbone: str) -> tuple[str, ...]:
+    """What a repository, or a copy of one, calls the weights; the preferred name first."""
+    return CLIP_FILES if backbone == "clipreid" else WEIGHT_FILES
+
+
+def download(source: str, cache: Path | None = None, *, backbone: str = "") -> tuple[Path, str]:
+    """The weights of `REPOSITORY` or `REPOSITORY@COMMIT`, and their name in the second form."""
+    from huggingface_hub import hf_hub_download
+    from huggingface_hub.errors import EntryNotFoundError, LocalEntryNotFoundError
+
+    repository, _, commit = source.partition("@")
+    names, cause = weight_files(backbone), ""
+    for name in names:
+        try:
+            file = Path(hf_hub_download(repository, name, revision=commit or None, cache_dir=cache))
+        except Exception as error:  # the hub raises the errors of whichever HTTP client it has
+            cause = type(error).__name__
+            if not isinstance(error, EntryNotFoundError) or isinstance(
+                error, LocalEntryNotFoundError
+            ):
+                break
+        else:
+            return file, f"{repository}@{file.parent.name}"  # its cache has a folder per commit
+    raise InputError(
+        f"model.pretrained: cannot fetch {names[0]} of {source} from the Hugging Face hub "
+        f"({cause}). Check the name and the connection, or name a local file."
+    )

@@ -1,0 +1,91 @@
+"""A checkpoint from the TransReID repository, as one of our networks."""
+
+from pathlib import Path
+
+import torch
+
+from mome.config.schema import Data, Model
+from mome.data.manifest import with_viewpoint
+from mome.data.veri import CAMERAS, VIEWPOINTS
+from mome.errors import InputError
+from mome.models.checkpoint import Checkpoint, read_checkpoint
+from mome.models.network import Blueprint, Network
+from mome.models.starts import fill_block
+from mome.models.transreid import Block, TransReID
+
+_STATISTICS = [0.5, 0.5, 0.5]
+
+
+@torch.no_grad()
+def read_transreid(path: Path, model: Model, data: Data) -> Network:
+    """The file records neither stride, shift nor camera weight, so they come from the settings.
+
+    Its classifier's rows have no names; here they are numbered.
+    """
+    if model.backbone != "transreid":
+        raise InputError(
+            f"model.backbone is {model.backbone}, but a TransReID checkpoint needs transreid. "
+            "Use a preset such as market or veri."
+        )
+    remedy = (
+        "Check that the preset, the image size and model.transreid are those it was trained at."
+    )
+    file = Checkpoint(read_checkpoint(path), str(path), remedy)
+    vit, jigsaw = model.transreid, any(name.startswith("b1.") for name in file.tensors)
+    file.take("base.cls_token", (1, 1, vit.width))
+    cameras = file.take("base.sie_embed", (None, 1, vit.width)) if _has_cameras(file) else None
+    if cameras is not None and not vit.camera_weight:
+        raise file.problem("it has base.sie_embed, but model.transreid.camera_weight is 0")
+    shape = {
+        "parts": vit.parts if jigsaw else 0,
+        "camera_weight": 0.0 if cameras is None else vit.camera_weight,
+    }
+    own = {"pretrained": None, "mean": _STATISTICS, "std": _STATISTICS}
+    rows = len(file.take("classifier.weight", (None, vit.width)))
+    blueprint = Blueprint(
+        model=Model(**model.model_dump() | own | {"transreid": vit.model_dump() | shape}),
+        height=data.height,
+        width=data.width,
+        identities=[str(row) for row in range(rows)],
+        cameras=_camera_names(0 if cameras is None else len(cameras), data),
+    )
+    with torch.random.fork_rng(devices=[]):
+        network = Network(blueprint)
+    trunk = network.trunk
+    assert isinstance(trunk, TransReID)
+
+    for name in ("cls_token", "pos_embed"):
+        table = trunk.get_parameter(name)
+        table.copy_(file.take(f"base.{name}", table.shape))
+    if cameras is not None and trunk.camera_embed is not None:
+        trunk.camera_embed.copy_(cameras[:, 0])
+    file.fill(trunk.patch_embed, "base.patch_embed.proj.")
+    for number, block in enumerate(trunk.blocks):
+        assert isinstance(block, Block)
+        fill_block(block, file, f"base.blocks.{number}.")
+    last = f"base.blocks.{len(trunk.blocks)}."  # with the jigsaw module it is there, but never run
+    sources = [("b1.0.", "b1.1."), ("b2.0.", "b2.1.")] if jigsaw else [(last, "base.norm.")]
+    for branch, (body, norm) in zip((trunk.whole, trunk.local), sources, strict=False):
+        if branch is not None:
+            fill_block(branch.block, file, body)
+            file.fill(branch.norm, norm)
+    shifts = []  # which the repository freezes at zero
+    for number, head in enumerate(network.heads):
+        suffix = f"_{number}." if number else "."
+        file.fill(head.get_submodule("neck"), f"bottleneck{suffix}")
+        file.fill(head.get_submodule("classifier"), f"classifier{suffix}")
+        shifts.append(f"bottleneck{suffix}bias")
+    file.refuse_rest(last, "base.norm.", "base.fc.", *shifts)
+    return network.eval()
+
+
+def _has_cameras(file: Checkpoint) -> bool:
+    return "base.sie_embed" in file.tensors
+
+
+def _camera_names(rows: int, data: Data) -> list[str]:
+    """File names count cameras from 1. On VeRi-776, each has a row for every viewpoint."""
+    if data.format == "veri" and rows > CAMERAS and rows % VIEWPOINTS == 0:
+        pairs = (divmod(row, VIEWPOINTS) for row in range(rows))
+        return [with_viewpoint(str(camera + 1), view) for camera, view in pairs]
+    return [str(row + 1) for row in range(rows)]

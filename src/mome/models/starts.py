@@ -1,0 +1,85 @@
+"""Public weights, put into the backbones that timm does not load for us."""
+
+from collections.abc import Mapping
+
+import torch
+from torch import Tensor, nn
+
+from mome.config.model import Model
+from mome.models.checkpoint import Checkpoint
+from mome.models.transreid import Block, TransReID
+
+_TIMM_BLOCK = {
+    "norm1": ["norm1"],
+    "qkv": ["attn.qkv"],
+    "proj": ["attn.proj"],
+    "norm2": ["norm2"],
+    "fc1": ["mlp.fc1"],
+    "fc2": ["mlp.fc2"],
+}
+_TRANSFORMERS_BLOCK = {
+    "norm1": ["layernorm_before"],
+    "qkv": [f"attention.attention.{part}" for part in ("query", "key", "value")],
+    "proj": ["attention.output.dense"],
+    "norm2": ["layernorm_after"],
+    "fc1": ["intermediate.dense"],
+    "fc2": ["output.dense"],
+}
+
+
+def start_of(tensors: Mapping[str, Tensor], model: Model) -> Checkpoint:
+    remedy = f"Name weights of this architecture, or correct the settings of {model.backbone}."
+    return Checkpoint(tensors, "model.pretrained", remedy)
+
+
+@torch.no_grad()
+def fill_block(
+    block: Block, file: Checkpoint, prefix: str, layout: Mapping[str, list[str]] = _TIMM_BLOCK
+) -> None:
+    for name, own in block.named_parameters():
+        layer, leaf = name.split(".")
+        for source, part in zip(layout[layer], own.chunk(len(layout[layer])), strict=True):
+            part.copy_(file.take(f"{prefix}{source}.{leaf}", part.shape))
+
+
+@torch.no_grad()
+def load_start(trunk: nn.Module, tensors: Mapping[str, Tensor], model: Model) -> None:
+    file = start_of(tensors, model)
+    if isinstance(trunk, TransReID):
+        _load_vit(trunk, file)
+    elif model.backbone == "agw":  # timm's and torchvision's layout; what AGW adds starts afresh
+        file.fill(trunk.get_submodule("net"), "")
+        file.refuse_rest("fc.")
+    elif model.backbone == "clipreid":
+        visual, name = trunk.get_submodule("visual"), "positional_embedding"
+        file.fill(visual, "visual.", skip=[name])
+        positions = visual.get_parameter(name)
+        positions.copy_(file.positions(f"visual.{name}", positions, visual.grid_size))  # type: ignore[arg-type]
+        file.refuse_rest(*(name for name in tensors if not name.startswith("visual.")))
+    else:
+        file.fill(trunk.get_submodule("net") if model.is_custom else trunk, "")
+        file.refuse_rest()
+
+
+def _load_vit(trunk: TransReID, file: Checkpoint) -> None:
+    """From timm's layout or that of transformers. Both branches start as the last block."""
+    root = "vit." if any(name.startswith("vit.") for name in file.tensors) else ""
+    if f"{root}embeddings.cls_token" in file.tensors:
+        layout, blocks, norm = _TRANSFORMERS_BLOCK, f"{root}encoder.layer.", f"{root}layernorm."
+        token, positions, patches = (
+            f"{root}embeddings.{name}"
+            for name in ("cls_token", "position_embeddings", "patch_embeddings.projection.")
+        )
+    else:
+        layout, blocks, norm = _TIMM_BLOCK, "blocks.", "norm."
+        token, positions, patches = "cls_token", "pos_embed", "patch_embed.proj."
+    trunk.cls_token.copy_(file.take(token, trunk.cls_token.shape))
+    trunk.pos_embed.copy_(file.positions(positions, trunk.pos_embed, trunk.grid))
+    file.fill(trunk.patch_embed, patches)
+    for number, block in enumerate(trunk.blocks):
+        assert isinstance(block, Block)
+        fill_block(block, file, f"{blocks}{number}.", layout)
+    for branch in filter(None, (trunk.whole, trunk.local)):
+        fill_block(branch.block, file, f"{blocks}{len(trunk.blocks)}.", layout)
+        file.fill(branch.norm, norm)
+    file.refuse_rest("head", "pre_logits.", "classifier.", f"{root}pooler.")

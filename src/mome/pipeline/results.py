@@ -1,0 +1,20 @@
+"""The inputs that `tables`, `figures` and `report` share."""
+
+from pathlib import Path
+
+from mome.pipeline.job import Job
+from mome.report.results import Results
+
+
+def results_of(job: Job) -> tuple[Results, list[Path]]:
+    """From the job's first eight inputs; and the rest of them."""
+    attacks, ranks, audits, certified = (job.within(folder) for folder in job.inputs[:4])
+    isolation, release, experiments, distances, *rest = job.inputs[4:]
+    results = Results.read(
+        *(attacks, ranks, audits, certified, isolation, release),
+        job.settings,
+        experiments,
+        distances,
+        job.study.departures,
+    )
+    return results, rest

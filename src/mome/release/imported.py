@@ -1,0 +1,87 @@
+"""A TransReID checkpoint as a release, and as a study's Original."""
+
+import tempfile
+from collections.abc import Sequence
+from pathlib import Path
+
+from mome.config.schema import Data, Model
+from mome.data.manifest import Image, cameras_of, identities_of, list_digest
+from mome.errors import InputError, some
+from mome.formats import Format
+from mome.models.imported import read_transreid
+from mome.models.network import Blueprint, Network
+from mome.models.weights import load_into, save_network, write_tensors
+from mome.release.folder import Description, Release, write_model
+
+HEADS_FILE = "heads.safetensors"
+HEADS = Format("heads", 1)
+
+
+def import_release(checkpoint: Path, model: Model, data: Data, folder: Path) -> Description:
+    """The heads are kept beside the trunk, so that a study can attack the model as its Original."""
+    if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
+        raise InputError(f"{folder} already exists. Name a new or empty folder.")
+    network = read_transreid(checkpoint, model, data)
+    folder = folder.resolve()
+    folder.parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=folder.parent, prefix=f".{folder.name}.") as temporary:
+        draft = Path(temporary) / "release"
+        why = "it was imported, and may know anyone"
+        description = write_model(draft, network, [], why, resize="bilinear")
+        header = {"release": description.digest, "rows": len(network.blueprint.identities)}
+        write_tensors(draft / HEADS_FILE, network.heads.state_dict(), HEADS.metadata(header))
+        draft.rename(folder)
+    return description
+
+
+def imported_original(source: Path, model: Model, data: Data, full: Sequence[Image]) -> Network:
+    """From a checkpoint or an imported release, with its rows named after `full`'s identities."""
+    network = _from_release(source) if source.is_dir() else read_transreid(source, model, data)
+    own, where = network.blueprint, f"original.checkpoint: {source}"
+    theirs, ours = (
+        {"backbone": m.backbone, "height": size[0], "width": size[1]}
+        | m.transreid.model_dump(exclude={"drop_path"})
+        for m, size in ((own.model, (own.height, own.width)), (model, (data.height, data.width)))
+    )
+    for key in (key for key in ours if ours[key] != theirs[key]):
+        raise InputError(
+            f"{where} has {key} {theirs[key]}, but the study has {ours[key]}. Full is built on "
+            "Core from their difference, so give the study the same."
+        )
+    names = identities_of(full)
+    if len(names) != len(own.identities):
+        raise InputError(
+            f"{where}: classifier.weight has {len(own.identities)} rows, but the study trains on "
+            f"{len(names)} identities. Use the dataset that it was trained on, whole."
+        )
+    if own.cameras and not set(own.cameras) & set(cameras_of(full)):
+        raise InputError(
+            f"{where} knows the cameras {some(own.cameras, 3)}, and the study has "
+            f"{some(cameras_of(full), 3)}. Set data.viewpoints as it was in training."
+        )
+    # That repository numbers its rows by the identities' values as integers.
+    ascending = sorted(names, key=lambda name: (len(name.lstrip("0")), name.lstrip("0")))
+    network.blueprint = own.model_copy(update={"identities": ascending})
+    return network
+
+
+def write_original(
+    path: Path, source: Path, model: Model, data: Data, full: Sequence[Image]
+) -> None:
+    training = {"steps": 0, "skipped": 0, "curve": [], "imported": True}
+    network = imported_original(source, model, data, full)
+    save_network(path, network, {"data": [list_digest(full)], "training": training})
+
+
+def _from_release(folder: Path) -> Network:
+    release, heads = Release.open(folder), folder / HEADS_FILE
+    if not heads.is_file() or HEADS.read_header(heads)["release"] != release.description.digest:
+        raise InputError(
+            f"original.checkpoint: {folder} has no {HEADS_FILE} of its own, and the attacks read "
+            "the classifier. Name a folder from `mome import`, or the checkpoint itself."
+        )
+    rows = [str(row) for row in range(HEADS.read_header(heads)["rows"])]
+    blueprint = Blueprint(**dict(release.description.blueprint) | {"identities": rows})
+    network = Network(blueprint, release.trunk())
+    load_into(network.heads, heads)
+    return network.eval()

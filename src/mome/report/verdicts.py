@@ -1,0 +1,187 @@
+"""The report's answers, worked out from the numbers.
+
+An audit that cannot tell Original or Full from an honest model has no power here, and its clean
+reading of Core is reported as no evidence.
+"""
+
+import statistics
+from dataclasses import dataclass
+from typing import Literal
+
+from mome.audit.attacks import ATTACKS
+from mome.audit.detection import SIGMAS
+from mome.audit.embedding import LEVEL
+from mome.report.measures import column_of
+from mome.report.results import METHODS, Results
+
+Status = Literal["clean", "alarm", "unknown"]
+
+
+@dataclass(frozen=True)
+class Verdict:
+    subject: str
+    status: Status
+    headline: str
+    detail: str
+
+
+def construction(results: Results) -> Verdict:
+    subject, channels = "Byte-for-byte check", results.isolation["channels"].values()
+    held = sum(channel["core_unchanged"] for channel in channels)
+    if results.uncertified or not results.cores_agree or held < len(channels):
+        why = results.uncertified or "the forgotten data changed the co-trained Core"
+        return Verdict(subject, "alarm", "Not certified", f"This Core is not certified: {why}.")
+    return Verdict(
+        subject,
+        "clean",
+        "Same bytes",
+        "Core trained beside the forgotten data is the same bytes as Core trained without opening "
+        f"it, and {held} of {len(channels)} channel checks hold. Anyone with the retained images "
+        "can confirm that with mome verify. It does not cover what pretrained weights have seen.",
+    )
+
+
+def attacks(results: Results) -> Verdict:
+    subject, methods = "Membership attacks", results.first["methods"]
+
+    def differs(method: str, attack: str) -> bool:
+        low, high = methods[method]["intervals"][attack]["difference"]
+        return low > 0 or high < 0
+
+    def aucs(attack: str, *models: str) -> str:
+        found = (f"{METHODS[m]} {methods[m]['attacks'][f'auc_{attack}']:.2f}" for m in models)
+        return f"{ATTACKS[attack]} reads {', '.join(found)}"
+
+    def like_its_shadows(attack: str) -> bool:
+        _, *shadows = (one[f"auc_{attack}"] for one in results.first["band"]["cores"])
+        low, high = methods["core"]["intervals"][attack]["auc"]
+        return bool(shadows) and low <= max(shadows) and high >= min(shadows)
+
+    apart = [attack for attack in ATTACKS if differs("core", attack)]
+    if alarms := [attack for attack in apart if not like_its_shadows(attack)]:
+        detail = "; ".join(aucs(attack, "core", "retrain") for attack in alarms)
+        return Verdict(subject, "alarm", "Core differs from Retrain", f"AUC: {detail}.")
+    if not (able := [attack for attack in ATTACKS if differs("original", attack)]):
+        detail = (
+            f"No attack tells even Original from Retrain ({aucs('rmia', 'original', 'retrain')})."
+        )
+        return Verdict(subject, "unknown", "No power to tell", detail)
+    low, high = methods["core"]["intervals"][able[0]]["difference"]
+    detail = (
+        f"{len(able)} of {len(ATTACKS)} attacks detect Original. AUC: "
+        f"{aucs(able[0], 'core', 'retrain', 'original')}. A difference under "
+        f"{(high - low) / 2:.2f} could not be seen."
+    )
+    if apart:
+        detail += (
+            f" On {' and '.join(ATTACKS[attack] for attack in apart)}, Core differs from Retrain, "
+            "but so do its shadows, which never saw the data: that is the recipe."
+        )
+    return Verdict(subject, "clean", "No trace found", detail + _planted(results, *ATTACKS))
+
+
+def rank(results: Results) -> Verdict:
+    subject, found = "Forgetting-Rank", next(iter(results.ranks.values()))
+    core, *shadows = found["families"]["core"]
+    full = found["against_shadows"]["full"]
+    if len(shadows) < 2:
+        return Verdict(subject, "unknown", "No power to tell", "Too few shadows can be ranked.")
+    # The spread is the shadows' alone: a Core that leaks would widen its own band.
+    centre, spread = statistics.fmean(shadows), statistics.stdev(shadows)
+    spread = max(spread, statistics.stdev(found["families"]["retrain"]))
+    least = centre - SIGMAS * spread
+    detail = (
+        f"Core reads {core:.2f}, its shadows {min(shadows):.2f} to {max(shadows):.2f}, and Full "
+        f"{full:.2f}. A model that remembers reads near {found['floor']:.2f}; below {least:.2f} "
+        "counts as a trace."
+    )
+    if core < least:
+        return Verdict(subject, "alarm", "Core ranks below its shadows", detail)
+    if full >= least:
+        return Verdict(subject, "unknown", "No power to tell", f"{detail} Not even Full is.")
+    return Verdict(subject, "clean", "No trace found", detail + _planted(results, "rank"))
+
+
+def embedding(results: Results) -> Verdict:
+    subject, audit = "Embedding audit", results.first_audit
+    if audit["unavailable"]:
+        return Verdict(subject, "unknown", "Not run", f"It cannot run: {audit['unavailable']}")
+    p = {name: audit["methods"][name]["p_value"] for name in ("core", "original", "full")}
+    detail = (
+        f"{'Exact' if audit['exact'] else 'Approximate'} p: "
+        f"{', '.join(f'{METHODS[name]} {value:.2g}' for name, value in p.items())}."
+    )
+    if p["core"] <= LEVEL:
+        odds = f" An honest model reads {LEVEL} or less up to one time in {1 / LEVEL:.0f}."
+        return Verdict(subject, "alarm", "Core is flagged", detail + odds)
+    if min(p.values()) > LEVEL:
+        detail += " It does not detect even the models that trained on everyone."
+        return Verdict(subject, "unknown", "No power to tell", detail)
+    return Verdict(subject, "clean", "No trace found", detail + _planted(results, "embedding"))
+
+
+def _planted(results: Results, *audits: str) -> str:
+    """What the planted violations show of these audits' reach."""
+    planted = [
+        one for one in results.first_audit["violations"] if one["percent"] and not one["hidden"]
+    ]
+    if not planted:
+        return " No violation was planted, so its reach against a small one is unknown."
+    found = [one["percent"] for one in planted if any(one["audits"][a]["detects"] for a in audits)]
+    missed = [one["percent"] for one in planted if one["percent"] not in found]
+    parts = [
+        f"{verb} a Core that secretly kept {' or '.join(f'{percent}%' for percent in percents)}"
+        for verb, percents in (("caught", found), ("lacked the power to catch", missed))
+        if percents
+    ]
+    return f" This check {', but '.join(parts)} of the request."
+
+
+def evidence(results: Results) -> list[Verdict]:
+    return [check(results) for check in (construction, attacks, rank, embedding)]
+
+
+def answer(results: Results) -> Verdict:
+    subject, (proof, *audits) = "Did Core forget?", evidence(results)
+    alarms, clean, blind = (
+        [audit.subject for audit in audits if audit.status == status]
+        for status in ("alarm", "clean", "unknown")
+    )
+    if proof.status == "alarm":
+        return Verdict(subject, "alarm", "Not shown.", proof.detail)
+    detail = "Core's weights are a function of the retained images, the start and the settings."
+    if alarms:
+        detail += (
+            f" Yet an audit objects ({', '.join(alarms)}). That can be chance, a forgotten person "
+            "filed under a retained name, or a start that knows them: find out before you ship."
+        )
+        return Verdict(subject, "unknown", "By construction, but an audit objects.", detail)
+    detail += f" {len(clean)} of {len(audits)} audits could have found a trace"
+    detail += ", and none did." if clean else "."
+    if blind:
+        detail += f" The rest cannot tell ({', '.join(blind)})."
+    return Verdict(subject, "clean", "Yes.", detail)
+
+
+def cost(results: Results) -> tuple[str, dict[str, float]]:
+    """A sentence, and the utilities behind it by title."""
+    numbers = {
+        m: results.measure(m, results.utility) for m in ("original", "retrain", "core", "full")
+    }
+    value = {method: number.value for method, number in numbers.items() if number}
+
+    def gap(method: str, other: str) -> str:
+        points = round(value[method] - value[other], 1)
+        side = "above" if points > 0 else "below"
+        return (
+            f"{abs(points)} points {side} {METHODS[other]}"
+            if points
+            else f"level with {METHODS[other]}"
+        )
+
+    sentence = (
+        f"In {column_of(results.utility).title.replace('Retain', 'retain')}, Core is "
+        f"{gap('core', 'original')}, which forgot nothing, and {gap('core', 'retrain')}, the usual "
+        f"way to forget. Full, whose payload must be withheld, is {gap('full', 'original')}."
+    )
+    return sentence, {METHODS[method]: own for method, own in value.items()}

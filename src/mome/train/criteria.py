@@ -1,0 +1,67 @@
+"""The loss that each backbone is trained with."""
+
+from collections.abc import Callable
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from mome.models.network import Blueprint, Output
+from mome.train.losses import identity_loss, reid_loss, triplet_loss, weighted_triplet_loss
+
+Criterion = Callable[[Output, Tensor], Tensor]
+"""From a batch's output and labels to its loss."""
+
+_CENTRE_RATE = 0.5
+_CLIP_IDENTITY_WEIGHT = 0.25
+_CLIP_MARGIN = 0.3
+
+
+class CentreLoss:
+    """Pulls features to their identity's centre, and moves the centres by SGD of their own.
+
+    The centres describe people, so they belong to one lane of one run and are never saved.
+    """
+
+    def __init__(self, identities: int, seed: int) -> None:
+        self._identities, self._seed = identities, seed
+        self.centres: Tensor | None = None
+
+    def __call__(self, features: Tensor, labels: Tensor) -> Tensor:
+        if self.centres is None:
+            generator = torch.Generator().manual_seed(self._seed)
+            drawn = torch.randn(self._identities, features.shape[1], generator=generator)
+            self.centres = drawn.to(features.device)
+        gaps = features - self.centres[labels]
+        owns = torch.arange(self._identities, device=labels.device)[:, None] == labels
+        step = _CENTRE_RATE * 2 / len(labels) * (owns.float() @ gaps.detach())
+        self.centres = self.centres + torch.where(step.isfinite().all(), step, 0)
+        return gaps.square().sum(1).mean()
+
+
+def criterion_of(blueprint: Blueprint, smoothing: float, seed: int) -> Criterion:
+    model, centres = blueprint.model, CentreLoss(len(blueprint.identities), seed)
+
+    def classification(output: Output, labels: Tensor) -> Tensor:
+        return identity_loss(output.logits, labels, smoothing)
+
+    def agw(output: Output, labels: Tensor) -> Tensor:
+        (pooled,) = output.extras
+        loss = classification(output, labels) + weighted_triplet_loss(pooled, labels)
+        return loss + model.agw.centre_weight * centres(pooled, labels)
+
+    def clipreid(output: Output, labels: Tensor) -> Tensor:
+        earlier, to_prompts = output.extras
+        *heads, text = (
+            functional.cross_entropy(logits, labels, label_smoothing=smoothing)
+            for logits in (*output.logits, to_prompts)
+        )
+        triplets = (triplet_loss(f, labels, _CLIP_MARGIN) for f in (earlier, *output.features))
+        return text + _CLIP_IDENTITY_WEIGHT * sum(heads) + sum(triplets)
+
+    def bag_of_tricks(output: Output, labels: Tensor) -> Tensor:
+        return reid_loss(output, labels, smoothing)
+
+    if model.task == "classification":
+        return classification
+    return {"agw": agw, "clipreid": clipreid}.get(model.backbone, bag_of_tricks)

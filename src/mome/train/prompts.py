@@ -1,0 +1,61 @@
+"""CLIP-ReID's first stage: a prompt for each identity of one pack, with both encoders fixed.
+
+The loss is contrastive, so a prompt is shaped by everyone else in its batches. Deleting rows
+afterwards would not do: the prompts that train Core are learnt on `retain` alone.
+"""
+
+from pathlib import Path
+
+import torch
+from torch import Tensor, nn
+
+from mome.data.manifest import identities_of
+from mome.data.pack import Pack
+from mome.data.sampler import Dealer, ImageSampler
+from mome.models.network import Network, numbered
+from mome.models.pretrained import started_prompt_encoder
+from mome.train.feed import outputs_over
+from mome.train.loop import Lane, train
+from mome.train.optimiser import Optimiser
+from mome.train.runtime import Runtime
+from mome.train.streams import Streams
+from mome.transfer import to_device
+
+_PROMPTS_AT_ONCE = 256
+
+
+def contrastive_loss(images: Tensor, texts: Tensor, labels: Tensor) -> Tensor:
+    """Image to text plus text to image. Every pair with one identity is a positive."""
+    scores, same = images @ texts.T, labels[:, None] == labels
+    both = scores.log_softmax(1) + scores.T.log_softmax(1)
+    return -((both * same).sum(1) / same.sum(1)).mean()
+
+
+def learn_prompts(
+    network: Network, pack: Pack, start: Path | None, runtime: Runtime, streams: Streams, role: str
+) -> Tensor:
+    """The encoded prompts, in order of name. `network` is placed, and still at its start."""
+    model, device, training = network.blueprint.model, runtime.device, network.training
+    settings, identities = model.clipreid.prompts, identities_of(pack.images)
+    outputs = outputs_over(network, pack, range(len(pack.images)), runtime)
+    images = torch.cat([output.features[-1] for output in outputs])
+    network.train(training)
+    labels = numbered((image.identity for image in pack.images), identities).to(device)
+
+    streams.seed_torch(f"{role}/prompts/init")
+    encoder = started_prompt_encoder(model, start).to(device)
+    drawn = 0.02 * torch.randn(len(identities), settings.tokens, model.clipreid.text_width)
+    vectors = nn.ParameterList([drawn]).to(device)
+    sampler = ImageSampler(len(labels), settings.batch_size)
+    dealer = Dealer(sampler, lambda epoch: streams.numpy(f"{role}/prompts/sample", epoch))
+
+    def objective(number: int) -> Tensor:
+        rows = to_device(dealer.rows(number), device)
+        with runtime.autocast():
+            texts = encoder(vectors[0].index_select(0, labels[rows]))
+        return contrastive_loss(images[rows], texts.float(), labels[rows])
+
+    optimiser = Optimiser(vectors.parameters(), settings.recipe, clip_norm=torch.inf)
+    train([Lane("prompts", vectors, objective, optimiser)], dealer.steps(settings.recipe))
+    with torch.no_grad(), runtime.autocast():
+        return torch.cat([encoder(some).float() for some in vectors[0].split(_PROMPTS_AT_ONCE)])

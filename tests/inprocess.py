@@ -1,0 +1,34 @@
+"""Building a study in this process, job by job, which spares each job the start of torch."""
+
+import runpy
+from graphlib import TopologicalSorter
+from pathlib import Path
+
+from mome.pipeline import scaffold
+from mome.pipeline.check import check
+from mome.pipeline.graph import DIGESTS
+from mome.pipeline.job import execute
+from mome.pipeline.study import Study
+
+
+def build(root, skip=()):
+    """Every job but those of the stages in `skip`. Returns the names of those that did any work."""
+    study = Study(root)
+    check(study)
+    jobs = {job.name: job for job in study.graph.jobs() if job.stage != DIGESTS}
+    makers = {output.path: name for name, job in jobs.items() for output in job.outputs}
+    needs = {name: [makers[file] for file in study.graph.inputs(job)] for name, job in jobs.items()}
+    worked = []
+    for job in map(jobs.get, TopologicalSorter(needs).static_order()):
+        if job.stage in skip:
+            stand_in = study.root / job.outputs[0].path
+            stand_in.mkdir(exist_ok=True) if job.outputs[0].is_folder else stand_in.touch()
+        elif not study.is_current(job):
+            worked += [job.name] if study.entry(job).digests() is None else []
+            execute(study, job, runpy.run_path(study.root / job.script)["main"])
+    return worked
+
+
+def make(root, preset, *settings):
+    scaffold.init(Path(root), preset, settings)
+    return Path(root)
