@@ -8,7 +8,9 @@ from mome.pipeline.engines import GPU_SLOTS, SnakemakeStudy
 
 min_version("9.0")
 
-study = SnakemakeStudy(Path.cwd(), scheduling=workflow.is_main_process, planning=workflow.dryrun)
+study = SnakemakeStudy(
+    Path.cwd(), scheduling=workflow.is_main_process, planning=workflow.output_settings.dryrun
+)
 
 if study.gpus and not workflow.remote_exec and GPU_SLOTS not in workflow.global_resources:
     workflow.register_resource(GPU_SLOTS, study.gpus)

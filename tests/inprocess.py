@@ -4,6 +4,7 @@ import runpy
 from graphlib import TopologicalSorter
 from pathlib import Path
 
+from mome import source
 from mome.pipeline import scaffold
 from mome.pipeline.check import check
 from mome.pipeline.graph import DIGESTS
@@ -13,6 +14,8 @@ from mome.pipeline.study import Study
 
 def build(root, skip=()):
     """Every job but those of the stages in `skip`. Returns the names of those that did any work."""
+    source.code_of.cache_clear()  # a process takes its code to be fixed, and a test may edit it
+    source._read.cache_clear()
     study = Study(root)
     check(study)
     jobs = {job.name: job for job in study.graph.jobs() if job.stage != DIGESTS}
@@ -27,6 +30,26 @@ def build(root, skip=()):
             worked += [job.name] if study.entry(job).digests() is None else []
             execute(study, job, runpy.run_path(study.root / job.script)["main"])
     return worked
+
+
+def shortened():
+    """Settings that cut any preset down to a few steps of the fewest models."""
+    runs = ("teachers", "references", "original", "core", "consolidate")
+    return [
+        "device=cpu",
+        "precision=fp32",
+        "model.pretrained=null",
+        "split.seeds=[42]",
+        "teachers.seeds=[1001]",
+        "references.seeds=[2001, 2002]",
+        "shadows.seeds=[3001, 3002]",
+        "violations.percents=[]",
+        "baselines={}",
+        "experiments={}",
+        "attacks.draws=20",
+        "audit={permutations: 199, redraws: 1, draws: 99}",
+        *(f"{run}.recipe.{length}" for run in runs for length in ("steps=2", "epochs=null")),
+    ]
 
 
 def make(root, preset, *settings):

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from mome.config.model import AGW, CLIPReID, Prompts, SmallResNet
 from mome.config.schema import Core, Cotrain, Distill, Model, Recipe, Timm, Train, TransReID
 from mome.data.manifest import Image
 from mome.data.pack import Pack
@@ -17,6 +18,20 @@ VIT = Model(
     ),
 )
 CNN = Model(backbone="test_resnet", timm=Timm(stages=2, options={"drop_path_rate": 0.2}))
+_PROMPTS = Prompts(batch_size=8, recipe=Recipe(epochs=1, optimizer="adam", lr=1e-2))
+_CLIP = {"width": 8, "depth": 2, "heads": 2, "patch": 4, "projection": 6, "prompts": _PROMPTS}
+CLIP = Model(
+    backbone="clipreid", clipreid=CLIPReID(**_CLIP, text_width=8, text_depth=1, text_heads=2)
+)
+PAPERS = {
+    "agw": Model(backbone="agw", agw=AGW(blocks=[1, 1, 1, 1], width=2, non_local=[0, 1, 1, 0])),
+    "clipreid": CLIP,
+    "small_resnet": Model(
+        backbone="small_resnet",
+        task="classification",
+        small_resnet=SmallResNet(blocks=[1] * 4, width=8),
+    ),
+}
 BACKBONES = {"layernorm": VIT, "batchnorm": CNN}
 TRAIN = Train(batch_identities=3, batch_images=2, shift=1)
 RECIPE = Recipe(steps=6, lr=1e-2)

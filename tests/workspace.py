@@ -29,7 +29,7 @@ TINY = [
     "audit={permutations: 199, redraws: 2, draws: 99}",
     *(f"{s}.recipe.steps=3" for s in ("teachers", "references", "original", "consolidate")),
     "core.recipe.steps=12",
-    "baselines={ga: {steps: 2}}",
+    "baselines={ga: {steps: 2, lr: 1e-4}}",
 ]
 
 

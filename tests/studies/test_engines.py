@@ -19,7 +19,7 @@ def test_a_run_writes_every_table_and_ends_by_printing_main(built, engine):
     assert (root / "results/tables/main.md").read_text() in printed
 
     metrics = json.loads((root / "results/metrics.json").read_text())
-    methods = ["original", "retrain", "retrain_matched", "core", "full_cotrained", "full"]
+    methods = ["original", "ga", "retrain", "retrain_matched", "core", "full_cotrained", "full"]
     assert list(metrics["methods"]) == methods
     fixed = {"map", "rank1", "forget_map", "auc_entropy", "auc_rmia", "auc_ulira", "tpr1_rmia"}
     assert fixed <= set(metrics["methods"]["core"])
@@ -65,6 +65,10 @@ def test_dvc_shows_a_change_between_commits(built, tmp_path):
     changed = study.run("dvc", "metrics", "diff", "HEAD~1").stdout
     assert "methods.full.map" in changed
     assert "methods.core.map" not in changed
+    plots = json.loads(study.run("dvc", "plots", "diff", "HEAD~1", "HEAD", "--json").stdout)["data"]
+    assert {name: sorted(own[0]["revisions"]) for name, own in plots.items()} == {
+        name: ["HEAD", "HEAD~1"] for name in ("dvc.yaml::roc", "dvc.yaml::training")
+    }
 
 
 @pytest.mark.xdist_group("snakemake")

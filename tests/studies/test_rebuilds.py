@@ -17,7 +17,10 @@ def training_jobs(split):
 
 
 def test_an_empty_study_trains_everything(built, engine):
-    assert set(built(engine).logged(" trained ")) == training_jobs(42) | {"violations@25"}
+    assert set(built(engine).logged(" trained ")) == training_jobs(42) | {
+        "violations@25",
+        "baselines@42-ga",
+    }
 
 
 def test_nothing_and_touching_files(study, engine):
@@ -37,17 +40,17 @@ def test_switching_engines(study, engine):
 
 def test_the_table_code_and_digits(study, engine):
     study.edit_source("report/tables.py")
-    assert study.rebuild(engine) == [set(), {"tables"}]
+    assert study.rebuild(engine) == [set(), {"report", "tables"}]
     before = study.results()
     study.set("tables.digits=2")
-    assert study.rebuild(engine) == [set(), {"tables"}]
+    assert study.rebuild(engine) == [set(), {"report", "tables"}]
     assert study.results()["results/tables/main.md"] != before["results/tables/main.md"]
     assert study.results()["results/metrics.json"] == before["results/metrics.json"]
 
 
 def test_an_attack_setting(study, engine):
     study.set("attacks.draws=30")
-    assert study.rebuild(engine) == [set(), {"attacks@42", "tables"}]
+    assert study.rebuild(engine) == [set(), {"attacks@42", "figures", "report", "tables"}]
 
 
 def test_one_more_shadow_seed_and_back(study, engine):
@@ -58,6 +61,14 @@ def test_one_more_shadow_seed_and_back(study, engine):
     study.set("shadows.seeds=[3001, 3002]")
     assert study.rebuild(engine) == [set(), set()]
     assert study.results()["results/metrics.json"] == before
+
+
+def test_a_new_baseline_and_a_new_value_in_a_sweep(study, engine):
+    study.set("baselines.ga.lr=[1e-4, 1e-2]", "baselines.finetune.steps=2")
+    trained = study.rebuild(engine)[0]
+    # The first value is what `ga` ran with before it had a label.
+    assert trained == {"baselines@42-finetune", "baselines@42-ga__lr_0p01"}
+    assert "GA (lr 0.01)" in (study.root / "results/tables/main.md").read_text()
 
 
 def test_one_more_split(study, engine):

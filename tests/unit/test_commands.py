@@ -42,7 +42,9 @@ def test_a_refused_command_changes_nothing(cli, tmp_path):
     ("setting", "message"),
     [
         ("model.backbone=TransReID", "Did you mean transreid"),
-        ("model.pretrained=timm/resnet18.a1_in1k", "cannot start from the hub"),
+        ("model.pretrained=params.yaml", "cannot be read as plain tensors"),
+        ("baselines.ga.rate=1", "baselines.ga.rate is not a setting"),
+        ("baselines.mine={function: 'absent.py:f'}", "there is no file"),
         ("model.pretrained=absent.safetensors", "neither an existing"),
         ("split.request=absent.txt", "split.request: there is no file"),
     ],

@@ -28,9 +28,9 @@ def weights(path):
 
 
 @pytest.mark.parametrize("runtime", RUNTIMES)
-@pytest.mark.parametrize("backbone", toys.BACKBONES)
+@pytest.mark.parametrize("backbone", toys.BACKBONES | toys.PAPERS)
 def test_core_is_the_same_bytes_with_step_2_on_and_off(tmp_path, backbone, runtime):
-    setup = toys.setup(toys.BACKBONES[backbone], **runtime)
+    setup = toys.setup((toys.BACKBONES | toys.PAPERS)[backbone], **runtime)
     teachers = toys.teachers(tmp_path, setup)
     alone = tmp_path / "alone.safetensors"
     core_run(toys.retain(), setup, toys.CORE, teachers, 7).train().save(alone)

@@ -38,7 +38,8 @@ def test_the_reader_expands_the_graph_as_dvc_does(study):
         }
     ours = {
         job.name: (job.command, list(job.deps), [out.path for out in job.outputs])
-        for job in study.graph.jobs()
+        for job in [*study.graph.jobs(), *(whole for whole, _ in study.graph.groups)]
+        if len(job.item) == ("split" in job.item) or "each" not in job.meta
     }
     assert ours == theirs
 
@@ -46,8 +47,9 @@ def test_the_reader_expands_the_graph_as_dvc_does(study):
 def test_every_stage_watches_its_own_code_under_dvc():
     stages = parse_yaml((ROOT / "dvc.yaml").read_text(), "dvc.yaml")["stages"]
     del stages["digests"]
-    for body in stages.values():
-        assert body["deps"][0] == f"results/digests/{Path(body['cmd'].split()[1]).stem}.json"
+    for name, body in stages.items():
+        own = name if "each" in body.get("meta", {}) else Path(body["cmd"].split()[1]).stem
+        assert body["deps"][0] == f"results/digests/{own}.json"
 
 
 def test_what_is_declared_retained_reads_nothing_else(study):

@@ -5,7 +5,7 @@ import torch
 from torch import nn
 
 from mome.config.schema import Recipe
-from mome.train.optimiser import Optimiser, rate_factor
+from mome.train.optimiser import Optimiser, biases_of, rate_factor
 from mome.train.streams import SharedStream, Streams
 
 
@@ -16,22 +16,30 @@ def test_the_rate_rises_then_falls():
     assert 0 < factors[-1] < 0.05
 
 
-@pytest.mark.parametrize("name", ["adamw", "sgd"])
+def test_with_drops_the_rate_stays_level_between_them():
+    assert [rate_factor(step, 6, 0, [0.5, 0.8]) for step in range(6)] == pytest.approx(
+        [1, 1, 1, 0.1, 0.1, 0.01]
+    )
+
+
+@pytest.mark.parametrize("name", ["adamw", "adam", "sgd"])
 def test_updates_match_torchs_own_optimisers(name):
     torch.manual_seed(0)
     ours = nn.Conv2d(3, 4, 3).to(memory_format=torch.channels_last)
     theirs, x = copy.deepcopy(ours), torch.randn(2, 3, 5, 5)
-    recipe = Recipe(steps=4, lr=0.01, optimizer=name, warmup=0.5)
-    optimiser = Optimiser(ours.parameters(), recipe, clip_norm=0.5, lr_factor=2)
-    kind, options = (
-        (torch.optim.SGD, {"momentum": 0.9}) if name == "sgd" else (torch.optim.AdamW, {})
+    recipe = Recipe(steps=4, lr=0.01, optimizer=name, warmup=0.5, bias_factor=3)
+    optimiser = Optimiser(
+        ours.parameters(), recipe, clip_norm=0.5, lr_factor=2, biases=biases_of(ours)
     )
-    reference = kind(theirs.parameters(), weight_decay=0.05, **options)
+    kind = {"sgd": torch.optim.SGD, "adam": torch.optim.Adam, "adamw": torch.optim.AdamW}[name]
+    options = {"momentum": 0.9} if name == "sgd" else {}
+    reference = kind([{"params": [p]} for p in theirs.parameters()], weight_decay=0.05, **options)
     for step in range(4):
         for module in (ours, theirs):
             module(x).square().sum().backward()
         optimiser.step(step, 4, optimiser.gradient_norm(), torch.tensor(True))
-        reference.param_groups[0]["lr"] = 0.02 * rate_factor(step, 4, 0.5)
+        for group, peak in zip(reference.param_groups, (0.02, 0.06), strict=True):
+            group["lr"] = peak * rate_factor(step, 4, 0.5)
         assert nn.utils.clip_grad_norm_(theirs.parameters(), 0.5) > 0.5
         reference.step()
         reference.zero_grad()

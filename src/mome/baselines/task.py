@@ -78,7 +78,7 @@ class Unlearning:
     @cached_property
     def original(self) -> Network:
         """Frozen, in evaluation mode."""
-        return self._runtime.place(self._start).requires_grad_(False).eval()
+        return self._runtime.place(copy.deepcopy(self._start)).requires_grad_(False).eval()
 
     def untrained(self) -> Network:
         """A network of the same shape with random weights; frozen, in evaluation mode."""

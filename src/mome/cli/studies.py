@@ -94,7 +94,7 @@ def check(
     if cost:
         print(
             f"\nWith scoring, about {_rounded(outlook['hours'])} hours remain, one job at a time. "
-            f"The study needs about {_rounded(outlook['disk_gb'])} GB, and DVC's cache half as much."
+            f"The study needs about {_rounded(outlook['disk_gb'])} GB; DVC's cache adds half."
         )
     if settings.model.pretrained and not study.local_pretrained:
         print(f"\nThe run fetches {settings.model.pretrained} from the Hugging Face hub, once.")

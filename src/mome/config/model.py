@@ -9,6 +9,9 @@ from mome.config.section import Count, Natural, NonNegative, Positive, Section, 
 
 OWN_BACKBONES = ("transreid", "agw", "clipreid", "small_resnet")
 
+# With fewer, the backward pass of a strided 1 x 1 convolution crashes torch on AVX2 processors.
+_FEWEST_CHANNELS = 8
+
 Stages = Annotated[list[Count], Field(min_length=4, max_length=4)]
 
 
@@ -54,7 +57,7 @@ class Timm(Section):
 
 class AGW(Section):
     blocks: Stages = [3, 4, 6, 3]
-    width: Count = 64
+    width: Annotated[int, Field(ge=_FEWEST_CHANNELS // 4)] = 64
     non_local: Annotated[list[Natural], Field(min_length=4, max_length=4)] = [0, 2, 3, 0]
     inner_width: Count = 1
     centre_weight: NonNegative = 0.0005
@@ -95,7 +98,7 @@ class CLIPReID(Section):
 
 class SmallResNet(Section):
     blocks: Stages = [2, 2, 2, 2]
-    width: Count = 64
+    width: Annotated[int, Field(ge=_FEWEST_CHANNELS)] = 64
     stem_stride: Literal[1, 2] = 1
 
 

@@ -1,0 +1,106 @@
+"""The examples in docs/extending.md, run as they are written."""
+
+import json
+import re
+from pathlib import Path
+
+import pytest
+
+from inprocess import build, make, shortened
+from mome import custom
+from mome.config.params import parse_yaml
+from workspace import TINY
+
+PAGE = (Path(__file__).parents[2] / "docs/extending.md").read_text()
+FILES = dict(re.findall(r"`(\S+\.py)`:\n\n```python\n(.*?)```", PAGE, re.DOTALL))
+SETTINGS = [
+    f"{section}.{key}={json.dumps(value)}"
+    for text in re.findall(r"```yaml\n(.*?)```", PAGE, re.DOTALL)
+    for section, own in parse_yaml(text, "docs").items()
+    for key, value in own.items()
+]
+
+
+@pytest.fixture
+def root(tmp_path):
+    root = make(tmp_path / "study", "quick", *TINY, *shortened(), *SETTINGS)
+    for name, text in FILES.items():
+        (root / name).parent.mkdir()
+        (root / name).write_text(text)
+    return root
+
+
+def edit(path, old, new):
+    assert old in path.read_text()
+    path.write_text(path.read_text().replace(old, new))
+
+
+def test_a_method_and_a_backbone(root, cli, tmp_path, monkeypatch):
+    build(root, skip=["figures"])
+    for name in ("main", "low_fpr", "intervals", "pools", "partitions", "embedding_audit", "sweep"):
+        assert "shrink (factor 0.5)" in (root / f"results/tables/{name}.md").read_text()
+    methods = json.loads((root / "results/metrics.json").read_text())["methods"]
+    assert methods["shrink"] == methods["shrink__factor_0p9"] != methods["shrink__factor_0p5"]
+
+    edit(root / "methods/shrink.py", "noise: float = 0.0", "noise: float = 0.1")
+    trained = [job for job in build(root, skip=["figures"]) if not job.startswith("score")]
+    assert trained[:2] == [f"baselines@42-shrink__factor_0p{digit}" for digit in (9, 5)]
+    assert not [job for job in trained[2:] if " trained " in (root / f"logs/{job}.log").read_text()]
+
+    backbone, release = root / "models/plain.py", root / "results/release"
+    certified = json.loads((release / "certificate.json").read_text())["settings"]["model"]
+    assert certified["backbone"] == "plain.py:plain"
+    assert certified["source_digest"] == custom.source_digest(backbone)
+    for cwd, options, status in [
+        (tmp_path, [], 2),
+        (root, [], 0),
+        (tmp_path, ["--backbone", backbone], 0),
+    ]:
+        monkeypatch.setattr(custom, "_TRUSTED", {})
+        assert cli("verify", release, *options, cwd=cwd)[0] == status
+    edit(backbone, "nn.ReLU", "nn.GELU")
+    status, _, error = cli("verify", release, "--backbone", backbone)
+    assert (status, "that version of the file" in error) == (2, True)
+
+
+STATEFUL = """
+class Remembers(nn.BatchNorm2d):
+    seen = 0
+
+    def forward(self, x):
+        self.seen += 1
+        return super().forward(x) + self.seen
+
+
+def plain("""
+
+
+@pytest.mark.parametrize(
+    ("file", "edits", "message"),
+    [
+        ("models/plain.py", [(", nn.Flatten()", "")], r"shape \(2, width\), not \(2, 96, 1, 1\)"),
+        ("models/plain.py", [("inputs = 3", "inputs = 1")], "fails on 16 x 8 images"),
+        (
+            "models/plain.py",
+            [("nn.ReLU()", "nn.LeakyReLU(__import__('random').random())")],
+            "replay",
+        ),
+        (
+            "models/plain.py",
+            [("nn.BatchNorm2d(o", "Remembers(o"), ("def plain(", STATEFUL)],
+            "Step 2",
+        ),
+        ("models/plain.py", [("nn.BatchNorm2d(outputs),", "")], "one embedding in both modes"),
+        ("models/plain.py", [("nn.ReLU", "nn.Relu")], r"plain\.py, line 13: AttributeError"),
+        ("models/plain.py", [("def plain", "def plane")], "no function plain. Did you mean plane"),
+        ("methods/shrink.py", [("import mome", "import mome(")], r"shrink\.py, line 3"),
+        ("params.yaml", [("channels: 24", "channels: wide")], "model.options.channels should be"),
+        ("params.yaml", [("factor: [", "factr: [")], "baselines.shrink.factr is not a setting"),
+    ],
+)
+def test_check_names_what_is_wrong(root, cli, file, edits, message):
+    for old, new in edits:
+        edit(root / file, old, new)
+    status, _, error = cli("check", "--json", cwd=root)
+    assert status == 2
+    assert re.search(message, error), error

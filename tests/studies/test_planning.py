@@ -1,0 +1,94 @@
+"""What happens before any job: plans, estimates, weights, GPUs and older studies."""
+
+import json
+import os
+import re
+import subprocess
+import sys
+
+import pytest
+
+import datasets
+from inprocess import make, shortened
+from mome.environment import _torch_has_cuda
+from mome.pipeline.scaffold import presets
+from mome.pipeline.study import Study
+from workspace import TINY
+
+
+def snakemake(root, *arguments, **environment):
+    command = [sys.executable, "-m", "snakemake", *arguments]
+    return subprocess.run(
+        command, cwd=root, env=os.environ | environment, capture_output=True, text=True
+    )
+
+
+@pytest.mark.parametrize("preset", presets())
+def test_every_preset_gives_a_whole_graph(tmp_path, preset):
+    graph = Study(make(tmp_path, preset)).graph
+    outputs = [output.path for job in graph.jobs() for output in job.outputs]
+    assert len(outputs) == len(set(outputs))
+    assert {file for job in graph.jobs() for file in graph.inputs(job)} <= set(outputs)
+
+
+def test_snakemake_plans_the_papers_study_without_data_or_weights(tmp_path):
+    done = snakemake(make(tmp_path, "market"), "-n", "--quiet", "rules")
+    assert done.returncode == 0, done.stderr
+    assert re.search(r"^baselines +75$", done.stdout + done.stderr, re.MULTILINE)
+    assert "Planning without it" in done.stderr
+
+
+def test_weights_that_cannot_be_fetched_stop_snakemake_with_status_2(tmp_path):
+    root = make(tmp_path, "quick", *TINY, "model.pretrained=nobody/nothing")
+    done = snakemake(root, "-j1", HF_HUB_OFFLINE="1", HF_HOME=str(tmp_path / "hub"))
+    assert done.returncode == 2
+    assert "model.pretrained: cannot fetch model.safetensors of nobody/nothing" in done.stderr
+    assert not (root / "results").exists()
+
+
+@pytest.mark.skipif(not _torch_has_cuda(), reason="needs a build of torch for CUDA")
+def test_snakemake_is_given_a_slot_for_each_gpu(tmp_path):
+    tool = tmp_path / "bin/nvidia-smi"
+    tool.parent.mkdir()
+    tool.write_text("#!/bin/sh\necho '0, GPU-a, H100'\necho '1, GPU-b, H100'\n")
+    tool.chmod(0o755)
+    root = make(tmp_path / "study", "quick", *TINY, "device=cuda")
+    with (root / "Snakefile").open("a") as file:
+        file.write(
+            "\nprint('slots', *(own[GPU_SLOTS].value if GPU_SLOTS in own else 0 for own in ("
+            "workflow.global_resources, rules.core.rule.resources, rules.tables.rule.resources)))\n"
+        )
+    path = f"{tool.parent}{os.pathsep}{os.environ['PATH']}"
+    done = snakemake(root, "-n", "--quiet", "rules", PATH=path, CUDA_VISIBLE_DEVICES="0,1")
+    assert "slots 2 1 0" in done.stdout, done.stderr
+
+
+def test_check_prints_jobs_and_steps_and_estimates_their_cost(cli, tmp_path):
+    datasets.market(tmp_path / "data/Market-1501-v15.09.15")
+    small = "model.transreid={width: 8, depth: 2, heads: 1, patch: 8, shift: 1, parts: 0}"
+    settings = ["data.height=16", "data.width=8", "train.batch_identities=3", small]
+    epochs = [
+        "teachers.recipe.steps=null",
+        "teachers.recipe.epochs=7",
+        "baselines={ga: {epochs: 3}}",
+    ]
+    root = make(tmp_path, "market", *shortened(), *settings, *epochs)
+    status, out, _ = cli("check", cwd=root)
+    assert status == 0
+    assert re.search(r"^teachers +1 +0 +14$", out, re.MULTILINE)  # 6 identities, 3 to a batch
+    assert re.search(r"^baselines +1 +0 +6$", out, re.MULTILINE)
+    found = json.loads(cli("check", "--time", "--json")[1])
+    assert found["hours"] > sum(stage["hours"] for stage in found["training"].values()) > 0
+    assert 1e5 < 1e9 * found["disk_gb"] < 1e7
+    assert not (root / "results").exists()
+
+
+def test_a_study_with_an_older_graph_is_told_to_upgrade(cli, tmp_path):
+    root = make(tmp_path, "quick", *TINY, "split.validation=1")
+    current = (root / "dvc.yaml").read_text()
+    (root / "dvc.yaml").write_text(older := current.replace("split.validation", "split.keep"))
+    status, _, error = cli("check", "--json", cwd=root)
+    assert (status, "split.validation" in error, "mome upgrade" in error) == (2, True, True)
+    assert cli("upgrade")[0] == cli("check", "--json")[0] == 0
+    assert (root / "dvc.yaml").read_text() == current
+    assert (root / ".mome/replaced/1/dvc.yaml").read_text() == older

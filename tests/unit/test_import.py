@@ -1,0 +1,108 @@
+import json
+import pickle
+
+import numpy as np
+import pytest
+import torch
+from PIL import Image
+from safetensors.torch import save_file
+
+import datasets
+import toys
+import transreid_file
+from mome.config.params import parse_settings
+from mome.errors import InputError
+from mome.models.network import numbered
+from mome.pipeline.scaffold import preset_text
+from mome.release.imported import imported_original
+
+SETS = [word for setting in transreid_file.SETTINGS for word in ("--set", setting)]
+
+
+def imported(cli, folder, tensors, preset="market", name="model.pth"):
+    (save_file if name.endswith("safetensors") else torch.save)(tensors, folder / name)
+    return cli("import", folder / name, "--preset", preset, "-o", folder / "release", *SETS)
+
+
+def expected(tensors, path, row):
+    pixels = np.array(Image.open(path).resize((10, 16), Image.Resampling.BILINEAR))
+    return transreid_file.forward(tensors, pixels, row)
+
+
+@pytest.mark.parametrize("saved", ["bare", "wrapped", "safetensors"])
+def test_an_imported_release_gives_the_direct_computation(cli, tmp_path, saved):
+    tensors = transreid_file.checkpoint(cameras=12)
+    wrapped = {"state_dict": {f"module.{name}": t for name, t in tensors.items()}, "epoch": 120}
+    name = "model.safetensors" if saved == "safetensors" else "model.pth"
+    assert imported(cli, tmp_path, wrapped if saved == "wrapped" else tensors, name=name)[0] == 0
+    cameras = [1, 2, 11]
+    photos = [
+        tmp_path / f"photos/000{n}_c{camera}s1_000001_00.png" for n, camera in enumerate(cameras, 1)
+    ]
+    for shot, photo in enumerate(photos):
+        datasets.draw(photo, shot, shot)
+    assert cli("embed", tmp_path / "release", tmp_path / "photos", "-o", tmp_path / "e.npz")[0] == 0
+    direct = [expected(tensors, photo, c - 1)[0] for photo, c in zip(photos, cameras, strict=True)]
+    assert np.abs(np.load(tmp_path / "e.npz")["embedding"] - np.stack(direct)).max() < 1e-4
+
+    assert not (tmp_path / "release/certificate.json").exists()
+    status, _, error = cli("verify", tmp_path / "release")
+    assert (status, "imported" in error) == (2, True)
+
+
+def test_veri_rows_are_cameras_times_viewpoints(cli, tmp_path):
+    tensors, root = transreid_file.checkpoint(cameras=160), datasets.veri(tmp_path / "data")
+    assert imported(cli, tmp_path, tensors, "veri")[0] == 0
+    command = ["embed", tmp_path / "release", root / "VeRi/image_test", "-o", tmp_path / "e.npz"]
+    assert "--viewpoints" in cli(*command)[2]
+    assert cli(*command, "--viewpoints", root)[0] == 0
+    arrays = np.load(tmp_path / "e.npz")
+    assert (arrays["path"][0], arrays["camera"][0]) == ("0013_c001_00000002_0.jpg", "1")
+    direct = expected(tensors, root / "VeRi/image_test/0013_c002_00000003_0.jpg", 1 * 8 + 3)[0]
+    assert np.abs(arrays["embedding"][2] - direct.numpy()).max() < 1e-4
+
+
+def test_a_checkpoint_without_jigsaw_or_cameras(cli, tmp_path):
+    dropped = ("b1.", "b2.", "classifier_", "bottleneck_", "base.sie")
+    tensors = {n: t for n, t in transreid_file.checkpoint().items() if not n.startswith(dropped)}
+    assert imported(cli, tmp_path, tensors)[0] == 0
+    description = json.loads((tmp_path / "release/model.json").read_text())
+    assert (description["embedding_width"], description["cameras"]) == (8, [])
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"base.pos_embed": torch.zeros(1, 129, 8)}, "base.pos_embed is 1 x 129 x 8, where"),
+        ({"b2.0.mlp.fc1.bias": None}, "no tensor b2.0.mlp.fc1.bias"),
+        ({"base.blocks.3.norm1.bias": torch.zeros(8)}, "no place for the tensor base.blocks.3"),
+        ({"b1.1.weight": torch.full([8], torch.nan)}, "b1.1.weight holds NaN"),
+        ({"note": pickle.Pickler}, "never unpickled"),
+    ],
+)
+def test_another_checkpoint_is_refused_by_name(cli, tmp_path, change, message):
+    tensors = {n: t for n, t in (transreid_file.checkpoint() | change).items() if t is not None}
+    status, _, error = imported(cli, tmp_path, tensors)
+    assert (status, message in error) == (2, True), error
+    assert [path.name for path in tmp_path.iterdir()] == ["model.pth"]
+
+
+def test_as_original_its_rows_are_the_identities_in_numeric_order(cli, tmp_path):
+    tensors = transreid_file.checkpoint(identities=3)
+    imported(cli, tmp_path, tensors)
+    settings = parse_settings(preset_text("market", transreid_file.SETTINGS), "test")
+    full, pixels = (
+        [toys.image(name) for name in ("10", "9", "0011")],
+        datasets.pixels(0, 0, (16, 10)),
+    )
+    for source in ("release", "model.pth"):
+        network = imported_original(tmp_path / source, settings.model, settings.data, full)
+        assert network.blueprint.identities == ["9", "10", "0011"]
+        images = (torch.tensor(pixels).permute(2, 0, 1)[None] / 255 - 0.5) / 0.5
+        logits = network(images, numbered("2", network.blueprint.cameras)).logits[0][0]
+        torch.testing.assert_close(logits, transreid_file.forward(tensors, pixels, 1)[1].float())
+    with pytest.raises(InputError, match="has 3 rows, but the study trains on 2"):
+        imported_original(tmp_path / "release", settings.model, settings.data, full[:2])
+    other = settings.data.model_copy(update={"height": 32})
+    with pytest.raises(InputError, match="has height 16, but the study has 32"):
+        imported_original(tmp_path / "release", settings.model, other, full)
