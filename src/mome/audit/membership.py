@@ -32,7 +32,8 @@ def described(model: Scores) -> Json:
 
 
 def readings(target: Scores, against: Sequence[Scores], rates: Sequence[float] = (0.01,)) -> Json:
-    members, outsiders, found = target.having("forget"), target.having("query"), {}
+    members, outsiders = target.having("forget"), target.having("query")
+    found: Json = {}
     for name, score in attack(target, against).items():
         sides = score[members], score[outsiders]
         found |= {f"auc_{name}": auc(*sides)}

@@ -139,7 +139,7 @@ def overridden(settings: M, overrides: Mapping[str, Any]) -> M:
 
 def flattened(values: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
     """Every value that is not a section, by dotted key."""
-    found = {}
+    found: dict[str, Any] = {}
     for name, value in values.items():
         inner = isinstance(value, Mapping) and flattened(value, f"{prefix}{name}.")
         found |= inner or {prefix + name: value}

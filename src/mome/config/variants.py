@@ -102,8 +102,8 @@ def baseline_rows(baselines: Mapping[str, Mapping[str, Any]]) -> dict[str, Row]:
         for name, values in lists.items():
             if not values or len({_written(value) for value in values}) < len(values):
                 raise ValueError(f"{method}.{name} is a sweep; list each value once")
-        for values in itertools.product(*lists.values()):
-            swept = dict(zip(lists, values, strict=True))
+        for point in itertools.product(*lists.values()):
+            swept = dict(zip(lists, point, strict=True))
             row = Row(method, {**settings, **swept}, swept)
             taken = {key.lower() for key in rows}  # some file systems ignore case
             rows[row.key if row.key.lower() not in taken else f"{row.key}_{len(rows)}"] = row

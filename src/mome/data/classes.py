@@ -42,7 +42,8 @@ def read_tinyimagenet(root: Path) -> list[Image]:
                 f"data.root: there is no file {path}. Name the folder that tiny-imagenet-200.zip "
                 "unpacks to."
             )
-    codes, labels = set(read_text(listing).split()), {}
+    codes = set(read_text(listing).split())
+    labels: dict[str, str] = {}
     for line, words in enumerate(map(str.split, read_text(annotations).splitlines()), start=1):
         if len(words) == 1:
             raise InputError(f"{annotations}, line {line}: a file without a class. Restore it.")

@@ -34,7 +34,7 @@ class AGW(nn.Module):
     def __init__(self, settings: schema.AGW) -> None:
         super().__init__()
         channels = tuple(settings.width * 2**stage for stage in range(4))
-        self.net = ResNet(Bottleneck, tuple(settings.blocks), num_classes=0, channels=channels)
+        self.net = ResNet(Bottleneck, tuple(settings.blocks), num_classes=0, channels=channels)  # type: ignore[arg-type]
         self.stages = [self.net.get_submodule(f"layer{number}") for number in (1, 2, 3, 4)]
         for layer in self.stages[-1].modules():
             if isinstance(layer, nn.Conv2d):

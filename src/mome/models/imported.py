@@ -4,6 +4,7 @@ from pathlib import Path
 
 import torch
 
+from mome.config.params import overridden
 from mome.config.schema import Data, Model
 from mome.data.manifest import with_viewpoint
 from mome.data.veri import CAMERAS, VIEWPOINTS
@@ -37,13 +38,13 @@ def read_transreid(path: Path, model: Model, data: Data) -> Network:
     if cameras is not None and not vit.camera_weight:
         raise file.problem("it has base.sie_embed, but model.transreid.camera_weight is 0")
     shape = {
-        "parts": vit.parts if jigsaw else 0,
-        "camera_weight": 0.0 if cameras is None else vit.camera_weight,
+        "transreid.parts": vit.parts if jigsaw else 0,
+        "transreid.camera_weight": 0.0 if cameras is None else vit.camera_weight,
     }
-    own = {"pretrained": None, "mean": _STATISTICS, "std": _STATISTICS}
+    own = {"pretrained": None, "mean": _STATISTICS, "std": _STATISTICS, **shape}
     rows = len(file.take("classifier.weight", (None, vit.width)))
     blueprint = Blueprint(
-        model=Model(**model.model_dump() | own | {"transreid": vit.model_dump() | shape}),
+        model=overridden(model, own),
         height=data.height,
         width=data.width,
         identities=[str(row) for row in range(rows)],

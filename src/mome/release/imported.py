@@ -9,7 +9,7 @@ from mome.data.manifest import Image, cameras_of, identities_of, list_digest
 from mome.errors import InputError, some
 from mome.formats import Format
 from mome.models.imported import read_transreid
-from mome.models.network import Blueprint, Network
+from mome.models.network import Network
 from mome.models.weights import load_into, save_network, write_tensors
 from mome.release.folder import Description, Release, write_model
 
@@ -81,7 +81,7 @@ def _from_release(folder: Path) -> Network:
             "the classifier. Name a folder from `mome import`, or the checkpoint itself."
         )
     rows = [str(row) for row in range(HEADS.read_header(heads)["rows"])]
-    blueprint = Blueprint(**dict(release.description.blueprint) | {"identities": rows})
+    blueprint = release.description.blueprint.model_copy(update={"identities": rows})
     network = Network(blueprint, release.trunk())
     load_into(network.heads, heads)
     return network.eval()
