@@ -105,13 +105,12 @@ def arguments_for(
     parameters = list(inspect.signature(function).parameters.values())
     if sum(p.kind in (p.POSITIONAL_ONLY, p.POSITIONAL_OR_KEYWORD) for p in parameters) < given:
         raise InputError(
-            f"{key}: {function.__name__} must take {given} positional argument(s) before its "
+            f"{key}: the function must take {given} positional argument(s) before its "
             "settings. See docs/extending.md."
         )
     own = [p for p in parameters[given:] if p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)]
     try:
-        annotated = function.__init__ if inspect.isclass(function) else function
-        hints = get_type_hints(annotated, include_extras=True)
+        hints = _hints(function, own)
         recipes = [p.name for p in own if hints.get(p.name) is Recipe]
         fields: dict[str, Any] = {
             p.name: (hints.get(p.name, _type_of(p)), ... if p.default is p.empty else p.default)
@@ -121,19 +120,32 @@ def arguments_for(
         schema = create_model("Settings", __base__=Recipe if recipes else Section, **fields)
     except (NameError, PydanticUserError) as error:
         raise InputError(
-            f"{key}: the types of {function.__name__}'s settings cannot be read "
+            f"{key}: the types of its settings cannot be read "
             f"({str(error).splitlines()[0]}). Use types that YAML can hold."
         ) from None
     for default in (p.default for p in own if p.name in recipes and p.default is not p.empty):
         length = {"steps", "epochs"} if {"steps", "epochs"} & values.keys() else set()
         values = {**default.model_dump(exclude=length), **values}
-    checked = validate(schema, values, "params.yaml", under=key)
+    try:
+        checked = validate(schema, values, "params.yaml", under=key, as_json=True)
+    except InputError as error:
+        if key.startswith("baselines.") and "should be a valid array" in str(error):
+            raise InputError(f"{error} A list is a sweep, so write one list as [[1, 2]].") from None
+        raise
     arguments = {name: getattr(checked, name) for name in fields}
     for name in recipes:
         arguments[name] = Recipe(
             **{field: getattr(checked, field) for field in Recipe.model_fields}
         )
     return arguments
+
+
+def _hints(function: Any, parameters: list[inspect.Parameter]) -> dict[str, Any]:
+    """Of these parameters alone: the others' types may be imported for a type checker only."""
+    written = {p.name: p.annotation for p in parameters if p.annotation is not p.empty}
+    module = sys.modules[getattr(function, "func", function).__module__]
+    holder = types.SimpleNamespace(__annotations__=written)
+    return get_type_hints(holder, vars(module), include_extras=True)
 
 
 def _type_of(parameter: inspect.Parameter) -> Any:

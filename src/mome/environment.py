@@ -3,7 +3,9 @@
 import os
 import platform
 import re
+import shutil
 import subprocess
+import sys
 from collections.abc import Iterable
 from functools import cache
 from importlib import metadata, util
@@ -23,6 +25,8 @@ _DISTRIBUTIONS = {
 }
 PINNED = tuple(_DISTRIBUTIONS)
 _DISTRIBUTIONS |= {"matplotlib": "matplotlib", "sklearn": "scikit-learn"}  # no replay needs these
+GPU_EXPECTED = "MOME_GPU_EXPECTED"
+"""Set by a scheduler that found a GPU, so that a job which loses it fails and does not crawl."""
 _VECTOR_FEATURE = re.compile(r"amx|asimd|avx|bf16|f16c|fma|i8mm|sse|sve")
 _KERNEL_OVERRIDES = (
     "ATEN_CPU_CAPABILITY",
@@ -43,6 +47,8 @@ def _version(distribution: str) -> str:
 
 
 def resolve_device(setting: str) -> str:
+    if setting == "auto" and GPU_EXPECTED in os.environ:
+        setting = "cuda"
     if setting == "cpu" or (setting == "auto" and not _gpu()):
         return "cpu"
     if not _gpu():
@@ -106,8 +112,26 @@ def gpu_identity(token: str) -> str:
 
 
 def idle_gpu() -> str | None:
-    """The name of a GPU that this machine has, though torch is built without CUDA."""
-    return None if _torch_has_cuda() else next((name for *_, name in _listed("name")), None)
+    """Why a machine that seems to have a GPU is not using it."""
+    if not _torch_has_cuda():
+        return next((f"this build of torch cannot use the {n}" for *_, n in _listed("name")), None)
+    hidden = "CUDA_VISIBLE_DEVICES" in os.environ
+    if shutil.which("nvidia-smi") and not _listed("name") and not hidden:
+        return "nvidia-smi fails, or lists no GPU"
+    return None
+
+
+def require_working_cuda() -> None:
+    """Asked of another process, so that this one neither loads torch nor holds a GPU."""
+    probe = "import torch; torch.zeros(1, device='cuda').add_(1).item()"
+    if (
+        done := subprocess.run([sys.executable, "-c", probe], capture_output=True, text=True)
+    ).returncode:
+        cause = " ".join(done.stderr.strip().splitlines()[-1:])[:200]
+        raise InputError(
+            f"device: torch cannot use this machine's GPU ({cause}). Install a build of torch "
+            "that matches the driver, or set device to cpu."
+        )
 
 
 def _gpu(field: str = "name") -> str | None:

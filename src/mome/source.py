@@ -41,9 +41,13 @@ def code_of(*roots: Path | str) -> Code:
     digests: dict[str, str] = {}
     libraries: set[str] = set()
     waiting = list(roots)
+    path: Path | None
     while waiting:
         root = waiting.pop()
-        name, path = (root.name, root) if isinstance(root, Path) else (root, _file_of(root))
+        if isinstance(root, Path):  # a user's file may have a stage script's name
+            name, path = "/" * roots.index(root) + root.name, root
+        else:
+            name, path = root, _file_of(root)
         if path is None or name in digests or name.startswith(_PLUMBING):
             continue
         digests[name], imported = _read(path)

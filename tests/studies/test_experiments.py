@@ -28,6 +28,7 @@ def label(task, *, text: str):
 def explode(task):
     for parameter in task.network.parameters():
         parameter.data.mul_(1e30)
+    task.notes = float("nan")
 """
 BASELINES = {
     "ga": {"steps": 4, "lr": [1e-3, 1e30]},
@@ -152,9 +153,8 @@ def test_verdicts_follow_the_numbers(results):
             audit[name]["p_value"] = 0.001 if noticed else 0.5
             ranks["against_shadows"][name] = 0.1 if noticed else 0.5
             for ends in results.first["methods"][name]["intervals"].values():
-                ends["difference"], ends["auc"] = (
-                    ([0.3, 0.4], [2, 2]) if noticed else ([-0.1, 0.1], [0, 1])
-                )
+                ends["difference"] = ends["from_shadows"] = [0.3, 0.4] if noticed else [-0.1, 0.1]
+        results.first["band"]["cores"][0] = dict.fromkeys(results.first["band"]["cores"][0], 2)
         ranks["families"] = {
             "core": [ranks["against_shadows"]["core"], 0.48, 0.52],
             "retrain": [0.45, 0.55],
@@ -170,6 +170,29 @@ def test_verdicts_follow_the_numbers(results):
     found, answer = statuses(core=True, leaky=True)
     assert (found, "an audit objects" in answer.headline) == (["alarm"] * 3, True)
     assert verdicts.answer(dataclasses.replace(results, uncertified="why")).headline == "Not shown."
+
+
+@pytest.mark.parametrize(
+    ("shadows", "from_shadows", "status"),
+    [
+        ([0.48, 0.52], [0.06, 0.10], "alarm"),
+        ([0.47, 0.51], [-0.01, 0.19], "alarm"),
+        ([0.56, 0.57], [-0.01, 0.04], "clean"),
+        ([0.50, 0.59], [0.01, 0.06], "clean"),
+    ],
+)
+def test_only_its_shadows_can_excuse_cores_gap_to_retrain(results, shadows, from_shadows, status):
+    methods = results.first["methods"]
+    for attack in methods["core"]["intervals"]:
+        methods["core"]["intervals"][attack] = {
+            "difference": [0.06, 0.1],
+            "from_shadows": from_shadows,
+        }
+        methods["original"]["intervals"][attack]["difference"] = [0.3, 0.4]
+        methods["retrain"]["attacks"][f"auc_{attack}"] = 0.5
+        for model, value in zip(results.first["band"]["cores"], [0.58, *shadows], strict=True):
+            model[f"auc_{attack}"] = value
+    assert verdicts.attacks(results).status == status
 
 
 def test_compare(root, cli, tmp_path):

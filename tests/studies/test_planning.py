@@ -72,11 +72,12 @@ def test_check_prints_jobs_and_steps_and_estimates_their_cost(cli, tmp_path):
         "teachers.recipe.epochs=7",
         "baselines={ga: {epochs: 3}}",
     ]
-    root = make(tmp_path, "market", *shortened(), *settings, *epochs)
+    root = make(tmp_path, "market", *shortened(), *settings, *epochs, "split.seeds=[1, 2]")
     status, out, _ = cli("check", cwd=root)
     assert status == 0
-    assert re.search(r"^teachers +1 +0 +14$", out, re.MULTILINE)  # 6 identities, 3 to a batch
-    assert re.search(r"^baselines +1 +0 +6$", out, re.MULTILINE)
+    assert re.search(r"^teachers +2 +0 +28$", out, re.MULTILINE)  # 6 identities, 3 to a batch
+    assert re.search(r"^baselines +2 +0 +12$", out, re.MULTILINE)
+    assert re.search(r"^original +1 +0 +2$", out, re.MULTILINE), "the splits share it"
     found = json.loads(cli("check", "--time", "--json")[1])
     assert found["hours"] > sum(stage["hours"] for stage in found["training"].values()) > 0
     assert 1e5 < 1e9 * found["disk_gb"] < 1e7

@@ -189,5 +189,9 @@ def test_cores_prompts_are_for_retained_identities_only():
     core, full = run.run.network.prompts, run.switch.merge().prompts
     assert (len(core), len(full)) == (4, 8)
     assert core.abs().min() > 0
+    assert (
+        sum(name.endswith("in_proj_weight/low_rank/up") for name in run.switch.payload.tensors())
+        == 2
+    )
     assert not torch.allclose(core, full[1::2]), "the same people, learnt among the forgotten"
     assert not [name for name in build_trunk(run.blueprint).state_dict() if "prompt" in name]

@@ -15,6 +15,7 @@ from mome.config.variants import BASELINES
 from mome.data.pack import Pack
 from mome.errors import InputError
 from mome.models.weights import digest_module
+from mome.source import code_of
 from mome.train.run import plain_run
 from mome.train.runtime import Runtime
 
@@ -74,6 +75,34 @@ def test_every_method_repeats_itself_and_counts_its_updates(task, name, backbone
     roles = [image._replace(role=role) for role, pack in sets.items() for image in pack.images]
     assert first.updates == planned_updates(bind(name, settings, Path()), roles, toys.TRAIN)
     assert first.skipped == 0
+
+
+@pytest.mark.parametrize("name", ["salun", "ssd", "munba"])
+def test_a_layer_that_the_backbone_freezes_stays_so(task, name):
+    done = task()
+    frozen = done.network.trunk.patch_embed.requires_grad_(False).weight
+    ran(done, name, **{"threshold": 1.1} if name == "ssd" else {"steps": 1})
+    assert moved(done).any()
+    assert torch.equal(frozen, done.original.trunk.patch_embed.weight)
+
+
+def test_a_users_signature_may_be_as_people_write_them(tmp_path, task):
+    (tmp_path / "baselines.py").write_text(
+        "from __future__ import annotations\n"
+        "import functools, pathlib, torch\n"
+        "def own(task: Unimported, betas: tuple[float, float], file: pathlib.Path, n=1):\n"
+        "    task.notes = [betas, file, n]\n"
+        "    torch.linalg.svd(torch.full((2, 2), torch.nan))\n"
+        "fixed = functools.partial(own, n=2)\n"
+    )
+    settings, done = {"function": "baselines.py:fixed", "betas": [0.9, 1], "file": "a"}, task()
+    with pytest.raises(FloatingPointError):
+        bind("own", settings, tmp_path)(done)
+    assert done.notes == [(0.9, 1.0), Path("a"), 2]
+    with pytest.raises(InputError, match="A list is a sweep"):
+        bind("own", settings | {"betas": 0.9}, tmp_path)
+    script = Path(__file__).parents[2] / "stages/baselines.py"
+    assert "safetensors" in code_of(script, tmp_path / "baselines.py").libraries
 
 
 @pytest.mark.parametrize("name", ["finetune", "lora"])
@@ -208,6 +237,7 @@ def test_lofts_projection(task):
         ({"msk": 0.5}, "baselines.salun.msk is not a setting.*Did you mean mask"),
         ({"mask": 2}, "baselines.salun.mask should be less than or equal to 1"),
         ({"lr": "fast"}, "baselines.salun.lr should be a valid number"),
+        ({"frozen": "backbone"}, "frozen does not apply"),
         ({"steps": 2, "epochs": 2}, "baselines.salun: give either steps or epochs"),
     ],
 )

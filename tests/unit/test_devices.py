@@ -9,6 +9,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 import toys
 from mome import environment
 from mome.config.schema import Core, Distill
+from mome.errors import InputError
 from mome.pipeline import gpus
 
 MODELS = toys.BACKBONES | toys.PAPERS
@@ -75,6 +76,16 @@ def test_only_visible_gpus_of_one_kind_are_used(machine, visible, usable):
         os.environ["CUDA_VISIBLE_DEVICES"] = visible
     assert environment.usable_gpus() == usable
     assert environment.resolve_device("auto") == ("cuda" if usable else "cpu")
+
+
+@pytest.mark.skipif(torch.cuda.is_available(), reason="needs a machine whose torch has no GPU")
+def test_a_gpu_that_is_lost_or_unusable_is_an_error(machine, cli, tmp_path, monkeypatch):
+    status, _, error = cli("embed", tmp_path, tmp_path, "-o", tmp_path / "out.npz")
+    assert (status, "device: torch cannot use" in error) == (2, True)
+    monkeypatch.setattr(environment, "_listed", lambda field: [])
+    monkeypatch.setenv(environment.GPU_EXPECTED, "1")
+    with pytest.raises(InputError, match="no GPU here"):
+        environment.resolve_device("auto")
 
 
 def test_jobs_take_a_gpu_each_and_the_next_waits(machine, tmp_path, monkeypatch):

@@ -8,7 +8,7 @@ from mome import environment
 from mome.config.params import parse_settings, restricted
 from mome.config.schema import Settings
 from mome.errors import InputError
-from mome.pipeline.scaffold import preset_text, presets
+from mome.pipeline.scaffold import changed_from, preset_text, presets
 
 ROOT = Path(__file__).parents[2]
 
@@ -51,6 +51,13 @@ def test_only_generated_presets_hold_out_controls(name):
 def test_a_bad_setting_is_named(override, message):
     with pytest.raises(InputError, match=message):
         preset_text("quick", [override])
+
+
+def test_departures_from_a_paper_preset_are_those_that_shape_a_result():
+    overrides = ["data.root=elsewhere", "baselines.scrub.temperature=9", "core.recipe.steps=9"]
+    overrides += ["baselines.own={function: 'a.py:f'}"]
+    settings = parse_settings(preset_text("market", overrides), "test")
+    assert changed_from("market", settings) == ["core.recipe.steps", "baselines.scrub.temperature"]
 
 
 def test_broken_yaml_is_located():

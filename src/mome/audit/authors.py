@@ -12,8 +12,8 @@ from numpy.typing import NDArray
 from mome.audit.published import (
     Floats,
     likelihood_ratio,
-    lira_one_sided,
     lira_two_sided,
+    lira_z,
     population_rmia,
 )
 from mome.audit.roc import auc, tpr_at
@@ -49,7 +49,7 @@ def authors_readings(target: Scores, references: Sequence[Scores], settings: Att
     ratio = likelihood_ratio(chances[0], chances[1:].clip(min=1e-300), settings.rmia_a)
     scores = {
         "rmia_population": population_rmia(ratio, ratio[population], settings.rmia_gamma),
-        "lira_one_sided": lira_one_sided(confidences[0], confidences[1:]),
+        "lira_one_sided": lira_z(confidences[0], confidences[1:]),
         "lira_two_sided": lira_two_sided(confidences[0], confidences[1:]),
     }
     return {

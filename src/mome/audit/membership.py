@@ -78,6 +78,11 @@ def audit_membership(scored: Scored, settings: Attacks) -> Json:
         }
         for method, target in scored.methods.items()
     }
+    shadows = [attack(shadow, references) for shadow in scored.shadows]
+    for name, own in draws["core"].items() if shadows else ():
+        theirs = sum(bootstrap.aucs(one[name][members], one[name][outsiders]) for one in shadows)
+        gap = interval(own - theirs / len(shadows), settings.confidence)
+        methods["core"]["intervals"][name]["from_shadows"] = gap
     return {
         "data": scored.data,
         "census": retrain.header["census"],

@@ -38,8 +38,13 @@ def lira_two_sided(confidence: Floats, outside: Floats) -> Floats:
     return z**2 / 2 + np.log(spread * np.sqrt(2 * np.pi))
 
 
+def lira_z(confidence: Floats, outside: Floats) -> Floats:
+    """Orders samples as `lira_one_sided` does, but does not round to 1 far out in the tail."""
+    return _standardised(confidence, outside)[0]
+
+
 def lira_one_sided(confidence: Floats, outside: Floats) -> Floats:
-    return ndtr(_standardised(confidence, outside)[0])
+    return ndtr(lira_z(confidence, outside))
 
 
 def lira_online(confidence: Floats, inside: Floats, outside: Floats) -> Floats:

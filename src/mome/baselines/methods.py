@@ -20,7 +20,6 @@ from mome.data.pack import Pack
 from mome.data.sampler import steps_of
 from mome.data.split import FULL
 from mome.errors import InputError
-from mome.files import canonical
 from mome.models.network import Blueprint, Network, Output
 from mome.models.weights import MODEL, load_network, save_network
 from mome.progress import log
@@ -39,10 +38,16 @@ def bind(name: str, settings: Mapping[str, Any], study: Path) -> Callable[[Unlea
         function = import_module(f"mome.baselines.{name}").unlearn
     own = {setting: value for setting, value in settings.items() if setting != FUNCTION}
     arguments = custom.arguments_for(function, 1, own, key)
+    if any(isinstance(one, Recipe) and one.frozen != "nothing" for one in arguments.values()):
+        raise InputError(f"{key}.frozen does not apply to a baseline. Remove it.")
 
     def method(task: Unlearning) -> None:
         with custom.blaming(path) if path else nullcontext():
-            if function(task, **arguments) is not None:
+            try:
+                returned = function(task, **arguments)
+            except torch.linalg.LinAlgError as error:  # as on a matrix that is not finite
+                raise FloatingPointError from error
+            if returned is not None:
                 raise InputError(f"{key}: change task.network in place, and return nothing.")
 
     return method
@@ -65,7 +70,7 @@ def run_baseline(
     task, diverged = Unlearning(start, retain, forget, train, runtime, seed), False
     try:
         method(task)
-    except (FloatingPointError, torch.linalg.LinAlgError):
+    except FloatingPointError:
         diverged = True
     tensors = task.network.state_dict()
     for name in sorted((shapes.keys() | tensors.keys()) - {"projection"}):
@@ -77,20 +82,22 @@ def run_baseline(
     diverged |= bool(task.skipped) or not all(t.isfinite().all() for t in tensors.values())
     if diverged:
         log.warning("diverged; its row will say so")
-    try:
-        canonical(task.notes)
-    except (TypeError, ValueError):
-        raise InputError("baselines: task.notes may hold only text and finite numbers.") from None
     training = {
         "steps": task.updates,
         "skipped": task.skipped,
         "curve": task.curve,
-        "notes": task.notes,
+        "notes": _printable(task.notes),
         "diverged": diverged,
         "runtime": asdict(runtime),
     }
     data = sorted({full.digest, *MODEL.read_header(original)["data"]})
     save_network(output, task.network, {"data": data, "training": training})
+
+
+def _printable(notes: object) -> dict[str, str]:
+    """As text, since a user's method may note anything: a tensor, or a loss that is NaN."""
+    named = notes if isinstance(notes, Mapping) else {"note": notes}
+    return {str(name): str(value) for name, value in named.items()}
 
 
 class _Rehearsal(Unlearning):

@@ -29,7 +29,7 @@ def bargain(retain: Sequence[Tensor], forget: Sequence[Tensor]) -> tuple[Tensor,
 
 
 def unlearn(task: Unlearning, recipe: Recipe = RECIPE) -> None:
-    parameters = list(task.network.parameters())
+    parameters = task.parameters
 
     def objective(step: int) -> Tensor:
         kept = task.loss(task.retain.batch(step), recipe.label_smoothing)

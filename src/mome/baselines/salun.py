@@ -35,7 +35,7 @@ def unlearn(
     forget_weight: NonNegative = 1.0,
 ) -> None:
     salient = saliency_mask(gradients_over(task, task.forget), mask)
-    parameters = list(task.network.parameters())
+    parameters = task.parameters
     starts = [parameter.detach().clone() for parameter in parameters]
     for parameter, own in zip(parameters, salient, strict=True):
         parameter.register_hook(own.mul)

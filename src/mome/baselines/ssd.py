@@ -22,7 +22,7 @@ def dampening(
 
 def importance(task: Unlearning, feed: Feed) -> list[Tensor]:
     """The mean over batches of each weight's squared gradient."""
-    totals, batches = [torch.zeros_like(p) for p in task.network.parameters()], 0
+    totals, batches = [torch.zeros_like(p) for p in task.parameters], 0
     for found in gradients_over(task, feed):
         batches += 1
         for total, gradient in zip(totals, found, strict=True):
@@ -42,7 +42,7 @@ def unlearn(
     pairs = zip(importance(task, task.forget), importance(task, reference), strict=True)
     touched = 0
     with torch.no_grad():
-        for parameter, (forget, other) in zip(task.network.parameters(), pairs, strict=True):
+        for parameter, (forget, other) in zip(task.parameters, pairs, strict=True):
             factor = dampening(forget, other, threshold, strength, exponent)
             touched += int((factor < 1).sum())
             parameter.mul_(factor)

@@ -75,6 +75,11 @@ class Unlearning:
         forgotten = torch.arange(len(images), device=self._runtime.device) < len(forget.images)
         return self._feed(pack, "mixture", by_identity=False), forgotten
 
+    @property
+    def parameters(self) -> list[nn.Parameter]:
+        """Those of `network` that its backbone does not freeze."""
+        return [parameter for parameter in self.network.parameters() if parameter.requires_grad]
+
     @cached_property
     def original(self) -> Network:
         """Frozen, in evaluation mode."""

@@ -33,7 +33,7 @@ def gradients(loss: Tensor, parameters: Sequence[Tensor]) -> Sequence[Tensor]:
 
 
 def gradients_over(task: Unlearning, feed: Feed) -> Iterator[Sequence[Tensor]]:
-    """Of each unaugmented batch's cross-entropy, for each of the network's parameters."""
-    parameters = list(task.network.parameters())
+    """Of each unaugmented batch's cross-entropy, for each of `task.parameters`."""
+    parameters = task.parameters
     for batch, output in task.passing_over(feed):
         yield gradients(identity_loss(output.logits, batch.labels), parameters)

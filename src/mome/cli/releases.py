@@ -27,13 +27,15 @@ def embed(
     backbone: Backbone = None,
 ) -> None:
     """Write each image's embedding, identity, camera and path."""
-    from mome.environment import resolve_device
+    from mome.environment import require_working_cuda, resolve_device
     from mome.release.embed import embed as embed_images
     from mome.release.embedder import load
 
     if device not in ("auto", "cpu", "cuda"):
         raise InputError(f"--device is auto, cpu or cuda, not {device!r}.")
-    model = load(release, payload, backbone=backbone).to(resolve_device(device))
+    if (device := resolve_device(device)) == "cuda":
+        require_working_cuda()
+    model = load(release, payload, backbone=backbone).to(device)
     model.mode = "full" if payload else "core"
     count = embed_images(model, images, output, viewpoints)
     print(f"Wrote {count} embeddings from {model.mode.title()} to {output}.")

@@ -1,6 +1,7 @@
 """Reading and editing `params.yaml`, with errors that name the key."""
 
 import io
+import json
 from collections.abc import Collection, Iterable, Mapping
 from pathlib import Path
 from typing import Any, TypeVar
@@ -36,11 +37,18 @@ def load_settings(path: Path) -> Settings:
     return parse_settings(read_text(path), path.name)
 
 
-def validate(schema: type[M], values: Any, source: str, *, under: str = "") -> M:
-    """`under` is the dotted key at which `values` stand in their file."""
+def validate(
+    schema: type[M], values: Any, source: str, *, under: str = "", as_json: bool = False
+) -> M:
+    """`under` is the dotted key at which `values` stand in their file.
+
+    `as_json` lets a list stand for a tuple, and text for a path.
+    """
     if not isinstance(values, Mapping):
         raise InputError(f"{source} holds no settings. `mome use quick` writes a complete file.")
     try:
+        if as_json:
+            return schema.model_validate_json(json.dumps(values, default=str))
         return schema.model_validate(values)
     except ValidationError as error:
         problems: dict[str, list[str]] = {}

@@ -41,7 +41,7 @@ Skew = Literal["camera", "identity", "imbalanced"]
 Retrofit = Literal["naive", "frozen", "low_rate", "restart"]
 
 _CHOICES = {"ablation": Ablation, "recipe": CoreRecipe, "skew": Skew, "post_hoc": Retrofit}
-_STUDY_ROWS = "original|retrain|retrain_matched|core|core_cotrained|full|full_cotrained"
+_STUDY_ROWS = "original|retrain|retrain_matched|core|core_cotrained|full|full_cotrained|fine-tune"
 
 
 class Experiments(Section):
@@ -89,13 +89,20 @@ def _written(value: Any) -> str:
 
 
 def baseline_rows(baselines: Mapping[str, Mapping[str, Any]]) -> dict[str, Row]:
-    """A row for each combination of a method's listed values, by key."""
+    """A row for each combination of a method's listed values, by key.
+
+    Ours come in the paper's order and a user's by name: no engine sees the order of keys.
+    """
     rows: dict[str, Row] = {}
-    for method, settings in baselines.items():
+    for method in [
+        *(m for m in BASELINES if m in baselines),
+        *sorted(baselines.keys() - BASELINES),
+    ]:
+        settings = baselines[method]
         # `drops` is a list by nature, so only a list of lists sweeps it.
         lists = {
             name: values
-            for name, values in settings.items()
+            for name, values in sorted(settings.items())
             if isinstance(values, list)
             and (name != "drops" or any(isinstance(value, list) for value in values))
         }
@@ -125,7 +132,7 @@ def _named_methods(baselines: dict[str, dict[str, Any]]) -> dict[str, dict[str, 
                     f"{name} is not one of the baselines.{hint} For a method of your own, add "
                     f"`{FUNCTION}: FILE.py:FUNCTION`"
                 )
-        elif name in BASELINES or re.fullmatch(_STUDY_ROWS, name):
+        elif name.lower() in BASELINES or re.fullmatch(_STUDY_ROWS, name.lower()):
             raise ValueError(f"{name} is already a row's name; call your method something else")
         elif not re.fullmatch(r"[A-Za-z][A-Za-z0-9_-]{0,39}", name) or "__" in name:
             raise ValueError(

@@ -8,7 +8,7 @@ from mome.data.feasibility import checked_roles
 from mome.data.manifest import Image, census, having
 from mome.data.protocols import recut
 from mome.data.split import FULL
-from mome.environment import has_bf16, idle_gpu
+from mome.environment import has_bf16, idle_gpu, require_working_cuda
 from mome.errors import InputError, some
 from mome.files import Json, digest_json, write_text
 from mome.formats import header_of
@@ -20,7 +20,7 @@ from mome.progress import log
 _COUNTED = ("query", "gallery", "forget", "retain", "held_out", "control", "validation", "excluded")
 
 
-def check(study: Study, *, fetch: bool = False) -> Json:
+def check(study: Study, *, fetch: bool = False, try_gpu: bool = True) -> Json:
     """Validate the machine, the model, the data and every split; count the first split's sets.
 
     With `fetch`, weights from the hub are downloaded and tried too.
@@ -34,6 +34,8 @@ def check(study: Study, *, fetch: bool = False) -> Json:
     for stage in study.graph.stages:
         study.surroundings(stage.jobs[0])
     _check_machine(study)
+    if try_gpu and study.device == "cuda":
+        require_working_cuda()
     first, *_ = (roles_of(study, seed) for seed in study.settings.split.seeds)
     for job in _jobs(study, "protocols"):
         roles_of(study, study.settings.split.seeds[0], job.item["protocol"])
@@ -77,8 +79,8 @@ def _check_machine(study: Study) -> None:
             "precision is bf16, which this machine can only emulate, many times slower than "
             "fp32. Set it to auto or fp32."
         )
-    if study.settings.device == "auto" and study.device == "cpu" and (gpu := idle_gpu()):
-        log.warning(f"This build of torch cannot use the {gpu} here, so training is on the CPU.")
+    if study.settings.device == "auto" and study.device == "cpu" and (why := idle_gpu()):
+        log.warning(f"Training is on the CPU: {why}. Set device to cuda to make that an error.")
 
 
 def _check_model(study: Study, roles: list[Image], fetch: bool) -> None:

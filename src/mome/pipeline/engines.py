@@ -6,7 +6,7 @@ import uuid
 from collections.abc import Sequence
 from pathlib import Path
 
-from mome.environment import usable_gpus
+from mome.environment import GPU_EXPECTED, usable_gpus
 from mome.errors import exit_on_bad_input
 from mome.files import Json, write_json, write_text
 from mome.pipeline.check import check
@@ -69,12 +69,14 @@ class SnakemakeStudy:
             self.stages = [s for s in study.graph.stages if s.template.stage != DIGESTS]
             self._jobs = [job for stage in self.stages for job in stage.jobs]
             self.gpus = len(usable_gpus()) if study.device == "cuda" else 0
+            if self.gpus:
+                os.environ[GPU_EXPECTED] = "1"
             if planning and _lacks_data(study):
                 log.warning(f"data.root: there is no {study.image_root}. Planning without it.")
                 for job in self._jobs:
                     write_text(study.root / _trigger(job), uuid.uuid4().hex)
             elif scheduling:
-                check(study, fetch=not planning)
+                check(study, fetch=not planning, try_gpu=not planning)
                 log.info(f"Training on {study.device} in {study.precision}.")
                 for job in self._jobs:
                     self._arm(job)

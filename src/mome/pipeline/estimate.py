@@ -2,16 +2,19 @@
 
 import tempfile
 import time
-from collections.abc import Callable
+from collections import Counter
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+import numpy as np
 import torch
 from torch import nn
 
+from mome.audit.retrieval import Embedded, retrieve
 from mome.config.params import overridden
 from mome.config.schema import Settings
-from mome.data.manifest import census, having
+from mome.data.manifest import Image, census, having
 from mome.data.pack import Pack
 from mome.data.split import FULL
 from mome.models.pretrained import started_prompt_encoder
@@ -30,6 +33,7 @@ from mome.train.run import Setup, objective_of, plain_run
 _ENOUGH_SECONDS = 2.0  # of one kind of step
 _START_SECONDS = 4.0  # of a job: Python, torch and its inputs
 _BASELINE_BATCHES = 2  # most methods run a retain and a forget batch, or a batch and its teachers
+_SEARCHED = 2000  # images, in the timed retrieval
 _COPIES = 2  # results/ and the store
 
 
@@ -50,8 +54,9 @@ def estimate(study: Study, plan: Plan) -> Estimate:
     roles = plan.roles(study.settings.split.seeds[0], None)
     with sample_of(study, roles) as (retain, full, setup), tempfile.TemporaryDirectory() as folder:
         seconds_per, sizes = _measure(study.settings, retain, full, setup, Path(folder))
+    per_model = len(roles) * seconds_per["image"] + _retrieval_seconds(roles, sizes["embedding"])
     scoring = sum(
-        _START_SECONDS + len(job.outputs) * len(roles) * seconds_per["image"]
+        _START_SECONDS + len(job.outputs) * per_model
         for job in study.graph.jobs()
         if Path(job.script).stem == "score" and not study.is_current(job)
     )
@@ -67,6 +72,19 @@ def estimate(study: Study, plan: Plan) -> Estimate:
     }
     disk = sum(_bytes_of(job, sizes) for job in study.graph.jobs())
     return Estimate(seconds_per, scoring, _COPIES * disk)
+
+
+def _retrieval_seconds(roles: Sequence[Image], width: int) -> float:
+    """It runs on the CPU, and can outlast a GPU's pass over the images."""
+    sizes = Counter(image.role for image in roles)
+    if not sizes["gallery"]:
+        return 0.0
+    rows = np.arange(_SEARCHED)
+    vectors = np.random.default_rng(0).standard_normal((_SEARCHED, width), np.float32)
+    trial, started = Embedded(vectors, rows // 8, rows % 2, rows), time.perf_counter()
+    retrieve(trial, trial)
+    pairs = sizes["query"] * sizes["gallery"] + sum(sizes[role] ** 2 for role in FULL)
+    return (time.perf_counter() - started) * pairs / _SEARCHED**2
 
 
 def _bytes_of(job: JobSpec, sizes: dict[str, int]) -> int:

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from mome.config.schema import Recipe
 from mome.config.variants import FUNCTION
-from mome.data.manifest import Image, having
+from mome.data.manifest import Image, having, list_digest
 from mome.data.planted import planted_images
 from mome.data.sampler import ImageSampler, sampler_of, steps_of
 from mome.data.split import FULL, assign_roles
@@ -28,6 +28,7 @@ class Planned:
 class Plan:
     def __init__(self, study: Study) -> None:
         self._study, self.roles = study, cache(lambda *key: roles_of(study, *key))
+        self._originals: set[str] = set()
         self.training = [
             Planned(job, steps or None, study.is_current(job))
             for job in study.graph.jobs()
@@ -70,6 +71,9 @@ class Plan:
                     "plain", (settings.core if matched else settings.references).recipe, retain
                 )
             case "original":
+                if (digest := list_digest(full)) in self._originals:
+                    return None  # splits with one `full` set share it
+                self._originals.add(digest)
                 return (
                     None if self._study.checkpoint else run("plain", settings.original.recipe, full)
                 )

@@ -62,11 +62,17 @@ def preset_text(name: str, overrides: Sequence[str] = ()) -> str:
 
 def changed_from(preset: str, settings: Settings) -> list[str]:
     """The keys that shape a result and are not the preset's."""
-    theirs, ours = (
-        flattened(one.model_dump())
-        for one in (parse_settings(preset_text(preset), preset), settings)
-    )
-    changed = [key for key in ours if key in theirs and ours[key] != theirs[key]]
+    published = parse_settings(preset_text(preset), preset)
+    theirs, ours = (flattened(one.model_dump()) for one in (published, settings))
+    # A baseline that only one of them runs changes no other row.
+    alone = {f"baselines.{name}" for name in published.baselines.keys() ^ settings.baselines.keys()}
+    changed = [
+        key
+        for key in ours | theirs
+        if ours.get(key) != theirs.get(key)
+        and key != "baselines"
+        and ".".join(key.split(".")[:2]) not in alone
+    ]
     return [key for key in changed if not key.startswith(_INCIDENTAL)]
 
 

@@ -72,7 +72,10 @@ def sweep(results: Results) -> Table | None:
         if validation
         else "There are no validation identities, so the first value listed is chosen."
     )
-    notes = [rule, "The chosen row stands for its method in metrics.json and in the paper table."]
+    notes = [
+        f"{rule} A row that diverged is passed over.",
+        "The chosen row stands for its method in metrics.json and in the paper table.",
+    ]
     front = [METHOD, Column("chosen", "Chosen", "text")]
     return Table(
         "sweep", "Baselines across their settings", [*front, *columns, UPDATES], rows, notes

@@ -16,6 +16,8 @@ from mome.report.results import METHODS, Results
 
 Status = Literal["clean", "alarm", "unknown"]
 
+_SEEDS = "Its shadows do not account for that, though the intervals leave out the training seed."
+
 
 @dataclass(frozen=True)
 class Verdict:
@@ -53,14 +55,18 @@ def attacks(results: Results) -> Verdict:
         return f"{ATTACKS[attack]} reads {', '.join(found)}"
 
     def like_its_shadows(attack: str) -> bool:
-        _, *shadows = (one[f"auc_{attack}"] for one in results.first["band"]["cores"])
-        low, high = methods["core"]["intervals"][attack]["auc"]
-        return bool(shadows) and low <= max(shadows) and high >= min(shadows)
+        core, *shadows = (one[f"auc_{attack}"] for one in results.first["band"]["cores"])
+        if not shadows:
+            return False
+        retrain = methods["retrain"]["attacks"][f"auc_{attack}"]
+        low, high = methods["core"]["intervals"][attack]["from_shadows"]
+        same_side = (statistics.fmean(shadows) - retrain) * (core - retrain) > 0
+        return min(shadows) <= core <= max(shadows) or (same_side and low <= 0 <= high)
 
     apart = [attack for attack in ATTACKS if differs("core", attack)]
     if alarms := [attack for attack in apart if not like_its_shadows(attack)]:
         detail = "; ".join(aucs(attack, "core", "retrain") for attack in alarms)
-        return Verdict(subject, "alarm", "Core differs from Retrain", f"AUC: {detail}.")
+        return Verdict(subject, "alarm", "Core differs from Retrain", f"AUC: {detail}. {_SEEDS}")
     if not (able := [attack for attack in ATTACKS if differs("original", attack)]):
         detail = (
             f"No attack tells even Original from Retrain ({aucs('rmia', 'original', 'retrain')})."
@@ -75,7 +81,7 @@ def attacks(results: Results) -> Verdict:
     if apart:
         detail += (
             f" On {' and '.join(ATTACKS[attack] for attack in apart)}, Core differs from Retrain, "
-            "but so do its shadows, which never saw the data: that is the recipe."
+            "but not from its shadows, which never saw the data: that is the recipe, or the seed."
         )
     return Verdict(subject, "clean", "No trace found", detail + _planted(results, *ATTACKS))
 
@@ -122,19 +128,23 @@ def embedding(results: Results) -> Verdict:
 
 def _planted(results: Results, *audits: str) -> str:
     """What the planted violations show of these audits' reach."""
-    planted = [
-        one for one in results.first_audit["violations"] if one["percent"] and not one["hidden"]
-    ]
-    if not planted:
+    detected = {
+        (one["percent"], one["hidden"]): any(one["audits"][name]["detects"] for name in audits)
+        for one in results.first_audit["violations"]
+        if one["percent"]
+    }
+    if not detected:
         return " No violation was planted, so its reach against a small one is unknown."
-    found = [one["percent"] for one in planted if any(one["audits"][a]["detects"] for a in audits)]
-    missed = [one["percent"] for one in planted if one["percent"] not in found]
-    parts = [
-        f"{verb} a Core that secretly kept {' or '.join(f'{percent}%' for percent in percents)}"
-        for verb, percents in (("caught", found), ("lacked the power to catch", missed))
-        if percents
-    ]
-    return f" This check {', but '.join(parts)} of the request."
+    outcomes: dict[str, list[str]] = {}
+    for percent in (percent for percent, hidden in detected if not hidden):
+        outcome = "lacks the power to catch {}"
+        if detected[percent, False]:
+            outcome = "catches {}" + (
+                "" if detected[percent, True] else " unless it drops their rows"
+            )
+        outcomes.setdefault(outcome, []).append(f"{percent}%")
+    parts = (outcome.format(" or ".join(percents)) for outcome, percents in outcomes.items())
+    return f" Of a Core that secretly keeps part of the request, it {', and '.join(parts)}."
 
 
 def evidence(results: Results) -> list[Verdict]:

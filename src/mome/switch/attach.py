@@ -77,9 +77,9 @@ def attach_difference(core: nn.Module, full: nn.Module, rows: Mapping[str, Tenso
 
 
 def _is_linear_map(layer: nn.Module, leaf: str) -> bool:
-    if isinstance(layer, nn.MultiheadAttention):
-        return leaf.endswith("proj_weight")
-    return isinstance(layer, nn.Linear) and leaf == "weight"
+    # torch's attention, and open_clip's, keep these as bare parameters.
+    bare = leaf in ("in_proj_weight", "q_proj_weight", "k_proj_weight", "v_proj_weight")
+    return bare or (isinstance(layer, nn.Linear) and leaf == "weight")
 
 
 def low_rank(
