@@ -16,6 +16,8 @@ stages:
     outs:
       - results/digests: {type: aggregate, cache: false}
     always_changed: true
+    meta:
+      optional: [research]
 
   prepare:
     desc: Lists the images and decodes them once.
@@ -57,8 +59,14 @@ stages:
       - results/split/${item.split}/full.pack: {type: sensitive, push: false}
     meta:
       seed: ${item.split}
-      sources: [request]
-      optional: [split.validation, train.batch_identities, train.batch_size]
+      sources: [forgetting]
+      ledger: true
+      optional:
+        - split.absent
+        - split.test_fraction
+        - split.validation
+        - train.batch_identities
+        - train.batch_size
 
   teachers:
     desc: Plain retrains for Core to distil from.
@@ -229,6 +237,7 @@ stages:
       - results/release: {type: retained}
     meta:
       sources: [version]
+      ledger: true
       optional: [cotrain.shared_stream, cotrain.shared_statistics, cotrain.no_isolation]
 
   certify:

@@ -4,7 +4,7 @@ from mome.pipeline.job import Job, run
 
 
 def main(job: Job) -> None:
-    from mome.data.feasibility import checked_roles
+    from mome.data.feasibility import trainable_roles
     from mome.data.manifest import having, read_list, write_list
     from mome.data.pack import Pack
     from mome.data.split import FULL
@@ -12,7 +12,8 @@ def main(job: Job) -> None:
     manifest, images = job.inputs
     roles_list, retain_list, retain_pack, full_pack = job.outputs
     split, per_batch = job.settings.split, job.settings.train.fewest_identities
-    roles = checked_roles(read_list(manifest), split, job.seed, job.study.request, per_batch)
+    barred, named = job.study.forgetting.barred, job.study.request is not None
+    roles = trainable_roles(read_list(manifest), split, job.seed, barred, per_batch, named=named)
     write_list(roles_list, roles)
     write_list(retain_list, having(roles, "retain"), roles=False)
     pack = Pack.open(images)

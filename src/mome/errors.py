@@ -10,6 +10,27 @@ class InputError(ValueError):
     """Bad input. The message names the file, row or key, and the remedy."""
 
 
+class Problems(InputError):
+    """Several bad inputs, found in one pass."""
+
+    SHOWN = 20
+
+    def __init__(self, problems: Iterable[str]) -> None:
+        self.problems = list(dict.fromkeys(problems))
+        rest = len(self.problems) - self.SHOWN
+        more = [f"... and {rest} more; `mome check` lists them all."] if rest > 0 else []
+        super().__init__("\n  ".join([*self.problems[: self.SHOWN], *more]))
+
+
+@contextmanager
+def noting(problems: list[str]) -> Iterator[None]:
+    """Add the block's bad input to a list, and go on."""
+    try:
+        yield
+    except InputError as error:
+        problems += error.problems if isinstance(error, Problems) else [str(error)]
+
+
 class CheckFailed(RuntimeError):
     """The input was fine, but something that the build must prove is not so."""
 

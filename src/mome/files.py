@@ -52,7 +52,9 @@ def read_text(path: Path) -> str:
     """Read a file that a person saved: UTF-8 or UTF-16, else Windows-1252."""
     raw = path.read_bytes()
     marked = raw.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    for encoding in ("utf-16",) if marked else ("utf-8-sig", "cp1252"):
+    unmarked = {1: "utf-16-le", 0: "utf-16-be"}.get(raw.find(b"\0", 0, 2))
+    wide = "utf-16" if marked else unmarked if b"\n\0" in raw or b"\0\n" in raw else None
+    for encoding in (wide,) if wide else ("utf-8-sig", "cp1252"):
         try:
             text = raw.decode(encoding)
         except UnicodeDecodeError:

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from mome.errors import InputError
 from mome.files import Json, canonical
 
-_LONGEST_HEADER = 100_000_000  # safetensors' own limit
+LONGEST_HEADER = 100_000_000  # safetensors' own limit
 
 
 class Format(NamedTuple):
@@ -58,7 +58,7 @@ def layout_of(path: Path) -> tuple[Json, int]:
     try:
         with path.open("rb") as file:
             (length,) = struct.unpack("<Q", file.read(8))
-            table = json.loads(file.read(min(length, _LONGEST_HEADER)))
+            table = json.loads(file.read(min(length, LONGEST_HEADER)))
         ends = [entry["data_offsets"][1] for name, entry in table.items() if name != "__metadata__"]
     except (ValueError, struct.error, AttributeError, KeyError, TypeError):
         raise damaged(path, "its safetensors header cannot be read") from None

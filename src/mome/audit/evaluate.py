@@ -6,6 +6,7 @@ from mome.audit.arrays import Arrays
 from mome.audit.retrieval import Embedded, Retrieval, retrieve
 from mome.data.market import JUNK
 from mome.errors import InputError, some
+from mome.progress import log
 
 
 def evaluate(query: Arrays, gallery: Arrays) -> Retrieval:
@@ -18,6 +19,8 @@ def evaluate(query: Arrays, gallery: Arrays) -> Retrieval:
         )
     if query.model and gallery.model and query.model != gallery.model:
         raise InputError(f"{both} come from different models. Embed both with one model.")
+    if bool(query.model) != bool(gallery.model):
+        log.warning(f"Only one of {both} says which model made it. They must come from the same.")
     if (query.camera is None) != (gallery.camera is None):
         raise InputError(f"only one of {both} has `camera`. Give it in both, or in neither.")
 

@@ -1,7 +1,5 @@
 """Whether given people are missing from the retained data: by name, and by photo."""
 
-import re
-import unicodedata
 from collections import defaultdict
 from collections.abc import Collection, Sequence
 from difflib import get_close_matches
@@ -11,8 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mome.data.decode import decode
+from mome.data.names import folded, normalise
 from mome.data.pack import Pack
-from mome.data.request import normalise
 
 SAME_PHOTO = 6.0
 """Root mean square difference, of 255, within which a photo is a retained one saved again."""
@@ -29,10 +27,10 @@ def near_matches(requested: Sequence[str], retained: Collection[str]) -> dict[st
     """Retained names that may be a requested one written another way."""
     spellings = defaultdict(list)
     for name in sorted(retained):
-        spellings[_folded(name)].append(name)
+        spellings[folded(name)].append(name)
     found = {}
     for name in requested:
-        own = _folded(name)
+        own = folded(name)
         # Another digit is another person, where another letter may be a slip.
         alike = [other for other in spellings if _numbers(other) == _numbers(own)]
         close = get_close_matches(own, alike, n=3, cutoff=0.8)
@@ -43,15 +41,8 @@ def near_matches(requested: Sequence[str], retained: Collection[str]) -> dict[st
     return found
 
 
-def _folded(name: str) -> str:
-    """Without case, accents, punctuation, leading zeros or the order of words."""
-    plain = "".join(c for c in unicodedata.normalize("NFKD", name) if not unicodedata.combining(c))
-    words = re.findall(r"\d+|[^\W\d_]+", plain.casefold())
-    return " ".join(sorted(str(int(word)) if word.isdecimal() else word for word in words))
-
-
-def _numbers(folded: str) -> list[str]:
-    return [word for word in folded.split() if word.isdecimal()]
+def _numbers(name: str) -> list[str]:
+    return [word for word in name.split() if word.isdecimal()]
 
 
 def nearest_retained(photos: Sequence[Path], pack: Pack) -> list[tuple[str, float]]:

@@ -48,7 +48,7 @@ def write_bundle(folder: Path, release: Path) -> int:
         target = Evidence.in_bundle(draft)
         copies = {source.listing: target.listing}
         copies |= {release / n: draft / "release" / n for n in (WEIGHTS, DESCRIPTION, CERTIFICATE)}
-        copies |= {source.root / image.path: target.root / image.path for image in images}
+        copies |= {source.file(image): target.file(image) for image in images}
         if certificate.start.origin != "scratch":
             copies[source.start] = target.start
         for original, copy in copies.items():

@@ -13,6 +13,8 @@ from mome.formats import Format
 
 BUNDLE = Format("bundle", 1)
 
+_ABOVE = "_above_"
+
 
 @dataclass(frozen=True)
 class Evidence:
@@ -21,10 +23,20 @@ class Evidence:
     listing: Path
     root: Path
     start: Path
+    bundled: bool = False
+    climbs: bool = False  # whether paths may lead out of `root`, as a manifest's may
 
     @classmethod
     def in_bundle(cls, folder: Path) -> "Evidence":
-        return cls(folder / "retain.csv", folder / "images", folder / "start.safetensors")
+        return cls(folder / "retain.csv", folder / "images", folder / "start.safetensors", True)
+
+    def filed_as(self, path: str) -> str:
+        """A bundle keeps all its images inside itself, wherever they were."""
+        parts = (_ABOVE if part == ".." else part for part in path.split("/"))
+        return "/".join(parts) if self.bundled else path
+
+    def file(self, image: Image) -> Path:
+        return self.root / self.filed_as(image.path)
 
     @classmethod
     def find(
@@ -40,10 +52,12 @@ class Evidence:
             if (folder / "bundle.json").is_file():
                 return cls.find(release, certificate, folder)
             if (folder / "params.yaml").is_file():
+                data = load_settings(folder / "params.yaml").data
                 return cls(
                     folder / f"results/split/{certificate.core.seed}/retain.csv",
-                    image_root(folder, load_settings(folder / "params.yaml").data, replaying=True),
+                    image_root(folder, data, replaying=True),
                     folder / "results/pretrained/weights.safetensors",
+                    climbs=data.format == "manifest",
                 )
         raise InputError(
             f"{release} is in no study, so the retained images cannot be found. "
@@ -55,12 +69,12 @@ class Evidence:
             raise InputError(f"{self.listing} is missing. Restore it, or use a bundle.")
         images = read_list(self.listing)
         for line, image in enumerate(images, start=2):
-            if _leaves_its_folder(image.path):
+            if not self.climbs and _leaves_its_folder(self.filed_as(image.path)):
                 raise InputError(
                     f"{self.listing}, line {line}: {image.path} is outside the folder of images. "
                     "Restore the file."
                 )
-        if missing := [image.path for image in images if not (self.root / image.path).is_file()]:
+        if missing := [image.path for image in images if not self.file(image).is_file()]:
             raise InputError(
                 f"{self.root} lacks retained images: {some(missing)}. A replay needs them all; "
                 "restore them."

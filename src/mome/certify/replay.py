@@ -36,7 +36,7 @@ def checked_images(certificate: Certificate, evidence: Evidence) -> list[Image]:
     counts = {"images": retained.images, "identities": retained.identities}
     if list_digest(images) != retained.csv or census(images) != counts:
         raise Mismatch(f"{evidence.listing} is not the list of images that was certified")
-    if changed := [i.path for i in images if digest_file(evidence.root / i.path) != i.sha256]:
+    if changed := [i.path for i in images if digest_file(evidence.file(i)) != i.sha256]:
         raise Mismatch(f"retained images are not the files that were certified: {some(changed)}")
     return images
 
@@ -70,9 +70,8 @@ class Replay:
         self._certificate, self._evidence, self._scratch = certificate, evidence, scratch
         settings = certificate.settings
         images = checked_images(certificate, evidence)
-        pack_files(
-            scratch / "retain.pack", evidence.root, images, (settings.height, settings.width)
-        )
+        size = settings.height, settings.width
+        pack_files(scratch / "retain.pack", evidence.root, images, size, evidence.filed_as)
         self.pack = Pack.open(scratch / "retain.pack")
         self.unvouched: str | None = None  # why the start must be taken on trust
 

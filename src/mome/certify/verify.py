@@ -13,8 +13,9 @@ from mome.certify.replay import Mismatch, Replay
 from mome.custom import trust_backbone
 from mome.data.listing import LITTER, image_files
 from mome.data.manifest import identities_of
+from mome.data.names import Known
 from mome.data.pack import Pack
-from mome.data.request import read_request, read_rows
+from mome.data.request import parse_request
 from mome.errors import InputError, some
 from mome.formats import damaged
 from mome.release.folder import CERTIFICATE, DESCRIPTION, WEIGHTS, Description, Release
@@ -119,13 +120,12 @@ def _compare(released: Description, replayed: Description, excuses: Sequence[str
 
 def _check_names(request: Path, pack: Pack) -> list[str]:
     retained = identities_of(pack.images)
-    requested = read_request(request, retained)
+    # No requested name should match here, so a wrong guess at the column would look like a pass.
+    parsed = parse_request(request, Known(retained), every_column=True)
+    requested = sorted(parsed.names)
     if present := retained_names(requested, retained):
         raise Mismatch(f"{request} names identities that are retained: {some(present, 20)}")
-    # No requested name should match here, so a wrong guess at the column would look like a pass.
-    header, *rows = (cells for _, cells in read_rows(request))
-    elsewhere = retained_names([cell for cells in rows for cell in cells], retained)
-    if elsewhere and "identity" not in map(str.lower, header):
+    if elsewhere := retained_names(parsed.others, retained):
         raise InputError(
             f"{request}: another column holds retained identities ({some(elsewhere)}). "
             "Call the column of requested people `identity`."

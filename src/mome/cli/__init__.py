@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 import mome
-from mome.cli import arrays, releases, studies
+from mome.cli import arrays, erasure, releases, studies
 from mome.errors import exit_on_bad_input
 from mome.progress import log_to_terminal
 
@@ -14,16 +14,21 @@ for command in (
     studies.init,
     studies.use,
     studies.upgrade,
+    studies.research,
     studies.check,
     studies.compare,
     releases.verify,
     releases.bundle,
     releases.embed,
+    releases.export,
+    erasure.inventory,
+    erasure.purge,
     arrays.evaluate,
 ):
     app.command()(command)
 app.command("import")(releases.import_checkpoint)
 app.command(cls=arrays.ShadowsCommand)(arrays.audit)
+app.add_typer(erasure.ledger, name="ledger")
 
 
 def _print_version(asked: bool) -> None:

@@ -9,8 +9,10 @@ from typing import Annotated
 import typer
 
 from mome.cli.options import AsJson, Overrides
+from mome.errors import InputError, Problems
+from mome.files import Json
 
-_PRESET = "quick, market-cpu, market, cifar10 and others; see docs/settings.md."
+_PRESET = "quick, custom, market-cpu, market, cifar10 and others; see docs/settings.md."
 
 
 def init(
@@ -43,6 +45,16 @@ def upgrade() -> None:
     print("The study is up to date." + (f" The files replaced are in {kept}." if kept else ""))
 
 
+def research(
+    off: Annotated[bool, typer.Option("--off", help="Build the release alone.")] = False,
+) -> None:
+    """Turn on the research stages: Original, Full, the baselines, the audits and the report."""
+    from mome.pipeline import scaffold
+
+    scaffold.set_research(Path.cwd(), not off)
+    print("The study builds " + ("its release alone." if off else "every stage."))
+
+
 def check(
     as_json: AsJson = False,
     timed: Annotated[
@@ -55,7 +67,10 @@ def check(
     from mome.pipeline.study import Study
 
     study = Study(Path.cwd())
-    counts = check_study(study)
+    try:
+        counts = check_study(study)
+    except Problems as found:
+        raise InputError("\n  ".join(found.problems)) from None
     if as_json and not timed:
         print(json.dumps(counts, indent=2))
         return
@@ -85,9 +100,12 @@ def check(
     settings = study.settings
     where = f"on {study.device} in {study.precision}"
     print(f"The study is ready: {settings.data.format} data, training {where}.")
+    forgotten = counts.pop("forgotten", None)
     _print_rows(
         f"split {settings.split.seeds[0]}", {r: c for r, c in counts.items() if c["images"]}
     )
+    if forgotten:
+        _print_forgotten(forgotten)
     _print_rows("training", stages | {"all": total})
     if any(job.steps is None for job in plan.training):
         print("The steps of your own methods are not known until they run.")
@@ -109,6 +127,15 @@ def compare(
     from mome.report.compare import write_comparison
 
     print(write_comparison(studies, output, digits))
+
+
+def _print_forgotten(forgotten: Json) -> None:
+    if people := forgotten["people"]:
+        _print_rows("to be forgotten", {name: {"images": count} for name, count in people.items()})
+    for path in forgotten["copies"]:
+        print(f"Left out, as a copy of one of their photos: {path}")
+    if count := forgotten["in_ledger"]:
+        print(f"The ledger holds {count} people, who stay forgotten whatever the request says.")
 
 
 def _rounded(value: float) -> str:

@@ -17,6 +17,9 @@ from mome.formats import damaged
 
 M = TypeVar("M", bound=BaseModel)
 
+_PATHS = ("data.root", "split.request")
+_NULLS = ("", "~", "null", "Null", "NULL")
+
 
 def parse_yaml(text: str, source: str) -> Any:
     """YAML 1.2, as DVC reads it: `5e-4` is a number and `no` is text."""
@@ -119,8 +122,11 @@ def with_overrides(text: str, overrides: Iterable[str]) -> str:
             section = section[parent]
             if not isinstance(section, dict):
                 raise InputError(f"--set {override}: {parent} is a value, not a section.")
-        parse_yaml(value, f"--set {override}")
-        section[leaf] = yaml.load(value)
+        if key.strip() in _PATHS and value.strip() not in _NULLS and value.strip()[0] not in "'\"":
+            section[leaf] = value.strip()  # `[2024] photos #2` is a folder, not YAML
+        else:
+            parse_yaml(value, f"--set {override}")
+            section[leaf] = yaml.load(value)
     edited = io.StringIO()
     yaml.dump(document, edited)
     return edited.getvalue()

@@ -5,9 +5,9 @@ what it does reaches a job as the values it reads.
 """
 
 from itertools import combinations
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, Field, model_validator
+from pydantic import AfterValidator, Field, field_validator, model_validator
 
 from mome.config.model import Model
 from mome.config.model import Timm as Timm
@@ -61,7 +61,17 @@ class PerClass(Section):
 
 
 class Data(Section):
-    format: Literal["generated", "market", "veri", "regdb", "cifar10", "cifar100", "tinyimagenet"]
+    format: Literal[
+        "generated",
+        "folders",
+        "manifest",
+        "market",
+        "veri",
+        "regdb",
+        "cifar10",
+        "cifar100",
+        "tinyimagenet",
+    ]
     root: Text
     height: Annotated[int, Field(ge=8)]
     width: Annotated[int, Field(ge=8)]
@@ -86,6 +96,15 @@ class Split(Section):
     keep: Count | Literal["all"] = 4
     controls: Natural = 0
     validation: Natural = 0
+    absent: list[Text] = Field(default_factory=list)
+    test_fraction: Annotated[float, Field(ge=0, le=0.5)] = 0.1
+
+    @field_validator("absent", mode="before")
+    @classmethod
+    def _names_are_text(cls, names: Any) -> Any:
+        if isinstance(names, list) and any(not isinstance(name, str) for name in names):
+            raise ValueError('put each identity in quotes, as in ["0042"], or YAML drops its zeros')
+        return names
 
     @model_validator(mode="after")
     def _enough_controls(self) -> Self:
@@ -231,6 +250,15 @@ class Settings(Section):
     tables: Tables
     baselines: Baselines = Field(default_factory=dict)
     experiments: Experiments = Experiments()
+    research: bool = True
+
+    @model_validator(mode="after")
+    def _a_release_alone_honours_a_request(self) -> Self:
+        if not self.research and self.split.request is None:
+            raise ValueError("split.request is required when research is false; name the file")
+        if not self.research and self.model.task != "reid":
+            raise ValueError("research can be false only for re-identification; remove it")
+        return self
 
     @model_validator(mode="after")
     def _seeds_are_disjoint(self) -> Self:

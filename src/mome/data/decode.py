@@ -1,6 +1,8 @@
 """From an image file to RGB pixels."""
 
 import io
+import struct
+import warnings
 from pathlib import Path
 
 import numpy as np
@@ -8,6 +10,11 @@ from numpy.typing import NDArray
 from PIL import Image, ImageOps, features
 
 from mome.errors import InputError
+
+MOST_PIXELS = 178_956_970
+"""Pillow's own bound, which it reads from the header, before any decoding."""
+
+_UNDECODABLE = (EOFError, OSError, SyntaxError, TypeError, ValueError, struct.error)
 
 
 def decoder() -> str:
@@ -19,11 +26,20 @@ def decoder() -> str:
 def open_image(content: bytes, path: Path) -> Image.Image:
     """Decode a file's bytes in full, upright and as 8-bit RGB."""
     try:
-        image = ImageOps.exif_transpose(Image.open(io.BytesIO(content)))
-        if image.mode.startswith("I;16"):  # `convert` would clip these to white, not scale them
-            image = Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))
-        return image.convert("RGB")
-    except (OSError, SyntaxError, ValueError, Image.DecompressionBombError) as error:
+        with warnings.catch_warnings(action="ignore"):  # of large images, and of odd metadata
+            image = ImageOps.exif_transpose(Image.open(io.BytesIO(content)))
+            # `convert` would clip 16-bit greys to white, not scale them.
+            if image.mode.startswith("I;16") or (
+                image.mode == "I" and np.asarray(image).max() > 255
+            ):
+                grey = (np.asarray(image) >> 8).clip(0, 255)
+                image = Image.fromarray(grey.astype(np.uint8))
+            return image.convert("RGB")
+    except Image.DecompressionBombError:
+        raise InputError(
+            f"{path} has more than {MOST_PIXELS:,} pixels, which is the limit. Scale it down."
+        ) from None
+    except _UNDECODABLE as error:
         cause = "not an image" if isinstance(error, Image.UnidentifiedImageError) else error
         raise InputError(f"{path} cannot be decoded ({cause}). Replace or remove it.") from None
 

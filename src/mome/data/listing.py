@@ -1,23 +1,47 @@
 """The images in any folder or manifest, for commands that run outside a study."""
 
-import os
-import unicodedata
+from collections.abc import Callable
 from pathlib import Path
 
 from mome.data.manifest import Image
 from mome.data.market import parse_name
-from mome.data.request import normalise, read_rows
-from mome.errors import InputError
+from mome.data.own import manifest_rows, read_folders
+from mome.data.walk import LITTER as LITTER
+from mome.data.walk import SUFFIXES as SUFFIXES
+from mome.data.walk import is_image, visible_files
+from mome.errors import InputError, Problems
 
-SUFFIXES = (".avif", ".bmp", ".gif", ".jfif", ".jpeg", ".jpg", ".png", ".tif", ".tiff", ".webp")
-LITTER = (".DS_Store", ".snakemake_timestamp", "Thumbs.db", "desktop.ini")
 
+def list_images(
+    source: Path, *, by_folder: bool = False, omit: Callable[[Image], bool] | None = None
+) -> tuple[Path, list[Image]]:
+    """The folder that paths are relative to, and the images, with their digests left blank.
 
-def list_images(source: Path) -> tuple[Path, list[Image]]:
-    """The folder that paths are relative to, and the images, with their digests left blank."""
+    `by_folder` reads a folder as the `folders` format does. An image to `omit` need not exist.
+    """
+    problems: list[str] = []
+    root = source.parent if source.is_file() else source
     if source.is_file():
-        return source.parent, _from_manifest(source)
-    paths = image_files(source)
+        rows = [
+            r for r in manifest_rows(source, problems, roles=False) if not omit or not omit(r[1])
+        ]
+        problems += [
+            f"{source}, line {line}: there is no file {image.path}. "
+            "Paths are relative to the manifest."
+            for line, image in rows
+            if not (root / image.path).is_file()
+        ]
+        images = [image for _, image in rows]
+    else:
+        everyone = read_folders(root, problems) if by_folder and root.is_dir() else _by_name(root)
+        images = [image for image in everyone if not omit or not omit(image)]
+    if problems:
+        raise Problems(problems)
+    return root, images
+
+
+def _by_name(folder: Path) -> list[Image]:
+    paths = image_files(folder)
     named = [parse_name(path.name) for path in paths]
     # One name that looks like Market-1501's among many that do not is a coincidence.
     market = 2 * named.count(None) < len(named)
@@ -25,56 +49,14 @@ def list_images(source: Path) -> tuple[Path, list[Image]]:
     for path, name in zip(paths, named, strict=True):
         identity, camera = name if market and name else (path.parent.name or path.stem, "")
         images.append(Image(path.as_posix(), "", identity, camera))
-    return source, images
+    return images
 
 
 def image_files(folder: Path, *, any_suffix: bool = False) -> list[Path]:
     """Relative paths, sorted, at any depth. Hidden files are strays; links are followed once."""
     if not folder.is_dir():
         raise InputError(f"there is no folder {folder}. Correct the path.")
-
-    def refuse(error: OSError) -> None:
-        raise error
-
-    found, visited = [], {folder.resolve()}
-    for parent, folders, names in os.walk(folder, onerror=refuse, followlinks=True):
-        here = Path(parent)
-        # Real folders go first, so that a link to a sibling is the one left out.
-        inner, folders[:] = sorted(folders, key=lambda f: ((here / f).is_symlink(), f)), []
-        for name in inner:
-            if name[0] != "." and (real := (here / name).resolve()) not in visited:
-                visited.add(real)
-                folders.append(name)
-        visible = (name for name in names if name[0] != "." and name not in LITTER)
-        own = (name for name in visible if any_suffix or name.lower().endswith(SUFFIXES))
-        found += [here.relative_to(folder) / name for name in own]
+    found = [file for file in visible_files(folder) if any_suffix or is_image(file.name)]
     if not found:
         raise InputError(f"{folder} holds no image ({', '.join(SUFFIXES)}). Correct the path.")
-    return sorted(found)
-
-
-def _from_manifest(path: Path) -> list[Image]:
-    rows = read_rows(path, verbatim=True)
-    header = [cell.lower() for cell in rows[0][1]] if rows else []
-    if not {"path", "identity"} <= set(header) or len(rows) < 2:
-        raise InputError(
-            f"{path} is not a manifest. It needs a header with the columns path, identity and, "
-            "optionally, camera, and then a row for each image."
-        )
-    images = []
-    for line, cells in rows[1:]:
-        row = dict(zip(header, cells, strict=False))
-        if any(cells[len(header) :]):
-            raise InputError(f"{path}, line {line}: more values than columns. Quote any commas.")
-        if not row.get("path") or not row.get("identity"):
-            raise InputError(f"{path}, line {line}: no path or no identity. Fill it in.")
-        # A spreadsheet and a file system may compose the same accent differently.
-        spellings = [row["path"], *(unicodedata.normalize(f, row["path"]) for f in ("NFC", "NFD"))]
-        file = next((name for name in spellings if (path.parent / name).is_file()), None)
-        if file is None:
-            raise InputError(
-                f"{path}, line {line}: there is no file {row['path']}. "
-                "Paths are relative to the manifest."
-            )
-        images.append(Image(file, "", normalise(row["identity"]), row.get("camera", "")))
-    return images
+    return found

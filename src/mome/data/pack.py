@@ -2,7 +2,7 @@
 
 import hashlib
 import struct
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -14,7 +14,7 @@ from mome.data.decode import decode, decoder
 from mome.data.manifest import Image, list_digest
 from mome.errors import InputError
 from mome.files import canonical, replacing
-from mome.formats import Format, layout_of
+from mome.formats import LONGEST_HEADER, Format, layout_of
 from mome.progress import Progress
 
 PACK = Format("pack", 1)
@@ -25,6 +25,7 @@ class Pack:
     images: Sequence[Image]
     pixels: NDArray[np.uint8]  # image, height, width, RGB
     decoder: str = ""
+    stored: tuple[Path, int] | None = None  # the file, and where its pixels start
 
     @classmethod
     def open(cls, path: Path) -> "Pack":
@@ -32,7 +33,8 @@ class Pack:
         table, start = layout_of(path)
         # Copy-on-write, because torch wants a writable array. Nothing writes to it.
         pixels = np.memmap(path, np.uint8, "c", start, tuple(table["pixels"]["shape"]))
-        return cls([Image(*row) for row in header["images"]], pixels, header["decoder"])
+        images = [Image(*row) for row in header["images"]]
+        return cls(images, pixels, header["decoder"], (path, start))
 
     @property
     def size(self) -> tuple[int, int]:
@@ -56,8 +58,18 @@ class Pack:
         return [row[image.path] for image in images]
 
     def write_subset(self, path: Path, images: Sequence[Image]) -> None:
-        frames = (self.pixels[row] for row in self.rows_of(images))
-        _write(path, images, self.size, frames, self.decoder)
+        _write(path, images, self.size, self._frames(self.rows_of(images)), self.decoder)
+
+    def _frames(self, rows: Sequence[int]) -> Iterator[NDArray[np.uint8]]:
+        """Pages read through the map would stay resident, and count against a job's memory."""
+        if self.stored is None:
+            yield from (self.pixels[row] for row in rows)
+            return
+        (path, start), length = self.stored, self.pixels.strides[0]
+        with path.open("rb") as file:
+            for row in rows:
+                file.seek(start + row * length)
+                yield np.frombuffer(file.read(length), np.uint8)
 
 
 def decoded(root: Path, images: Sequence[Image], size: tuple[int, int]) -> Pack:
@@ -66,13 +78,19 @@ def decoded(root: Path, images: Sequence[Image], size: tuple[int, int]) -> Pack:
     return Pack(images, np.stack([decode(file.read_bytes(), file, *size) for file in files]))
 
 
-def pack_files(path: Path, root: Path, images: Sequence[Image], size: tuple[int, int]) -> None:
+def pack_files(
+    path: Path,
+    root: Path,
+    images: Sequence[Image],
+    size: tuple[int, int],
+    filed_as: Callable[[str], str] = str,
+) -> None:
     """Decode the listed files, checking each against its digest."""
 
     def frames() -> Iterator[NDArray[np.uint8]]:
         progress = Progress("decoding", len(images))
         for done, image in enumerate(images, start=1):
-            file = root / image.path
+            file = root / filed_as(image.path)
             content = file.read_bytes()
             if hashlib.sha256(content).hexdigest() != image.sha256:
                 raise InputError(f"{file} changed after it was listed. Run again.")
@@ -101,6 +119,11 @@ def _write(
         "pixels": {"dtype": "U8", "shape": shape, "data_offsets": [0, int(np.prod(shape))]},
     }
     encoded = canonical(table).encode()
+    if len(encoded) > LONGEST_HEADER - 8:
+        raise InputError(
+            f"the list of {len(images):,} images is over the limit of "
+            f"{LONGEST_HEADER // 10**6} MB. Use fewer images, or shorter paths."
+        )
     encoded += b" " * (-len(encoded) % 8)
     with replacing(path) as temporary, temporary.open("wb") as file:
         file.write(struct.pack("<Q", len(encoded)) + encoded)

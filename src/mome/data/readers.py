@@ -9,6 +9,7 @@ from mome.data.counts import departures
 from mome.data.generator import ensure_generated
 from mome.data.manifest import Image
 from mome.data.market import read_market
+from mome.data.own import read_folders, read_manifest
 from mome.data.regdb import read_regdb
 from mome.data.veri import add_viewpoints, read_veri
 from mome.digest_cache import DigestCache
@@ -16,10 +17,12 @@ from mome.progress import log
 
 
 def image_root(study: Path, data: Data, *, replaying: bool = False) -> Path:
-    """The folder that images' paths are relative to: `data.root`, unless that is an archive.
+    """The folder that images' paths are relative to: `data.root`, unless that is a file.
 
     A replay does without the archive, which holds the forgotten images too.
     """
+    if data.format == "manifest":
+        return (study / Path(data.root).expanduser()).parent
     root, unpacked = study / Path(data.root).expanduser(), study / "data" / f"{data.format}-images"
     archive_is_gone = (
         replaying and (unpacked / MARKER_FILE).exists() and not (root / "train").is_dir()
@@ -27,8 +30,17 @@ def image_root(study: Path, data: Data, *, replaying: bool = False) -> Path:
     return unpacked if archive_is_gone or find_archive(root, data.format) else root
 
 
-def read_dataset(root: Path, data: Data, cache: DigestCache, study: Path) -> list[Image]:
-    """Every image, in a fixed order, with its digest left blank. `root` is `image_root`."""
+def read_dataset(
+    root: Path, data: Data, cache: DigestCache, study: Path, problems: list[str]
+) -> list[Image]:
+    """Every image, in a fixed order, with its digest left blank. `root` is `image_root`.
+
+    What is wrong with single rows or files is added to `problems`.
+    """
+    if data.format == "folders":
+        return read_folders(root, problems)
+    if data.format == "manifest":
+        return read_manifest(study / Path(data.root).expanduser(), problems)
     if archive := find_archive(study / Path(data.root).expanduser(), data.format):
         ensure_unpacked(archive, data.format, root, cache)
     match data.format:

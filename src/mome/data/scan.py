@@ -1,36 +1,61 @@
 """From `data.root` to a manifest whose every image has been digested and shown to decode."""
 
 import hashlib
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from mome.config.schema import Data
 from mome.data.decode import open_image
+from mome.data.ledger import Ledger
 from mome.data.manifest import Image
 from mome.data.readers import read_dataset
 from mome.digest_cache import DigestCache
-from mome.errors import InputError
+from mome.errors import InputError, Problems
 from mome.progress import Progress
+
+
+@dataclass
+class Survey:
+    images: list[Image] = field(default_factory=list)
+    problems: list[str] = field(default_factory=list)
+    identities: set[str] = field(default_factory=set)  # those with unreadable images too
+    purged: list[Image] = field(default_factory=list)  # still on disk, and left out
 
 
 def scan(root: Path, data: Data, cache: DigestCache, study: Path = Path()) -> list[Image]:
     """List the images under `root`. Only files that changed since the last scan are opened."""
-    listed = read_dataset(root, data, cache, study)
+    found = survey(root, data, cache, study)
+    if found.problems:
+        raise Problems(found.problems)
+    return found.images
+
+
+def survey(
+    root: Path, data: Data, cache: DigestCache, study: Path, ledger: Ledger | None = None
+) -> Survey:
+    """As `scan`, but it goes on past a problem. It never opens a purged person's file."""
+    found = Survey()
+    listed = read_dataset(root, data, cache, study, found.problems)
     progress = Progress("reading images", len(listed))
-    images, problems = [], []
     for done, image in enumerate(listed, start=1):
+        file, person = root / image.path, ledger and ledger.person(image.identity)
+        if person and person.purged:
+            found.purged += [image] if file.exists() else []
+            continue
+        found.identities.add(image.identity)
         try:
-            sha256 = cache.digest(root / image.path, _digest_if_it_decodes)
-            images.append(image._replace(sha256=sha256))
+            image = image._replace(sha256=cache.digest(file, _digest_if_it_decodes))
+            owner = ledger and ledger.owner(image.sha256)
+            (found.purged if owner and owner.purged else found.images).append(image)
         except InputError as problem:
-            problems.append(str(problem))
+            found.problems.append(str(problem))
         except OSError as error:
-            problems.append(f"{root / image.path}: {error.strerror}. Replace or remove it.")
+            deleted = isinstance(error, FileNotFoundError)
+            if not (deleted and ledger and (person or ledger.had_copy_at(image.path))):
+                found.problems.append(f"{file}: {error.strerror}. Replace or remove it.")
         progress.update(done)
     cache.save()
-    if problems:
-        rest = [f"... and {len(problems) - 10} more."] if len(problems) > 10 else []
-        raise InputError("\n  ".join(problems[:10] + rest))
-    return images
+    return found
 
 
 def _digest_if_it_decodes(path: Path) -> str:

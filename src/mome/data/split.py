@@ -8,7 +8,7 @@ import math
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
 from fractions import Fraction
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from mome.config.schema import Split
 from mome.data.manifest import MODALITIES, Image, having, identities_of
@@ -19,6 +19,16 @@ FULL = ("retain", "held_out", "forget")
 """The roles that Original trains on.
 
 The rest: `control`, `validation`, `query`, `gallery` and `excluded`."""
+
+
+class Barred(NamedTuple):
+    """People who may never be retained, and the digests of their photos, wherever filed."""
+
+    identities: frozenset[str] = frozenset()
+    images: frozenset[str] = frozenset()
+
+
+NOBODY = Barred()
 
 
 def shuffled(names: Iterable[str], seed: int, purpose: str) -> list[str]:
@@ -50,23 +60,30 @@ def ceil_share(fraction: float, count: int) -> int:
 
 
 def assign_roles(
-    manifest: Sequence[Image], split: Split, seed: int, request: Collection[str] | None = None
+    manifest: Sequence[Image],
+    split: Split,
+    seed: int,
+    request: Collection[str] | None = None,
+    earlier: Barred = NOBODY,
 ) -> list[Image]:
     """The manifest with each training image's role made specific."""
     train = having(manifest, "train")
     gone = _draw(identities_of(train), split, seed, request)
+    gone |= dict.fromkeys(earlier.identities, "forget")
     forget = {identity for identity, role in gone.items() if role == "forget"}
-    barred = {image.sha256 for image in manifest if image.identity in forget}
+    barred = {image.sha256 for image in manifest if image.identity in forget} | earlier.images
     barred |= {image.sha256 for image in train if image.identity in gone}
 
     survivors = (i for i in train if i.identity not in gone and i.sha256 not in barred)
     kept = kept_images(survivors, split.keep, seed)
     # A deleted class's test images stay, to show that it is gone. A requested person's do not.
-    unwanted = forget if request and having(manifest, "gallery") else set()
+    asked = Barred(earlier.identities.union(request or ()), earlier.images)
+    unwanted = asked if having(manifest, "gallery") else NOBODY
 
     def role(image: Image) -> str:
         if image.role != "train":
-            return "excluded" if image.identity in unwanted else image.role
+            theirs = image.identity in unwanted.identities or image.sha256 in unwanted.images
+            return "excluded" if theirs else image.role
         if image.identity in gone:
             return gone[image.identity]
         if image.sha256 in barred:

@@ -4,15 +4,16 @@ from collections.abc import Callable
 from pathlib import Path
 
 from mome.config.model import OWN_BACKBONES
-from mome.data.feasibility import checked_roles
+from mome.data.feasibility import require_measurable, trainable_roles
 from mome.data.manifest import Image, census, having
 from mome.data.protocols import recut
 from mome.data.split import FULL
 from mome.environment import has_bf16, idle_gpu, require_working_cuda
-from mome.errors import InputError, some
+from mome.errors import InputError, Problems, noting, some
 from mome.files import Json, digest_json, write_text
 from mome.formats import header_of
 from mome.models.hub import download
+from mome.pipeline.forgetting import copies_in, honours_the_ledger, summary
 from mome.pipeline.graph import JobSpec
 from mome.pipeline.study import Study
 from mome.progress import log
@@ -25,31 +26,68 @@ def check(study: Study, *, fetch: bool = False, try_gpu: bool = True) -> Json:
 
     With `fetch`, weights from the hub are downloaded and tried too.
     """
-    if unread := [key for key, in_use in study.undeclared.items() if in_use]:
+    _check_graph(study)
+    problems: list[str] = []
+    with noting(problems):
+        problems += study.survey.problems
+    with noting(problems):
+        if study.request:
+            study.forgetting  # noqa: B018 (reading it matches the request)
+    first = None
+    with noting(problems):
+        if not problems:  # a split of half-read data would only add false alarms
+            first, *_ = (roles_of(study, seed) for seed in study.settings.split.seeds)
+            for job in _jobs(study, "protocols"):
+                roles_of(study, study.settings.split.seeds[0], job.item["protocol"])
+    for stage in study.graph.stages:
+        with noting(problems):  # looking a job's surroundings up is what validates them
+            study.surroundings(stage.jobs[0])
+    with noting(problems):
+        _check_machine(study)
+        if try_gpu and study.device == "cuda":
+            require_working_cuda()
+        _check_model(study, first, fetch and not problems)
+    with noting(problems):
+        _check_methods(study)
+    if problems or first is None:
+        raise Problems(problems)
+
+    _report_left_out(study)
+    pairs = zip(study.manifest, first, strict=True)
+    train = [i for i, now in pairs if i.role == "train" and now.role not in ("query", "gallery")]
+    counts = {"train": census(train), **{role: census(having(first, role)) for role in _COUNTED}}
+    return counts | ({"forgotten": summary(study)} if study.request else {})
+
+
+def _check_graph(study: Study) -> None:
+    unread = [key for key, in_use in study.undeclared.items() if in_use and study.settings.research]
+    if unread or (study.ledger.people and not honours_the_ledger(study)):
+        what = f"params.yaml sets {some(unread)}" if unread else "the study has a ledger"
         raise InputError(
-            f"params.yaml sets {some(unread)}, which no stage in dvc.yaml reads. "
+            f"{what}, which no stage in dvc.yaml reads. "
             "Run `mome upgrade` to give the study this version's stages."
         )
-    # Looking a job's surroundings up is what validates them.
-    for stage in study.graph.stages:
-        study.surroundings(stage.jobs[0])
-    _check_machine(study)
-    if try_gpu and study.device == "cuda":
-        require_working_cuda()
-    first, *_ = (roles_of(study, seed) for seed in study.settings.split.seeds)
-    for job in _jobs(study, "protocols"):
-        roles_of(study, study.settings.split.seeds[0], job.item["protocol"])
-    _check_model(study, first, fetch)
-    _check_methods(study)
-    return {
-        "train": census(having(study.manifest, "train")),
-        **{role: census(having(first, role)) for role in _COUNTED},
-    }
+
+
+def _report_left_out(study: Study) -> None:
+    if copies := copies_in(study.manifest, study.forgetting.barred):
+        log.warning(
+            "These are copies of a forgotten person's photos, filed under someone else, and are "
+            f"left out: {some((image.path for image in copies), 20)}"
+        )
+    if purged := study.survey.purged:
+        log.warning(
+            f"{len(purged)} photos of people who were purged are still on disk, and are left out: "
+            f"{some(image.path for image in purged)}. `mome purge --sources` removes them."
+        )
 
 
 def roles_of(study: Study, seed: int, protocol: str | None = None) -> list[Image]:
     settings, fewest = study.settings, study.settings.train.fewest_identities
-    roles = checked_roles(study.manifest, settings.split, seed, study.request, fewest)
+    barred, named = study.forgetting.barred, study.request is not None
+    roles = trainable_roles(study.manifest, settings.split, seed, barred, fewest, named=named)
+    if settings.research:
+        require_measurable(roles, purged=bool(study.ledger.people))
     if protocol is None:
         return roles
     roles = recut(roles, protocol, settings.split.keep, settings.experiments.skew_identities, seed)
@@ -83,7 +121,7 @@ def _check_machine(study: Study) -> None:
         log.warning(f"Training is on the CPU: {why}. Set device to cuda to make that an error.")
 
 
-def _check_model(study: Study, roles: list[Image], fetch: bool) -> None:
+def _check_model(study: Study, roles: list[Image] | None, fetch: bool) -> None:
     model, data, local = study.settings.model, study.settings.data, study.local_pretrained
     own = local and local.suffix == ".safetensors" and header_of(local)
     if own and own.get("format") in ("mome-model", "mome-release"):
@@ -101,27 +139,30 @@ def _check_model(study: Study, roles: list[Image], fetch: bool) -> None:
 
         try_start(model, (data.height, data.width), local)
 
-    def try_the_backbone() -> None:
+    def try_the_backbone(roles: list[Image]) -> None:
         from mome.certify.trial import try_backbone
         from mome.pipeline.sample import sample_of
 
         with sample_of(study, roles, local) as (retain, full, setup):
             try_backbone(retain, full, setup, study.settings.core, study.settings.cotrain)
 
-    def try_the_checkpoint(checkpoint: Path) -> None:
+    def try_the_checkpoint(checkpoint: Path, full: list[Image]) -> None:
         from mome.release.imported import imported_original
 
-        imported_original(checkpoint, model, data, having(roles, *FULL))
+        imported_original(checkpoint, model, data, full)
 
     if (local or model.backbone not in OWN_BACKBONES) and not built:
         _once(study, [study.ingredients(job), bool(local)], try_the_start)
+    if roles is None:
+        return
     if model.is_custom:
-        core = _jobs(study, "cotrain")[0]
-        _once(study, [study.surroundings(core), study.settings_of(core)], try_the_backbone)
-    if checkpoint := study.checkpoint:
+        core = (_jobs(study, "cotrain") or _jobs(study, "core"))[0]
+        tried = [study.surroundings(core), study.settings_of(core)]
+        _once(study, tried, lambda: try_the_backbone(roles))
+    if study.settings.research and (checkpoint := study.checkpoint):
         job, full = _jobs(study, "original")[0], having(roles, *FULL)
         depends_on = [study.surroundings(job), study.settings_of(job), full]
-        _once(study, depends_on, lambda: try_the_checkpoint(checkpoint))
+        _once(study, depends_on, lambda: try_the_checkpoint(checkpoint, full))
 
 
 def _check_methods(study: Study) -> None:

@@ -7,11 +7,13 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from mome.environment import GPU_EXPECTED, usable_gpus
-from mome.errors import exit_on_bad_input
+from mome.errors import InputError, exit_on_bad_input
 from mome.files import Json, write_json, write_text
 from mome.pipeline.check import check
+from mome.pipeline.forgetting import record_release
 from mome.pipeline.graph import DIGESTS, JobSpec, Stage
 from mome.pipeline.job import SHOW_LATER, show
+from mome.pipeline.narrowing import is_narrow
 from mome.pipeline.study import Study
 from mome.progress import log, log_to_terminal
 
@@ -24,7 +26,13 @@ def write_digests(root: Path) -> None:
     log_to_terminal()
     with exit_on_bad_input():
         study = Study(root)
+        if is_narrow(root) == (research := study.settings.research):
+            raise InputError(
+                f"params.yaml has research: {str(research).lower()}, and dvc.yaml has the other "
+                f"graph. Run `mome research{'' if research else ' --off'}`, then DVC again."
+            )
         check(study)
+        record_release(study)
         scripts: dict[str, dict] = {}
         for stage in study.graph.declared:
             if stage.groups:  # DVC sees neither its jobs, nor the settings that they override
@@ -81,6 +89,8 @@ class SnakemakeStudy:
                 for job in self._jobs:
                     self._arm(job)
                 study.remember_digests()
+                if not planning:
+                    record_release(study)
 
     def _arm(self, job: JobSpec) -> None:
         trigger = self._study.root / _trigger(job)

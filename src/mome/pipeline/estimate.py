@@ -54,11 +54,12 @@ def estimate(study: Study, plan: Plan) -> Estimate:
     roles = plan.roles(study.settings.split.seeds[0], None)
     with sample_of(study, roles) as (retain, full, setup), tempfile.TemporaryDirectory() as folder:
         seconds_per, sizes = _measure(study.settings, retain, full, setup, Path(folder))
-    per_model = len(roles) * seconds_per["image"] + _retrieval_seconds(roles, sizes["embedding"])
+    scored = roles if study.settings.research else having(roles, "query", "gallery")
+    per_model = len(scored) * seconds_per["image"] + _retrieval_seconds(scored, sizes["embedding"])
     scoring = sum(
         _START_SECONDS + len(job.outputs) * per_model
         for job in study.graph.jobs()
-        if Path(job.script).stem == "score" and not study.is_current(job)
+        if Path(job.script).stem in ("score", "evaluate") and not study.is_current(job)
     )
     # The sample has few identities, so the classifiers are counted apart.
     sizes["model"] += 4 * sizes["embedding"] * census(having(roles, *FULL))["identities"]

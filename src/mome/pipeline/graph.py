@@ -35,7 +35,17 @@ _STAGE_KEYS = {
     "outs",
     "params",
 }
-_META_KEYS = {"each", "optional", "seed", "show", "sources", "threads", "variant", "within"}
+_META_KEYS = {
+    "each",
+    "ledger",
+    "optional",
+    "seed",
+    "show",
+    "sources",
+    "threads",
+    "variant",
+    "within",
+}
 _VARIABLE = re.compile(r"\$\{([^{}]*)\}")
 
 

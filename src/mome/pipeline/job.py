@@ -17,6 +17,7 @@ from typing import TYPE_CHECKING
 from mome.config.params import restricted
 from mome.config.schema import Settings
 from mome.errors import CheckFailed, InputError, exit_on_bad_input, some
+from mome.pipeline.forgetting import record_release, require_unpurged
 from mome.pipeline.gpus import claim_gpu
 from mome.pipeline.graph import JobSpec
 from mome.pipeline.study import Study
@@ -101,6 +102,7 @@ def show(study: Study, spec: JobSpec) -> None:
 
 
 def _execute(study: Study, spec: JobSpec, main: Callable[[Job], None]) -> None:
+    require_unpurged(study, spec)
     files = study.graph.inputs(spec)
     if missing := [file for file in files if not (study.root / file).exists()]:
         raise InputError(
@@ -123,6 +125,8 @@ def _execute(study: Study, spec: JobSpec, main: Callable[[Job], None]) -> None:
                 main(Job(spec, study, settings, inputs, outputs))
             log.info(f"built in {time.monotonic() - started:.1f} s")
         entry.restore(study.root)
+    if spec.meta.get("ledger"):
+        record_release(study)
     study.remember_digests()
 
 

@@ -1,18 +1,18 @@
 """Making a study folder, and giving one a preset."""
 
-import itertools
 import shutil
 import subprocess
 from collections.abc import Sequence
 from pathlib import Path
 
 import mome
-from mome.config.params import flattened, parse_settings, with_overrides
+from mome.config.params import flattened, parse_settings, parse_yaml, with_overrides
 from mome.config.schema import Settings
 from mome.errors import InputError, suggest
-from mome.files import write_text
+from mome.files import read_text, write_text
+from mome.pipeline.narrowing import NARROWING, arrange, is_narrow, place_for_replaced, whole_graph
 
-_PIPELINE = ("Snakefile", "dvc.yaml", "stages/*.py", "workflow/*.smk")
+_PIPELINE = ("Snakefile", "dvc.yaml", "stages/*.py", "workflow/*.smk", NARROWING)
 _PARTS = (
     ".dvc/.gitignore",
     ".dvc/config",
@@ -88,19 +88,33 @@ def _study_files(parts: Sequence[str]) -> list[Path]:
     return [path.relative_to(source) for part in parts for path in sorted(source.glob(part))]
 
 
+def _master(file: Path) -> Path:
+    return whole_graph(template()) if file.name == "dvc.yaml" else template() / file
+
+
+def set_research(root: Path, research: bool) -> None:
+    """Turn the research stages on or off, in the settings and in the graph."""
+    _require_study(root)
+    parse_yaml(text := read_text(root / "params.yaml"), "params.yaml")
+    parse_settings(text := with_overrides(text, [f"research={research}"]), "params.yaml")
+    arrange(root, research)
+    write_text(root / "params.yaml", text)
+
+
 def upgrade(root: Path) -> Path | None:
     """Give a study this version's graph and scripts. Returns where those replaced were kept."""
     _require_study(root)
-    folders = (root / ".mome" / "replaced" / str(number) for number in itertools.count(1))
-    kept = next(folder for folder in folders if not folder.exists())
+    narrow, kept = is_narrow(root), place_for_replaced(root)
+    arrange(root, research=True)
     for file in _study_files(_PIPELINE):
-        new, old = template() / file, root / file
+        new, old = _master(file), root / file
         if old.is_file() and old.read_bytes() != new.read_bytes():
             (kept / file).parent.mkdir(parents=True, exist_ok=True)
             old.rename(kept / file)
         if not old.exists():
             old.parent.mkdir(parents=True, exist_ok=True)
             shutil.copyfile(new, old)
+    arrange(root, research=not narrow)
     return kept if kept.exists() else None
 
 
@@ -108,6 +122,7 @@ def use(root: Path, preset: str, overrides: Sequence[str] = ()) -> Path | None:
     """Write `params.yaml`. Returns where the one that it replaced was kept, if they differ."""
     _require_study(root)
     text, params = preset_text(preset, overrides), root / "params.yaml"
+    arrange(root, parse_settings(text, preset).research)
     backup = None
     if params.is_file() and params.read_bytes() != text.encode():
         backup = shutil.copyfile(params, root / "params.yaml.bak")
@@ -117,7 +132,7 @@ def use(root: Path, preset: str, overrides: Sequence[str] = ()) -> Path | None:
 
 def init(root: Path, preset: str = "quick", overrides: Sequence[str] = ()) -> None:
     """Make `root` a study. It may exist and hold data, but no file of its own is overwritten."""
-    text, source = preset_text(preset, overrides), template()
+    text = preset_text(preset, overrides)
     if root.exists() and not root.is_dir():
         raise InputError(f"{root} is a file. Name a new folder.")
     files = _study_files(_PARTS)
@@ -129,7 +144,8 @@ def init(root: Path, preset: str = "quick", overrides: Sequence[str] = ()) -> No
             )
     for file in files:
         (root / file).parent.mkdir(parents=True, exist_ok=True)
-        shutil.copyfile(source / file, root / file)
+        shutil.copyfile(_master(file), root / file)
+    arrange(root, parse_settings(text, preset).research)
     write_text(root / "params.yaml", text)
     _put_under_git(root)
 

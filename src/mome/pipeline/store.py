@@ -34,6 +34,8 @@ def data_behind(path: Path) -> list[str] | None:
     match path.suffix:
         case ".csv":
             return [digest_file(path)]
+        case "" if (path / "core.safetensors").is_file():  # a release
+            return data_behind(path / "core.safetensors")
         case ".pack" | ".safetensors":
             return (header_of(path) or {}).get("data")
         case ".json":
@@ -94,7 +96,8 @@ class Entry:
                         "data": data,
                     }
                 )
-            write_json(draft / "record.json", RECORD.stamp({**record, "outputs": outputs}))
+            content = {**record, "read": inherited, "outputs": outputs}
+            write_json(draft / "record.json", RECORD.stamp(content))
             shutil.rmtree(self.folder, ignore_errors=True)
             draft.rename(self.folder)
         finally:

@@ -13,17 +13,21 @@ from mome import custom, environment
 from mome.config.params import lookup, overridden, parse_yaml, uncovered, validate
 from mome.config.schema import Settings
 from mome.config.variants import FUNCTION
+from mome.data.ledger import Ledger
 from mome.digest_cache import DigestCache
-from mome.errors import InputError
+from mome.errors import InputError, Problems
 from mome.files import Json, canonical, digest_json, read_text
 from mome.models.hub import weight_files
 from mome.pipeline.families import families_of
+from mome.pipeline.forgetting import Forgetting, forgetting_of, require_undrawn
 from mome.pipeline.graph import Graph, JobSpec
+from mome.pipeline.narrowing import definition
 from mome.pipeline.store import Entry, digest_folder
 from mome.source import code_of
 
 if TYPE_CHECKING:
     from mome.data.manifest import Image
+    from mome.data.scan import Survey
 
 _WEIGHTS = (".bin", ".ckpt", ".pt", ".pth", ".safetensors")
 
@@ -42,7 +46,8 @@ class Study:
         if self.settings.model.is_custom:
             file, _ = custom.locate(self.settings.model.backbone, self.root, "model.backbone")
             self.settings = overridden(self.settings, {"model.source_digest": custom.trust(file)})
-        self.graph = Graph(read_text(self.root / "dvc.yaml"), params, families_of(self.settings))
+        stages = definition(self.root, self.settings.research)
+        self.graph = Graph(stages, params, families_of(self.settings))
         self.private = self.root / ".mome"
         self._varied: dict[str, tuple[Settings, Json]] = {}
         self._digests = DigestCache(self.private / "digests.json")
@@ -66,11 +71,26 @@ class Study:
         return image_root(self.root, self.settings.data)
 
     @cached_property
-    def manifest(self) -> list[Image]:
-        from mome.data.scan import scan  # numpy must not load before a job has set its threads
+    def ledger(self) -> Ledger:
+        return Ledger.of(self.root)
 
+    @cached_property
+    def survey(self) -> Survey:
+        from mome.data.scan import survey  # numpy must not load before a job has set its threads
+
+        require_undrawn(self.ledger)
         cache = DigestCache(self.private / "images.json")
-        return scan(self.image_root, self.settings.data, cache, self.root)
+        return survey(self.image_root, self.settings.data, cache, self.root, self.ledger)
+
+    @property
+    def manifest(self) -> list[Image]:
+        if self.survey.problems:
+            raise Problems(self.survey.problems)
+        return self.survey.images
+
+    @cached_property
+    def forgetting(self) -> Forgetting:
+        return forgetting_of(self)
 
     @cached_property
     def request(self) -> Path | None:
@@ -156,6 +176,8 @@ class Study:
             return mome.__version__
         if name == "images":
             return self._manifest_digest
+        if name == "forgetting":
+            return self.forgetting.digest if self.request or self.ledger.people else None
         path = getattr(self, "local_pretrained" if name == "pretrained" else name)
         return self.digest(path) if path else None
 

@@ -5,24 +5,75 @@ from pathlib import Path
 import numpy as np
 import torch
 
+from mome.data import ledger
+from mome.data.ledger import Ledger
 from mome.data.listing import list_images
-from mome.data.manifest import plain_camera
+from mome.data.manifest import Image, plain_camera
 from mome.data.veri import add_viewpoints
 from mome.errors import InputError, some
 from mome.files import digest_file, replacing
-from mome.models.weights import digest_module
 from mome.progress import Progress, log
 from mome.release.embedder import Embedder
 
 _BATCH = 64
 
 
+def ledger_for(release: Path, named: Path | None, omit: bool) -> Ledger | None:
+    """The ledger named; or, to `omit`, that of the release's study or of the one we are in."""
+    if named:
+        if not named.is_file():
+            raise InputError(f"--ledger: there is no file {named}. Name a study's {ledger.FILE}.")
+        return Ledger.read(named)
+    folders = (*release.resolve().parents[:2], Path.cwd())
+    found = next((one / ledger.FILE for one in folders if (one / ledger.FILE).is_file()), None)
+    if omit and found is None:
+        raise InputError(
+            f"--omit-forgotten: neither {release}'s study nor this folder has {ledger.FILE}. "
+            "Name it with --ledger FILE."
+        )
+    if found and not omit:
+        log.warning("People in the ledger are embedded too, unless you give --omit-forgotten.")
+    return Ledger.read(found) if found and omit else None
+
+
+def _listed(source: Path, by_folder: bool, omit: Ledger | None) -> tuple[Path, list[Image]]:
+    """With their digests. A forgotten person is known by name, by folder or by photo."""
+    guessed = source.is_dir() and not by_folder
+    omitted: list[Image] = []
+
+    def is_theirs(image: Image) -> bool:
+        folders = Path(image.path).parts[:-1] or [source.resolve().name]
+        names = [image.identity, *(folders if guessed else ())]
+        gone = not (source.parent / image.path).exists() and source.is_file()
+        if omit and (any(map(omit.person, names)) or (gone and omit.had_copy_at(image.path))):
+            omitted.append(image)
+            return True
+        return False
+
+    root, images = list_images(source, by_folder=by_folder, omit=is_theirs if omit else None)
+    images = [image._replace(sha256=digest_file(root / image.path)) for image in images]
+    kept = [image for image in images if not (omit and omit.owner(image.sha256))]
+    if omit:
+        log.info(f"Left out {len(omitted) + len(images) - len(kept)} images of forgotten people.")
+    if not kept:
+        raise InputError(f"{source} holds only forgotten people, so there is nothing to embed.")
+    return root, kept
+
+
 @torch.no_grad()
-def embed(model: Embedder, source: Path, output: Path, viewpoints: Path | None = None) -> int:
+def embed(
+    model: Embedder,
+    source: Path,
+    output: Path,
+    viewpoints: Path | None = None,
+    *,
+    by_folder: bool = False,
+    omit: Ledger | None = None,
+) -> int:
     """Write the arrays that `mome evaluate` and `mome audit` read. Returns their length."""
     if output.suffix != ".npz" or output.is_dir():
         raise InputError(f"{output}: name an output file that ends in .npz.")
-    root, images = list_images(source)
+    root, images = _listed(source, by_folder, omit)
     if viewpoints:
         images = add_viewpoints(images, viewpoints, "--viewpoints")
     elif any(plain_camera(camera) != camera for camera in model.cameras):
@@ -49,7 +100,7 @@ def embed(model: Embedder, source: Path, output: Path, viewpoints: Path | None =
             identity=[image.identity for image in images],
             camera=[plain_camera(image.camera) for image in images],
             path=[image.path for image in images],
-            sha256=[digest_file(root / image.path) for image in images],
-            model=digest_module(model.trunk),
+            sha256=[image.sha256 for image in images],
+            model=model.digest,
         )
     return len(images)

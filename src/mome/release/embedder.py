@@ -58,6 +58,11 @@ class Embedder(nn.Module):
         return self.full if self.full is not None and self._mode == "full" else self.core
 
     @property
+    def digest(self) -> str:
+        """Store it with embeddings: only those with the same digest can be compared."""
+        return digest_module(self.trunk)
+
+    @property
     def cameras(self) -> list[str]:
         """Those with an embedding in this mode. Any other adds zero."""
         embeds = getattr(self.trunk, "camera_embed", None) is not None

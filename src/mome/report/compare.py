@@ -40,6 +40,8 @@ def _metrics(study: Path) -> Json:
         raise damaged(path, "it holds no metrics")
     if metrics["version"] > METRICS_VERSION:
         raise InputError(f"{path} was written by a later mome. Upgrade mome.")
+    if isinstance(own := metrics.get("study"), dict) and own.get("research") is False:
+        raise InputError(f"{study} builds its release alone. Run `mome research` there, and build.")
     try:
         generality([("", metrics)]).texts(0), methods([("", metrics)]).texts(0)
     except (AttributeError, KeyError, TypeError, ValueError) as error:

@@ -190,8 +190,9 @@ def skew(results: Results) -> Table | None:
         for title, own in {"Default": default, **found}.items()
     ]
     notes = [
-        "Camera skew and imbalanced k delete images, not people, so the entropy attack finds them "
-        "even in Retrain. The calibrated attacks use references trained on the same skew.",
+        "Camera skew and imbalanced k delete images, not people, so a model that never saw "
+        "them can still find them familiar. The calibrated attacks use references trained on the "
+        "same skew; a Core that trains for longer than those can read above chance on them too.",
         "The last three columns are of Core. Full is the light payload.",
         _FIRST,
     ]

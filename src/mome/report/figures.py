@@ -45,7 +45,7 @@ def tradeoff(results: Results) -> Figure:
             look = {**LOOKS[method], "linestyle": "", "markeredgecolor": "white"}
             size = 15 if look["marker"] == "*" else 8
             panel.plot(*point(method) or (), **look, ms=size, mew=0.5, label=METHODS[method])
-        looks = zip(results.chosen.items(), cycle(MARKERS), cycle(PALETTE[:5]), strict=False)
+        looks = zip(results.chosen.items(), cycle(MARKERS), cycle(PALETTE[:6]), strict=False)
         for (name, chosen), marker, colour in looks:
             look = {"color": colour, "marker": marker, "fillstyle": "none", "zorder": 3}
             own = [point(key) for key, row in results.baselines.items() if row.method == name]

@@ -63,7 +63,7 @@ READING = {
     "references": "The two halves should agree.",
     "ablation": "Distance 0 means the very same Core. Only no isolation should alarm the audits.",
     "recipe": "Each row adds one ingredient of Core's lead over Retrain.",
-    "skew": "When people stay and only images go, trust the calibrated attacks alone.",
+    "skew": "When people stay and only images go, an honest model can read above chance.",
     "post_hoc": "A retrofit that forgot would read as Retrain does.",
     "payload": "Whether Full is a new model, or only Original again.",
     "paper": "Each of our columns is followed by the paper's; the notes say what differs.",

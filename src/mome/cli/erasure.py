@@ -1,0 +1,147 @@
+"""Commands that follow a release: what is left of the forgotten, removing it, and the ledger."""
+
+from __future__ import annotations
+
+import json
+from collections import defaultdict
+from collections.abc import Iterable
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from mome.cli.options import AsJson
+from mome.errors import InputError
+from mome.files import Json
+
+if TYPE_CHECKING:
+    from mome.erase.inventory import Inventory
+
+ledger = typer.Typer(no_args_is_help=True, help="Everyone who has ever been forgotten here.")
+
+
+def _take() -> Inventory:
+    from mome.erase.inventory import Inventory
+    from mome.pipeline.study import Study
+
+    return Inventory(Study(Path.cwd()))
+
+
+def _as_json(found: Inventory) -> Json:
+    groups = defaultdict(list)
+    for file, group in sorted(found.built.items(), key=lambda item: item[::-1]):
+        groups[group].append(found.name(file))
+    if found.lock is not None:
+        groups["entries to drop from"].append("dvc.lock")
+    dates = {release.digest: release.built for release in found.study.ledger.content.releases}
+    links = (f"{found.name(link)} -> {link.readlink()}" for link in sorted(found.sources.beyond))
+    return {
+        "sources": sorted(map(found.name, found.sources.files)),
+        "built": groups,
+        "withdraw": [
+            {"digest": digest, "built": dates.get(digest), "why": standing.value}
+            for digest, standing in found.withdraw.items()
+        ],
+        "release": found.current_release,
+        "aggregates": sorted(map(found.name, found.published)),
+        "yours": {found.name(file): "names or holds them" for file in found.name_people}
+        | {found.name(file): why for file, why in found.yours.items()},
+        "unreachable": [*links, *found.unreachable],
+    }
+
+
+def _section(title: str, lines: Iterable[str]) -> None:
+    if listed := list(lines):
+        print(f"\n{title} ({len(listed)}):", *listed, sep="\n  ")
+
+
+def _show(listing: Json, sources: str) -> None:
+    if not listing["sources"] and not listing["built"]:
+        print("No source image or built file here depends on the forgotten data.")
+    _section(f"Source images{sources}", listing["sources"])
+    for group, files in listing["built"].items():
+        _section(group[0].upper() + group[1:], files)
+    _section("Kept, since they name and depict no one", listing["aggregates"])
+    _show_what_is_left(listing)
+
+
+def _show_what_is_left(listing: Json) -> None:
+    _section(
+        "Releases to withdraw, wherever they are deployed",
+        (
+            f"{one['digest'][:16]}{', built ' + one['built'] if one['built'] else ''}: {one['why']}"
+            for one in listing["withdraw"]
+        ),
+    )
+    _section("Left for you", (f"{file} {why}" for file, why in listing["yours"].items()))
+    _section("Out of reach", listing["unreachable"])
+    if not listing["release"]:
+        print("\nNo release here honours the request. Build one: snakemake -j4 results/tables/")
+
+
+def inventory(as_json: AsJson = False) -> None:
+    """List each file in this study that depends on the forgotten data."""
+    listing = _as_json(_take())
+    if as_json:
+        print(json.dumps(listing, indent=2))
+    else:
+        _show(listing, ", which only `mome purge --sources` removes")
+
+
+def purge(
+    yes: Annotated[bool, typer.Option("--yes", help="Do not ask.")] = False,
+    sources: Annotated[
+        bool, typer.Option("--sources", help="Remove their source images too.")
+    ] = False,
+) -> None:
+    """Remove what this study built from the forgotten data, and leave a receipt."""
+    from mome.erase.purge import purge as remove
+
+    found = _take()
+    listing = _as_json(found)
+    _show(listing, "" if sources else ", which stay unless you give --sources")
+    if found.subjects.drawn:
+        print("\nThese people were drawn at random. Once purged, this study cannot be built again.")
+    what = f"{len(found.built)} built files"
+    what += f" and {len(found.sources.files)} source files" if sources else ""
+    if not yes:
+        try:
+            answer = input(f"\nRemove {what}, for good? [y/N] ")
+        except EOFError:
+            raise InputError("nobody answered, so nothing was removed. Give --yes.") from None
+        if answer.strip().lower() not in ("y", "yes"):
+            print("Nothing was removed.")
+            raise typer.Exit(1)
+    receipt = remove(found, sources=sources)
+    print(f"\nRemoved {what}. The receipt is {found.name(receipt)}.")
+
+
+@ledger.command()
+def show(
+    names: Annotated[list[str] | None, typer.Argument(help="Identities to look up.")] = None,
+) -> None:
+    """Count the people and list the releases, or look identities up. It holds no names."""
+    from mome.pipeline.study import Study
+
+    book = Study(Path.cwd()).ledger
+    for name in names or []:
+        person = book.person(name)
+        state = person and f"entered {person.entered}{', purged' if person.purged else ''}"
+        print(f"{name}: {state or 'not in the ledger'}")
+    if not names:
+        purged = sum(person.purged for person in book.people.values())
+        print(f"{len(book.people)} people, {purged} of them purged.")
+        for release in book.content.releases:
+            fate = f", to be withdrawn since {release.withdrawn}" if release.withdrawn else ""
+            print(f"Release {release.digest[:16]}, built {release.built}{fate}.")
+
+
+@ledger.command()
+def remove(names: Annotated[list[str], typer.Argument(help="As the data has them.")]) -> None:
+    """Let people be trained on again."""
+    from mome.data.ledger import Ledger
+    from mome.pipeline.study import Study
+
+    with Ledger.editing(Study(Path.cwd()).root) as book:
+        book.remove(names)
+    print("Removed. Take them out of the request too, or the next build enters them again.")

@@ -1,0 +1,150 @@
+"""Everyone whom a study has ever been asked to forget, as salted hashes.
+
+The salt is in the same file, so whoever holds it can test a guess at a name: it is private.
+"""
+
+import hmac
+import secrets
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from datetime import UTC, datetime
+from pathlib import Path
+
+from filelock import FileLock
+from pydantic import BaseModel, ConfigDict, Field
+
+from mome.config.params import validate_stored
+from mome.data.names import normalise
+from mome.errors import InputError
+from mome.files import write_json, write_text
+from mome.formats import Format
+
+LEDGER = Format("ledger", 1)
+FOLDER = "ledger"
+FILE = f"{FOLDER}/ledger.json"
+MARKER = ".mome/has-ledger"  # so that a lost ledger is not taken for an empty one
+
+
+def today() -> str:
+    return datetime.now(UTC).date().isoformat()
+
+
+class _Stored(BaseModel):
+    model_config = ConfigDict(extra="forbid", strict=True)
+
+
+class Person(_Stored):
+    entered: str
+    purged: bool = False
+    drawn: bool = False  # at random, and not named in a request
+    images: list[str] = Field(default_factory=list)  # of their files' digests
+    copies: list[str] = Field(default_factory=list)  # of the paths at which others had those
+
+
+class Built(_Stored):
+    digest: str
+    data: list[str]
+    built: str
+    withdrawn: str | None = None
+
+
+class Content(_Stored):
+    salt: str = Field(pattern="^[0-9a-f]{64}$")
+    people: dict[str, Person]
+    releases: list[Built]
+
+
+class Ledger:
+    def __init__(self, content: Content) -> None:
+        self.content = content
+        self._salt = bytes.fromhex(content.salt)
+        self._index()
+
+    def _index(self) -> None:
+        people = sorted(self.people.values(), key=lambda person: person.purged)
+        self._images = {image: person for person in people for image in person.images}
+        self._copies = {path for person in people for path in person.copies}
+        self._names: dict[str, Person | None] = {}
+
+    @classmethod
+    def read(cls, path: Path) -> "Ledger":
+        return cls(validate_stored(Content, LEDGER.read_json(path), path))
+
+    @classmethod
+    def of(cls, study: Path) -> "Ledger":
+        """An empty one, if the study has never had any."""
+        if (study / FILE).exists():
+            return cls.read(study / FILE)
+        if (study / MARKER).exists():
+            raise InputError(
+                f"{study / FILE} is missing, and without it the people of earlier requests would "
+                f"be trained on again. Restore it; or, to start a new one, remove {MARKER}."
+            )
+        return cls(Content(salt=secrets.token_hex(32), people={}, releases=[]))
+
+    @classmethod
+    @contextmanager
+    def editing(cls, study: Path) -> Iterator["Ledger"]:
+        """Saved, whole, only if the block finishes and has changed it."""
+        (study / FOLDER).mkdir(mode=0o700, exist_ok=True)
+        if not (ignore := study / FOLDER / ".gitignore").exists():
+            write_text(ignore, "*\n")
+        with FileLock(study / FOLDER / ".lock"):
+            ledger = cls.of(study)
+            before = ledger.content.model_dump()
+            yield ledger
+            if (after := ledger.content.model_dump()) != before:
+                write_json(study / FILE, LEDGER.stamp(after))
+                (study / FILE).chmod(0o600)
+                write_text(study / MARKER, "")
+
+    @property
+    def people(self) -> dict[str, Person]:
+        return self.content.people
+
+    def _hash(self, kind: str, text: str) -> str:
+        message = f"{kind}:{text}".encode(errors="surrogateescape")
+        return hmac.digest(self._salt, message, "sha256").hex()
+
+    def person(self, name: str) -> Person | None:
+        if self.people and name not in self._names:
+            self._names[name] = self.people.get(self._hash("identity", normalise(name)))
+        return self._names.get(name)
+
+    def owner(self, sha256: str) -> Person | None:
+        """Whose photo has this digest."""
+        return self._images.get(self._hash("image", sha256)) if self._images else None
+
+    def had_copy_at(self, path: str) -> bool:
+        return bool(self._copies) and self._hash("path", path) in self._copies
+
+    def enter(self, people: Iterable[tuple[str, Iterable[str], Iterable[str]]]) -> list[Person]:
+        """Each is a name, the digests of their files, and the paths of copies of those."""
+        entered = []
+        for name, digests, copies in people:
+            key = self._hash("identity", normalise(name))
+            person = self.people.setdefault(key, Person(entered=today()))
+            person.images = sorted({*person.images, *(self._hash("image", d) for d in digests)})
+            person.copies = sorted({*person.copies, *(self._hash("path", p) for p in copies)})
+            entered.append(person)
+        self.content.people = dict(sorted(self.people.items()))  # their order would hint at names
+        self._index()
+        return entered
+
+    def remove(self, names: Iterable[str]) -> None:
+        keys = {name: self._hash("identity", normalise(name)) for name in names}
+        if absent := [name for name, key in keys.items() if key not in self.people]:
+            raise InputError(
+                f"{', '.join(map(repr, absent))}: not in the ledger. It holds only hashes, so "
+                "write each identity exactly as the data had it."
+            )
+        for key in set(keys.values()):
+            del self.people[key]
+        self._index()
+
+    def note_release(self, digest: str, data: list[str]) -> None:
+        self.content.releases = [
+            r for r in self.content.releases if r.digest != digest or not r.withdrawn
+        ]
+        if all(release.digest != digest for release in self.content.releases):
+            self.content.releases.append(Built(digest=digest, data=data, built=today()))

@@ -1,0 +1,38 @@
+"""Finding the files in a user's folder, less what operating systems leave there."""
+
+import os
+from collections.abc import Iterable
+from pathlib import Path
+
+SUFFIXES = (".avif", ".bmp", ".gif", ".jfif", ".jpeg", ".jpg", ".png", ".tif", ".tiff", ".webp")
+LITTER = (".DS_Store", ".snakemake_timestamp", "Thumbs.db", "desktop.ini")
+
+_LITTER_FOLDERS = ("$RECYCLE.BIN", "@eaDir", "System Volume Information", "__MACOSX", "lost+found")
+
+
+def is_stray(name: str) -> bool:
+    return name[0] == "." or name in LITTER or name in _LITTER_FOLDERS
+
+
+def is_image(name: str) -> bool:
+    return name.lower().endswith(SUFFIXES)
+
+
+def visible_files(folder: Path, avoiding: Iterable[Path] = ()) -> list[Path]:
+    """Relative paths, sorted, at any depth. A link is followed once, and never to `avoiding`."""
+
+    def refuse(error: OSError) -> None:
+        raise error
+
+    found, visited = [], {path.resolve() for path in (folder, *avoiding)}
+    for parent, folders, names in os.walk(folder, onerror=refuse, followlinks=True):
+        here = Path(parent)
+        # Real folders go first, so that a link to a sibling is the one left out.
+        inner, folders[:] = sorted(folders, key=lambda f: ((here / f).is_symlink(), f)), []
+        for name in inner:
+            if not is_stray(name) and (real := (here / name).resolve()) not in visited:
+                visited.add(real)
+                folders.append(name)
+        within = here.relative_to(folder)
+        found += [within / name for name in names if not is_stray(name)]
+    return sorted(found)

@@ -1,0 +1,1 @@
+"""Finding what still depends on the forgotten data, and removing it."""

@@ -1,0 +1,227 @@
+"""Every file of a study that depends on the forgotten data. What cannot be cleared is listed."""
+
+import filecmp
+from collections import defaultdict
+from collections.abc import Iterable
+from pathlib import Path
+
+from mome.data import ledger
+from mome.erase import dvc
+from mome.erase.lineage import Lineage, Standing, cited_by, own_header
+from mome.erase.reach import entries
+from mome.erase.strays import flaw_of_embeddings, is_export_of
+from mome.erase.subjects import Subjects, sources_of
+from mome.files import Json, digest_file
+from mome.pipeline.study import Study
+
+STORE, LISTS = ".mome/store", ".mome/lists"
+BUILT = ("results", "logs", ".mome", ".snakemake", dvc.CACHE, ".dvc/tmp")
+"""The folders that hold nothing but what the study wrote."""
+
+_PUBLISHED = tuple(
+    f"results/{n}" for n in ("tables", "figures", "plots", "report.html", "metrics.json")
+)
+_NOT_DATA = (".git", ledger.FOLDER, ledger.MARKER, ".mome/replaced")
+_WEIGHTS = (".safetensors", ".pack")
+_GROUPS = {
+    "logs": "logs",
+    dvc.RUNS: "DVC's run cache",
+    dvc.CACHE: "DVC's cache",
+    ".mome/checkpoints": "checkpoints",
+    LISTS: "lists of images",
+}
+_RECORDS = "the engines' records, and digests"
+_BY_FORMAT = {
+    "mome-pack": "packs",
+    "mome-list": "lists of images",
+    "mome-payload": "payloads",
+    "mome-scores": "scores",
+    "mome-release": "releases",
+    "mome-certificate": "releases",
+}
+
+
+class Inventory:
+    """Taking one changes nothing."""
+
+    def __init__(self, study: Study) -> None:
+        self.study, self._root = study, study.root
+        self.built: dict[Path, str] = {}  # what a purge removes, and the group of each
+        self.published: list[Path] = []  # aggregates, which it keeps
+        self.yours: dict[Path, str] = {}  # what it leaves for the user, and why
+        self.links: list[Path] = []  # out of the study, from its built folders
+        self.withdraw: dict[str, Standing] = {}  # by the release's digest
+        self.needed_lists: set[str] = set()  # behind what stays
+        self._clean: dict[int, list[Path]] = defaultdict(list)  # by size
+
+        found = list(entries(self._root, self._is_apart))
+        files = [file for file in found if not file.is_symlink()]
+        described = [f for f in files if self._within(f, *BUILT) or f.suffix in _WEIGHTS]
+        described += self._root.glob("results/split/*/retain.csv")  # even behind a link
+        self._headers = {file: header for file in described if (header := own_header(file))}
+        self.lineage = Lineage(self._headers.items())
+        self.subjects = Subjects(study, self.lineage)
+        self.lineage.judge(self.subjects.are_in)
+        self.sources = sources_of(study, self.subjects)
+
+        inputs = {(study.image_root / image.path).resolve() for image in self.subjects.listed}
+        inputs |= {path.resolve() for path in self.name_people}
+        files = [file for file in files if file not in inputs]
+        self._find_releases()
+        self._take_store([file for file in files if self._within(file, STORE)])
+        self._take_rest([file for file in files if not self._within(file, STORE, dvc.CACHE)])
+        self._take_dvc([file for file in files if self._within(file, dvc.CACHE)])
+        self._take_links(link for link in found if link.is_symlink() and self._within(link, *BUILT))
+
+    def _within(self, file: Path, *folders: str) -> bool:
+        name = self.name(file)
+        return any(name == folder or name.startswith(f"{folder}/") for folder in folders)
+
+    def name(self, file: Path) -> str:
+        return file.as_posix().removeprefix(f"{self._root.as_posix()}/")
+
+    def _is_apart(self, path: Path) -> bool:
+        if self.name(path) in _NOT_DATA or (path / "pyvenv.cfg").is_file():
+            return True
+        if nested := (path / "params.yaml").is_file() and (path / "dvc.yaml").is_file():
+            self.yours[path] = "is another study; purge it from inside"
+        return nested
+
+    @property
+    def name_people(self) -> list[Path]:
+        """The user's own files that list them."""
+        study, data = self.study, self.study.settings.data
+        files = [study.request, study.path(data.root)]
+        files += [self._root / "params.yaml"] if study.settings.split.absent else []
+        return [file for file in files if file and file.is_file()]
+
+    @property
+    def current_release(self) -> str | None:
+        """The digest of `results/release`, if it may stay."""
+        header = own_header(self._root / "results/release/core.safetensors")
+        clean = header and self.lineage.of_file(header) is Standing.CLEAN
+        return header["described"]["digest"] if header and clean else None
+
+    def _find_releases(self) -> None:
+        recorded = self.study.ledger.content.releases
+        lists = {release.digest: release.data for release in recorded if not release.withdrawn}
+        for file, header in self._headers.items():
+            ours = self._within(file, *BUILT) or self.lineage.of_file(header) is Standing.TAINTED
+            if header["format"] == "mome-release" and "described" in header and ours:
+                lists[header["described"]["digest"]] = header["data"]
+        for digest, data in sorted(lists.items()):
+            if (standing := self.lineage.standing(data)) is Standing.CLEAN:
+                self.needed_lists.update(data)
+            else:
+                self.withdraw[digest] = standing
+        self._withdrawn = {*self.withdraw, *(r.digest for r in recorded if r.withdrawn)}
+
+    def _keep(self, file: Path) -> None:
+        self._clean[file.stat().st_size].append(file)
+        if header := self._headers.get(file):
+            self.needed_lists |= cited_by(header)
+
+    def _is_clean(self, file: Path) -> bool:
+        """By its own word, or failing that as the copy of a file that is."""
+        if (standing := self.lineage.of_file(self._headers.get(file))) is not Standing.UNKNOWN:
+            return standing is Standing.CLEAN
+        alike = self._clean[file.stat().st_size]
+        return any(filecmp.cmp(file, other, shallow=False) for other in alike)
+
+    def _group(self, file: Path, stage: str) -> str:
+        header: Json = self._headers.get(file, {})
+        if header.get("format") == "mome-model":
+            return f"models: {stage}"
+        return _BY_FORMAT.get(header.get("format", ""), "other results")
+
+    def _take_store(self, files: list[Path]) -> None:
+        for file in files:
+            stage, entry, *inside = (*file.relative_to(self._root / STORE).parts, "")[:3]
+            record = self._headers.get(self._root / STORE / stage / entry / "record.json")
+            if self.lineage.of_record(record) is Standing.CLEAN:
+                self._keep(file)
+            else:
+                own = inside not in ([], [""], ["record.json"])
+                self.built[file] = self._group(file, stage) if own else _RECORDS
+
+    def _take_rest(self, files: list[Path]) -> None:
+        for file in files:
+            weights = self._headers.get(file.with_name("core.safetensors"), {})
+            # A release's other two files are as clean as its weights.
+            described = file.name in ("model.json", "certificate.json") and "described" in weights
+            standing = self.lineage.of_file(weights if described else self._headers.get(file))
+            if not self._within(file, *BUILT):
+                self._take_stray(file, standing)
+            elif not self._within(file, "results", LISTS) or self._within(file, "results/digests"):
+                groups = (group for place, group in _GROUPS.items() if self._within(file, place))
+                self.built[file] = next(groups, _RECORDS)
+            elif standing is Standing.CLEAN or self._is_clean(file):
+                self._keep(file)
+            elif self._within(file, *_PUBLISHED) and standing is Standing.UNKNOWN:
+                self.published.append(file)
+            else:
+                self.built[file] = self._group(file, self.name(file).split("/")[1])
+
+    def _take_stray(self, file: Path, standing: Standing) -> None:
+        """Outside the built folders, only what is known to be this study's is removed."""
+        if file.name == "bundle.json" and self._is_tainted_bundle(file.parent):
+            parts = ("bundle.json", "retain.csv", "README.md", "requirements.txt")
+            own = [*(file.with_name(part) for part in parts), *entries(file.with_name("images"))]
+            self.built |= {part: "bundles" for part in own if part.is_file()}
+        elif standing is Standing.TAINTED:
+            self.built[file] = "copies"
+        elif standing is Standing.CLEAN:
+            self._keep(file)
+        elif file in self._headers and self._headers[file]["format"] != "mome-head":
+            self.yours[file] = "was made by mome, from images that this study has no list of"
+        elif file.suffix == ".onnx" and is_export_of(file, self._withdrawn):
+            self.built[file] = "releases"
+        elif file.suffix == ".npz" and (
+            flaw := flaw_of_embeddings(file, self.subjects, self._withdrawn)
+        ):
+            self.yours[file] = f"{flaw}; replace it with `mome embed --omit-forgotten`"
+
+    def _is_tainted_bundle(self, folder: Path) -> bool:
+        weights = self._headers.get(folder / "release/core.safetensors")
+        images = folder / "images"
+        own = images.is_dir() and not images.is_symlink()
+        return own and self.lineage.of_file(weights) is Standing.TAINTED
+
+    def _take_dvc(self, files: list[Path]) -> None:
+        """`dvc add` may have cached the source images too; the others' stay."""
+        others = {i.sha256 for i in self.subjects.listed if not self.subjects.are_in(i)}
+        objects = [file for file in files if not self._within(file, dvc.RUNS)]
+
+        def is_clean(file: Path) -> bool:
+            return self._is_clean(file) or (
+                file not in self._headers and digest_file(file) in others
+            )
+
+        clean = dvc.clean_objects(objects, is_clean)
+        for file in files:
+            if self._within(file, dvc.RUNS) or dvc.md5_of(file) not in clean:
+                self.built[file] = _GROUPS[dvc.RUNS if self._within(file, dvc.RUNS) else dvc.CACHE]
+            else:
+                self._keep(file)
+        lock = self._root / dvc.LOCK
+        self.lock = dvc.cleaned_lock(lock, clean) if lock.is_file() else None
+
+    def _take_links(self, links: Iterable[Path]) -> None:
+        for link in links:
+            if not (target := link.resolve()).is_relative_to(self._root):
+                self.links.append(link)
+            elif target in self.built or not target.exists():
+                self.built[link] = self.built.get(target, _RECORDS)
+
+    @property
+    def unreachable(self) -> list[str]:
+        """Names nobody, so that a receipt may hold it."""
+        out = len(self.sources.beyond)
+        return [
+            *(f"{self.name(link)}, a link out of the study" for link in self.links),
+            *([f"source images behind {out} links out of the study"] if out else []),
+            *dvc.elsewhere(self._root),
+            "git history, which holds every dvc.lock and metrics.json that was committed",
+            "backups, snapshots, the trash, and the disk's free blocks",
+            "releases, bundles, exports and embeddings that are kept outside the study",
+        ]

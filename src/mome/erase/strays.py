@@ -1,0 +1,31 @@
+"""What users have made from a study and keep inside it: exports, bundles and embeddings."""
+
+import zipfile
+import zlib
+from collections.abc import Collection
+from pathlib import Path
+
+import numpy as np
+
+from mome.erase.subjects import Subjects
+
+
+def is_export_of(file: Path, releases: Collection[str]) -> bool:
+    """An ONNX file holds its release's digest as text."""
+    content = file.read_bytes() if releases else b""
+    return any(digest.encode() in content for digest in releases)
+
+
+def flaw_of_embeddings(file: Path, subjects: Subjects, releases: Collection[str]) -> str | None:
+    """Why an `.npz` file must be replaced, if it must."""
+    try:
+        with np.load(file, allow_pickle=False) as arrays:
+            names, digests, model = (
+                set(np.ravel(arrays[key]).astype(str).tolist()) if key in arrays.files else set()
+                for key in ("identity", "sha256", "model")
+            )
+    except (EOFError, OSError, TypeError, ValueError, zipfile.BadZipFile, zlib.error):
+        return None
+    if any(map(subjects.include, names)) or any(map(subjects.own, digests)):
+        return "holds embeddings of someone who has asked"
+    return "holds embeddings from a withdrawn release" if model.intersection(releases) else None

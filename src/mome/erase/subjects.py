@@ -1,0 +1,98 @@
+"""Whom a purge is about, and which source files show them."""
+
+import os
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from mome.data.manifest import Image, having, identities_of
+from mome.data.market import parse_name
+from mome.data.names import normalise
+from mome.data.own import identity_folders
+from mome.data.readers import read_dataset
+from mome.data.walk import is_image
+from mome.digest_cache import DigestCache
+from mome.erase.lineage import Lineage
+from mome.erase.reach import Reach, entries
+from mome.errors import InputError, Problems
+from mome.pipeline.check import roles_of
+from mome.pipeline.forgetting import requested
+from mome.pipeline.study import Study
+from mome.progress import log, quietly
+
+_NAMED_FILES = ("generated", "market", "veri")
+
+
+class Subjects:
+    """The request's people and the ledger's; without a request, the first split's draw."""
+
+    def __init__(self, study: Study, lineage: Lineage) -> None:
+        self._ledger = ledger = study.ledger
+        self.listed = _listed(study)
+        self.images = [*self.listed, *lineage.images]  # earlier lists remember deleted files
+        everyone = {normalise(name) for name in {image.identity for image in self.images}}
+        named, self.drawn = requested(study, everyone), set()
+        if named is None and not any(person.drawn for person in ledger.people.values()):
+            with quietly():
+                forget = having(roles_of(study, study.settings.split.seeds[0]), "forget")
+            self.drawn = {normalise(n) for n in identities_of(forget) if not ledger.person(n)}
+        self.names = self.drawn.union(named or (), filter(ledger.person, everyone))
+        self._digests = {i.sha256 for i in self.images if self.include(i.identity)} - {""}
+
+    def include(self, identity: str) -> bool:
+        return normalise(identity) in self.names or bool(self._ledger.person(identity))
+
+    def own(self, sha256: str) -> bool:
+        return sha256 in self._digests or bool(self._ledger.owner(sha256))
+
+    def are_in(self, image: Image) -> bool:
+        return self.include(image.identity) or self.own(image.sha256)
+
+
+def _listed(study: Study) -> list[Image]:
+    """Every image, purged or not, decodable or not. One that is gone has a blank digest."""
+    problems: list[str] = []
+    cache = DigestCache(study.private / "images.json")  # never saved: these may not decode
+    try:
+        with quietly():
+            listed = read_dataset(
+                study.image_root, study.settings.data, cache, study.root, problems
+            )
+    except InputError as error:
+        if study.path(study.settings.data.root).is_file():
+            raise
+        log.warning(f"No source images can be listed. {error}")
+        return []
+    if problems:
+        raise Problems(problems)
+    files = ((image, study.image_root / image.path) for image in listed)
+    return [i._replace(sha256=cache.digest(file)) if file.is_file() else i for i, file in files]
+
+
+@dataclass
+class Sources:
+    files: set[Path] = field(default_factory=set)
+    folders: list[Path] = field(default_factory=list)  # that are the people's own
+    beyond: set[Path] = field(default_factory=set)  # links that lead out, to their photos
+
+
+def sources_of(study: Study, subjects: Subjects) -> Sources:
+    """Their photos, the copies that others have, and whatever else is in their own folders."""
+    root, found, kind = study.image_root, Sources(), study.settings.data.format
+    reach = Reach(study.root, root)
+    theirs = [root / image.path for image in subjects.listed if subjects.are_in(image)]
+    if subjects.listed and kind in _NAMED_FILES:  # such as Market-1501's gt_bbox, which is not read
+        named = ((file, parse_name(file.name)) for file in entries(root) if is_image(file.name))
+        theirs += [file for file, name in named if name and subjects.include(name[0])]
+    for folder, _ in identity_folders(root) if kind == "folders" and root.is_dir() else ():
+        if subjects.include(folder.name) and reach.exit_on(root / folder.parent) is None:
+            own = (root / folder.parent).resolve() / folder.name
+            found.files.update([own] if own.is_symlink() else entries(own))
+            found.folders.append(own)
+    for file in filter(os.path.lexists, theirs):
+        itself = file.parent.resolve() / file.name
+        if (link := reach.exit_on(file)) is None:
+            found.files.update(filter(os.path.lexists, (itself, Path(os.path.realpath(file)))))
+        else:
+            found.beyond.add(link)
+            found.files.update([link] if link == itself else [])
+    return found

@@ -1,0 +1,145 @@
+"""Whom a study must forget: its request, and everyone in its ledger."""
+
+from __future__ import annotations
+
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from mome.data.ledger import Ledger, Person
+from mome.data.manifest import Image, list_digest, read_list
+from mome.data.names import Known, normalise
+from mome.data.request import matched_names
+from mome.data.split import Barred
+from mome.errors import InputError
+from mome.files import Json, digest_json
+from mome.formats import header_of
+from mome.pipeline.graph import JobSpec
+
+if TYPE_CHECKING:
+    from mome.pipeline.study import Study
+
+_SKIP_THE_FORGOTTEN = ("split", "evaluate")  # they read a sensitive input, but can do without
+
+
+@dataclass(frozen=True)
+class Forgetting:
+    named: frozenset[str] | None  # in the request, with images or not; `None` if it is drawn
+    barred: Barred  # what the data holds of them and of the ledger's people
+
+    @property
+    def digest(self) -> str:
+        """The same before and after these people enter the ledger."""
+        return digest_json([self.named is None, *map(sorted, self.barred)])
+
+
+def requested(study: Study, identities: Collection[str]) -> set[str] | None:
+    """The request's names, each of which is in the data, in the ledger or accepted as absent."""
+    if (path := study.request) is None:
+        return None
+    absent = {normalise(name) for name in study.settings.split.absent}
+    return matched_names(
+        path, Known(identities, lambda name: name in absent or bool(study.ledger.person(name)))
+    )
+
+
+def forgetting_of(study: Study) -> Forgetting:
+    if study.settings.split.request is None and not study.ledger.people:
+        return Forgetting(None, Barred())
+    found, ledger = study.survey, study.ledger
+    named = requested(study, found.identities)
+    people = {
+        name for name in found.identities if normalise(name) in (named or ()) or ledger.person(name)
+    }
+    digests = {i.sha256 for i in found.images if i.identity in people or ledger.owner(i.sha256)}
+    return Forgetting(
+        None if named is None else frozenset(named), Barred(frozenset(people), frozenset(digests))
+    )
+
+
+def copies_in(images: Iterable[Image], barred: Barred) -> list[Image]:
+    """The forgotten people's photos that are filed under someone else."""
+    return [i for i in images if i.sha256 in barred.images and i.identity not in barred.identities]
+
+
+def summary(study: Study) -> Json:
+    """Who will be forgotten, with their image counts. It names people."""
+    forgetting, found = study.forgetting, study.survey
+    own = [image for image in found.images if image.identity in forgetting.barred.identities]
+    counts = Counter(normalise(image.identity) for image in own)
+    people = {name: counts[name] for name in sorted({*counts, *(forgetting.named or ())})}
+    return {
+        "images": len(own),
+        "identities": len(people),
+        "people": people,
+        "copies": [image.path for image in copies_in(found.images, forgetting.barred)],
+        "in_ledger": len(study.ledger.people),
+    }
+
+
+def enter(ledger: Ledger, names: Iterable[str], images: Sequence[Image]) -> list[Person]:
+    """Enter these people, with their photos among `images` and the copies that others have."""
+    digests: dict[str, set[str]] = {normalise(name): set() for name in names}
+    filed = defaultdict(list)
+    for image in (image for image in images if image.sha256):
+        digests.get(identity := normalise(image.identity), set()).add(image.sha256)
+        if identity not in digests:
+            filed[image.sha256].append(image.path)
+    return ledger.enter(
+        (name, own, [path for digest in own for path in filed[digest]])
+        for name, own in digests.items()
+    )
+
+
+def honours_the_ledger(study: Study) -> bool:
+    """A study made by a version without one has stages that would not read it."""
+    return any("forgetting" in job.meta.get("sources", []) for job in study.graph.jobs())
+
+
+def record_release(study: Study) -> None:
+    """Once a release honours a named request, its people are in the ledger for good.
+
+    Also called before a run and after the split, since a request for someone who was never
+    retained rebuilds no release.
+    """
+    results, seed = study.root / "results", study.settings.split.seeds[0]
+    weights, listing = results / "release/core.safetensors", results / f"split/{seed}/retain.csv"
+    if study.settings.split.request is None or not (weights.is_file() and listing.is_file()):
+        return
+    if not honours_the_ledger(study):
+        return
+    try:
+        header, retained = header_of(weights) or {}, read_list(listing)
+    except InputError:
+        return  # it is about to be built again
+    barred = study.forgetting.barred
+    honoured = not any(
+        i.identity in barred.identities or i.sha256 in barred.images for i in retained
+    )
+    if honoured and list_digest(retained) in header.get("data", []):
+        with Ledger.editing(study.root) as ledger:
+            enter(ledger, {*(study.forgetting.named or ()), *barred.identities}, study.manifest)
+            ledger.note_release(header["described"]["digest"], header["data"])
+
+
+def require_undrawn(ledger: Ledger) -> None:
+    if any(person.drawn for person in ledger.people.values()):
+        raise InputError(
+            "this study has been purged of the people that it drew at random, and will not read "
+            "their images again. `mome verify` still works. To build again, make a new study."
+        )
+
+
+def require_unpurged(study: Study, job: JobSpec) -> None:
+    """Refuse a job that would read forgotten data, if that has been purged."""
+    if job.stage in _SKIP_THE_FORGOTTEN or not any(p.purged for p in study.ledger.people.values()):
+        return
+    kinds = {output.path: output.kind for other in study.graph.jobs() for output in other.outputs}
+    if any(kinds.get(file) == "sensitive" for file in study.graph.inputs(job)):
+        require_undrawn(study.ledger)
+        if study.forgetting.named is not None and not study.forgetting.barred.identities:
+            raise InputError(
+                f"{job.name} reads the forgotten people's data, which has been purged. Build "
+                "results/release/, or turn such stages off with `mome research --off`."
+            )

@@ -1,0 +1,51 @@
+"""A user's own photos, a folder for each person, and the files that go with them."""
+
+import zlib
+
+import numpy as np
+import openpyxl
+from PIL import Image
+
+PEOPLE = ["007", "7", "Zoë Li", *(f"p{number} [x]" for number in range(13))]
+SMALL = [
+    "device=cpu",
+    "precision=fp32",
+    "data.height=16",
+    "data.width=8",
+    "model.backbone=transreid",
+    "model.pretrained=null",
+    "model.transreid={width: 8, depth: 2, heads: 1, patch: 8, stride: 4, parts: 0}",
+    "train.batch_identities=4",
+    "train.shift=1",
+    "teachers.recipe.epochs=1",
+    "core.recipe.epochs=1",
+]
+
+
+def photo(path, key):
+    rng = np.random.default_rng(zlib.crc32(key.encode()))
+    path.parent.mkdir(parents=True, exist_ok=True)
+    Image.fromarray(rng.integers(0, 256, (24, 12, 3), np.uint8)).save(path)
+    return path
+
+
+def photos(root, people=PEOPLE, shots=4, otherwise=()):
+    """Those in `otherwise` get other pixels."""
+    for person in people:
+        for shot in range(shots):
+            photo(root / person / f"{shot}.png", f"{person}/{shot}/{person in otherwise}")
+    return root
+
+
+def workbook(path, rows, **other_sheets):
+    book = openpyxl.Workbook()
+    for name, own in {"Sheet": rows, **other_sheets}.items():
+        sheet = book[name] if name in book.sheetnames else book.create_sheet(name)
+        for row in own:
+            sheet.append(row)
+    book.save(path)
+    return path
+
+
+def request(study, *names):
+    (study / "data/request.csv").write_text("\n".join(["identity", *names]), encoding="utf-8")
