@@ -836,6 +836,17 @@ stages:
     outs:
       - results/distances/summary.json: {type: aggregate}
 
+  certified_removal:
+    desc: Successive requests against a linear head on Core's features.
+    cmd: python stages/certified_removal.py
+    deps:
+      - results/digests/certified_removal.json
+      - results/score/${split.seeds[0]}/methods/core.safetensors
+    outs:
+      - results/certified_removal/summary.json: {type: aggregate}
+    meta:
+      optional: [certified_removal]
+
   figures:
     desc: The figures, and the curves for `dvc plots`.
     cmd: python stages/figures.py
@@ -849,6 +860,7 @@ stages:
       - results/release
       - results/experiments/summary.json
       - results/distances/summary.json
+      - results/certified_removal/summary.json
     params: [split.seeds, data.format, data.height, data.width, model.backbone]
     outs:
       - results/figures: {type: aggregate}
@@ -870,6 +882,7 @@ stages:
       - results/release
       - results/experiments/summary.json
       - results/distances/summary.json
+      - results/certified_removal/summary.json
       - results/figures
     params: [tables, split.seeds, data.format, data.height, data.width, model.backbone]
     outs:
@@ -891,6 +904,7 @@ stages:
       - results/release
       - results/experiments/summary.json
       - results/distances/summary.json
+      - results/certified_removal/summary.json
       - results/report.html
     params: [tables, split.seeds, data.format, data.height, data.width, model.backbone]
     outs:

@@ -22,6 +22,8 @@ _HOMES = {
 
 
 def __getattr__(name: str) -> Any:
+    if name == "head":
+        return import_module("mome.head")
     if name not in _HOMES:
         raise AttributeError(f"module 'mome' has no attribute {name!r}")
     return getattr(import_module(_HOMES[name]), name)

@@ -7,6 +7,7 @@ from workspace import ENGINES
 
 TABLES = ["main", "low_fpr", "intervals", "band", "rank_families", "pools", "partitions"]
 TABLES += ["isolation", "embedding_audit", "violations", "rank_cells", "request_size"]
+TABLES += ["certified_removal"]
 
 
 def test_a_run_writes_every_table_and_ends_by_printing_main(built, engine):

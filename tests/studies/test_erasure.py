@@ -228,3 +228,20 @@ def test_a_research_study_keeps_its_tables_and_will_not_run_again(study, engine,
     assert "has been purged" in study.run("stages/original.py", "--split", 42, status=2).stderr
     assert "has been purged" in study.build(engine, status=None).stderr
     assert (study.root / "results/tables/main.md").read_bytes() == tables
+
+
+def test_a_head_refuses_someone_whom_core_trained_on(own, cli, tmp_path):
+    learnt, stranger = (
+        retained(own)[-1],
+        identities_of(read_list(own / "results/evaluate/test.csv"))[0],
+    )
+    (own / "data/photos" / retained(own)[-2]).rename(own / "data/photos/renamed")
+    assert cli("embed", "results/release", "data/photos", "-o", tmp_path / "f.npz")[0] == 0
+    assert "--public" in cli("head", "fit", "f.npz", "-o", "head", cwd=tmp_path)[2]
+    assert cli("head", "fit", "f.npz", "-o", "other", "--study", own)[0] == 0
+    assert cli("head", "fit", "../f.npz", "-o", "head", "--public", cwd=own)[0] == 0
+    assert "mome head remove" in json.loads(cli("inventory", "--json")[1])["yours"]["head"]
+    for name, status in [(learnt, 2), ("renamed", 2), (stranger, 0)]:
+        request(own, name)
+        found, _, error = cli("head", "remove", "head", "--request", "data/request.csv")
+        assert (found, "trained on" in error) == (status, bool(status))

@@ -25,7 +25,7 @@ class Arrays:
 
 
 def read_arrays(file: Path) -> Arrays:
-    arrays = _load(file)
+    arrays = _load(file, "embedding", "identity", "camera", "path", "sha256", "model")
     for name in ("embedding", "identity"):
         if name not in arrays:
             raise InputError(
@@ -58,7 +58,16 @@ def read_arrays(file: Path) -> Arrays:
     )
 
 
-def _load(file: Path) -> dict[str, NDArray]:
+def read_column(arrays: Arrays, name: str, *, required: bool) -> NDArray[np.str_] | None:
+    """Another array of the same file, with a value per row."""
+    if (values := _load(arrays.file, name).get(name)) is None:
+        if required:
+            raise InputError(f"{arrays.file} has no array `{name}`. Name one that it has.")
+        return None
+    return _as_text(arrays.file, name, values, len(arrays.embedding))
+
+
+def _load(file: Path, *names: str) -> dict[str, NDArray]:
     if not file.is_file():
         raise InputError(f"there is no file {file}. Correct the path.")
     if not zipfile.is_zipfile(file):
@@ -67,9 +76,7 @@ def _load(file: Path) -> dict[str, NDArray]:
         )
     arrays = {}
     with np.load(file, allow_pickle=False) as archive:
-        for name in {"embedding", "identity", "camera", "path", "sha256", "model"} & set(
-            archive.files
-        ):
+        for name in set(names) & set(archive.files):
             try:
                 arrays[name] = np.asarray(archive[name])
             except (EOFError, ValueError, zipfile.BadZipFile, zlib.error) as error:

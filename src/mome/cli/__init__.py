@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 import mome
-from mome.cli import arrays, erasure, releases, studies
+from mome.cli import arrays, erasure, heads, releases, studies
 from mome.errors import exit_on_bad_input
 from mome.progress import log_to_terminal
 
@@ -29,6 +29,7 @@ for command in (
 app.command("import")(releases.import_checkpoint)
 app.command(cls=arrays.ShadowsCommand)(arrays.audit)
 app.add_typer(erasure.ledger, name="ledger")
+app.add_typer(heads.app, name="head")
 
 
 def _print_version(asked: bool) -> None:

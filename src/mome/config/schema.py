@@ -9,6 +9,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, Field, field_validator, model_validator
 
+from mome.config.head import CertifiedRemoval
 from mome.config.model import Model
 from mome.config.model import Timm as Timm
 from mome.config.model import TransReID as TransReID
@@ -250,6 +251,7 @@ class Settings(Section):
     tables: Tables
     baselines: Baselines = Field(default_factory=dict)
     experiments: Experiments = Experiments()
+    certified_removal: CertifiedRemoval = CertifiedRemoval()
     research: bool = True
 
     @model_validator(mode="after")

@@ -9,7 +9,7 @@ from mome.data import ledger
 from mome.erase import dvc
 from mome.erase.lineage import Lineage, Standing, cited_by, own_header
 from mome.erase.reach import entries
-from mome.erase.strays import flaw_of_embeddings, is_export_of
+from mome.erase.strays import flaw_of_embeddings, flaw_of_head, is_export_of
 from mome.erase.subjects import Subjects, sources_of
 from mome.files import Json, digest_file
 from mome.pipeline.study import Study
@@ -164,6 +164,7 @@ class Inventory:
 
     def _take_stray(self, file: Path, standing: Standing) -> None:
         """Outside the built folders, only what is known to be this study's is removed."""
+        kind = self._headers.get(file, {}).get("format")
         if file.name == "bundle.json" and self._is_tainted_bundle(file.parent):
             parts = ("bundle.json", "retain.csv", "README.md", "requirements.txt")
             own = [*(file.with_name(part) for part in parts), *entries(file.with_name("images"))]
@@ -172,7 +173,10 @@ class Inventory:
             self.built[file] = "copies"
         elif standing is Standing.CLEAN:
             self._keep(file)
-        elif file in self._headers and self._headers[file]["format"] != "mome-head":
+        elif kind == "mome-head-state":
+            if flaw := flaw_of_head(file, self.subjects, self._withdrawn):
+                self.yours[file.parent.parent] = flaw
+        elif kind and kind != "mome-head":
             self.yours[file] = "was made by mome, from images that this study has no list of"
         elif file.suffix == ".onnx" and is_export_of(file, self._withdrawn):
             self.built[file] = "releases"

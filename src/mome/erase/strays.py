@@ -1,4 +1,4 @@
-"""What users have made from a study and keep inside it: exports, bundles and embeddings."""
+"""What users have made from a study and keep inside it: exports, embeddings and heads."""
 
 import zipfile
 import zlib
@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from mome.erase.subjects import Subjects
+from mome.head.storage import read_state
 
 
 def is_export_of(file: Path, releases: Collection[str]) -> bool:
@@ -29,3 +30,12 @@ def flaw_of_embeddings(file: Path, subjects: Subjects, releases: Collection[str]
     if any(map(subjects.include, names)) or any(map(subjects.own, digests)):
         return "holds embeddings of someone who has asked"
     return "holds embeddings from a withdrawn release" if model.intersection(releases) else None
+
+
+def flaw_of_head(state: Path, subjects: Subjects, releases: Collection[str]) -> str | None:
+    head = read_state(state)
+    if head.model in releases:
+        return "is a head on a withdrawn release; delete it, and fit a new one"
+    if any(map(subjects.include, set(head.about["identity"].tolist()))):
+        return "is a head with rows of someone who has asked; run `mome head remove`"
+    return None

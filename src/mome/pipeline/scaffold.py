@@ -30,6 +30,7 @@ _INCIDENTAL = (
     "threads",
     "tables.",
     "audit.",
+    "certified_removal.",
     "experiments.",
     "violations.",
 )

@@ -151,7 +151,32 @@ def training(results: Results) -> Figure | None:
     return figure
 
 
-FIGURES = (tradeoff, embeddings, scales, ranks, roc, training)
+def certified_removal(results: Results) -> Figure | None:
+    if len(requests := results.removal.get("requests", [])) < 2:
+        return None
+
+    def series(key: str, flag: str | None = None) -> Any:
+        lines = (line for line in requests if key in line and (flag is None or line[flag]))
+        return np.array([(line["request"], line[key]) for line in lines]).reshape(-1, 2).T
+
+    figure, (left, right) = _figure(3.1, 2)
+    budget = results.removal["budget"]
+    left.axhline(budget, color="black", ls=(0, (1, 1.2)), label="Budget")
+    left.plot(*series("spent"), color=PALETTE[1], ls="--", label="Bound")
+    left.plot(*series("residual"), color=PALETTE[0], label="True residual")
+    retrains = series("spent", "retrained")[0]
+    left.plot(retrains, [budget] * len(retrains), "kv", ms=5, label="Retrained")
+    left.set(ylabel="Norm of the gradient", ylim=(0, 1.08 * budget))
+    right.plot(*series("accuracy"), color=PALETTE[0], label="After removals")
+    right.plot(*series("retrain_accuracy"), "D", color=PALETTE[2], ms=5, label="A retrain")
+    right.set(ylabel="Accuracy, %")
+    for panel in (left, right):
+        panel.set_xlabel("Requests")
+        panel.legend(loc="lower center", bbox_to_anchor=(0.5, 1), ncols=2)
+    return figure
+
+
+FIGURES = (tradeoff, embeddings, scales, ranks, roc, certified_removal, training)
 
 
 def write_figures(folder: Path, results: Results) -> None:

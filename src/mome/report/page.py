@@ -38,6 +38,11 @@ FIGURES = {
         "The payload's gamma terms, stacked. A curve far above the dashed line means that a few "
         "directions carry them; the bars show where in the network.",
     ),
+    "certified_removal": (
+        "Certified removal from a linear head",
+        "The guarantee holds while the bound is under the budget. A request that would take it "
+        "over retrains the head, and the bound starts again. Accuracy should follow the retrain's.",
+    ),
     "training": (
         "Training",
         "Mean loss on the first split. Each run has its own objective, so look for a smooth fall, "
@@ -66,6 +71,7 @@ READING = {
     "skew": "When people stay and only images go, an honest model can read above chance.",
     "post_hoc": "A retrofit that forgot would read as Retrain does.",
     "payload": "Whether Full is a new model, or only Original again.",
+    "certified_removal": "The residual should stay under the bound, and that under the budget.",
     "paper": "Each of our columns is followed by the paper's; the notes say what differs.",
 }
 

@@ -12,6 +12,7 @@ from mome.audit.summaries import (
     EXPERIMENT_SUMMARY,
     ISOLATION_SUMMARY,
     RANK_SUMMARY,
+    REMOVAL_SUMMARY,
 )
 from mome.config.schema import Settings
 from mome.config.variants import Row, baseline_rows
@@ -48,6 +49,7 @@ class Results:
     utility_kept: float = 0.9
     paper: str | None = None  # the preset whose published figures are shown
     departures: Sequence[str] = ()  # the settings that are not that preset's
+    removal: Json = field(default_factory=dict)  # of the first split
 
     @classmethod
     def read(
@@ -62,6 +64,7 @@ class Results:
         experiments: Path | None = None,
         distances: Path | None = None,
         departures: Sequence[str] = (),
+        removal: Path | None = None,
     ) -> "Results":
         """Each sequence has a file per split, in the order of the splits."""
         data = settings.data
@@ -83,6 +86,7 @@ class Results:
             settings.tables.utility_kept,
             settings.tables.paper,
             departures,
+            REMOVAL_SUMMARY.read_json(removal) if removal else {},
         )
 
     @property

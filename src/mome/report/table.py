@@ -37,9 +37,11 @@ Cell = str | Number | None
 class Column:
     key: str
     title: str
-    unit: Literal["text", "count", "percent", "share", "signed", "sigma", "p"] = "share"
+    unit: Literal["text", "count", "percent", "share", "signed", "sigma", "p", "small"] = "share"
 
     def show(self, value: float, digits: int, *, sign: bool = True) -> str:
+        if self.unit == "small":
+            return f"{value:.{max(digits - 2, 0)}e}"
         # A percentage gets two decimals fewer, and so the same resolution as a share.
         coarse = max(digits - 2, 0)
         decimals = {"count": 0, "percent": coarse, "sigma": coarse}.get(self.unit, digits)

@@ -8,6 +8,7 @@ from mome.report.experiment_tables import EXPERIMENT_TABLES
 from mome.report.measures import utility_keys
 from mome.report.paper import paper
 from mome.report.proof_tables import PROOF_TABLES
+from mome.report.removal import certified_removal
 from mome.report.results import METHODS, Results
 from mome.report.table import Number, Table
 from mome.report.tables import TABLES
@@ -17,7 +18,7 @@ METRICS_VERSION = 1
 
 def tables_of(results: Results) -> list[Table]:
     """Those that this study can give."""
-    builders = (*TABLES, *PROOF_TABLES, *EXPERIMENT_TABLES, paper)
+    builders = (*TABLES, *PROOF_TABLES, *EXPERIMENT_TABLES, certified_removal, paper)
     return [table for build in builders if (table := build(results))]
 
 

@@ -1,0 +1,127 @@
+"""Commands for a linear head with certified removal."""
+
+import json
+import signal
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from mome.cli.options import AsJson
+from mome.config.head import HeadSettings
+from mome.errors import InputError
+from mome.files import Json, read_text
+
+app = typer.Typer(no_args_is_help=True, help="A linear head that can remove later requests.")
+
+Folder = Annotated[Path, typer.Argument(metavar="HEAD", help="A folder from `mome head fit`.")]
+_DEFAULT = HeadSettings()
+_STOPS = (signal.SIGINT, signal.SIGTERM)
+
+
+@app.command()
+def fit(
+    features: Annotated[Path, typer.Argument(metavar="FEATURES.npz", help="From `mome embed`.")],
+    output: Annotated[Path, typer.Option("--output", "-o", metavar="HEAD", help="A new folder.")],
+    public: Annotated[
+        bool, typer.Option("--public", help="Their model never saw these images or people.")
+    ] = False,
+    study: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="The study or bundle of their Core.")
+    ] = None,
+    label: Annotated[
+        str | None, typer.Option(metavar="ARRAY", help="The classes; else label, or identity.")
+    ] = None,
+    loss: Annotated[str, typer.Option(help="logistic or ridge.")] = _DEFAULT.loss,
+    l2: Annotated[float, typer.Option("--l2", "--lambda", help="Per row.")] = _DEFAULT.l2,
+    sigma: Annotated[float, typer.Option(help="Of the noise.")] = _DEFAULT.sigma,
+    epsilon: float = _DEFAULT.epsilon,
+    delta: float = _DEFAULT.delta,
+    seed: Annotated[int | None, typer.Option(help="Of the noise; for experiments only.")] = None,
+) -> None:
+    """Train a head, with the noise that later removals need."""
+    from mome import head
+
+    settings: Json = dict(loss=loss, l2=l2, sigma=sigma, epsilon=epsilon, delta=delta, seed=seed)  # noqa: C408
+    fitted = head.fit(features, output, public=public, study=study, label=label, **settings)
+    print(f"{_summary(fitted.status())}\nShare only {output / 'weights.safetensors'}.")
+
+
+@contextmanager
+def _stoppable() -> Iterator[Callable[[], None]]:
+    """A signal is bad input until the function yielded is called; then it is too late to stop."""
+
+    def stop(*_: Any) -> None:
+        raise InputError("the removal was interrupted, and the head is as it was. Run it again.")
+
+    def finish() -> None:
+        for number in _STOPS:
+            signal.signal(number, signal.SIG_IGN)
+
+    before = [signal.signal(number, stop) for number in _STOPS]
+    try:
+        yield finish
+    finally:
+        for number, handler in zip(_STOPS, before, strict=True):
+            signal.signal(number, handler)
+
+
+@app.command()
+def remove(
+    folder: Folder,
+    request: Annotated[Path | None, typer.Option(metavar="FILE", help="Of identities.")] = None,
+    row: Annotated[
+        list[int] | None, typer.Option(help="Counted from 0 in FEATURES.npz; may be repeated.")
+    ] = None,
+    paths: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Of images: each `path` on a line.")
+    ] = None,
+) -> None:
+    """Remove identities or rows, as one request."""
+    with _stoppable() as finish:
+        from mome import head
+
+        listed = [line.strip() for line in read_text(paths).split("\n")] if paths else []
+        if not (request or row or any(listed)):
+            raise InputError("say what to remove, with --request, --row or --paths.")
+        entry = head.remove(
+            folder,
+            request=request,
+            rows=row or [],
+            paths=filter(None, listed),
+            before_commit=finish,
+        )
+        how = "retraining with fresh noise" if entry.retrained else "a Newton step"
+        print(
+            f"Removed {entry.rows} rows and {entry.columns} classes, by {how}. Of the budget, "
+            f"{entry.spent:.3g} is spent and {entry.left:.3g} left.\n"
+            f"Replace every copy of {folder / 'weights.safetensors'}."
+        )
+
+
+@app.command()
+def status(folder: Folder, as_json: AsJson = False) -> None:
+    """Show the budget and the ledger."""
+    from mome import head
+
+    found = head.status(folder)
+    if as_json:
+        print(json.dumps(found, indent=2))
+        return
+    columns = ("request", "rows", "columns", "bound", "spent", "left")
+    print(f"{_summary(found)}\n\n" + "".join(f"{name:>11}" for name in columns))
+    for entry in found["ledger"]:
+        cells = (f"{entry[name]:11{'d' if name in columns[:3] else '.3g'}}" for name in columns)
+        note = "  retrained" if entry["retrained"] else "" if entry["request"] else "  fitted"
+        print("".join(cells) + note)
+
+
+def _summary(found: Json) -> str:
+    return (
+        f"A {found['loss']} head of {found['classes']} classes, on {found['rows']} rows. At "
+        f"epsilon {found['epsilon']:g} and delta {found['delta']:g}, {found['spent']:.3g} of its "
+        f"budget of {found['budget']:.3g} is spent."
+        + (" Its noise is seeded, so it certifies nothing." if found["seeded"] else "")
+    )

@@ -1,0 +1,62 @@
+"""Which rows the features' own model trained on. Removing those from a head would prove nothing."""
+
+from collections.abc import Iterable
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mome.audit.arrays import Arrays
+from mome.data.manifest import Image, read_list
+from mome.data.names import normalise
+from mome.errors import InputError
+from mome.files import digest_file
+from mome.formats import header_of
+
+_RELEASES = ("results/release", "release", ".mome/store/release/*/0")
+_LISTS = (
+    "results/split/*/retain.csv",
+    "retain.csv",
+    ".mome/lists/*.csv",
+    ".mome/store/split/*/*.csv",
+)
+
+
+def learnt_rows(arrays: Arrays, study: Path | None, *, public: bool) -> NDArray[np.bool_] | None:
+    """`None` for a public model. A Core that can be found is checked, whatever the user says."""
+    around = [Path.cwd(), *Path.cwd().parents, *arrays.file.resolve().parents]
+    trained = _trained_on(arrays.model, [study] if study else dict.fromkeys(around))
+    if trained is None:
+        if public:
+            return None
+        why = (
+            f"no release here has its digest, {arrays.model[:16]}"
+            if arrays.model
+            else "it has none"
+        )
+        raise InputError(
+            f"{arrays.file}: its model is unknown ({why}), and may have trained on these people. "
+            "Name the Core's study or bundle with --study; or, if the model never saw these "
+            "images or people, give --public."
+        )
+    names, digests = {normalise(i.identity) for i in trained}, [i.sha256 for i in trained]
+    # A photo gives a person away even where the two have different names.
+    seen = [] if arrays.sha256 is None else arrays.identity[np.isin(arrays.sha256, digests)]
+    known = [name for name in np.unique(arrays.identity).tolist() if normalise(name) in names]
+    return np.isin(arrays.identity, [*known, *seen])
+
+
+def _trained_on(digest: str | None, folders: Iterable[Path]) -> list[Image] | None:
+    for folder in folders if digest else ():
+        for weights in (w for p in _RELEASES for w in folder.glob(f"{p}/core.safetensors")):
+            header = header_of(weights) or {}
+            if header.get("described", {}).get("digest") != digest:
+                continue
+            lists = {digest_file(file): file for p in _LISTS for file in folder.glob(p)}
+            if not header["data"] or not set(header["data"]) <= lists.keys():
+                raise InputError(
+                    f"the features come from {weights.parent}, but {folder} lacks the list of "
+                    "images that it trained on, so no removal can be certified. Restore retain.csv."
+                )
+            return [image for key in header["data"] for image in read_list(lists[key])]
+    return None

@@ -1,0 +1,163 @@
+"""A head on disk: `weights.safetensors`, which may be shared, and `private/`, which may not.
+
+The private state is named by the digest of its weights file. Renaming that one file into place is
+therefore what commits a removal, and any other state is a leftover, removed on the next use.
+"""
+
+import hashlib
+import json
+import os
+import tempfile
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import asdict
+from pathlib import Path
+
+import numpy as np
+from filelock import FileLock, Timeout
+from safetensors import SafetensorError
+from safetensors.numpy import load_file, save, save_file
+
+from mome.config.head import HeadSettings
+from mome.errors import InputError
+from mome.files import replacing, write_text
+from mome.formats import Format, damaged
+from mome.head.linear import Entry, Fitted, Head
+from mome.head.objective import Rows
+
+EXPORTED, STATE = Format("head", 1), Format("head-state", 1)
+WEIGHTS, PRIVATE = "weights.safetensors", "private"
+
+_ARRAYS = Fitted._fields[:-1]
+_TEXTS = ("identity", "path")
+
+
+def _exported(head: Head) -> bytes:
+    """Nothing here tells a head that removed rows from one that never had them."""
+    header = {
+        "classes": head.classes,
+        "features": "scaled to unit length",
+        "model": head.model,
+        **head.settings.model_dump(include={"loss", "epsilon", "delta"}),
+        "seeded": head.settings.seed is not None,
+    }
+    return save({"weight": np.ascontiguousarray(head.weights.T)}, EXPORTED.metadata(header))
+
+
+def _state_of(folder: Path, weights: bytes) -> Path:
+    return folder / PRIVATE / f"{hashlib.sha256(weights).hexdigest()[:32]}.safetensors"
+
+
+def _durably(path: Path, write: Callable[[Path], object]) -> None:
+    with replacing(path) as temporary:
+        try:
+            write(temporary)
+        except SafetensorError as error:
+            raise OSError(0, str(error), str(path)) from None
+        with temporary.open("rb+") as file:
+            os.fsync(file.fileno())
+
+
+def _write(folder: Path, head: Head, before_commit: Callable[[], object] | None = None) -> None:
+    texts = json.dumps({key: head.about[key].tolist() for key in _TEXTS}).encode()
+    tensors = {
+        **{name: getattr(head.fitted, name) for name in _ARRAYS},
+        **{key: values for key, values in head.about.items() if key not in _TEXTS},
+        "features": head.data.features,
+        "columns": head.data.columns,
+        "texts": np.frombuffer(texts, np.uint8),
+    }
+    header = {
+        "settings": head.settings.model_dump(),
+        "classes": head.classes,
+        "model": head.model,
+        "drift": head.fitted.drift,
+        "ledger": [asdict(entry) for entry in head.ledger],
+    }
+    plain = {name: np.ascontiguousarray(values) for name, values in tensors.items()}
+    state = _state_of(folder, weights := _exported(head))
+    _durably(state, lambda path: save_file(plain, path, STATE.metadata(header)))
+    if before_commit:
+        before_commit()
+    _durably(folder / WEIGHTS, lambda path: path.write_bytes(weights))
+
+
+def read_state(path: Path) -> Head:
+    header = STATE.read_header(path)
+    try:
+        tensors, settings = load_file(path), HeadSettings(**header["settings"])
+        texts = json.loads(tensors["texts"].tobytes())
+        about = {key: np.array(texts[key], str) for key in _TEXTS}
+        return Head(
+            settings,
+            header["classes"],
+            Rows(settings.loss, tensors["features"], tensors["columns"]),
+            about | {key: tensors[key] for key in ("row", "learnt")},
+            Fitted._make([*(tensors[name] for name in _ARRAYS), header["drift"]]),
+            header["model"],
+            [Entry(**entry) for entry in header["ledger"]],
+        )
+    except (KeyError, SafetensorError, TypeError, ValueError) as error:
+        raise damaged(path, f"{type(error).__name__}: {error}") from None
+
+
+def _committed(folder: Path) -> Path:
+    """The state that the weights belong to, once all that an interrupted write left is gone."""
+    states = sorted((folder / PRIVATE).glob("[!.]*.safetensors"))
+    if not (folder / WEIGHTS).exists() and len(states) == 1:  # the user moved it out
+        weights = _exported(read_state(states[0]))
+        _durably(folder / WEIGHTS, lambda path: path.write_bytes(weights))
+    if (state := _state_of(folder, (folder / WEIGHTS).read_bytes())) not in states:
+        raise InputError(
+            f"{folder / WEIGHTS} is not the one that {folder / PRIVATE} belongs to. "
+            "Delete it, and it is written again."
+        )
+    drafts = [*(folder / PRIVATE).glob(".*tmp*"), *folder.glob(f".{WEIGHTS}.*.tmp")]
+    for leftover in {*states, *drafts} - {state}:
+        leftover.unlink()
+    return state
+
+
+@contextmanager
+def _locked(folder: Path, wait: float) -> Iterator[Path]:
+    if not (folder / PRIVATE).is_dir():
+        raise InputError(f"{folder} is not a head. Name a folder that `mome head fit` wrote.")
+    try:
+        with FileLock(folder / PRIVATE / "lock", timeout=wait):
+            yield _committed(folder)
+    except Timeout:
+        raise InputError(f"another command is using {folder}. Run this again afterwards.") from None
+
+
+def require_new(folder: Path) -> None:
+    if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
+        raise InputError(f"{folder} already exists. Name a new folder.")
+
+
+def write_head(folder: Path, head: Head) -> None:
+    """The folder appears whole, or not at all."""
+    require_new(folder := folder.absolute())
+    folder.parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=folder.parent, prefix=f".{folder.name}.") as temporary:
+        (private := Path(temporary, "head", PRIVATE)).mkdir(mode=0o700, parents=True)
+        write_text(private / ".gitignore", "*\n")
+        write_text(private / "lock", "")
+        _write(private.parent, head)
+        private.parent.rename(folder)
+
+
+def read_head(folder: str | os.PathLike[str]) -> Head:
+    """A copy in memory. It waits for a removal that is under way."""
+    with _locked(Path(folder), wait=60) as state:
+        return read_state(state)
+
+
+@contextmanager
+def editing(folder: Path, before_commit: Callable[[], object] | None = None) -> Iterator[Head]:
+    """Saved only if the block finishes."""
+    with _locked(folder, wait=0) as state:
+        yield (head := read_state(state))
+        try:
+            _write(folder, head, before_commit)
+        finally:
+            _committed(folder)
