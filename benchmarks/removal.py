@@ -40,7 +40,8 @@ def correlated(rows: int, width: int, classes: int) -> tuple[np.ndarray, np.ndar
 
 def compare(rows: int, width: int, classes: int) -> str:
     features, label = correlated(rows, width, classes)
-    head = Head.fit(features, np.arange(rows), label, HeadSettings(l2=L2, seed=0))
+    head = Head.fit(features, np.arange(rows), label, HeadSettings(l2=L2, sigma=1, seed=0))
+    first, second = (seconds(lambda row=row: head.remove(rows=[row])) for row in (100, 101))
     ours = statistics.median(seconds(lambda row=row: head.remove(rows=[row])) for row in range(15))
     if head.status()["retrains"]:
         raise SystemExit("a removal retrained the head, so this would not time a Newton step")
@@ -56,12 +57,15 @@ def compare(rows: int, width: int, classes: int) -> str:
     theirs = seconds(retrain)
     with tempfile.TemporaryDirectory() as folder:
         write_head(Path(folder, "head"), head)
-        stored = seconds(lambda: mome.head.remove(Path(folder, "head"), rows=[20]))
+        stored = seconds(
+            lambda: write_head(Path(folder, "again"), mome.head.load(Path(folder, "head")))
+        )
     cells = [
         f"{1000 * ours:.0f} ms",
         f"{theirs:.1f} s",
         f"{theirs / ours:.0f}",
-        f"{stored - ours:.1f} s",
+        f"{first:.1f} s, {second:.1f} s",
+        f"{stored:.1f} s",
     ]
     return f"| {classes} | {' | '.join(cells)} |"
 
@@ -72,8 +76,8 @@ def main() -> None:
     parser.add_argument("--width", type=int, default=512)
     parser.add_argument("--classes", type=int, nargs="+", default=[2, 10])
     given = parser.parse_args()
-    print("| Classes | One removal | L-BFGS | Ratio | Reading and writing the head |")
-    print("|---:|---:|---:|---:|---:|")
+    print("| Classes | One removal | L-BFGS | Ratio | The first two | Disk |")
+    print("|---:|---:|---:|---:|---:|---:|")
     for classes in given.classes:
         print(compare(given.rows, given.width, classes), flush=True)
 

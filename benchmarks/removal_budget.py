@@ -20,10 +20,10 @@ from mome.head import Head
 
 SIZE = (64, 64)
 SETTINGS = [
-    ("logistic", 1e-3, 0.1),
-    ("logistic", 1e-4, 0.1),
-    ("logistic", 1e-4, 1.0),
-    ("ridge", 1e-4, 0.1),
+    ("logistic", 1e-3, 0.2),
+    ("logistic", 1e-3, 2.0),
+    ("logistic", 1e-4, 0.2),
+    ("ridge", 1e-3, 0.01),
 ]
 
 

@@ -12,7 +12,7 @@ def main(job: Job) -> None:
     manifest, images = job.inputs
     roles_list, retain_list, retain_pack, full_pack = job.outputs
     split, per_batch = job.settings.split, job.settings.train.fewest_identities
-    barred, named = job.study.forgetting.barred, job.study.request is not None
+    barred, named = job.study.forgetting.barred, job.study.forgetting.named is not None
     roles = trainable_roles(read_list(manifest), split, job.seed, barred, per_batch, named=named)
     write_list(roles_list, roles)
     write_list(retain_list, having(roles, "retain"), roles=False)

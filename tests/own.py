@@ -48,4 +48,5 @@ def workbook(path, rows, **other_sheets):
 
 
 def request(study, *names):
-    (study / "data/request.csv").write_text("\n".join(["identity", *names]), encoding="utf-8")
+    lines = ["identity", *(f'"{name}"' for name in names)]
+    (study / "data/request.csv").write_text("\n".join(lines), encoding="utf-8")

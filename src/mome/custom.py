@@ -15,7 +15,7 @@ from mome.config.params import load_settings, validate
 from mome.config.recipe import Recipe
 from mome.config.section import Section
 from mome.errors import InputError, suggest
-from mome.files import digest_text, read_text
+from mome.files import digest_text, expanded, read_text
 
 _TRUSTED: dict[str, Path] = {}
 
@@ -24,7 +24,7 @@ def locate(reference: str, root: Path, key: str) -> tuple[Path, str]:
     file, colon, name = reference.rpartition(":")
     if not (colon and file.endswith(".py") and name.isidentifier()):
         raise InputError(f"{key}: write FILE.py:FUNCTION, not {reference!r}.")
-    if not (path := root / Path(file).expanduser()).is_file():
+    if not (path := root / expanded(file)).is_file():
         raise InputError(f"{key}: there is no file {path}. Correct the path.")
     return path, name
 

@@ -3,6 +3,7 @@
 import codecs
 import hashlib
 import json
+import os
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -12,6 +13,16 @@ from typing import Any
 from mome.errors import InputError
 
 Json = dict[str, Any]
+
+
+def expanded(setting: str) -> Path:
+    """A `~name` that is nobody's home stays as written, where pathlib would raise."""
+    return Path(os.path.expanduser(setting))  # noqa: PTH111
+
+
+def real(path: Path) -> Path:
+    """With every link resolved. One that loops stays as it is, where pathlib would raise."""
+    return Path(os.path.realpath(path))
 
 
 def digest_file(path: Path) -> str:

@@ -85,12 +85,13 @@ def test_the_first_request_holds_when_a_later_file_omits_it(own, cli, purge):
     later, earlier = retained(own)[-1], digest(own)
     photos(own / "data/photos", ["Zoë Li"], otherwise=["Zoë Li"])  # she comes back, in new photos
     photo(own / "data/photos/7/again.png", "007/1/False")  # and one of 007's, under another name
+    shutil.copyfile(own / "data/photos/Zoë Li/3.png", own / "data/photos/7/new.png")
     request(own, later)
     assert "core@42" in build(own)
     paths = {image.path for image in read_list(own / "results/split/42/retain.csv")}
     paths |= {image.path for image in read_list(own / "results/evaluate/test.csv")}
     assert {path.split("/")[0] for path in paths} == set(PEOPLE) - {*FIRST, later}
-    assert not paths & {"7/copy.png", "7/again.png"}
+    assert not paths & {"7/copy.png", "7/again.png", "7/new.png"}
     found = json.loads(cli("inventory", "--json")[1])
     assert [(one["digest"], one["why"]) for one in found["withdraw"]] == [
         (earlier, "depends on someone who has asked")
@@ -126,6 +127,50 @@ def test_a_lost_or_damaged_ledger_stops_the_build(own, cli):
     assert "would be trained on again" in cli("check")[2]
 
 
+def test_a_clone_knows_that_it_lacks_the_ledger(own, cli):
+    Workspace(own, None).git("add", "-A")
+    Workspace(own, None).git("clean", "-xfd", "-e", "/data")
+    assert "would be trained on again" in cli("check")[2]
+
+
+def test_what_may_be_a_forgotten_person_under_another_name_stops_the_build(own, cli):
+    folder, later = own / "data/photos", retained(own)[-1]
+    photo(folder / "zoe li/1.png", "one")
+    photo(folder / "7/Zoë Li/1.png", "another")
+    (folder / later).rename(folder / "Carl")
+    photo(folder / later / "real.png", "the real one")
+    request(own, later)
+    for command in ("check", "inventory"):
+        status, _, error = cli(command)
+        assert status == 2
+        assert all(one in error for one in ("'zoe li' is nearly", "7/Zoë Li has", "Carl/0.png was"))
+    assert cli("ledger", "distinct", "zoe li")[0] == 0
+    shutil.rmtree(folder / "7/Zoë Li")
+    (own / "results/prepare/manifest.csv").unlink()
+    build(own)
+    assert cli("purge", "--yes", "--sources")[0] == 0
+    assert len(list(folder.glob("Carl/*"))) == 4
+    assert (own / "results/release").exists()
+
+
+def test_the_request_file_may_go_after_a_purge(own, cli):
+    (own / "results/notes.txt").write_text("mine")
+    (own / "results/loop").symlink_to("loop")
+    shutil.copyfile(own / "data/photos/007/1.png", own / "data/loose.png")
+    assert "notes.txt is among" in cli("purge", "--yes", "--sources")[1]
+    assert (own / "results/notes.txt").exists()
+    assert not (own / "data/loose.png").exists()
+    (own / "data/request.csv").unlink()
+    params, before = own / "params.yaml", digest(own)
+    params.write_text(with_overrides(params.read_text(), ["split.request=null"]))
+    build(own)
+    assert digest(own) == before
+    cli("research")
+    assert json.loads(cli("inventory", "--json")[1])["sources"] == [], "nobody is drawn"
+    (own / "data/photos").rename(own / "data/unmounted")
+    assert cli("purge", "--yes", "--sources")[0] == 2
+
+
 def test_a_spreadsheet_may_repeat_a_purged_number(own, cli):
     shutil.rmtree(own / "data/photos/7")
     cli("purge", "--yes", "--sources")
@@ -151,7 +196,7 @@ def test_purge_asks_and_spares_the_sources(own, cli, monkeypatch):
     assert json.loads(receipt)["sources"] == {"removed": 0, "left": 10}
     assert "Zo" not in receipt
 
-    (own / "data/photos/007/1.png").write_bytes(b"never opened again")
+    (own / "data/photos/007/1.png").write_bytes(b"never decoded again")
     build(own)
     assert not {*FIRST} & set(identities_of(read_list(own / "results/prepare/manifest.csv")))
     cli("research")
@@ -205,9 +250,10 @@ def test_a_manifest_whose_photos_are_outside_its_folder(own, cli, tmp_path):
     changes = ["data.format=manifest", "data.root=data/list.xlsx"]
     params.write_text(with_overrides(params.read_text(), changes))
     build(own)
+    workbook(own / "data/list.xlsx", [row for row in rows if row[1] != "Zoë Li"])
     assert cli("purge", "--yes", "--sources")[0] == 0
     assert len(list(folder.glob("*/*.png"))) == 4 * (len(PEOPLE) - 2)
-    assert cli("check")[0] == 0, "the manifest still has their rows"
+    assert cli("check")[0] == 0, "the manifest still has the rows of 007"
     assert (
         cli("embed", "results/release", "data/list.xlsx", "--omit-forgotten", "-o", "g.npz")[0] == 0
     )
@@ -238,7 +284,8 @@ def test_a_head_refuses_someone_whom_core_trained_on(own, cli, tmp_path):
     (own / "data/photos" / retained(own)[-2]).rename(own / "data/photos/renamed")
     assert cli("embed", "results/release", "data/photos", "-o", tmp_path / "f.npz")[0] == 0
     assert "--public" in cli("head", "fit", "f.npz", "-o", "head", cwd=tmp_path)[2]
-    assert cli("head", "fit", "f.npz", "-o", "other", "--study", own)[0] == 0
+    assert cli("head", "fit", "f.npz", "-o", "other", "--study", "typo", "--public")[0] == 2
+    assert cli("head", "fit", "f.npz", "-o", "other", "--study", own / "results/release")[0] == 0
     assert cli("head", "fit", "../f.npz", "-o", "head", "--public", cwd=own)[0] == 0
     assert "mome head remove" in json.loads(cli("inventory", "--json")[1])["yours"]["head"]
     for name, status in [(learnt, 2), ("renamed", 2), (stranger, 0)]:

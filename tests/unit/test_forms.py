@@ -102,7 +102,9 @@ def test_yaml_may_not_take_an_absent_identity_for_a_number():
         ('"Bob" \n="0042"\n', ["0042", "Bob"]),
         ("Bob;2026-05-01;bob@example.invalid\n", ["Bob"]),
         ("ID,Name\n1001,Bob\n1002,Zoë Li\n", ["Bob", "Zoë Li"]),
-        ("Person_ID\n7\n", ["7"]),
+        ('Person_ID\n"7"\n', ["7"]),
+        ("ID,Full Name\n1,Bob\n", ["Bob"]),
+        ("7\n0042\n", ["0042", "7"]),
     ],
 )
 def test_other_ordinary_requests(tmp_path, text, people):
@@ -118,6 +120,11 @@ def test_other_ordinary_requests(tmp_path, text, people):
         ("Zoe Lie\nBob\n", "(?s)If the first line is a title.*Did you mean Zoë Li"),
         ("Zoe Lie\nidentity\nBob\n", "above the header"),
         ("Bob\nname\n007\n", "above the header"),
+        ("7\n", "could be 007 or 7"),
+        ("id,person_id\n007,0042\n", "id or person_id"),
+        ("id,badge\n007,0042\n", "id or badge"),
+        ("identity,\nBob,Zoë Li\n", "more values than columns"),
+        ("name,why\n,moved\nBobb,\n", "(?s)Bobb.*line 2: no identity"),
         ("Bob,Zoe Lie\n", "more values than columns"),
         ("id,name\n7,Someone Else\n", "id or name"),
         ("name,why\n,moved\nBob,\n", "line 2: no identity"),
@@ -149,7 +156,7 @@ def test_what_a_spreadsheet_does_to_numbers(tmp_path):
 
 def test_a_twin_that_stays_is_pointed_out(tmp_path):
     said = []
-    (tmp_path / "request.csv").write_text("7\n")
+    (tmp_path / "request.csv").write_text('"7"\n')
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(log, "warning", said.append)
         assert match_request(tmp_path / "request.csv", KNOWN) == ["7"]
@@ -184,6 +191,18 @@ def test_a_manifests_paths_as_other_systems_write_them(tmp_path):
     rows = [["x\\a.png", "x"], [str(inside), "x"], ["./x/a.png", "x"], [str(outside), "y"]]
     found = manifest(workbook(tmp_path / "m/list.xlsx", rows))
     assert [path for path, *_ in found] == ["../b.png", "x/a.png"]
+
+
+def test_roles_under_another_heading(tmp_path):
+    rows = [
+        ["image_path", "name", "split"],
+        *([f"{r}.png", "x", r] for r in ("train", "query", "gallery")),
+    ]
+    assert [role for *_, role in manifest(workbook(tmp_path / "m.xlsx", rows))] == [
+        "gallery",
+        "query",
+        "train",
+    ]
 
 
 def test_too_many_rows_are_refused(tmp_path, monkeypatch):

@@ -11,6 +11,7 @@ import numpy as np
 import pytest
 from filelock import FileLock
 from safetensors.numpy import load_file
+from scipy.stats import norm
 from sklearn.linear_model import LogisticRegression
 
 import mome
@@ -55,6 +56,13 @@ def test_the_budget_is_the_published_one():
     assert HeadSettings(sigma=10).budget == pytest.approx(2.280301, abs=1e-6)
 
 
+@pytest.mark.parametrize("epsilon", [0.1, 1, 5, 10, 50])
+def test_the_budget_meets_the_exact_gaussian_condition(epsilon):
+    shift = HeadSettings(sigma=1, epsilon=epsilon).budget
+    above, below = (norm.cdf(sign * shift / 2 - epsilon / shift) for sign in (1, -1))
+    assert above - np.exp(epsilon) * below <= 1e-4
+
+
 def test_without_noise_the_fit_is_scikit_learns():
     features, identity, label = problem(0)
     head = Head.fit(features, identity, label, HeadSettings(sigma=1e-9, epsilon=1e6))
@@ -88,7 +96,7 @@ def test_the_true_residual_never_exceeds_the_bound(solver, seed, by_identity):
 @pytest.mark.parametrize("seed", range(5))
 def test_ridge_removal_is_a_retrain(solver, seed):
     features, identity, _ = problem(seed)
-    head = Head.fit(features, identity, settings=HeadSettings(loss="ridge", seed=seed))
+    head = Head.fit(features, identity, settings=HeadSettings(loss="ridge", sigma=0.1, seed=seed))
     rng = np.random.default_rng(seed)
     for _ in range(25):
         assert not any_request(head, rng).retrained
@@ -116,7 +124,7 @@ def test_noise_is_fresh_and_calibrated_unless_seeded():
     features, identity, _ = problem(0, width=40)
     first, second = (Head.fit(features, identity).fitted.noise for _ in range(2))
     assert not np.isin(first, second).any()
-    assert 0.08 < first.std() < 0.12
+    assert first.std() == pytest.approx(0.02 * 1e-3 * 240, rel=0.2)
     first, second = (Head.fit(features, identity, settings=HeadSettings(seed=1)) for _ in range(2))
     assert np.array_equal(first.weights, second.weights)
 
@@ -157,6 +165,20 @@ def test_a_removal_leaves_no_row_and_exports_no_secret(saved, cli):
     exported = load_file(saved / "weights.safetensors")
     assert list(exported) == ["weight"]
     assert np.array_equal(exported["weight"], after.weights.T)
+    shared = mome.head.load_weights(saved / "weights.safetensors")
+    assert np.array_equal(shared.predict(theirs), after.predict(theirs))
+
+
+def test_no_earlier_weights_are_stored(saved, cli):
+    """With the noise, they would give the removed row back exactly."""
+    before = mome.head.fit("f.npz", "ridge", public=True, loss="ridge").weights
+    (saved.parent / "more.txt").write_text("person 3\n")
+    assert not mome.head.remove("ridge", rows=5).retrained
+    assert before[0, 0].tobytes() not in b"".join(files(saved.parent / "ridge").values())
+    with pytest.raises(InputError, match="whole numbers"):
+        mome.head.remove("ridge", rows=np.arange(240) > 200)
+    cli("head", "remove", "ridge", "--request", "request.txt", "--request", "more.txt")
+    assert mome.head.status("ridge")["classes"] == 22
 
 
 def test_bad_input_leaves_the_head_as_it_was(saved, cli):
@@ -191,7 +213,7 @@ def test_bad_input_leaves_the_head_as_it_was(saved, cli):
 def test_a_retrain_that_cannot_meet_the_budget_changes_nothing():
     features, identity, _ = problem(0)
     head = Head.fit(features, identity)
-    head.settings = HeadSettings(epsilon=1e-14)
+    head.settings = HeadSettings(sigma=1e-14)
     before = deepcopy(head)
     with pytest.raises(InputError, match="cannot be met"):
         head.remove(["3"])
@@ -215,7 +237,7 @@ main()
 
 @pytest.mark.parametrize(
     ("write", "number", "status"),
-    [(1, signal.SIGTERM, 2), (1, signal.SIGKILL, -9), (2, signal.SIGKILL, -9)],
+    [(1, signal.SIGTERM, 2), (1, signal.SIGKILL, -9), (3, signal.SIGKILL, -9)],
 )
 def test_a_kill_during_either_write_leaves_the_head_as_it_was(saved, write, number, status):
     before = files(saved)

@@ -37,6 +37,7 @@ def test_a_folder_is_an_identity_whatever_it_holds(tmp_path):
         (root / name).touch()
     (root / "linked").symlink_to(photo(tmp_path / "away/d.png", "d").parent)
     (root / "7/loop").symlink_to(root)
+    (root / "7/sister").symlink_to(root / "007")
     problems = []
     found = [(one.identity, one.path) for one in read_folders(root, problems)]
     assert not problems
@@ -135,7 +136,8 @@ def test_a_name_may_be_accepted_as_absent(cli, study):
 
 
 def test_the_preset_requires_a_request(cli, tmp_path):
-    status, _, error = cli("init", tmp_path, "--preset", "custom", "--set", "split.request=null")
+    cli("init", tmp_path, "--preset", "custom", "--set", "split.request=null")
+    status, _, error = cli("check", cwd=tmp_path)
     assert (status, "split.request is required" in error) == (2, True)
 
 

@@ -25,6 +25,7 @@ class Evidence:
     start: Path
     bundled: bool = False
     climbs: bool = False  # whether paths may lead out of `root`, as a manifest's may
+    study: Path | None = None
 
     @classmethod
     def in_bundle(cls, folder: Path) -> "Evidence":
@@ -58,6 +59,7 @@ class Evidence:
                     image_root(folder, data, replaying=True),
                     folder / "results/pretrained/weights.safetensors",
                     climbs=data.format == "manifest",
+                    study=folder,
                 )
         raise InputError(
             f"{release} is in no study, so the retained images cannot be found. "

@@ -11,6 +11,8 @@ from mome.certify.certificate import Certificate
 from mome.certify.evidence import Evidence
 from mome.certify.replay import Mismatch, Replay
 from mome.custom import trust_backbone
+from mome.data import ledger
+from mome.data.ledger import Ledger
 from mome.data.listing import LITTER, image_files
 from mome.data.manifest import identities_of
 from mome.data.names import Known
@@ -81,7 +83,7 @@ def verify(
         try:
             replay = Replay(certificate, evidence, Path(scratch))
             if request:
-                notes += _check_names(request, replay.pack)
+                notes += _check_names(request, replay.pack, evidence.study)
             if photos:
                 notes += _check_photos(photos, replay.pack)
             replayed = replay.run()
@@ -118,10 +120,13 @@ def _compare(released: Description, replayed: Description, excuses: Sequence[str
         raise Mismatch(f"the release is not the Core that was trained ({', '.join(fields)})")
 
 
-def _check_names(request: Path, pack: Pack) -> list[str]:
+def _check_names(request: Path, pack: Pack, study: Path | None) -> list[str]:
     retained = identities_of(pack.images)
+    # The ledger's names settle how the file is read, as they did for the build.
+    book = Ledger.of(study) if study and (study / ledger.FILE).is_file() else None
+    known = Known(retained, lambda name: bool(book and book.person(name)))
     # No requested name should match here, so a wrong guess at the column would look like a pass.
-    parsed = parse_request(request, Known(retained), every_column=True)
+    parsed = parse_request(request, known, every_column=True)
     requested = sorted(parsed.names)
     if present := retained_names(requested, retained):
         raise Mismatch(f"{request} names identities that are retained: {some(present, 20)}")

@@ -98,6 +98,8 @@ def purge(
     from mome.erase.purge import purge as remove
 
     found = _take()
+    if sources and found.subjects.unlisted:
+        raise InputError(f"--sources: the images cannot be listed. {found.subjects.unlisted}")
     listing = _as_json(found)
     _show(listing, "" if sources else ", which stay unless you give --sources")
     if found.subjects.drawn:
@@ -134,6 +136,19 @@ def show(
         for release in book.content.releases:
             fate = f", to be withdrawn since {release.withdrawn}" if release.withdrawn else ""
             print(f"Release {release.digest[:16]}, built {release.built}{fate}.")
+
+
+@ledger.command()
+def distinct(names: Annotated[list[str], typer.Argument(help="As the data has them.")]) -> None:
+    """Say that these are other people than those in the ledger with nearly the same names."""
+    from mome.data.ledger import Ledger
+    from mome.pipeline.study import Study
+
+    with Ledger.editing(Study(Path.cwd()).root) as book:
+        if wrong := [name for name in names if not book.resembles(name)]:
+            raise InputError(f"{wrong[0]!r} is not being mistaken for anyone in the ledger.")
+        book.set_apart(names)
+    print("Noted. They may be trained on.")
 
 
 @ledger.command()

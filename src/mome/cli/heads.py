@@ -36,7 +36,9 @@ def fit(
     ] = None,
     loss: Annotated[str, typer.Option(help="logistic or ridge.")] = _DEFAULT.loss,
     l2: Annotated[float, typer.Option("--l2", "--lambda", help="Per row.")] = _DEFAULT.l2,
-    sigma: Annotated[float, typer.Option(help="Of the noise.")] = _DEFAULT.sigma,
+    sigma: Annotated[
+        float | None, typer.Option(help="Of the noise; by default, from l2 x rows.")
+    ] = None,
     epsilon: float = _DEFAULT.epsilon,
     delta: float = _DEFAULT.delta,
     seed: Annotated[int | None, typer.Option(help="Of the noise; for experiments only.")] = None,
@@ -45,16 +47,21 @@ def fit(
     from mome import head
 
     settings: Json = dict(loss=loss, l2=l2, sigma=sigma, epsilon=epsilon, delta=delta, seed=seed)  # noqa: C408
-    fitted = head.fit(features, output, public=public, study=study, label=label, **settings)
+    with _stoppable():
+        fitted = head.fit(features, output, public=public, study=study, label=label, **settings)
     print(f"{_summary(fitted.status())}\nShare only {output / 'weights.safetensors'}.")
+
+
+class _Stopped(BaseException):
+    """Not an `Exception`, which the code that it interrupts might take for its own."""
 
 
 @contextmanager
 def _stoppable() -> Iterator[Callable[[], None]]:
-    """A signal is bad input until the function yielded is called; then it is too late to stop."""
+    """A signal ends the command cleanly, until the function yielded makes it too late."""
 
     def stop(*_: Any) -> None:
-        raise InputError("the removal was interrupted, and the head is as it was. Run it again.")
+        raise _Stopped
 
     def finish() -> None:
         for number in _STOPS:
@@ -63,6 +70,8 @@ def _stoppable() -> Iterator[Callable[[], None]]:
     before = [signal.signal(number, stop) for number in _STOPS]
     try:
         yield finish
+    except _Stopped:
+        raise InputError("interrupted, so nothing has changed. Run it again.") from None
     finally:
         for number, handler in zip(_STOPS, before, strict=True):
             signal.signal(number, handler)
@@ -71,24 +80,26 @@ def _stoppable() -> Iterator[Callable[[], None]]:
 @app.command()
 def remove(
     folder: Folder,
-    request: Annotated[Path | None, typer.Option(metavar="FILE", help="Of identities.")] = None,
+    request: Annotated[
+        list[Path] | None, typer.Option(metavar="FILE", help="Of identities.")
+    ] = None,
     row: Annotated[
         list[int] | None, typer.Option(help="Counted from 0 in FEATURES.npz; may be repeated.")
     ] = None,
     paths: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Of images: each `path` on a line.")
+        list[Path] | None, typer.Option(metavar="FILE", help="Of images: each `path` on a line.")
     ] = None,
 ) -> None:
     """Remove identities or rows, as one request."""
     with _stoppable() as finish:
         from mome import head
 
-        listed = [line.strip() for line in read_text(paths).split("\n")] if paths else []
+        listed = [line.strip() for file in paths or [] for line in read_text(file).split("\n")]
         if not (request or row or any(listed)):
             raise InputError("say what to remove, with --request, --row or --paths.")
         entry = head.remove(
             folder,
-            request=request,
+            request=request or [],
             rows=row or [],
             paths=filter(None, listed),
             before_commit=finish,

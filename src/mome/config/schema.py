@@ -255,9 +255,7 @@ class Settings(Section):
     research: bool = True
 
     @model_validator(mode="after")
-    def _a_release_alone_honours_a_request(self) -> Self:
-        if not self.research and self.split.request is None:
-            raise ValueError("split.request is required when research is false; name the file")
+    def _a_release_alone_retrieves(self) -> Self:
         if not self.research and self.model.task != "reid":
             raise ValueError("research can be false only for re-identification; remove it")
         return self

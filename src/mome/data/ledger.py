@@ -14,7 +14,7 @@ from filelock import FileLock
 from pydantic import BaseModel, ConfigDict, Field
 
 from mome.config.params import validate_stored
-from mome.data.names import normalise
+from mome.data.names import folded, normalise
 from mome.errors import InputError
 from mome.files import write_json, write_text
 from mome.formats import Format
@@ -22,7 +22,14 @@ from mome.formats import Format
 LEDGER = Format("ledger", 1)
 FOLDER = "ledger"
 FILE = f"{FOLDER}/ledger.json"
-MARKER = ".mome/has-ledger"  # so that a lost ledger is not taken for an empty one
+MARKER, NOTICE = ".mome/has-ledger", f"{FOLDER}/README.md"
+"""So that a lost ledger is not taken for an empty one: the first outlives the folder, and the
+second, once committed, `git clean` and a clone."""
+
+_NOTICE = """\
+This study has a ledger of forgotten people, `ledger.json`. It is private, so git ignores it:
+back it up. Commit this file, which keeps a clone that lacks it from training on them again.
+"""
 
 
 def today() -> str:
@@ -35,6 +42,7 @@ class _Stored(BaseModel):
 
 class Person(_Stored):
     entered: str
+    folded: str  # of their name without case, accents or leading zeros
     purged: bool = False
     drawn: bool = False  # at random, and not named in a request
     images: list[str] = Field(default_factory=list)  # of their files' digests
@@ -52,6 +60,7 @@ class Content(_Stored):
     salt: str = Field(pattern="^[0-9a-f]{64}$")
     people: dict[str, Person]
     releases: list[Built]
+    distinct: list[str] = Field(default_factory=list)  # other people, whose names are nearly theirs
 
 
 class Ledger:
@@ -64,6 +73,7 @@ class Ledger:
         people = sorted(self.people.values(), key=lambda person: person.purged)
         self._images = {image: person for person in people for image in person.images}
         self._copies = {path for person in people for path in person.copies}
+        self._folded = {person.folded for person in people}
         self._names: dict[str, Person | None] = {}
 
     @classmethod
@@ -75,10 +85,11 @@ class Ledger:
         """An empty one, if the study has never had any."""
         if (study / FILE).exists():
             return cls.read(study / FILE)
-        if (study / MARKER).exists():
+        if markers := [name for name in (MARKER, NOTICE) if (study / name).exists()]:
             raise InputError(
                 f"{study / FILE} is missing, and without it the people of earlier requests would "
-                f"be trained on again. Restore it; or, to start a new one, remove {MARKER}."
+                f"be trained on again. Restore it; or, to start a new one, remove "
+                f"{' and '.join(markers)}."
             )
         return cls(Content(salt=secrets.token_hex(32), people={}, releases=[]))
 
@@ -88,7 +99,7 @@ class Ledger:
         """Saved, whole, only if the block finishes and has changed it."""
         (study / FOLDER).mkdir(mode=0o700, exist_ok=True)
         if not (ignore := study / FOLDER / ".gitignore").exists():
-            write_text(ignore, "*\n")
+            write_text(ignore, "*\n!.gitignore\n!README.md\n")
         with FileLock(study / FOLDER / ".lock"):
             ledger = cls.of(study)
             before = ledger.content.model_dump()
@@ -97,6 +108,7 @@ class Ledger:
                 write_json(study / FILE, LEDGER.stamp(after))
                 (study / FILE).chmod(0o600)
                 write_text(study / MARKER, "")
+                write_text(study / NOTICE, _NOTICE)
 
     @property
     def people(self) -> dict[str, Person]:
@@ -111,6 +123,19 @@ class Ledger:
             self._names[name] = self.people.get(self._hash("identity", normalise(name)))
         return self._names.get(name)
 
+    def resembles(self, name: str) -> bool:
+        """Whether this could be one of them written another way, and is not known not to be."""
+        return (
+            bool(self.people)
+            and self._hash("folded", folded(name) or name) in self._folded
+            and not self.person(name)
+            and self._hash("identity", normalise(name)) not in self.content.distinct
+        )
+
+    def set_apart(self, names: Iterable[str]) -> None:
+        alike = (self._hash("identity", normalise(name)) for name in names if self.resembles(name))
+        self.content.distinct = sorted({*self.content.distinct, *alike})
+
     def owner(self, sha256: str) -> Person | None:
         """Whose photo has this digest."""
         return self._images.get(self._hash("image", sha256)) if self._images else None
@@ -123,7 +148,8 @@ class Ledger:
         entered = []
         for name, digests, copies in people:
             key = self._hash("identity", normalise(name))
-            person = self.people.setdefault(key, Person(entered=today()))
+            new = Person(entered=today(), folded=self._hash("folded", folded(name) or name))
+            person = self.people.setdefault(key, new)
             person.images = sorted({*person.images, *(self._hash("image", d) for d in digests)})
             person.copies = sorted({*person.copies, *(self._hash("path", p) for p in copies)})
             entered.append(person)

@@ -14,15 +14,18 @@ from mome.data.request import identity_columns
 from mome.data.sheets import Garbled, Numeral, Rows, header_at, heading, read_sheets
 from mome.data.walk import SUFFIXES, is_image, is_stray, visible_files
 from mome.errors import InputError, noting, some
+from mome.files import real
 from mome.progress import log
 
 ROLES = ("train", "query", "gallery")
 
+_PICTURES = [f"{one}{more}" for one in ("image", "img", "photo") for more in ("", " path", " file")]
 _HEADINGS = {
-    "path": ("path", "file", "filename", "file name", "filepath", "file path", "image"),
+    "path": ("path", "file", "filename", "file name", "filepath", "file path", *_PICTURES),
     "camera": ("camera", "cam", "camid", "camera id", "cam id"),
     "role": ("role",),
 }
+_MAYBE_ROLES = ("split", "subset", "set", "partition")
 _POSITIONS = {"path": 0, "identity": 1, "camera": 2, "role": 3}
 
 
@@ -51,9 +54,11 @@ def _folders_in(folder: Path) -> list[str]:
 def read_folders(root: Path, problems: list[str]) -> list[Image]:
     """An identity's images may lie at any depth in its folder. There are no cameras."""
     folders, images, unread = identity_folders(root), [], []
+    # A link from one person's folder to another's does not make them one person.
+    others = {real(root / path) for folder, _ in folders for path in (folder, *folder.parents)}
     for folder, role in folders:
         try:
-            files = visible_files(root / folder, avoiding=[root, (root / folder).parent])
+            files = visible_files(root / folder, avoiding=others)
         except OSError as error:
             problems.append(f"{error.filename}: {error.strerror}. Make it readable.")
             continue
@@ -78,7 +83,14 @@ def read_folders(root: Path, problems: list[str]) -> list[Image]:
             f"data.root: {root} has no folder with images ({', '.join(SUFFIXES)}). "
             "Give each identity a folder, or set data.format to manifest."
         )
+    if lacking := _lacking_roles(images):
+        problems.append(f"data.root: {root} has no images in a folder {lacking}. Add some.")
     return [image for image in images if _is_text(root, image, problems)]
+
+
+def _lacking_roles(images: Sequence[Image]) -> str:
+    roles = {image.role for image in images}
+    return "" if roles <= {"train"} else " or ".join(role for role in ROLES if role not in roles)
 
 
 def _is_text(root: Path, image: Image, problems: list[str]) -> bool:
@@ -110,9 +122,7 @@ def read_manifest(path: Path, problems: list[str]) -> list[Image]:
                 )
         listed.setdefault(image.role, (line, image))
     images = sorted(image for listed in found.values() for _, image in listed.values())
-    roles = {image.role for image in images}
-    if images and roles not in ({"train"}, set(ROLES)):
-        lacking = " or ".join(role for role in ROLES if role not in roles)
+    if lacking := _lacking_roles(images):
         problems.append(f"{path}: no row has the role {lacking}. Add some, or remove the column.")
     return images
 
@@ -120,7 +130,7 @@ def read_manifest(path: Path, problems: list[str]) -> list[Image]:
 def manifest_rows(
     path: Path, problems: list[str], *, roles: bool = True
 ) -> Iterator[tuple[int, Image]]:
-    """Each row as it stands, with its line. Paths are made relative to the manifest's folder."""
+    """Each row, with its line. For a study, with `roles`, paths are made relative to the file."""
     columns, width, rows = _table(path)
     if not roles or not any(_at(cells, columns.get("role")) for _, cells in rows):
         columns.pop("role", None)
@@ -141,6 +151,7 @@ def manifest_rows(
             if role not in ROLES:
                 raise InputError(f"{where}: the role {role!r} is none of {', '.join(ROLES)}.")
             file, camera = _as_filed(path.parent, row["path"]), normalise(row.get("camera", ""))
+            file = relative_to(path.parent, Path(file)) if roles else file
             yield line, Image(file, "", normalise(row["identity"]), camera, role if roles else "")
 
 
@@ -180,6 +191,9 @@ def _table(path: Path) -> tuple[dict[str, int], int, Rows]:
         named = {name: _named(header, name) for name in _HEADINGS}
         columns = {"identity": first} | {k: v for k, v in named.items() if v is not None}
         width = len(header)
+        for column in (c for c, name in enumerate(header) if heading(name) in _MAYBE_ROLES):
+            if any(_at(cells, column).lower() == "train" for _, cells in rows):
+                columns.setdefault("role", column)
     else:
         skipped = int(bool(rows) and sum(map(bool, rows[0][1])) == 1)
         columns, width, titles, rows = dict(_POSITIONS), 4, rows[:skipped], rows[skipped:]
@@ -212,7 +226,10 @@ def _as_filed(folder: Path, written: str) -> str:
         for form in ("", "NFC", "NFD")
     )
     found = next((name for name in spellings if os.path.lexists(folder / name)), None)
-    file = Path(found or written.replace("\\", "/"))
+    return found or written.replace("\\", "/")
+
+
+def relative_to(folder: Path, file: Path) -> str:
     if file.is_absolute():
         inside = (base for base in (folder.absolute(), folder.resolve()) if base in file.parents)
         file = Path(os.path.relpath(file, next(inside, folder.resolve())))

@@ -13,6 +13,7 @@ from mome.data.own import read_folders, read_manifest
 from mome.data.regdb import read_regdb
 from mome.data.veri import add_viewpoints, read_veri
 from mome.digest_cache import DigestCache
+from mome.files import expanded
 from mome.progress import log
 
 
@@ -22,8 +23,8 @@ def image_root(study: Path, data: Data, *, replaying: bool = False) -> Path:
     A replay does without the archive, which holds the forgotten images too.
     """
     if data.format == "manifest":
-        return (study / Path(data.root).expanduser()).parent
-    root, unpacked = study / Path(data.root).expanduser(), study / "data" / f"{data.format}-images"
+        return (study / expanded(data.root)).parent
+    root, unpacked = study / expanded(data.root), study / "data" / f"{data.format}-images"
     archive_is_gone = (
         replaying and (unpacked / MARKER_FILE).exists() and not (root / "train").is_dir()
     )
@@ -40,8 +41,8 @@ def read_dataset(
     if data.format == "folders":
         return read_folders(root, problems)
     if data.format == "manifest":
-        return read_manifest(study / Path(data.root).expanduser(), problems)
-    if archive := find_archive(study / Path(data.root).expanduser(), data.format):
+        return read_manifest(study / expanded(data.root), problems)
+    if archive := find_archive(study / expanded(data.root), data.format):
         ensure_unpacked(archive, data.format, root, cache)
     match data.format:
         case "generated":
@@ -62,7 +63,7 @@ def read_dataset(
         for departure in departures(images, data.format):
             log.warning(f"data.root: {departure}")
     if data.viewpoints:
-        folder = study / Path(data.viewpoints).expanduser()
+        folder = study / expanded(data.viewpoints)
         images = add_viewpoints(images, folder, "data.viewpoints")
     return (
         thinned(images, data.per_class) if data.per_class.train or data.per_class.test else images

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from mome.data.names import Known
 from mome.data.names import normalise as normalise
-from mome.data.sheets import Garbled, Numeral, Rows, header_at, heading, read_sheets
+from mome.data.sheets import Bare, Garbled, Numeral, Rows, header_at, heading, read_sheets
 from mome.errors import InputError, Problems, noting, some
 from mome.progress import log
 
@@ -19,16 +19,15 @@ OTHER_COLUMNS = (
     *("identities", "ids", "people", "persons", "names", "full name", "subject", "folder"),
     *(f"{whose} id" for whose in ("identity", "person", "subject")),
 )
-"""Read only where a header has none of `COLUMNS`."""
 
 _DATE_OR_ADDRESS = re.compile(r"\d{1,4}[-./]\d{1,2}[-./]\d{1,4}([ T][\d:.+Z-]+)?|\S+@\S+\.\S+")
 _HINTED = 50  # names; looking for the nearest takes a pass over the identities for each
 
 
-def identity_columns(cells: Sequence[str]) -> list[int]:
+def identity_columns(cells: Sequence[str], *, likeliest: bool = False) -> list[int]:
     """Those of a header that could hold the identities."""
     headings = [heading(cell) for cell in cells]
-    for wanted in (COLUMNS[:1], COLUMNS, OTHER_COLUMNS):
+    for wanted in (COLUMNS[:1], COLUMNS if likeliest else (), COLUMNS + OTHER_COLUMNS):
         if found := [at for at, name in enumerate(headings) if name in wanted]:
             return found
     return []
@@ -42,8 +41,13 @@ class Request:
     others: list[str]  # the cells of the other columns, unless one is called `identity`
 
 
-def parse_request(path: Path, known: Known, *, every_column: bool = False) -> Request:
-    """With `every_column`, all that could hold the identities are read, and none is chosen."""
+def parse_request(
+    path: Path, known: Known, *, every_column: bool = False, problems: list[str] | None = None
+) -> Request:
+    """With `every_column`, the likeliest are all read, and none is chosen.
+
+    Bad rows are added to `problems` if that is given, and are an error otherwise.
+    """
     if not path.is_file():
         raise InputError(f"there is no request file {path}. Correct the path.")
 
@@ -58,18 +62,19 @@ def parse_request(path: Path, known: Known, *, every_column: bool = False) -> Re
     else:
         _check_titles(path, rows[:at], known)
         header, rows = rows[at][1], rows[at + 1 :]
-        columns = identity_columns(header)
-        if len(columns) > 1 and rows and not every_column:
+        columns = identity_columns(header, likeliest=every_column)
+        if rows and not every_column:
             columns = [_matching_column(path, header, columns, rows, known)]
 
     names: dict[str, int] = {}
-    problems: list[str] = []
+    bad = [] if problems is None else problems
+    headings = max((at + 1 for at, cell in enumerate(header) if cell), default=0)
     for line, cells in rows:
-        with noting(problems):
-            for cell in _named_in(f"{path}, line {line}", cells, columns, len(header), known):
+        with noting(bad):
+            for cell in _named_in(f"{path}, line {line}", cells, columns, headings, known):
                 names.setdefault(cell, line)
-    if problems:
-        raise Problems(problems)
+    if bad and (problems is None or not names):
+        raise Problems(bad)
     if not names:
         raise InputError(f"{path} names nobody. Put one identity on each line.")
     explicit = "identity" in map(heading, header)
@@ -100,7 +105,8 @@ def match_request(path: Path, known: Collection[str]) -> list[str]:
 
 def matched_names(path: Path, known: Known) -> set[str]:
     """A request's names, every one of which must be known."""
-    request, excused = parse_request(path, known), known.excused
+    bad_rows: list[str] = []
+    request, excused = parse_request(path, known, problems=bad_rows), known.excused
     unmatched = [name for name in request.names if name not in known]
     problems = [
         f"{path}, line {request.names[name]}: {name!r} matches no identity."
@@ -112,7 +118,15 @@ def matched_names(path: Path, known: Known) -> set[str]:
         advice += ", or list under split.absent those who have no images." if excused else "."
         if not request.headed and unmatched[0] == next(iter(request.names)):
             advice += " If the first line is a title, put a line `identity` below it."
-        raise Problems([f"{path}: {advice}", *problems])
+        raise Problems([f"{path}: {advice}", *problems, *bad_rows])
+    if bad_rows:
+        raise Problems(bad_rows)
+    warn_of_twins(request, known)
+    return set(request.names)
+
+
+def warn_of_twins(request: Request, known: Known) -> None:
+    path, excused = request.path, known.excused
     for name in request.names:
         others = (other for other in known.alike(name) if other not in request.names)
         if twins := [other for other in others if not (excused and excused(other))]:
@@ -120,7 +134,6 @@ def matched_names(path: Path, known: Known) -> set[str]:
                 f"{path} names {name!r} and not {some(map(repr, twins))}, who will stay in the "
                 "model. If that is the same person, or a spreadsheet dropped the zeros, name them."
             )
-    return set(request.names)
 
 
 def _the_sheet(
@@ -167,7 +180,14 @@ def _matching_column(
     path: Path, header: Sequence[str], columns: list[int], rows: Rows, known: Known
 ) -> int:
     """Of `ID` and `Name`, one may be a ticket's number, or a name that the data does not use."""
-    filled = {at: [cells[at] for _, cells in rows if at < len(cells)] for at in columns}
+    filled = [[c[at] for _, c in rows if at < len(c) and c[at]] for at in range(len(header))]
+    if heading(header[columns[0]]) != "identity":  # whatever its heading, this could be the one
+        whole = (
+            at for at, own in enumerate(filled) if own and all(normalise(c) in known for c in own)
+        )
+        columns = sorted({*columns, *whole})
+    if len(columns) == 1:
+        return columns[0]
     matching = [at for at in columns if any(known.resemble(cell) for cell in filled[at])]
     if len(matching) == 1:
         numbers = all(cell.isdecimal() for cell in filled[matching[0]])
@@ -203,12 +223,17 @@ def _as_written(where: str, cell: str, known: Known) -> str:
             f"{where}: the spreadsheet holds {cell} as a date, a fraction, a rounded number or a "
             "formula with no value. Format the column as text, and type the identity again."
         )
-    if isinstance(cell, Numeral):
+    if isinstance(cell, Numeral) or (isinstance(cell, Bare) and cell in known):
         spellings = [name for name in known.alike(cell) if name.lstrip("0") == cell.lstrip("0")]
         if len(spellings) > 1:
+            remedy = (
+                "Format the column as text, and type the identity again"
+                if isinstance(cell, Numeral)
+                else f'Write its zeros, or put it in quotes, as "{cell}"'
+            )
             raise InputError(
-                f"{where}: the spreadsheet holds {cell} as a number, which could be "
-                f"{' or '.join(spellings)}. Format the column as text, and type the identity again."
+                f"{where}: a spreadsheet drops leading zeros, so {cell} could be "
+                f"{' or '.join(spellings)}. {remedy}."
             )
         return spellings[0] if spellings else str(cell)
     return normalise(cell)

@@ -1,6 +1,7 @@
 """From `data.root` to a manifest whose every image has been digested and shown to decode."""
 
 import hashlib
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -11,6 +12,7 @@ from mome.data.manifest import Image
 from mome.data.readers import read_dataset
 from mome.digest_cache import DigestCache
 from mome.errors import InputError, Problems
+from mome.files import digest_file
 from mome.progress import Progress
 
 
@@ -33,14 +35,15 @@ def scan(root: Path, data: Data, cache: DigestCache, study: Path = Path()) -> li
 def survey(
     root: Path, data: Data, cache: DigestCache, study: Path, ledger: Ledger | None = None
 ) -> Survey:
-    """As `scan`, but it goes on past a problem. It never opens a purged person's file."""
+    """As `scan`, but it goes on past a problem. It never decodes a purged person's file."""
     found = Survey()
     listed = read_dataset(root, data, cache, study, found.problems)
     progress = Progress("reading images", len(listed))
     for done, image in enumerate(listed, start=1):
         file, person = root / image.path, ledger and ledger.person(image.identity)
         if person and person.purged:
-            found.purged += [image] if file.exists() else []
+            with suppress(OSError):  # a digest is enough to know a copy by
+                found.purged.append(image._replace(sha256=digest_file(file)))
             continue
         found.identities.add(image.identity)
         try:
@@ -55,6 +58,9 @@ def survey(
                 found.problems.append(f"{file}: {error.strerror}. Replace or remove it.")
         progress.update(done)
     cache.save()
+    if theirs := {image.sha256 for image in found.purged}:
+        found.purged += [image for image in found.images if image.sha256 in theirs]
+        found.images = [image for image in found.images if image.sha256 not in theirs]
     return found
 
 

@@ -28,6 +28,10 @@ class Numeral(str):
     """A cell that a spreadsheet held as a number, so that any leading zeros are gone."""
 
 
+class Bare(str):
+    """Digits without quotes, in a CSV file that nothing shows to have kept its leading zeros."""
+
+
 class Garbled(str):
     """A cell whose text is lost: a date, a rounded number, or a formula with no stored value."""
 
@@ -72,9 +76,17 @@ def _text(path: Path, is_header: Callable[[Sequence[str]], bool]) -> Rows:
     text = re.sub(rf'" +(?=[{re.escape(delimiter)}\n]|\Z)', '"', text)
     reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True, strict=True)
     try:
-        return _filled((reader.line_num, [_unwrapped(cell) for cell in row]) for row in reader)
+        rows = _filled((reader.line_num, [_unwrapped(cell) for cell in row]) for row in reader)
     except csv.Error as error:
         raise InputError(f"{path}, line {reader.line_num}: {error}. Check its quotes.") from None
+    padded = any(c[0] == "0" and c[1:].isdecimal() for _, cells in rows for c in cells if c)
+    if padded or path.suffix.lower() != ".csv":
+        return rows
+    quoted = set(re.findall(r'"(\d+)"', text))
+    return [
+        (line, [Bare(cell) if cell.isdecimal() and cell not in quoted else cell for cell in cells])
+        for line, cells in rows
+    ]
 
 
 def _delimiter(lines: list[str], is_header: Callable[[Sequence[str]], bool]) -> str:

@@ -1,28 +1,32 @@
 """Every file of a study that depends on the forgotten data. What cannot be cleared is listed."""
 
 import filecmp
+import re
 from collections import defaultdict
 from collections.abc import Iterable
 from pathlib import Path
 
+from mome.config.params import parse_yaml
 from mome.data import ledger
+from mome.data.walk import is_image
 from mome.erase import dvc
 from mome.erase.lineage import Lineage, Standing, cited_by, own_header
 from mome.erase.reach import entries
 from mome.erase.strays import flaw_of_embeddings, flaw_of_head, is_export_of
 from mome.erase.subjects import Subjects, sources_of
-from mome.files import Json, digest_file
+from mome.files import Json, digest_file, real
+from mome.pipeline.narrowing import definition
 from mome.pipeline.study import Study
 
 STORE, LISTS = ".mome/store", ".mome/lists"
 BUILT = ("results", "logs", ".mome", ".snakemake", dvc.CACHE, ".dvc/tmp")
-"""The folders that hold nothing but what the study wrote."""
+"""The folders that the study writes."""
 
 _PUBLISHED = tuple(
     f"results/{n}" for n in ("tables", "figures", "plots", "report.html", "metrics.json")
 )
 _NOT_DATA = (".git", ledger.FOLDER, ledger.MARKER, ".mome/replaced")
-_WEIGHTS = (".safetensors", ".pack")
+_DESCRIBED = (".csv", ".pack", ".safetensors")
 _GROUPS = {
     "logs": "logs",
     dvc.RUNS: "DVC's run cache",
@@ -54,19 +58,25 @@ class Inventory:
         self.needed_lists: set[str] = set()  # behind what stays
         self._clean: dict[int, list[Path]] = defaultdict(list)  # by size
 
+        whole = parse_yaml(definition(self._root, research=True), "dvc.yaml")["stages"]
+        self._stages = {*whole, *(job.stage for job in study.graph.jobs()), "evaluate"}
+        self._stages |= {"protocols", "plots", "metrics"}  # results that no stage is named for
         found = list(entries(self._root, self._is_apart))
         files = [file for file in found if not file.is_symlink()]
-        described = [f for f in files if self._within(f, *BUILT) or f.suffix in _WEIGHTS]
+        described = [f for f in files if self._within(f, *BUILT) or f.suffix in _DESCRIBED]
         described += self._root.glob("results/split/*/retain.csv")  # even behind a link
         self._headers = {file: header for file in described if (header := own_header(file))}
         self.lineage = Lineage(self._headers.items())
         self.subjects = Subjects(study, self.lineage)
         self.lineage.judge(self.subjects.are_in)
-        self.sources = sources_of(study, self.subjects)
 
-        inputs = {(study.image_root / image.path).resolve() for image in self.subjects.listed}
-        inputs |= {path.resolve() for path in self.name_people}
+        inputs = {real(study.image_root / image.path) for image in self.subjects.listed}
+        inputs |= {real(path) for path in self.name_people}
         files = [file for file in files if file not in inputs]
+        loose = (f for f in files if is_image(f.name) and not self._is_built(f))
+        self.sources = sources_of(study, self.subjects, loose)
+        if name := study.settings.original.checkpoint:
+            self.yours[study.path(name)] = "is the Original that you imported, and knows everyone"
         self._find_releases()
         self._take_store([file for file in files if self._within(file, STORE)])
         self._take_rest([file for file in files if not self._within(file, STORE, dvc.CACHE)])
@@ -76,6 +86,13 @@ class Inventory:
     def _within(self, file: Path, *folders: str) -> bool:
         name = self.name(file)
         return any(name == folder or name.startswith(f"{folder}/") for folder in folders)
+
+    def _is_built(self, file: Path) -> bool:
+        """Users keep files of their own among the results and the logs."""
+        top, _, inside = self.name(file).partition("/")
+        if top in ("results", "logs"):
+            return re.split(r"[/@.]", inside.lstrip("."))[0] in self._stages
+        return self._within(file, *BUILT)
 
     def name(self, file: Path) -> str:
         return file.as_posix().removeprefix(f"{self._root.as_posix()}/")
@@ -150,7 +167,7 @@ class Inventory:
             # A release's other two files are as clean as its weights.
             described = file.name in ("model.json", "certificate.json") and "described" in weights
             standing = self.lineage.of_file(weights if described else self._headers.get(file))
-            if not self._within(file, *BUILT):
+            if not self._is_built(file):
                 self._take_stray(file, standing)
             elif not self._within(file, "results", LISTS) or self._within(file, "results/digests"):
                 groups = (group for place, group in _GROUPS.items() if self._within(file, place))
@@ -184,6 +201,8 @@ class Inventory:
             flaw := flaw_of_embeddings(file, self.subjects, self._withdrawn)
         ):
             self.yours[file] = f"{flaw}; replace it with `mome embed --omit-forgotten`"
+        elif self._within(file, *BUILT) and file.suffix not in (".npz", ".onnx"):
+            self.yours[file] = "is among the study's files, but no stage wrote it"
 
     def _is_tainted_bundle(self, folder: Path) -> bool:
         weights = self._headers.get(folder / "release/core.safetensors")
@@ -212,7 +231,7 @@ class Inventory:
 
     def _take_links(self, links: Iterable[Path]) -> None:
         for link in links:
-            if not (target := link.resolve()).is_relative_to(self._root):
+            if not (target := real(link)).is_relative_to(self._root):
                 self.links.append(link)
             elif target in self.built or not target.exists():
                 self.built[link] = self.built.get(target, _RECORDS)
@@ -224,6 +243,7 @@ class Inventory:
         return [
             *(f"{self.name(link)}, a link out of the study" for link in self.links),
             *([f"source images behind {out} links out of the study"] if out else []),
+            *(["the source images, which could not be listed"] if self.subjects.unlisted else []),
             *dvc.elsewhere(self._root),
             "git history, which holds every dvc.lock and metrics.json that was committed",
             "backups, snapshots, the trash, and the disk's free blocks",

@@ -4,6 +4,8 @@ import os
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
+from mome.files import real
+
 
 class Reach:
     def __init__(self, study: Path, images: Path) -> None:
@@ -11,18 +13,18 @@ class Reach:
         if self.exit_on(images) is None:  # the user named it, wherever it is
             self._zones.append(images.resolve())
 
-    def holds(self, real: Path) -> bool:
-        return any(real.is_relative_to(zone) for zone in self._zones)
+    def holds(self, target: Path) -> bool:
+        return any(target.is_relative_to(zone) for zone in self._zones)
 
     def exit_on(self, path: Path) -> Path | None:
         """The link by which a path leaves, if it does. A link elsewhere is part of an address."""
         here = Path(path.absolute().anchor)
         for part in path.absolute().parts[1:]:
             step = here.parent if part == ".." else here / part
-            real = Path(os.path.realpath(step)) if step.is_symlink() else step
-            if real != step and self.holds(here) and not self.holds(real):
+            target = real(step) if step.is_symlink() else step
+            if target != step and self.holds(here) and not self.holds(target):
                 return step
-            here = real
+            here = target
         return None
 
 

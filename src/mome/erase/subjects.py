@@ -1,6 +1,7 @@
 """Whom a purge is about, and which source files show them."""
 
 import os
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -14,29 +15,40 @@ from mome.digest_cache import DigestCache
 from mome.erase.lineage import Lineage
 from mome.erase.reach import Reach, entries
 from mome.errors import InputError, Problems
+from mome.files import digest_file, real
 from mome.pipeline.check import roles_of
+from mome.pipeline.doubts import doubts
 from mome.pipeline.forgetting import requested
 from mome.pipeline.study import Study
-from mome.progress import log, quietly
+from mome.progress import quietly
 
 _NAMED_FILES = ("generated", "market", "veri")
 
 
 class Subjects:
-    """The request's people and the ledger's; without a request, the first split's draw."""
+    """The request's people and the ledger's; with neither, the first split's draw."""
 
     def __init__(self, study: Study, lineage: Lineage) -> None:
         self._ledger = ledger = study.ledger
-        self.listed = _listed(study)
-        self.images = [*self.listed, *lineage.images]  # earlier lists remember deleted files
-        everyone = {normalise(name) for name in {image.identity for image in self.images}}
+        self.listed, self.unlisted = _listed(study)
+        # Earlier lists remember deleted files. Where a label has changed, today's stands.
+        present = {image.sha256 for image in self.listed}
+        self.earlier = sorted(
+            {i._replace(role="") for i in lineage.images if i.sha256 not in present}
+        )
+        self.images = [*self.listed, *self.earlier]
+        everyone = {
+            normalise(name) for name in {i.identity for i in (*self.listed, *lineage.images)}
+        }
         named, self.drawn = requested(study, everyone), set()
-        if named is None and not any(person.drawn for person in ledger.people.values()):
+        if named is None and not ledger.people:
             with quietly():
                 forget = having(roles_of(study, study.settings.split.seeds[0]), "forget")
             self.drawn = {normalise(n) for n in identities_of(forget) if not ledger.person(n)}
         self.names = self.drawn.union(named or (), filter(ledger.person, everyone))
         self._digests = {i.sha256 for i in self.images if self.include(i.identity)} - {""}
+        if problems := list(doubts(study, self.listed, self.include)):
+            raise Problems(problems)
 
     def include(self, identity: str) -> bool:
         return normalise(identity) in self.names or bool(self._ledger.person(identity))
@@ -48,8 +60,11 @@ class Subjects:
         return self.include(image.identity) or self.own(image.sha256)
 
 
-def _listed(study: Study) -> list[Image]:
-    """Every image, purged or not, decodable or not. One that is gone has a blank digest."""
+def _listed(study: Study) -> tuple[list[Image], str | None]:
+    """Every image, purged or not, decodable or not; or why none can be listed.
+
+    One that is gone has a blank digest.
+    """
     problems: list[str] = []
     cache = DigestCache(study.private / "images.json")  # never saved: these may not decode
     try:
@@ -60,12 +75,13 @@ def _listed(study: Study) -> list[Image]:
     except InputError as error:
         if study.path(study.settings.data.root).is_file():
             raise
-        log.warning(f"No source images can be listed. {error}")
-        return []
+        return [], str(error)
     if problems:
         raise Problems(problems)
     files = ((image, study.image_root / image.path) for image in listed)
-    return [i._replace(sha256=cache.digest(file)) if file.is_file() else i for i, file in files]
+    return [
+        i._replace(sha256=cache.digest(file)) if file.is_file() else i for i, file in files
+    ], None
 
 
 @dataclass
@@ -75,15 +91,22 @@ class Sources:
     beyond: set[Path] = field(default_factory=set)  # links that lead out, to their photos
 
 
-def sources_of(study: Study, subjects: Subjects) -> Sources:
-    """Their photos, the copies that others have, and whatever else is in their own folders."""
+def sources_of(study: Study, subjects: Subjects, loose: Iterable[Path]) -> Sources:
+    """Their photos, the copies that others have, and whatever else is in their own folders.
+
+    `loose` are the image files in the study that no reader lists.
+    """
     root, found, kind = study.image_root, Sources(), study.settings.data.format
     reach = Reach(study.root, root)
     theirs = [root / image.path for image in subjects.listed if subjects.are_in(image)]
+    unlisted = {*loose, *(root / i.path for i in subjects.earlier if subjects.are_in(i))}
+    if subjects.listed and kind == "folders":
+        unlisted.update(file for file in root.iterdir() if is_image(file.name))
+    theirs += [file for file in unlisted if file.is_file() and subjects.own(digest_file(file))]
     if subjects.listed and kind in _NAMED_FILES:  # such as Market-1501's gt_bbox, which is not read
         named = ((file, parse_name(file.name)) for file in entries(root) if is_image(file.name))
         theirs += [file for file, name in named if name and subjects.include(name[0])]
-    for folder, _ in identity_folders(root) if kind == "folders" and root.is_dir() else ():
+    for folder, _ in identity_folders(root) if kind == "folders" and not subjects.unlisted else ():
         if subjects.include(folder.name) and reach.exit_on(root / folder.parent) is None:
             own = (root / folder.parent).resolve() / folder.name
             found.files.update([own] if own.is_symlink() else entries(own))
@@ -91,7 +114,7 @@ def sources_of(study: Study, subjects: Subjects) -> Sources:
     for file in filter(os.path.lexists, theirs):
         itself = file.parent.resolve() / file.name
         if (link := reach.exit_on(file)) is None:
-            found.files.update(filter(os.path.lexists, (itself, Path(os.path.realpath(file)))))
+            found.files.update(filter(os.path.lexists, (itself, real(file))))
         else:
             found.beyond.add(link)
             found.files.update([link] if link == itself else [])

@@ -9,9 +9,9 @@ from mome.audit.arrays import read_arrays, read_column
 from mome.config.head import HeadSettings
 from mome.config.params import validate
 from mome.data.names import Known
-from mome.data.request import parse_request
+from mome.data.request import parse_request, warn_of_twins
 from mome.files import Json
-from mome.head.linear import Entry, Head
+from mome.head.linear import Entry, Head, listed
 from mome.head.origin import learnt_rows
 from mome.head.storage import editing, read_head, require_new, write_head
 from mome.progress import log
@@ -53,9 +53,9 @@ def fit(
         )
     if own.seed is not None:
         log.warning("With a seed the noise is no secret, so this head is for experiments only.")
-    if own.sigma > own.l2 * len(head.data):
+    if (own.sigma or 0) > 0.1 * own.l2 * len(head.data):
         log.warning(
-            "sigma is above l2 x rows, so the noise may drown the scores. Check the accuracy."
+            "sigma is above 0.1 x l2 x rows, so the noise may drown the scores. Check the accuracy."
         )
     return head
 
@@ -63,18 +63,19 @@ def fit(
 def remove(
     head: PathLike,
     *,
-    request: PathLike | None = None,
+    request: PathLike | Iterable[PathLike] = (),
     identities: Iterable[Any] = (),
     rows: Iterable[int] = (),
     paths: Iterable[str] = (),
     before_commit: Callable[[], object] | None = None,
 ) -> Entry:
     """Remove all of these as one request, and save the head. If it fails, the head is as it was."""
-    names = [identities] if isinstance(identities, str) else list(identities)
+    names = listed(identities)
     with editing(Path(head), before_commit) as opened:
-        if request is not None:
+        for file in map(Path, listed(request or ())):
             known = Known(set(opened.about["identity"].tolist()))
-            names += parse_request(Path(request), known).names
+            warn_of_twins(asked := parse_request(file, known), known)
+            names += asked.names
         return opened.remove(names, rows, paths)
 
 

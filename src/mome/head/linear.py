@@ -13,7 +13,7 @@ from mome.data.names import Known, normalise
 from mome.errors import InputError, Problems, some
 from mome.files import Json
 from mome.head.noise import draw_noise
-from mome.head.objective import Floats, Rows, conjugate_gradients, minimise
+from mome.head.objective import Floats, Rows, conjugate_gradients, minimise, preconditioner_of
 
 KEPT_VALUES = 2**25  # of Hessians, 268 MB; a larger head solves without them
 _STALE = 0.01  # the share of rows that may go before the Hessians are computed afresh
@@ -40,9 +40,26 @@ class Fitted(NamedTuple):
     weights: Floats
     noise: Floats
     gradient: Floats  # of the perturbed objective, at `weights`
+    # The rest is for speed, and never stored: earlier weights would give a removed row away.
     anchor: Floats  # the weights at which the Hessians were taken
-    hessians: Floats  # empty where they would be too large
-    drift: int  # rows removed since they were
+    hessians: Floats  # or none, where they would be too large or have not been needed
+    drift: int  # rows removed since then
+
+    @classmethod
+    def without_hessians(cls, weights: Floats, noise: Floats, gradient: Floats) -> "Fitted":
+        return cls(weights, noise, gradient, weights, np.empty((0, 0, 0)), 0)
+
+
+class Classifier(NamedTuple):
+    """The part of a head that may be shared."""
+
+    classes: list[str]
+    weights: Floats
+
+    def predict(self, features: ArrayLike) -> NDArray[np.str_]:
+        if (rows := unit_rows(features)).shape[1] != len(self.weights):
+            raise InputError(f"the head takes {len(self.weights)} features, not {rows.shape[1]}.")
+        return np.array(self.classes)[(rows @ self.weights).argmax(1)]
 
 
 @dataclass
@@ -73,8 +90,8 @@ class Head:
 
         `learnt` marks the rows that the features' own model trained on, which cannot be removed.
         """
-        settings, features = settings or HeadSettings(), unit_rows(features)
-        count = len(features)
+        count = len(features := unit_rows(features))
+        settings = (settings or HeadSettings()).for_rows(count)
         about = {
             "identity": _names(identities),
             "row": np.arange(count),
@@ -100,7 +117,7 @@ class Head:
         return self.fitted.weights
 
     def predict(self, features: ArrayLike) -> NDArray[np.str_]:
-        return np.array(self.classes)[(unit_rows(features) @ self.weights).argmax(1)]
+        return Classifier(self.classes, self.weights).predict(features)
 
     def status(self) -> Json:
         last, settings = self.ledger[-1], self.settings
@@ -148,12 +165,15 @@ class Head:
     def _chosen(
         self, identities: Iterable[Any], rows: Iterable[int], paths: Iterable[str]
     ) -> NDArray[np.bool_]:
-        names = [identities] if isinstance(identities, str) else identities
         asked: dict[str, list] = {
-            "identity": [normalise(str(name)) for name in names],
-            "row": list(rows),
-            "path": [paths] if isinstance(paths, str) else list(paths),
+            "identity": [normalise(str(name)) for name in listed(identities)],
+            "row": listed(rows),
+            "path": listed(paths),
         }
+        if any(type(row) is not int for row in asked["row"]):
+            raise InputError(
+                "rows are whole numbers. Turn a mask into them with numpy.flatnonzero."
+            )
         gone, problems = np.zeros(len(self.data), bool), []
         for key, wanted in ((key, wanted) for key, wanted in asked.items() if wanted):
             own = np.isin(self.about[key], wanted) & (
@@ -195,6 +215,12 @@ class Head:
         return entry
 
 
+def listed(values: Any) -> list[Any]:
+    """One value stands for a list of it. NumPy's scalars become Python's."""
+    many = isinstance(values, Iterable) and not isinstance(values, str)
+    return [v.item() if isinstance(v, np.generic) else v for v in (values if many else [values])]
+
+
 def unit_rows(features: ArrayLike) -> Floats:
     """A copy. The guarantee needs norms of at most 1, and this reads no other row."""
     rows = np.array(features, np.float64, order="C")
@@ -228,15 +254,14 @@ def _slack(fitted: Fitted, rows: int, l2: float) -> float:
 def _trained(data: Rows, columns: int, settings: HeadSettings, fit: int) -> tuple[Fitted, float]:
     """From nothing, with fresh noise; and what the optimiser's own residual spends."""
     width = data.features.shape[1]
-    noise = draw_noise((width, columns), settings.sigma, settings.seed, fit)
+    noise = draw_noise((width, columns), settings.sigma or 0, settings.seed, fit)
     weights, gradient = minimise(data, settings.l2, noise)
-    small = width**2 * (columns if settings.loss == "logistic" else 1) <= KEPT_VALUES
-    hessians = data.hessians(weights) if small else np.empty((0, width, width))
-    fitted = Fitted(weights, noise, gradient, weights, hessians, 0)
+    fitted = Fitted.without_hessians(weights, noise, gradient)
     if not (spent := _norm(gradient) + _slack(fitted, len(data), settings.l2)) <= settings.budget:
+        converged = spent < 1e-8 * len(data)
         raise InputError(
             f"the budget, {settings.budget:.3g}, cannot be met: training itself leaves a residual "
-            f"of {spent:.3g}. Fit the head with a larger sigma or epsilon."
+            f"of {spent:.3g}. Fit the head with a larger {'sigma' if converged else 'l2'}."
         )
     return fitted, spent
 
@@ -253,12 +278,16 @@ def _stepped(before: Fitted, data: Rows, gone: NDArray[np.bool_], l2: float) -> 
     removed, weights = data.take(gone), before.weights
     penalty, anchor, drift = l2 * (len(data) - len(removed)), before.anchor, before.drift
     share = removed.gradient(weights, l2)  # with their part of the penalty, which is easy to miss
-    if not len(hessians := before.hessians):
+    logistic, hessians = data.loss == "logistic", before.hessians
+    small = len(weights) * (weights.size if logistic else len(weights)) <= KEPT_VALUES
+    # They cost more than one solve without them, so they wait for a second removal.
+    if small and (logistic and drift > _STALE * len(data) if len(hessians) else drift):
+        hessians, anchor, drift = data.hessians(weights), weights, 0
+    if not len(hessians):
         curvatures = data.curvatures(weights) * ~gone[:, None]
-        step = conjugate_gradients(data.features, curvatures, penalty, share, 1e-12)
+        precondition = preconditioner_of(data.features, penalty)(curvatures)
+        step = conjugate_gradients(data.features, curvatures, penalty, share, 1e-12, precondition)
     else:
-        if data.loss == "logistic" and drift > _STALE * len(data):
-            hessians, anchor, drift = data.hessians(weights), weights, 0
         hessians = hessians - removed.hessians(anchor)
         step = _solved(hessians, penalty, share)
     weights = weights + step

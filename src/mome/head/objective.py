@@ -100,7 +100,7 @@ def conjugate_gradients(
 def minimise(rows: Rows, l2: float, noise: Floats) -> tuple[Floats, Floats]:
     """The weights, and the gradient that is left: Newton's method, until rounding stops it."""
     features, penalty = rows.features, l2 * len(rows)
-    preconditioner = _preconditioner(features, penalty)
+    preconditioner = preconditioner_of(features, penalty)
     weights = np.zeros_like(noise)
     gradient = rows.gradient(weights, l2) + noise
     for _ in range(_NEWTON_STEPS):
@@ -118,7 +118,7 @@ def minimise(rows: Rows, l2: float, noise: Floats) -> tuple[Floats, Floats]:
     return weights, gradient
 
 
-def _preconditioner(features: Floats, penalty: float) -> Callable[[Floats], Solver]:
+def preconditioner_of(features: Floats, penalty: float) -> Callable[[Floats], Solver]:
     """The Hessian as if every row had its column's mean curvature. It undoes correlation."""
     if features.shape[1] > min(len(features), _WIDEST_PRECONDITIONED):
         return lambda _: np.copy

@@ -24,9 +24,13 @@ _LISTS = (
 
 def learnt_rows(arrays: Arrays, study: Path | None, *, public: bool) -> NDArray[np.bool_] | None:
     """`None` for a public model. A Core that can be found is checked, whatever the user says."""
+    trained = None
+    if study is not None:  # or a release inside one
+        trained = _trained_on(arrays.model, [study, *study.resolve().parents[:2]])
+        if trained is None:
+            raise InputError(f"--study: {study} has no release that made {arrays.file}.")
     around = [Path.cwd(), *Path.cwd().parents, *arrays.file.resolve().parents]
-    trained = _trained_on(arrays.model, [study] if study else dict.fromkeys(around))
-    if trained is None:
+    if (trained := trained or _trained_on(arrays.model, dict.fromkeys(around))) is None:
         if public:
             return None
         why = (
@@ -41,22 +45,28 @@ def learnt_rows(arrays: Arrays, study: Path | None, *, public: bool) -> NDArray[
         )
     names, digests = {normalise(i.identity) for i in trained}, [i.sha256 for i in trained]
     # A photo gives a person away even where the two have different names.
-    seen = [] if arrays.sha256 is None else arrays.identity[np.isin(arrays.sha256, digests)]
-    known = [name for name in np.unique(arrays.identity).tolist() if normalise(name) in names]
+    seen = arrays.identity[np.isin(arrays.sha256, digests) if arrays.sha256 is not None else []]
+    # Arrays from elsewhere may hold 0042 as 42.
+    own = set(np.unique(arrays.identity).tolist())
+    names |= {name.lstrip("0") or "0" for name in names - own if name.isdecimal()}
+    known = [name for name in own if normalise(name) in names]
     return np.isin(arrays.identity, [*known, *seen])
 
 
 def _trained_on(digest: str | None, folders: Iterable[Path]) -> list[Image] | None:
+    found = None
     for folder in folders if digest else ():
         for weights in (w for p in _RELEASES for w in folder.glob(f"{p}/core.safetensors")):
             header = header_of(weights) or {}
             if header.get("described", {}).get("digest") != digest:
                 continue
             lists = {digest_file(file): file for p in _LISTS for file in folder.glob(p)}
-            if not header["data"] or not set(header["data"]) <= lists.keys():
-                raise InputError(
-                    f"the features come from {weights.parent}, but {folder} lacks the list of "
-                    "images that it trained on, so no removal can be certified. Restore retain.csv."
-                )
-            return [image for key in header["data"] for image in read_list(lists[key])]
+            if header["data"] and set(header["data"]) <= lists.keys():
+                return [image for key in header["data"] for image in read_list(lists[key])]
+            found = weights.parent
+    if found:
+        raise InputError(
+            f"the features come from {found}, but the list of images that it trained on is not "
+            "with it, so no removal can be certified. Name its study or bundle with --study."
+        )
     return None

@@ -7,6 +7,7 @@ therefore what commits a removal, and any other state is a leftover, removed on 
 import hashlib
 import json
 import os
+import shutil
 import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -22,13 +23,13 @@ from mome.config.head import HeadSettings
 from mome.errors import InputError
 from mome.files import replacing, write_text
 from mome.formats import Format, damaged
-from mome.head.linear import Entry, Fitted, Head
+from mome.head.linear import Classifier, Entry, Fitted, Head
 from mome.head.objective import Rows
 
 EXPORTED, STATE = Format("head", 1), Format("head-state", 1)
 WEIGHTS, PRIVATE = "weights.safetensors", "private"
 
-_ARRAYS = Fitted._fields[:-1]
+_ARRAYS = ("weights", "noise", "gradient")
 _TEXTS = ("identity", "path")
 
 
@@ -56,6 +57,12 @@ def _durably(path: Path, write: Callable[[Path], object]) -> None:
             raise OSError(0, str(error), str(path)) from None
         with temporary.open("rb+") as file:
             os.fsync(file.fileno())
+    if os.name == "posix":  # the rename too, before anything that counts on it
+        folder = os.open(path.parent, os.O_RDONLY)
+        try:
+            os.fsync(folder)
+        finally:
+            os.close(folder)
 
 
 def _write(folder: Path, head: Head, before_commit: Callable[[], object] | None = None) -> None:
@@ -71,7 +78,6 @@ def _write(folder: Path, head: Head, before_commit: Callable[[], object] | None 
         "settings": head.settings.model_dump(),
         "classes": head.classes,
         "model": head.model,
-        "drift": head.fitted.drift,
         "ledger": [asdict(entry) for entry in head.ledger],
     }
     plain = {name: np.ascontiguousarray(values) for name, values in tensors.items()}
@@ -93,7 +99,7 @@ def read_state(path: Path) -> Head:
             header["classes"],
             Rows(settings.loss, tensors["features"], tensors["columns"]),
             about | {key: tensors[key] for key in ("row", "learnt")},
-            Fitted._make([*(tensors[name] for name in _ARRAYS), header["drift"]]),
+            Fitted.without_hessians(*(tensors[name] for name in _ARRAYS)),
             header["model"],
             [Entry(**entry) for entry in header["ledger"]],
         )
@@ -104,8 +110,9 @@ def read_state(path: Path) -> Head:
 def _committed(folder: Path) -> Path:
     """The state that the weights belong to, once all that an interrupted write left is gone."""
     states = sorted((folder / PRIVATE).glob("[!.]*.safetensors"))
-    if not (folder / WEIGHTS).exists() and len(states) == 1:  # the user moved it out
-        weights = _exported(read_state(states[0]))
+    if not (folder / WEIGHTS).exists() and states:
+        # The user moved it out. Of two states, the later is whole and has forgotten more.
+        weights = _exported(max(map(read_state, states), key=lambda head: len(head.ledger)))
         _durably(folder / WEIGHTS, lambda path: path.write_bytes(weights))
     if (state := _state_of(folder, (folder / WEIGHTS).read_bytes())) not in states:
         raise InputError(
@@ -138,12 +145,21 @@ def write_head(folder: Path, head: Head) -> None:
     """The folder appears whole, or not at all."""
     require_new(folder := folder.absolute())
     folder.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(dir=folder.parent, prefix=f".{folder.name}.") as temporary:
+    prefix = f".{folder.name}.draft."
+    for killed in (path for path in folder.parent.iterdir() if path.name.startswith(prefix)):
+        shutil.rmtree(killed)
+    with tempfile.TemporaryDirectory(dir=folder.parent, prefix=prefix) as temporary:
         (private := Path(temporary, "head", PRIVATE)).mkdir(mode=0o700, parents=True)
         write_text(private / ".gitignore", "*\n")
         write_text(private / "lock", "")
         _write(private.parent, head)
         private.parent.rename(folder)
+
+
+def read_weights(path: str | os.PathLike[str]) -> Classifier:
+    """The shared file alone."""
+    classes = EXPORTED.read_header(Path(path))["classes"]
+    return Classifier(classes, load_file(path)["weight"].T)
 
 
 def read_head(folder: str | os.PathLike[str]) -> Head:

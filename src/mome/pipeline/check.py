@@ -1,11 +1,13 @@
 """What can be found wrong without training. Both engines run this before any job."""
 
 from collections.abc import Callable
+from functools import cache, partial
 from pathlib import Path
 
 from mome.config.model import OWN_BACKBONES
 from mome.data.feasibility import require_measurable, trainable_roles
 from mome.data.manifest import Image, census, having
+from mome.data.names import normalise
 from mome.data.protocols import recut
 from mome.data.split import FULL
 from mome.environment import has_bf16, idle_gpu, require_working_cuda
@@ -13,6 +15,7 @@ from mome.errors import InputError, Problems, noting, some
 from mome.files import Json, digest_json, write_text
 from mome.formats import header_of
 from mome.models.hub import download
+from mome.pipeline.doubts import doubts
 from mome.pipeline.forgetting import copies_in, honours_the_ledger, summary
 from mome.pipeline.graph import JobSpec
 from mome.pipeline.study import Study
@@ -31,8 +34,11 @@ def check(study: Study, *, fetch: bool = False, try_gpu: bool = True) -> Json:
     with noting(problems):
         problems += study.survey.problems
     with noting(problems):
-        if study.request:
-            study.forgetting  # noqa: B018 (reading it matches the request)
+        if study.request or study.ledger.people:
+            named = study.forgetting.named or frozenset()
+            problems += doubts(
+                study, study.survey.images, cache(partial(_is_forgotten, study, named))
+            )
     first = None
     with noting(problems):
         if not problems:  # a split of half-read data would only add false alarms
@@ -56,7 +62,11 @@ def check(study: Study, *, fetch: bool = False, try_gpu: bool = True) -> Json:
     pairs = zip(study.manifest, first, strict=True)
     train = [i for i, now in pairs if i.role == "train" and now.role not in ("query", "gallery")]
     counts = {"train": census(train), **{role: census(having(first, role)) for role in _COUNTED}}
-    return counts | ({"forgotten": summary(study)} if study.request else {})
+    return counts | ({"forgotten": summary(study)} if study.forgetting.named is not None else {})
+
+
+def _is_forgotten(study: Study, named: frozenset[str], name: str) -> bool:
+    return normalise(name) in named or bool(study.ledger.person(name))
 
 
 def _check_graph(study: Study) -> None:
@@ -70,6 +80,8 @@ def _check_graph(study: Study) -> None:
 
 
 def _report_left_out(study: Study) -> None:
+    if study.request and not honours_the_ledger(study):
+        log.warning("This study's stages keep no ledger of requests. Run `mome upgrade`.")
     if copies := copies_in(study.manifest, study.forgetting.barred):
         log.warning(
             "These are copies of a forgotten person's photos, filed under someone else, and are "
@@ -84,7 +96,7 @@ def _report_left_out(study: Study) -> None:
 
 def roles_of(study: Study, seed: int, protocol: str | None = None) -> list[Image]:
     settings, fewest = study.settings, study.settings.train.fewest_identities
-    barred, named = study.forgetting.barred, study.request is not None
+    barred, named = study.forgetting.barred, study.forgetting.named is not None
     roles = trainable_roles(study.manifest, settings.split, seed, barred, fewest, named=named)
     if settings.research:
         require_measurable(roles, purged=bool(study.ledger.people))

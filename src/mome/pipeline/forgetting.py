@@ -8,8 +8,8 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from mome.data.ledger import Ledger, Person
-from mome.data.manifest import Image, list_digest, read_list
-from mome.data.names import Known, normalise
+from mome.data.manifest import Image, identities_of, list_digest, read_list
+from mome.data.names import Known, folded, normalise
 from mome.data.request import matched_names
 from mome.data.split import Barred
 from mome.errors import InputError
@@ -37,7 +37,7 @@ class Forgetting:
 def requested(study: Study, identities: Collection[str]) -> set[str] | None:
     """The request's names, each of which is in the data, in the ledger or accepted as absent."""
     if (path := study.request) is None:
-        return None
+        return None if study.settings.research else set()
     absent = {normalise(name) for name in study.settings.split.absent}
     return matched_names(
         path, Known(identities, lambda name: name in absent or bool(study.ledger.person(name)))
@@ -45,7 +45,7 @@ def requested(study: Study, identities: Collection[str]) -> set[str] | None:
 
 
 def forgetting_of(study: Study) -> Forgetting:
-    if study.settings.split.request is None and not study.ledger.people:
+    if study.request is None and not study.ledger.people:
         return Forgetting(None, Barred())
     found, ledger = study.survey, study.ledger
     named = requested(study, found.identities)
@@ -86,10 +86,13 @@ def enter(ledger: Ledger, names: Iterable[str], images: Sequence[Image]) -> list
         digests.get(identity := normalise(image.identity), set()).add(image.sha256)
         if identity not in digests:
             filed[image.sha256].append(image.path)
-    return ledger.enter(
+    entered = ledger.enter(
         (name, own, [path for digest in own for path in filed[digest]])
         for name, own in digests.items()
     )
+    spellings = {folded(name) for name in digests}
+    ledger.set_apart(name for name in identities_of(images) if folded(name) in spellings)
+    return entered
 
 
 def honours_the_ledger(study: Study) -> bool:
@@ -105,9 +108,9 @@ def record_release(study: Study) -> None:
     """
     results, seed = study.root / "results", study.settings.split.seeds[0]
     weights, listing = results / "release/core.safetensors", results / f"split/{seed}/retain.csv"
-    if study.settings.split.request is None or not (weights.is_file() and listing.is_file()):
+    if not (weights.is_file() and listing.is_file() and honours_the_ledger(study)):
         return
-    if not honours_the_ledger(study):
+    if study.forgetting.named is None:
         return
     try:
         header, retained = header_of(weights) or {}, read_list(listing)

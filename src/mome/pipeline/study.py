@@ -16,7 +16,7 @@ from mome.config.variants import FUNCTION
 from mome.data.ledger import Ledger
 from mome.digest_cache import DigestCache
 from mome.errors import InputError, Problems
-from mome.files import Json, canonical, digest_json, read_text
+from mome.files import Json, canonical, digest_json, expanded, read_text
 from mome.models.hub import weight_files
 from mome.pipeline.families import families_of
 from mome.pipeline.forgetting import Forgetting, forgetting_of, require_undrawn
@@ -54,7 +54,7 @@ class Study:
 
     def path(self, setting: str) -> Path:
         """A path in the settings is relative to the study."""
-        return self.root / Path(setting).expanduser()
+        return self.root / expanded(setting)
 
     @cached_property
     def device(self) -> str:
@@ -95,12 +95,16 @@ class Study:
     @cached_property
     def request(self) -> Path | None:
         if (name := self.settings.split.request) is None:
+            if not self.settings.research and not self.ledger.people:
+                raise InputError("split.request is required when research is false. Name the file.")
             return None
         if not self.path(name).is_file():
-            raise InputError(
-                f"split.request: there is no file {self.path(name)}. Correct the path, or set it "
-                "to null to draw identities at random."
-            )
+            remedy = "Correct the path"
+            if self.settings.research:
+                remedy += ", or set it to null to draw identities at random"
+            elif self.ledger.people:
+                remedy += ", or set it to null if the ledger holds everyone who has asked"
+            raise InputError(f"split.request: there is no file {self.path(name)}. {remedy}.")
         return self.path(name)
 
     @cached_property

@@ -9,6 +9,7 @@ from mome.data import ledger
 from mome.data.ledger import Ledger
 from mome.data.listing import list_images
 from mome.data.manifest import Image, plain_camera
+from mome.data.own import relative_to
 from mome.data.veri import add_viewpoints
 from mome.errors import InputError, some
 from mome.files import digest_file, replacing
@@ -44,8 +45,9 @@ def _listed(source: Path, by_folder: bool, omit: Ledger | None) -> tuple[Path, l
     def is_theirs(image: Image) -> bool:
         folders = Path(image.path).parts[:-1] or [source.resolve().name]
         names = [image.identity, *(folders if guessed else ())]
+        filed = relative_to(source.parent, Path(image.path))
         gone = not (source.parent / image.path).exists() and source.is_file()
-        if omit and (any(map(omit.person, names)) or (gone and omit.had_copy_at(image.path))):
+        if omit and (any(map(omit.person, names)) or (gone and omit.had_copy_at(filed))):
             omitted.append(image)
             return True
         return False

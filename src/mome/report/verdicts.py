@@ -143,7 +143,10 @@ def _planted(results: Results, *audits: str) -> str:
                 "" if detected[percent, True] else " unless it drops their rows"
             )
         outcomes.setdefault(outcome, []).append(f"{percent}%")
-    parts = (outcome.format(" or ".join(percents)) for outcome, percents in outcomes.items())
+    parts = (
+        outcome.format(", ".join([*percents[:-2], " or ".join(percents[-2:])]))
+        for outcome, percents in outcomes.items()
+    )
     return f" Of a Core that secretly keeps part of the request, it {', and '.join(parts)}."
 
 
