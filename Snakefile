@@ -9,7 +9,10 @@ from mome.pipeline.engines import GPU_SLOTS, SnakemakeStudy
 min_version("9.0")
 
 study = SnakemakeStudy(
-    Path.cwd(), scheduling=workflow.is_main_process, planning=workflow.output_settings.dryrun
+    Path.cwd(),
+    scheduling=workflow.is_main_process,
+    planning=workflow.output_settings.dryrun,
+    remote=bool(config.get("cluster")),  # the executor is not known yet, so its profile says
 )
 
 if study.gpus and not workflow.remote_exec and GPU_SLOTS not in workflow.global_resources:

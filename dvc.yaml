@@ -17,7 +17,7 @@ stages:
       - results/digests: {type: aggregate, cache: false}
     always_changed: true
     meta:
-      optional: [research]
+      optional: [cluster, research]
 
   prepare:
     desc: Lists the images and decodes them once.

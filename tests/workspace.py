@@ -48,20 +48,26 @@ class Workspace:
         shutil.copytree(self.root, root)
         return Workspace(root, self.site)
 
-    def run(self, module, *arguments, status=0):
+    def start(self, module, *arguments, **options):
         environment = {
             "PYTHONPATH": str(self.site),
             "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}",
             "DVC_SITE_CACHE_DIR": str(self.root.parent / "dvc-site"),
         }
         command = [module] if module.endswith(".py") else ["-m", module]
-        done = subprocess.run(
+        return subprocess.Popen(
             [sys.executable, *command, *map(str, arguments)],
             cwd=self.root,
             env=os.environ | environment,
-            capture_output=True,
             text=True,
+            **options,
         )
+
+    def run(self, module, *arguments, status=0, **options):
+        pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+        process = self.start(module, *arguments, **pipes, **options)
+        said = process.communicate()
+        done = subprocess.CompletedProcess(process.args, process.returncode, *said)
         assert status is None or done.returncode == status, done.stdout + done.stderr
         return done
 

@@ -13,6 +13,7 @@ for stage in study.stages:
         wildcard_constraints:
             **{axis: "|".join(re.escape(str(v)) for v in values) for axis, values in job.item.items()},
         threads: job.meta.get("threads", 1)
+        localrule: study.is_local(stage)
         resources:
             **study.resources(stage),
         params:

@@ -17,8 +17,8 @@ _FORMAT = "{desc} {percentage:3.0f}% |{bar:16}| {n_fmt}/{total_fmt}, {remaining}
 class Progress:
     """Reports often at first and then less, so that a day's work is a few hundred lines."""
 
-    def __init__(self, what: str, total: int) -> None:
-        self._what, self._total = what, total
+    def __init__(self, what: str, total: int, initial: int = 0) -> None:
+        self._what, self._total, self._initial = what, total, initial
         self._start = time.monotonic()
         self._due = 5.0
 
@@ -28,7 +28,13 @@ class Progress:
             self._due = elapsed + min(max(10.0, elapsed / 5), 300.0)
             log.info(
                 tqdm.format_meter(
-                    done, self._total, elapsed, prefix=self._what, bar_format=_FORMAT, postfix=note
+                    done,
+                    self._total,
+                    elapsed,
+                    prefix=self._what,
+                    bar_format=_FORMAT,
+                    postfix=note,
+                    initial=self._initial,
                 )
             )
 

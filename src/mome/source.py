@@ -17,6 +17,7 @@ _PACKAGES = Path(mome.__file__).parent.parent
 _PLUMBING = tuple(
     f"mome.{name}"
     for name in (
+        "checkpoints",
         "config",
         "digest_cache",
         "environment",

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 from safetensors import safe_open
-from safetensors.numpy import save_file
+from safetensors.numpy import save
 
 from mome.errors import InputError
 from mome.files import Json, replacing
@@ -70,7 +70,7 @@ class Scores:
 
 def write_scores(path: Path, arrays: Mapping[str, NDArray], header: Json) -> None:
     with replacing(path) as temporary:
-        save_file(dict(arrays), temporary, SCORES.metadata(header))
+        temporary.write_bytes(save(dict(arrays), SCORES.metadata(header)))
 
 
 @dataclass(frozen=True)

@@ -41,7 +41,7 @@ def unlearn(
     noise: bool = True,
 ) -> None:
     feed, forgotten = task.mixture(retain_share)
-    temperature = 1.0
+    state = task.carry({"temperature": 1.0})
 
     @torch.no_grad()
     def forget_accuracy() -> float:
@@ -50,12 +50,11 @@ def unlearn(
         return torch.cat(hits).float().mean().item()
 
     def objective(step: int) -> Tensor:
-        nonlocal temperature
         if step % feed.per_epoch == 0:
-            temperature = temperature_at(forget_accuracy(), alpha)
+            state["temperature"] = temperature_at(forget_accuracy(), alpha)
         batch = feed.batch(step)
         student, teacher = (torch.stack(task.run(batch, m).logits) for m in (None, task.original))
-        wanted = targets(teacher, forgotten[batch.rows], temperature, noise=noise)
+        wanted = targets(teacher, forgotten[batch.rows], state["temperature"], noise=noise)
         return over_branches(-(wanted * student.log_softmax(-1)).sum(-1).mean(-1))
 
     task.train(objective, recipe, feed.per_epoch)

@@ -42,6 +42,7 @@ def bind(name: str, settings: Mapping[str, Any], study: Path) -> Callable[[Unlea
         raise InputError(f"{key}.frozen does not apply to a baseline. Remove it.")
 
     def method(task: Unlearning) -> None:
+        task.resumable = path is None
         with custom.blaming(path) if path else nullcontext():
             try:
                 returned = function(task, **arguments)

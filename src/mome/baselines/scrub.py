@@ -1,6 +1,6 @@
 """SCRUB (Kurmanji et al., NeurIPS 2023): move away from Original on forget, then back on retain."""
 
-from collections import Counter
+from itertools import accumulate
 
 from torch import Tensor
 
@@ -34,11 +34,11 @@ def unlearn(
 ) -> None:
     away, back = max_epochs * task.forget.per_epoch, min_epochs * task.retain.per_epoch
     plan = schedule(recipe, round(away), max(1, round(back)), max_rounds)
-    drawn: Counter[bool] = Counter()
+    max_steps_before = [0, *accumulate(plan)]
 
     def objective(step: int) -> Tensor:
-        batch = (task.forget if plan[step] else task.retain).batch(drawn[plan[step]])
-        drawn[plan[step]] += 1
+        before = max_steps_before[step]
+        batch = task.forget.batch(before) if plan[step] else task.retain.batch(step - before)
         output, teacher = task.run(batch), task.run(batch, task.original)
         gap = temperature**2 * divergence(teacher.logits, output.logits, temperature)
         if plan[step]:

@@ -10,6 +10,8 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from mome import checkpoints
+from mome.checkpoints import State
 from mome.config.schema import Recipe, Train
 from mome.data.manifest import identities_of
 from mome.data.pack import Pack
@@ -57,6 +59,7 @@ class Unlearning:
         self.updates, self.skipped = 0, 0
         self.curve: list[tuple[int, float | None]] = []
         self.notes: Json = {}
+        self.resumable = True  # a user's method is not, until it calls `carry`
         self._streams.seed_torch("method")
 
     def _feed(self, pack: Pack, role: str, *, by_identity: bool = True) -> Feed:
@@ -64,6 +67,12 @@ class Unlearning:
         if not by_identity or len(identities_of(pack.images)) < own.batch_identities:
             own = own.model_copy(update={"batch_size": own.images_per_batch})
         return Feed(pack, self._start.blueprint, own, self._streams, role, self._runtime.device)
+
+    def carry(self, state: State) -> State:
+        """Have checkpoints keep all that the method remembers from step to step, and return it."""
+        self.resumable = True
+        checkpoints.carry(lambda: state, state.update)
+        return state
 
     def mixture(self, retain_share: float) -> tuple[Feed, Tensor]:
         """All of `forget` shuffled with a share of `retain`; and which rows are forgotten."""
@@ -128,7 +137,12 @@ class Unlearning:
         clip_norm = clip_norm or self._train.clip_norm
         optimiser = Optimiser(module.parameters(), recipe, clip_norm, biases=biases_of(module))
         lane = Lane("unlearning", module, objective, optimiser)
-        train([lane], steps, after_step)
+        if module is not self.network:  # whose running statistics may move all the same
+            checkpoints.carry(self.network.state_dict, self.network.load_state_dict)
+        for smoothing in (0.0, recipe.label_smoothing):  # state must exist before it is restored
+            self.criterion(smoothing)
+        with checkpoints.keeping(checkpoints.current() if self.resumable else None):
+            train([lane], steps, after_step)
         self.curve += [(self.updates + step, loss) for step, loss in lane.curve]
         self.updates += steps
         self.skipped += lane.history()["skipped"]

@@ -16,6 +16,7 @@ for command in (
     studies.upgrade,
     studies.research,
     studies.check,
+    studies.show,
     studies.compare,
     releases.verify,
     releases.bundle,

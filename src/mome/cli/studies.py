@@ -66,7 +66,7 @@ def check(
     from mome.pipeline.plan import Plan
     from mome.pipeline.study import Study
 
-    study = Study(Path.cwd())
+    study = Study(Path.cwd(), remote=False if timed else None)
     try:
         counts = check_study(study)
     except Problems as found:
@@ -98,7 +98,7 @@ def check(
         return
 
     settings = study.settings
-    where = f"on {study.device} in {study.precision}"
+    where = "on the cluster" if study.remote else f"on {study.device} in {study.precision}"
     print(f"The study is ready: {settings.data.format} data, training {where}.")
     forgotten = counts.pop("forgotten", None)
     _print_rows(
@@ -116,6 +116,34 @@ def check(
         )
     if settings.model.pretrained and not study.local_pretrained:
         print(f"\nThe run fetches {settings.model.pretrained} from the Hugging Face hub, once.")
+
+
+def show(
+    table: Annotated[str, typer.Argument(help="A table's name.")] = "main",
+    partial: Annotated[
+        bool, typer.Option("--partial", help="Build the main table from the finished splits.")
+    ] = False,
+    output: Annotated[
+        Path | None, typer.Option("--output", "-o", metavar="DIR", help="Write that there too.")
+    ] = None,
+) -> None:
+    """Print a table, without running an engine."""
+    if partial or output:
+        from mome.pipeline.partial import partial_table
+        from mome.pipeline.study import Study
+
+        if table != "main" or not partial:
+            raise InputError("--partial is for the main table, and --output is for --partial.")
+        print(partial_table(Study(Path.cwd(), remote=True), output))
+        return
+    tables = {path.stem: path for path in sorted(Path("results/tables").glob("*.md"))}
+    if table not in tables:
+        raise InputError(
+            f"there is no table {table}. The tables are {', '.join(tables)}."
+            if tables
+            else "there is no results/tables. Build it, `dvc pull` it, or give --partial."
+        )
+    print(tables[table].read_text(encoding="utf-8"))
 
 
 def compare(

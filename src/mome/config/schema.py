@@ -230,6 +230,12 @@ class Tables(Section):
     utility_kept: Portion = 0.9
 
 
+class Cluster(Section):
+    launcher: Text | None = None
+    retries: Natural = 3
+    checkpoint_seconds: NonNegative = 300.0
+
+
 class Settings(Section):
     device: Literal["auto", "cpu", "cuda"]
     precision: Literal["auto", "fp32", "bf16"]
@@ -253,6 +259,7 @@ class Settings(Section):
     experiments: Experiments = Experiments()
     certified_removal: CertifiedRemoval = CertifiedRemoval()
     research: bool = True
+    cluster: Cluster = Cluster()
 
     @model_validator(mode="after")
     def _a_release_alone_retrieves(self) -> Self:

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from mome.config.schema import Recipe, Train
 from mome.errors import InputError
+from mome.files import Json
 
 
 class IdentitySampler:
@@ -84,6 +85,13 @@ class Dealer:
 
     def steps(self, recipe: Recipe) -> int:
         return steps_of(recipe, self.sampler.batches_per_epoch)
+
+    def state(self) -> Json:
+        return {"epoch": self._epoch, "first": self._first, "dealt": np.array(self._dealt).tolist()}
+
+    def restore(self, state: Json) -> None:
+        self._epoch, self._first = state["epoch"], state["first"]
+        self._dealt = list(np.array(state["dealt"], np.int64))
 
     def rows(self, number: int) -> NDArray[np.int64]:
         if number < self._first:

@@ -49,9 +49,10 @@ def check(study: Study, *, fetch: bool = False, try_gpu: bool = True) -> Json:
         with noting(problems):  # looking a job's surroundings up is what validates them
             study.surroundings(stage.jobs[0])
     with noting(problems):
-        _check_machine(study)
-        if try_gpu and study.device == "cuda":
-            require_working_cuda()
+        if not study.remote:
+            _check_machine(study)
+            if try_gpu and study.device == "cuda":
+                require_working_cuda()
         _check_model(study, first, fetch and not problems)
     with noting(problems):
         _check_methods(study)

@@ -13,6 +13,7 @@ from mome.pipeline.check import check
 from mome.pipeline.forgetting import record_release
 from mome.pipeline.graph import DIGESTS, JobSpec, Stage
 from mome.pipeline.job import SHOW_LATER, show
+from mome.pipeline.launch import LAUNCHER, is_heavy
 from mome.pipeline.narrowing import is_narrow
 from mome.pipeline.study import Study
 from mome.progress import log, log_to_terminal
@@ -61,22 +62,26 @@ class SnakemakeStudy:
     not those of its present fingerprint.
     """
 
-    def __init__(self, root: Path, *, scheduling: bool, planning: bool = False) -> None:
+    def __init__(
+        self, root: Path, *, scheduling: bool, planning: bool = False, remote: bool = False
+    ) -> None:
         """`scheduling` is false in the copies of Snakemake that run single jobs on a cluster.
 
-        `planning` is true in a dry run, which needs neither the data nor the weights.
+        `planning` is true in a dry run, which needs neither the data nor the weights. `remote` is
+        true when jobs go to a cluster.
         """
         # Stage commands say `python`: make that this one, even if its environment is not active.
         os.environ["PATH"] = (
             f"{Path(sys.executable).parent}{os.pathsep}{os.environ.get('PATH', '')}"
         )
         os.environ[SHOW_LATER] = "1"
+        os.environ[LAUNCHER] = ""  # Snakemake submits jobs itself
         log_to_terminal()
         with exit_on_bad_input():
-            self._study = study = Study(root)
+            self._study = study = Study(root, remote=remote)
             self.stages = [s for s in study.graph.stages if s.template.stage != DIGESTS]
             self._jobs = [job for stage in self.stages for job in stage.jobs]
-            self.gpus = len(usable_gpus()) if study.device == "cuda" else 0
+            self.gpus = len(usable_gpus()) if study.device == "cuda" and not study.remote else 0
             if self.gpus:
                 os.environ[GPU_EXPECTED] = "1"
             if planning and _lacks_data(study):
@@ -85,7 +90,8 @@ class SnakemakeStudy:
                     write_text(study.root / _trigger(job), uuid.uuid4().hex)
             elif scheduling:
                 check(study, fetch=not planning, try_gpu=not planning)
-                log.info(f"Training on {study.device} in {study.precision}.")
+                where = "the cluster" if remote else f"{study.device} in {study.precision}"
+                log.info(f"Training on {where}.")
                 for job in self._jobs:
                     self._arm(job)
                 study.remember_digests()
@@ -112,7 +118,14 @@ class SnakemakeStudy:
 
     def resources(self, stage: Stage) -> dict[str, int]:
         """A job that computes with torch takes a whole GPU."""
-        return {GPU_SLOTS: 1} if self.gpus and "device" in stage.template.params else {}
+        if "device" not in stage.template.params:
+            return {}
+        if self._study.remote:
+            return {} if self._study.settings.device == "cpu" else {"gpu": 1}
+        return {GPU_SLOTS: 1} if self.gpus else {}
+
+    def is_local(self, stage: Stage) -> bool:
+        return not is_heavy(stage.template)
 
     def tidy(self) -> None:
         """Take Snakemake's marker out of folders, so that a release holds its three files alone."""
@@ -123,7 +136,7 @@ class SnakemakeStudy:
                 os.utime(marker.parent, ns=(built, built))
 
     def show_results(self) -> None:
-        study = Study(self._study.root)
+        study = Study(self._study.root, remote=self._study.remote)
         for job in self._jobs:
             if "show" in job.meta and all(map(study.is_current, self._jobs)):
                 show(study, job)

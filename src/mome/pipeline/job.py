@@ -10,16 +10,20 @@ import os
 import sys
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from mome.checkpoints import Checkpoints, keeping
 from mome.config.params import restricted
 from mome.config.schema import Settings
 from mome.errors import CheckFailed, InputError, exit_on_bad_input, some
 from mome.pipeline.forgetting import record_release, require_unpurged
 from mome.pipeline.gpus import claim_gpu
 from mome.pipeline.graph import JobSpec
+from mome.pipeline.launch import is_heavy, launch
+from mome.pipeline.machines import note
 from mome.pipeline.study import Study
 from mome.progress import log, log_to_terminal
 
@@ -94,7 +98,8 @@ def execute(study: Study, spec: JobSpec, main: Callable[[Job], None]) -> None:
         raise
     finally:
         log.removeHandler(journal)
-        journal.close()
+        with suppress(OSError):
+            journal.close()
 
 
 def show(study: Study, spec: JobSpec) -> None:
@@ -109,7 +114,25 @@ def _execute(study: Study, spec: JobSpec, main: Callable[[Job], None]) -> None:
             f"{spec.name} needs {some(missing)}. "
             f"Build that first, as with `snakemake -j4 {missing[0]}`."
         )
+    if not (study.remote and is_heavy(spec)):
+        _build_here(study, spec, main)
+    elif stored := next((entry for entry in study.entries(spec) if entry.is_intact()), None):
+        log.info("already built; restored from the store")
+        stored.restore(study.root)
+    else:
+        launch(study.settings, spec, study.root)
+    if spec.meta.get("ledger"):
+        record_release(study)
+    study.remember_digests()
+
+
+def _build_here(study: Study, spec: JobSpec, main: Callable[[Job], None]) -> None:
     entry, started = study.entry(spec), time.monotonic()
+    record = {"job": spec.name, "ingredients": study.ingredients(spec)}
+    folder = study.private / "checkpoints" / entry.folder.relative_to(study.private / "store")
+    kept = Checkpoints(folder, record, study.settings.cluster.checkpoint_seconds)
+    if "device" in spec.params:
+        note(study.root, study.settings, study.machine)
     with entry.lock():
         if entry.is_intact():
             log.info("already built; restored from the store")
@@ -117,17 +140,18 @@ def _execute(study: Study, spec: JobSpec, main: Callable[[Job], None]) -> None:
             if "device" in spec.params and study.device == "cuda":
                 claim_gpu(study.private / "gpus")
             log.info("started")
-            record = {"job": spec.name, "ingredients": study.ingredients(spec)}
-            with entry.building(record, [study.root / file for file in files]) as outputs:
+            kept.explain_others()
+            files = [study.root / file for file in study.graph.inputs(spec)]
+            # The isolation trials are a few steps each, of objectives that they tamper with.
+            resuming = keeping(None if spec.stage == "isolation" else kept)
+            with entry.building(record, files) as outputs, resuming:
                 inputs = [study.root / dep for dep in spec.deps]
                 unused = [key for key, in_use in study.undeclared.items() if not in_use]
                 settings = restricted(study.settings_for(spec), [*spec.params, *unused])
                 main(Job(spec, study, settings, inputs, outputs))
             log.info(f"built in {time.monotonic() - started:.1f} s")
+        kept.discard()
         entry.restore(study.root)
-    if spec.meta.get("ledger"):
-        record_release(study)
-    study.remember_digests()
 
 
 def _chosen_jobs(study: Study, script: str) -> tuple[JobSpec, list[JobSpec]]:
@@ -159,5 +183,6 @@ def _log_to_file(path: Path) -> logging.Handler:
     path.parent.mkdir(parents=True, exist_ok=True)
     handler = logging.FileHandler(path, encoding="utf-8")
     handler.setFormatter(logging.Formatter("%(asctime)s %(message)s", "%Y-%m-%d %H:%M:%S"))
+    handler.handleError = lambda record: None  # type: ignore[method-assign]  # as on a full disk
     log.addHandler(handler)
     return handler

@@ -25,7 +25,8 @@ def sample_of(
         few(having(roles, role), train.fewest_identities, each) for role in ("retain", "forget")
     )
     full = decoded(study.image_root, [*retain, *forget], size)
-    runtime = Runtime(study.device, study.precision, settings.threads)
+    here = ("cpu", "fp32") if study.remote else (study.device, study.precision)
+    runtime = Runtime(*here, settings.threads)
     with tempfile.TemporaryDirectory() as folder:
         weights = Path(folder) / "start.safetensors" if start else None
         if weights:

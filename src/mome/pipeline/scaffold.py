@@ -13,13 +13,14 @@ from mome.files import read_text, write_text
 from mome.pipeline.narrowing import NARROWING, arrange, is_narrow, place_for_replaced, whole_graph
 
 _PIPELINE = ("Snakefile", "dvc.yaml", "stages/*.py", "workflow/*.smk", NARROWING)
+_PROFILES = "profiles/*/config.yaml"
 _PARTS = (
     ".dvc/.gitignore",
     ".dvc/config",
     ".dvcignore",
     ".gitignore",
     "data/README.md",
-    "profiles/*/config.yaml",
+    _PROFILES,
     *_PIPELINE,
 )
 _INCIDENTAL = (
@@ -31,6 +32,7 @@ _INCIDENTAL = (
     "tables.",
     "audit.",
     "certified_removal.",
+    "cluster.",
     "experiments.",
     "violations.",
 )
@@ -107,9 +109,10 @@ def upgrade(root: Path) -> Path | None:
     _require_study(root)
     narrow, kept = is_narrow(root), place_for_replaced(root)
     arrange(root, research=True)
-    for file in _study_files(_PIPELINE):
+    profiles = _study_files([_PROFILES])  # a user's own, once they exist
+    for file in [*_study_files(_PIPELINE), *profiles]:
         new, old = _master(file), root / file
-        if old.is_file() and old.read_bytes() != new.read_bytes():
+        if file not in profiles and old.is_file() and old.read_bytes() != new.read_bytes():
             (kept / file).parent.mkdir(parents=True, exist_ok=True)
             old.rename(kept / file)
         if not old.exists():

@@ -114,5 +114,7 @@ class Entry:
                 shutil.rmtree(target, ignore_errors=True)
                 copy.rename(target).touch()
             else:
+                for killed in target.parent.glob(f".{target.name}.*.tmp"):
+                    killed.unlink(missing_ok=True)
                 with replacing(target) as temporary:
                     shutil.copyfile(stored, temporary)

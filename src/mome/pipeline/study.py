@@ -21,6 +21,8 @@ from mome.models.hub import weight_files
 from mome.pipeline.families import families_of
 from mome.pipeline.forgetting import Forgetting, forgetting_of, require_undrawn
 from mome.pipeline.graph import Graph, JobSpec
+from mome.pipeline.launch import launcher_of
+from mome.pipeline.machines import Machine, noted
 from mome.pipeline.narrowing import definition
 from mome.pipeline.store import Entry, digest_folder
 from mome.source import code_of
@@ -33,7 +35,8 @@ _WEIGHTS = (".bin", ".ckpt", ".pt", ".pth", ".safetensors")
 
 
 class Study:
-    def __init__(self, root: Path) -> None:
+    def __init__(self, root: Path, *, remote: bool | None = None) -> None:
+        """`remote` says that jobs compute on other machines; by default, if there is a launcher."""
         self.root = root.resolve()
         for name in ("params.yaml", "dvc.yaml"):
             if not (self.root / name).is_file():
@@ -48,6 +51,7 @@ class Study:
             self.settings = overridden(self.settings, {"model.source_digest": custom.trust(file)})
         stages = definition(self.root, self.settings.research)
         self.graph = Graph(stages, params, families_of(self.settings))
+        self.remote = bool(launcher_of(self.settings)) if remote is None else remote
         self.private = self.root / ".mome"
         self._varied: dict[str, tuple[Settings, Json]] = {}
         self._digests = DigestCache(self.private / "digests.json")
@@ -57,12 +61,16 @@ class Study:
         return self.root / expanded(setting)
 
     @cached_property
-    def device(self) -> str:
-        return environment.resolve_device(self.settings.device)
+    def machine(self) -> Machine:
+        return (Machine.any_node if self.remote else Machine.this)(self.settings)
 
-    @cached_property
+    @property
+    def device(self) -> str:
+        return self.machine.device
+
+    @property
     def precision(self) -> str:
-        return environment.resolve_precision(self.settings.precision, self.device)
+        return self.machine.precision
 
     @cached_property
     def image_root(self) -> Path:
@@ -150,7 +158,7 @@ class Study:
         declared = {key for stage in self.graph.declared for key in stage.template.params}
         return uncovered(self.settings, declared)
 
-    def surroundings(self, job: JobSpec) -> Json:
+    def surroundings(self, job: JobSpec, on: Machine | None = None) -> Json:
         """What a job depends on that an engine cannot see: code, outside files and the machine."""
         if not (script := self.root / job.script).is_file():
             raise InputError(
@@ -161,7 +169,7 @@ class Study:
         return {
             "code": code.digest,
             "libraries": environment.versions(code.libraries),
-            "hardware": environment.hardware(self.device) if "device" in job.params else None,
+            "hardware": (on or self.machine).hardware if "device" in job.params else None,
             "sources": {name: self._source(name) for name in sources if name != "method"},
         }
 
@@ -195,7 +203,7 @@ class Study:
     def remember_digests(self) -> None:
         self._digests.save()
 
-    def ingredients(self, job: JobSpec) -> Json:
+    def ingredients(self, job: JobSpec, on: Machine | None = None) -> Json:
         """All that a job's outputs are a function of. Its inputs must exist.
 
         An input counts by content and not by name, so the same work is done once however it is
@@ -210,9 +218,9 @@ class Study:
         ]
         meta: Json = {key: job.meta[key] for key in ("seed", "variant") if key in job.meta}
         return {
-            **self.surroundings(job),
+            **self.surroundings(job, on),
             **meta,
-            "settings": self.settings_of(job),
+            "settings": self.settings_of(job, on),
             "inputs": inputs,
         }
 
@@ -226,14 +234,22 @@ class Study:
         """The study's, as the job's variant changes them."""
         return self._settings_and_values(job)[0]
 
-    def settings_of(self, job: JobSpec) -> Json:
+    def settings_of(self, job: JobSpec, on: Machine | None = None) -> Json:
         """With defaults filled in, and `auto` replaced by what it comes to on this machine."""
-        resolved = {"device": self.device, "precision": self.precision}
-        values = self._settings_and_values(job)[1] | resolved
+        values = self._settings_and_values(job)[1]
+        if {"device", "precision"} & set(job.params):
+            machine = on or self.machine
+            values = values | {"device": machine.device, "precision": machine.precision}
         return {key: lookup(values, key) for key in job.params}
 
-    def entry(self, job: JobSpec) -> Entry:
-        fingerprint = digest_json([self.ingredients(job), len(job.outputs)])
+    def entries(self, job: JobSpec) -> list[Entry]:
+        """Where its outputs may be: a cluster's job can have run on any kind of node."""
+        if not self.remote or "device" not in job.params:
+            return [self.entry(job)]
+        return [self.entry(job, machine) for machine in noted(self.root, self.settings)]
+
+    def entry(self, job: JobSpec, on: Machine | None = None) -> Entry:
+        fingerprint = digest_json([self.ingredients(job, on), len(job.outputs)])
         return Entry(self.private / "store", job.script, fingerprint, job.outputs)
 
     def is_current(self, job: JobSpec) -> bool:
@@ -242,4 +258,5 @@ class Study:
         inputs = [self.root / file for file in self.graph.inputs(job)]
         if not all(path.exists() for path in inputs + outputs):
             return False
-        return self.entry(job).digests() == [self.digest(path) for path in outputs]
+        found = [self.digest(path) for path in outputs]
+        return any(entry.digests() == found for entry in self.entries(job))

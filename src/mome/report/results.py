@@ -32,6 +32,11 @@ METHODS = {
 }
 
 
+def model_title(settings: Settings) -> str:
+    data = settings.data
+    return f"{PurePath(settings.model.backbone).name} at {data.height} x {data.width}"
+
+
 @dataclass(frozen=True)
 class Results:
     attacks: dict[str, Json]  # by split
@@ -50,6 +55,7 @@ class Results:
     paper: str | None = None  # the preset whose published figures are shown
     departures: Sequence[str] = ()  # the settings that are not that preset's
     removal: Json = field(default_factory=dict)  # of the first split
+    unchecked: dict[str, str] = field(default_factory=dict)  # why two Cores cannot be compared
 
     @classmethod
     def read(
@@ -68,7 +74,9 @@ class Results:
     ) -> "Results":
         """Each sequence has a file per split, in the order of the splits."""
         data = settings.data
-        same_bytes = CERTIFY_SUMMARY.read_json(certified[0])["same_bytes"]
+        checks = {path.stem: CERTIFY_SUMMARY.read_json(path) for path in certified}
+        first = next(iter(checks.values()))
+        same_bytes = first["same_bytes"] or "unchecked" in first
         refusal = parse_json(release / "model.json")["uncertified"]
         return cls(
             {path.stem: ATTACK_SUMMARY.read_json(path) for path in attacks},
@@ -77,7 +85,7 @@ class Results:
             ISOLATION_SUMMARY.read_json(isolation),
             refusal or (None if same_bytes else "the co-trained Core is another model"),
             data.format,
-            f"{PurePath(settings.model.backbone).name} at {data.height} x {data.width}",
+            model_title(settings),
             baseline_rows(settings.baselines),
             EXPERIMENT_SUMMARY.read_json(experiments) if experiments else {},
             DISTANCE_SUMMARY.read_json(distances) if distances else {},
@@ -87,6 +95,7 @@ class Results:
             settings.tables.paper,
             departures,
             REMOVAL_SUMMARY.read_json(removal) if removal else {},
+            {split: own["unchecked"] for split, own in checks.items() if "unchecked" in own},
         )
 
     @property
@@ -102,6 +111,11 @@ class Results:
         """Whether co-training always gave the weights of the run that never opened `full`."""
         rows = [split["methods"] for split in self.attacks.values()]
         return all(row["core"]["model"] == row["core_cotrained"]["model"] for row in rows)
+
+    @property
+    def why_unchecked(self) -> str | None:
+        causes = "; ".join(f"on split {split}, {why}" for split, why in self.unchecked.items())
+        return f"The byte-for-byte check could not be made: {causes}." if causes else None
 
     @property
     def methods(self) -> dict[str, str]:

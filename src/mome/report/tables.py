@@ -28,11 +28,12 @@ def main(results: Results) -> Table:
         ]
         for method, title in results.methods.items()
     ]
+    agreement = "Core's weights are the same bytes with and without Step 2."
+    if not results.cores_agree:
+        agreement = "The co-trained Core differs from Core, the run without Step 2."
     notes = [
         "Read the attacks against Retrain: an AUC far below it is as bad as one far above.",
-        "Core's weights are the same bytes with and without Step 2."
-        if results.cores_agree
-        else "The co-trained Core differs from Core, the run without Step 2.",
+        results.why_unchecked or agreement,
         *([f"The release is not certified: {results.uncertified}."] if results.uncertified else []),
         *results.one_camera("test", "forget"),
         *(

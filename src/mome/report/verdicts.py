@@ -30,6 +30,9 @@ class Verdict:
 def construction(results: Results) -> Verdict:
     subject, channels = "Byte-for-byte check", results.isolation["channels"].values()
     held = sum(channel["core_unchanged"] for channel in channels)
+    if results.why_unchecked and not results.uncertified and held == len(channels):
+        advice = "The release still has its certificate, which mome verify can check."
+        return Verdict(subject, "unknown", "Not checked", f"{results.why_unchecked} {advice}")
     if results.uncertified or not results.cores_agree or held < len(channels):
         why = results.uncertified or "the forgotten data changed the co-trained Core"
         return Verdict(subject, "alarm", "Not certified", f"This Core is not certified: {why}.")
@@ -163,6 +166,8 @@ def answer(results: Results) -> Verdict:
     if proof.status == "alarm":
         return Verdict(subject, "alarm", "Not shown.", proof.detail)
     detail = "Core's weights are a function of the retained images, the start and the settings."
+    if proof.status == "unknown":
+        return Verdict(subject, "unknown", "By construction; not checked here.", proof.detail)
     if alarms:
         detail += (
             f" Yet an audit objects ({', '.join(alarms)}). That can be chance, a forgotten person "

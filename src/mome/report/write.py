@@ -65,6 +65,7 @@ def write_metrics(path: Path, results: Results) -> None:
     rows = {key: key for key in results.methods} | results.chosen
     retrains = Number.over(split["families"]["retrain"][0] for split in results.ranks.values())
     layernorm = results.isolation["channels"]["layernorm"]["present"]
+    unchecked = results.unchecked.get(next(iter(results.attacks)))
     metrics = {
         "version": METRICS_VERSION,
         "study": {
@@ -84,6 +85,7 @@ def write_metrics(path: Path, results: Results) -> None:
             "retrain_family_sd": spread("retrain"),
         },
         "audit": {name: audit(key) for name, key in rows.items()},
-        "certificate": {"verified": results.uncertified is None},
+        "certificate": {"verified": results.uncertified is None and not unchecked}
+        | ({"unchecked": unchecked} if unchecked else {}),
     }
     write_json(path, metrics)

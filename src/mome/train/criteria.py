@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from mome.checkpoints import carry
 from mome.models.network import Blueprint, Output
 from mome.train.losses import identity_loss, reid_loss, triplet_loss, weighted_triplet_loss
 
@@ -20,18 +21,20 @@ _CLIP_MARGIN = 0.3
 class CentreLoss:
     """Pulls features to their identity's centre, and moves the centres by SGD of their own.
 
-    The centres describe people, so they belong to one lane of one run and are never saved.
+    The centres describe people, so they belong to one lane of one run and are in no model's file.
     """
 
     def __init__(self, identities: int, seed: int) -> None:
         self._identities, self._seed = identities, seed
         self.centres: Tensor | None = None
+        carry(lambda: {"centres": self.centres}, vars(self).update)
 
     def __call__(self, features: Tensor, labels: Tensor) -> Tensor:
         if self.centres is None:
             generator = torch.Generator().manual_seed(self._seed)
             drawn = torch.randn(self._identities, features.shape[1], generator=generator)
-            self.centres = drawn.to(features.device)
+            self.centres = drawn
+        self.centres = self.centres.to(features.device)
         gaps = features - self.centres[labels]
         owns = torch.arange(self._identities, device=labels.device)[:, None] == labels
         step = _CENTRE_RATE * 2 / len(labels) * (owns.float() @ gaps.detach())

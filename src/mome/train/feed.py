@@ -9,7 +9,7 @@ from torch import Tensor
 from mome.config.schema import Recipe, Train
 from mome.data.augment import Normalise, augment
 from mome.data.pack import Pack
-from mome.data.sampler import Dealer, sampler_of
+from mome.data.sampler import sampler_of
 from mome.models.network import Blueprint, Network, Output, numbered
 from mome.train.runtime import Runtime
 from mome.train.streams import Streams
@@ -38,9 +38,7 @@ class Feed:
         device: str,
     ) -> None:
         identities = [image.identity for image in pack.images]
-        self._dealer = Dealer(
-            sampler_of(identities, train), lambda epoch: streams.numpy(f"{role}/sample", epoch)
-        )
+        self._dealer = streams.dealer(sampler_of(identities, train), f"{role}/sample")
         self.blueprint, self.per_epoch = blueprint, self._dealer.sampler.batches_per_epoch
         self._train, self._streams, self._role = train, streams, role
         self._pixels = torch.from_numpy(pack.pixels).to(device)

@@ -6,9 +6,12 @@ from collections.abc import Callable, Sequence
 import torch
 from torch import Tensor, nn
 
+from mome import checkpoints
+from mome.checkpoints import State
 from mome.files import Json
 from mome.progress import Progress, log
 from mome.train.optimiser import Optimiser
+from mome.train.resume import Resumable
 
 Objective = Callable[[int], Tensor]
 """From a batch's number to its loss."""
@@ -63,6 +66,21 @@ class Lane:
         self._applied.zero_()
         return mean
 
+    def _tensors(self) -> dict[str, Tensor]:
+        counts = (self._total, self._applied, self._skipped)
+        others = {f"#{at}": own for at, own in enumerate((*counts, *self.optimiser.state))}
+        return {**self.module.state_dict(), **others}
+
+    def state(self) -> State:
+        return {**self._tensors(), "#curve": self.curve}
+
+    @torch.no_grad()
+    def restore(self, state: State) -> None:
+        """In place, since the optimiser holds views of the parameters."""
+        for name, tensor in self._tensors().items():
+            tensor.copy_(state[name])
+        self.curve = [tuple(point) for point in state["#curve"]]
+
     def history(self) -> Json:
         return {"curve": self.curve, "skipped": int(self._skipped)}
 
@@ -70,11 +88,26 @@ class Lane:
 def train(
     lanes: Sequence[Lane], steps: int, after_step: Callable[[int], None] | None = None
 ) -> None:
-    """Run `steps` steps, calling `after_step` with the number finished."""
+    """Run `steps` steps, calling `after_step` with the number finished.
+
+    Inside a job it takes checkpoints, and goes on from the last.
+    """
     lanes = [lane for lane in lanes if lane.batches]
-    progress, losses = Progress("training", steps), ""
+    observers = [after_step] if after_step else []
+    if (kept := checkpoints.current()) is None:
+        _run(lanes, 0, steps, observers)
+        return
+    run = Resumable(kept, [(lane.state, lane.restore) for lane in lanes], steps)
+    with run.until_terminated():
+        _run(lanes, run.restore(), steps, [*observers, run.after_step])
+
+
+def _run(
+    lanes: Sequence[Lane], first: int, steps: int, observers: Sequence[Callable[[int], None]]
+) -> None:
+    progress, losses = Progress("training", steps, first), ""
     interval = math.ceil(steps / _CURVE_POINTS)
-    for step in range(steps):
+    for step in range(first, steps):
         # Every lane takes its gradient before any takes its last update, so both of co-training's
         # steps see the same Core.
         for lane in lanes:
@@ -88,8 +121,8 @@ def train(
         done = step + 1
         if done % interval == 0 or done == steps:
             losses = ", ".join(f"{lane.name} loss {lane.record(done):.3f}" for lane in lanes)
-        if after_step:
-            after_step(done)
+        for observer in observers:
+            observer(done)
         progress.update(done, losses)
 
     log.info(f"trained {steps} steps; {losses}")

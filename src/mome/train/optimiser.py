@@ -79,6 +79,10 @@ class Optimiser:
         updates = torch.zeros((), device=parameter.device)
         return torch.zeros_like(parameter), torch.zeros_like(parameter), updates
 
+    @property
+    def state(self) -> list[Tensor]:
+        return [tensor for own in self._state for tensor in own]
+
     def gradient_norm(self) -> Tensor:
         return nn.utils.get_total_norm(_gradients(self.parameters))
 

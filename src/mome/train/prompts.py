@@ -11,7 +11,7 @@ from torch import Tensor, nn
 
 from mome.data.manifest import identities_of
 from mome.data.pack import Pack
-from mome.data.sampler import Dealer, ImageSampler
+from mome.data.sampler import ImageSampler
 from mome.models.network import Network, numbered
 from mome.models.pretrained import started_prompt_encoder
 from mome.train.feed import outputs_over
@@ -47,7 +47,7 @@ def learn_prompts(
     drawn = 0.02 * torch.randn(len(identities), settings.tokens, model.clipreid.text_width)
     vectors = nn.ParameterList([drawn]).to(device)
     sampler = ImageSampler(len(labels), settings.batch_size)
-    dealer = Dealer(sampler, lambda epoch: streams.numpy(f"{role}/prompts/sample", epoch))
+    dealer = streams.dealer(sampler, f"{role}/prompts/sample")
 
     def objective(number: int) -> Tensor:
         rows = to_device(dealer.rows(number), device)

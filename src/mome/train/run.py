@@ -6,6 +6,7 @@ from pathlib import Path
 
 from torch import Tensor, nn
 
+from mome.checkpoints import State, carry
 from mome.config.schema import Core, Distill, Model, Recipe, Train
 from mome.data.pack import Pack
 from mome.environment import hardware, versions
@@ -127,6 +128,7 @@ class Run:
         )
         self.steps = feed.steps(recipe)
         self.milestones: list[tuple[int, str]] = []
+        carry(lambda: {"milestones": self.milestones}, self._restore)
         self._inputs: Json = {
             "seed": streams.seed,
             "steps": self.steps,
@@ -152,6 +154,9 @@ class Run:
         )
         batches = int(recipe.frozen != "everything")
         self.lane = Lane("step 1", self.network, objective, optimiser, batches)
+
+    def _restore(self, state: State) -> None:
+        self.milestones = [tuple(milestone) for milestone in state["milestones"]]
 
     def train(self, *beside: Lane, observer: Observer | None = None) -> "Run":
         due = milestones_of(self.steps)

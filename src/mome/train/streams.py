@@ -3,6 +3,8 @@
 import numpy as np
 import torch
 
+from mome.checkpoints import carry
+from mome.data.sampler import Dealer, IdentitySampler, ImageSampler
 from mome.files import digest_text
 
 
@@ -15,6 +17,9 @@ class Streams:
 
     def numpy(self, role: str, step: int = 0) -> np.random.Generator:
         return np.random.default_rng(self.key(role, step))
+
+    def dealer(self, sampler: IdentitySampler | ImageSampler, role: str) -> Dealer:
+        return Dealer(sampler, lambda epoch: self.numpy(role, epoch))
 
     def seed_torch(self, role: str, step: int = 0) -> None:
         """Key the global generators, from which layers draw their start and their drop masks."""
@@ -30,6 +35,13 @@ class SharedStream(Streams):
     def __init__(self, seed: int) -> None:
         super().__init__(seed)
         self._generator = super().numpy("shared")
+        bits = self._generator.bit_generator
+        carry(lambda: dict(bits.state), lambda state: setattr(bits, "state", state))
+
+    def dealer(self, sampler: IdentitySampler | ImageSampler, role: str) -> Dealer:
+        dealer = super().dealer(sampler, role)
+        carry(dealer.state, dealer.restore)  # its epochs cannot be drawn a second time
+        return dealer
 
     def numpy(self, role: str, step: int = 0) -> np.random.Generator:
         return self._generator

@@ -1,0 +1,52 @@
+"""Sampling and augmentation, as a share of a whole training step."""
+
+from collections.abc import Callable, Iterator
+from itertools import count
+
+import numpy as np
+
+from mome.config.params import parse_settings
+from mome.data.manifest import Image
+from mome.data.pack import Pack
+from mome.environment import resolve_precision
+from mome.pipeline.scaffold import preset_text
+from mome.train.run import Run, Setup, plain_run
+from mome.train.runtime import Runtime
+from timing import Result, medians, shown
+
+
+def random_run(preset: str, *overrides: str, device: str = "cpu") -> tuple[Run, Runtime]:
+    """A preset's retrain, on random pixels and from random weights."""
+    own = parse_settings(preset_text(preset, overrides), preset)
+    images = [Image(str(row), "", str(row // 4), str(row % 6)) for row in range(1500)]
+    shape = (len(images), own.data.height, own.data.width, 3)
+    pack = Pack(images, np.random.default_rng(0).integers(256, size=shape, dtype=np.uint8))
+    runtime = Runtime(device, resolve_precision(own.precision, device), 1)
+    return plain_run(pack, Setup(own.model, own.train, runtime), own.references.recipe, 0), runtime
+
+
+def stepping(run: Run, steps: int = 1) -> Callable[[], None]:
+    numbers = count()
+
+    def work() -> None:
+        for _ in range(steps):
+            run.lane.backward(number := next(numbers))
+            run.lane.update(number, 100_000)
+
+    return work
+
+
+def measure() -> Iterator[Result]:
+    for preset, steps in (("quick", 100), ("market-cpu", 10)):
+        run, other = (random_run(preset)[0] for _ in range(2))
+        numbers = count()
+
+        def batches(feed=other.feed, numbers=numbers, steps=steps) -> None:
+            for _ in range(steps):
+                feed.batch(next(numbers))
+
+        part, whole = (time / steps for time in medians(batches, stepping(run, steps), repeats=3))
+        work = f"Sampling and augmentation in a `{preset}` step"
+        yield Result(
+            work, shown(part), shown(whole), f"{part / whole:.1%}", "10%", part <= whole / 10
+        )

@@ -1,0 +1,48 @@
+"""mAP and CMC at Market-1501's size."""
+
+import tracemalloc
+from collections.abc import Iterator
+
+import numpy as np
+
+from mome.audit.retrieval import Embedded, retrieve, unit
+from timing import Result, faster, medians, seconds
+
+
+def plain(query: Embedded, gallery: Embedded, kind: str) -> list[float]:
+    """The whole matrix, a full argsort, and a loop over the queries."""
+    order = np.argsort(-(unit(query.embedding) @ unit(gallery.embedding).T), axis=1, kind=kind)
+    precisions, firsts = [], []
+    for ranked, identity, camera in zip(order, query.identity, query.camera, strict=True):
+        same = gallery.identity[ranked] == identity
+        places = np.flatnonzero(same[~(same & (gallery.camera[ranked] == camera))]) + 1
+        if len(places):
+            precisions.append(np.mean(np.arange(1, len(places) + 1) / places))
+            firsts.append(places[0])
+    return [100 * np.mean(precisions), *(100 * np.mean(np.array(firsts) <= k) for k in (1, 5, 10))]
+
+
+def measure() -> Iterator[Result]:
+    rng = np.random.default_rng(0)
+    centres = rng.standard_normal((750, 256), np.float32)
+
+    def images(count: int) -> Embedded:
+        identity = rng.integers(750, size=count)
+        embedding = centres[identity] + 2 * rng.standard_normal((count, 256), np.float32)
+        return Embedded(embedding, identity, rng.integers(6, size=count), np.arange(count))
+
+    query, gallery = images(3368), images(15913)
+    gallery.embedding[-2000:] = gallery.embedding[:2000]  # ties, between different identities
+    found: list[list[float]] = []
+    stable = seconds(lambda: found.append(plain(query, gallery, "stable")))
+    ours, default = medians(
+        lambda: retrieve(query, gallery), lambda: plain(query, gallery, "quicksort"), repeats=2
+    )
+    tracemalloc.start()
+    result = retrieve(query, gallery)
+    peak = tracemalloc.get_traced_memory()[1] / 1e6
+    tracemalloc.stop()
+    np.testing.assert_allclose(result[:4], found[0], rtol=1e-9)
+    yield faster("Retrieval metrics, 3,368 x 15,913 x 256; equal results", ours, stable, 5)
+    yield faster("The same, against the default argsort", ours, default, None)
+    yield Result("Its memory above the inputs", f"{peak:.0f} MB", "", "", "100 MB", peak <= 100)

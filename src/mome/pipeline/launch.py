@@ -1,0 +1,44 @@
+"""Handing a job to a scheduler, for an engine that cannot: DVC runs every stage where it stands."""
+
+import os
+import shlex
+import subprocess
+import sys
+
+from mome.config.schema import Settings
+from mome.errors import InputError
+from mome.pipeline.graph import JobSpec
+from mome.progress import log
+
+LAUNCHER = "MOME_LAUNCHER"
+"""Overrides `cluster.launcher`. It is empty inside a job that has been launched."""
+
+_BAD_INPUT = 2
+
+
+def launcher_of(settings: Settings) -> list[str]:
+    try:
+        return shlex.split(os.environ.get(LAUNCHER, settings.cluster.launcher or ""))
+    except ValueError as error:
+        raise InputError(f"cluster.launcher: {error}. Correct its quotes.") from None
+
+
+def is_heavy(job: JobSpec) -> bool:
+    """Whether it belongs on a compute node. `pretrained` never does: a node may be offline."""
+    return "device" in job.params or job.stage == "prepare"
+
+
+def launch(settings: Settings, job: JobSpec, root: os.PathLike[str]) -> None:
+    """A scheduler's status does not tell pre-emption from failure, so both are tried again."""
+    command = [*launcher_of(settings), sys.executable, *shlex.split(job.command)[1:]]
+    for attempt in range(1 + settings.cluster.retries):
+        log.info(f"submitting{' again' if attempt else ''}: {shlex.join(command)}")
+        try:
+            status = subprocess.run(command, cwd=root, env=os.environ | {LAUNCHER: ""}).returncode
+        except FileNotFoundError:
+            raise InputError(f"cluster.launcher: there is no program {command[0]}.") from None
+        if status in (0, _BAD_INPUT):
+            break
+    if status:
+        log.error(f"ended with status {status}; see {job.log}")
+        raise SystemExit(status if status > 0 else 128 - status)
