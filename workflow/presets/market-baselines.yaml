@@ -55,16 +55,16 @@ violations:
 
 # The rates and lengths are our choice, for a CPU. Original was trained with AdamW, so these are too.
 baselines:
-  finetune: {steps: 94, optimizer: adamw, lr: [1e-4, 3e-4, 1e-3]}
-  ga: {steps: 24, repair_epochs: 1, optimizer: adamw, lr: [1e-4, 3e-4, 1e-3]}
-  neggrad_plus: {steps: 47, optimizer: adamw, lr: [1e-4, 3e-4, 1e-3], retain_weight: 1.0, forget_weight: 0.5}
-  salun: {steps: 47, optimizer: adamw, lr: [1e-4, 3e-4, 1e-3], mask: 0.5, forget_weight: 0.5}
-  bad_teacher: {steps: 94, optimizer: adamw, lr: [1e-4, 3e-4, 1e-3], label_weight: 0.5}
-  lora: {steps: 94, optimizer: adamw, lr: [3e-4, 1e-3, 3e-3], rank: 4, scale: 8}
+  finetune: {steps: 94, optimizer: adamw, lr: [1e-3, 3e-3, 1e-2]}
+  ga: {steps: 24, repair_epochs: 1, optimizer: adamw, lr: [3e-4, 1e-3, 3e-3]}
+  neggrad_plus: {steps: 47, optimizer: adamw, lr: [3e-4, 1e-3, 3e-3], retain_weight: 1.0, forget_weight: 0.5}
+  salun: {steps: 47, optimizer: adamw, lr: [3e-4, 1e-3, 3e-3], mask: 0.5, forget_weight: 0.5}
+  bad_teacher: {steps: 94, optimizer: adamw, lr: [3e-4, 1e-3, 3e-3], label_weight: 0.5}
+  lora: {steps: 94, optimizer: adamw, lr: [1e-3, 3e-3, 1e-2], rank: 4, scale: 8}
   ssd: {threshold: [10, 5, 3], exponent: 0.7, against: retain}
-  scrub: {epochs: 2, max_epochs: 0.07, min_epochs: 0.5, max_rounds: null, optimizer: adamw, lr: [1e-4, 3e-4, 1e-3], label_weight: 1, distill_weight: 1}
-  lotus: {steps: 94, lr: [1e-4, 3e-4, 1e-3], alpha: 2, retain_share: 0.3}
-  munba: {steps: 47, optimizer: adamw, lr: [1e-4, 3e-4, 1e-3]}
+  scrub: {epochs: 2, max_epochs: 0.07, min_epochs: 0.5, max_rounds: null, optimizer: adamw, lr: [3e-4, 1e-3, 3e-3], label_weight: 1, distill_weight: 1}
+  lotus: {steps: 94, lr: [3e-4, 1e-3, 3e-3], alpha: 2, retain_share: 0.3}
+  munba: {steps: 47, optimizer: adamw, lr: [3e-4, 1e-3, 3e-3]}
   loft: {steps: 100, lr: 1, energy: [0.95, 0.8]}
 
 audit: {permutations: 9999, false_discovery_rate: 0.1, redraws: 20, seed: 0}

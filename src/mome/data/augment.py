@@ -24,7 +24,9 @@ class Normalise:
         self._std = torch.tensor(std, device=device) * 255
 
     def __call__(self, pixels: Tensor) -> Tensor:
-        return ((pixels.float() - self._mean) / self._std).permute(0, 3, 1, 2)
+        # Row by row: broadcast over three channels, the arithmetic would not be vectorised.
+        mean, std = (own.expand(pixels.shape[2], 3).flatten() for own in (self._mean, self._std))
+        return (pixels.flatten(2) - mean).div_(std).view(pixels.shape).permute(0, 3, 1, 2)
 
 
 def augment(pixels: Tensor, normalise: Normalise, train: Train, rng: np.random.Generator) -> Tensor:
@@ -40,14 +42,20 @@ def augment(pixels: Tensor, normalise: Normalise, train: Train, rng: np.random.G
     rows = top + np.arange(height)
     columns = left + np.where(flipped, np.arange(width)[::-1], np.arange(width))
     padded = functional.pad(pixels, (0, 0, pad, pad, pad, pad))
-    each = placed(np.arange(count))[:, None, None]
-    images = normalise(padded[each, placed(rows)[:, :, None], placed(columns)[:, None, :]])
+    strips = padded.flatten(0, 1).flatten(1)
+    chosen = strips.index_select(
+        0, placed(rows + padded.shape[1] * np.arange(count)[:, None]).flatten()
+    )
+    values = placed((3 * columns[:, :, None] + np.arange(3)).reshape(count, 1, -1))
+    cropped = chosen.view(count, height, -1).gather(2, values.expand(-1, height, -1))
+    images = normalise(cropped.view(pixels.shape))
     if not train.erase:
         return images
     in_rows, in_columns = _erased(count, height, width, train.erase, rng)
-    box = placed(in_rows)[:, None, :, None] & placed(in_columns)[:, None, None, :]
-    noise = torch.randn(pixels.shape, device=pixels.device).permute(0, 3, 1, 2)
-    return torch.where(box, noise, images).contiguous(memory_format=torch.channels_last)
+    box = placed(in_rows)[:, :, None] & placed(in_columns.repeat(3, axis=1))[:, None, :]
+    noise = torch.randn(pixels.shape, device=pixels.device)
+    erased = torch.where(box.view(pixels.shape), noise, images.permute(0, 2, 3, 1))
+    return erased.permute(0, 3, 1, 2)
 
 
 def _erased(
