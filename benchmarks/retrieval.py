@@ -6,7 +6,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from mome.audit.retrieval import Embedded, retrieve, unit
-from timing import Result, faster, medians, seconds
+from timing import Result, faster, medians
 
 
 def plain(query: Embedded, gallery: Embedded, kind: str) -> list[float]:
@@ -34,9 +34,11 @@ def measure() -> Iterator[Result]:
     query, gallery = images(3368), images(15913)
     gallery.embedding[-2000:] = gallery.embedding[:2000]  # ties, between different identities
     found: list[list[float]] = []
-    stable = seconds(lambda: found.append(plain(query, gallery, "stable")))
-    ours, default = medians(
-        lambda: retrieve(query, gallery), lambda: plain(query, gallery, "quicksort"), repeats=2
+    ours, stable, default = medians(
+        lambda: retrieve(query, gallery),
+        lambda: found.append(plain(query, gallery, "stable")),
+        lambda: plain(query, gallery, "quicksort"),
+        repeats=2,
     )
     tracemalloc.start()
     result = retrieve(query, gallery)

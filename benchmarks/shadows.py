@@ -10,6 +10,7 @@ from pathlib import Path
 from feed import stepping
 from mome.data.manifest import having, read_list
 from mome.data.pack import Pack
+from mome.environment import resolve_precision
 from mome.models.weights import load_network
 from mome.pipeline.study import Study
 from mome.release.measure import measure as measure_retrieval
@@ -26,7 +27,7 @@ def measure(root: Path) -> Iterator[Result]:
     settings, results, seed = study.settings, study.root / "results", study.settings.split.seeds[0]
     retain, full = (Pack.open(results / f"split/{seed}/{name}.pack") for name in ("retain", "full"))
     teachers = [results / f"teachers/{seed}/{own}.safetensors" for own in settings.teachers.seeds]
-    runtime = Runtime("cpu", study.precision, 1)
+    runtime = Runtime("cpu", resolve_precision(settings.precision, "cpu"), 1)
     setup = Setup(
         settings.model, settings.train, runtime, results / "pretrained/weights.safetensors"
     )

@@ -15,7 +15,7 @@ from mome.models.transreid import Block, TransReID
 from mome.train.losses import reid_loss
 from mome.train.run import Run
 from mome.train.runtime import Runtime
-from timing import Result, faster, medians
+from timing import Result, faster, medians, shown
 
 
 def plain_block(block: Block, x: Tensor) -> Tensor:
@@ -38,7 +38,7 @@ def plain_features(trunk: TransReID, images: Tensor, cameras: Tensor) -> list[Te
 
 def plain_stepping(run: Run, runtime: Runtime) -> Callable[[], None]:
     network, numbers = copy.deepcopy(run.network), count()
-    optimiser = torch.optim.SGD(network.parameters(), 1e-5, 0.9, weight_decay=1e-4, foreach=False)
+    optimiser = torch.optim.SGD(network.parameters(), 1e-5, 0.9, weight_decay=1e-4)
     batch = run.feed.batch(0)
     with torch.no_grad():
         inputs = batch.images[:2], batch.cameras[:2]
@@ -103,6 +103,17 @@ def on_gpu() -> Iterator[Result]:
 
     ours, memory = timed(stepping(run)), torch.cuda.max_memory_allocated() / 1e9
     name = f"A ViT-B/16 step of 32 images, {torch.cuda.get_device_name()}, {runtime.precision}"
+    feeding = timed(lambda: run.feed.batch(0))
+    share = f"{feeding / ours:.1%}"
+    yield Result(
+        "Sampling and augmentation in it",
+        shown(feeding),
+        shown(ours),
+        share,
+        "10%",
+        feeding <= ours / 10,
+    )
+    torch.use_deterministic_algorithms(False)  # the baseline has no certificate to earn
     yield faster(name, ours, timed(plain_stepping(run, runtime)), 1.5)
     yield Result("Its peak memory", f"{memory:.1f} GB", "", "", "", None)
 

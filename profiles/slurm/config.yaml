@@ -6,7 +6,8 @@ executor: slurm
 config: [cluster=True] # tells the Snakefile that this machine's hardware is not the jobs'
 jobs: 50
 local-cores: 2 # for the stages that do not compute with torch, which run where Snakemake does
-retries: 5 # a pre-empted job goes on from its checkpoint
+slurm-requeue: true # a pre-empted job goes on from its checkpoint
+retries: 5 # and so does one that was cancelled, ran out of time or lost its node
 keep-going: true
 latency-wait: 60
 rerun-incomplete: true
@@ -14,10 +15,9 @@ nolock: true
 quiet: [host, reason]
 
 default-resources:
-  # Name ONE kind of node, by partition, constraint or GPU model: another kind gives other bytes.
+  # Name ONE kind of node, processor and GPU both: another kind gives other bytes.
   # slurm_partition: gpu
   # constraint: a100
-  # gpu_model: a100
   mem_mb: 32000
   runtime: 240 # minutes
   # SIGTERM two minutes before the time limit, which is time for a last checkpoint.

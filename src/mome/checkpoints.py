@@ -57,7 +57,10 @@ class Checkpoints:
             log.info(f"not resuming an earlier checkpoint, which differs in {some(changed)}")
 
     def discard(self) -> None:
-        for folder in [self.folder, *(folder for folder, _ in self._others())]:
+        shutil.rmtree(self.folder, ignore_errors=True)
+
+    def discard_others(self) -> None:
+        for folder, _ in list(self._others()):
             shutil.rmtree(folder, ignore_errors=True)
 
 

@@ -1,5 +1,6 @@
 """A user's own function, named in the settings as `FILE.py:FUNCTION`, and its typed settings."""
 
+import errno
 import inspect
 import sys
 import traceback
@@ -18,6 +19,7 @@ from mome.errors import InputError, suggest
 from mome.files import digest_text, expanded, read_text
 
 _TRUSTED: dict[str, Path] = {}
+_NO_ROOM = (0, errno.EDQUOT, errno.EFBIG, errno.ENOSPC)  # 0 is a failed write of tensors
 
 
 def locate(reference: str, root: Path, key: str) -> tuple[Path, str]:
@@ -65,6 +67,8 @@ def blaming(path: Path) -> Iterator[None]:
     except (InputError, FloatingPointError):
         raise
     except Exception as error:
+        if isinstance(error, OSError) and error.errno in _NO_ROOM:
+            raise
         frames = traceback.extract_tb(error.__traceback__)
         lines = [frame.lineno for frame in frames if frame.filename == str(path)]
         if isinstance(error, SyntaxError) and error.filename == str(path):

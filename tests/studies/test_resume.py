@@ -26,6 +26,20 @@ from workspace import TINY, Workspace
 
 EVERY_STEP = "cluster.checkpoint_seconds=0"
 UNTRAINED = ["isolation", "figures", "report", "tables", "experiments"]
+METHOD = """
+import mome, torch
+
+def drifting(task, recipe: mome.Recipe):
+    average = torch.zeros(())
+    state = task.carry({"average": average, "best": float("inf")})
+
+    def objective(step):
+        loss = task.loss(task.retain.batch(step))
+        state["best"] = min(state["best"], loss.item())
+        return loss * average.add_(loss.item() / state["best"]).clone()
+
+    task.train(objective, recipe, task.retain.per_epoch)
+"""
 
 
 class Killed(BaseException):
@@ -56,6 +70,7 @@ def logs(root):
 
 def every_method():
     own = {name: {"steps": 5} for name in BASELINES} | {"ssd": {}}
+    own["mine"] = {"function": "../mine.py:drifting", "steps": 5, "lr": 0.01}
     own["ga"]["repair_epochs"], own["scrub"]["max_epochs"] = 2, 0.5
     return f"baselines={json.dumps(own)}"
 
@@ -63,6 +78,7 @@ def every_method():
 @pytest.mark.parametrize("preset", ["veri", "market-agw", "market-clip", "cifar10-half"])
 def test_every_kind_of_run_resumes(tmp_path, killing, monkeypatch, preset):
     draw, settings = CASES[preset]
+    (tmp_path / "mine.py").write_text(METHOD)
     more = {
         "veri": [every_method(), "experiments={ablation: [shared_stream], post_hoc: [restart]}"],
         "market-agw": ["baselines={finetune: {steps: 5}}"],

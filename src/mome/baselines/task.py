@@ -16,6 +16,7 @@ from mome.config.schema import Recipe, Train
 from mome.data.manifest import identities_of
 from mome.data.pack import Pack
 from mome.data.sampler import steps_of
+from mome.errors import InputError
 from mome.files import Json
 from mome.models.network import Network, Output
 from mome.train.criteria import Criterion, criterion_of
@@ -24,6 +25,8 @@ from mome.train.loop import Lane, Objective, train
 from mome.train.optimiser import Optimiser, biases_of
 from mome.train.runtime import Runtime
 from mome.train.streams import Streams
+
+_CARRIED = (Tensor, int, float, str, type(None))
 
 
 def level_recipe(**settings: Any) -> Recipe:
@@ -71,7 +74,31 @@ class Unlearning:
     def carry(self, state: State) -> State:
         """Have checkpoints keep all that the method remembers from step to step, and return it."""
         self.resumable = True
-        checkpoints.carry(lambda: state, state.update)
+
+        def get() -> State:
+            for key, value in state.items():
+                if not isinstance(key, str) or not isinstance(value, _CARRIED):
+                    raise InputError(
+                        f"task.carry: {key!r} must be text, for a tensor, a number, text or None."
+                    )
+            return state
+
+        @torch.no_grad()
+        def put(saved: State) -> None:
+            for key, value in saved.items():
+                own = state.get(key)
+                if not isinstance(value, Tensor):
+                    state[key] = value
+                elif isinstance(own, Tensor) and (own.shape, own.dtype) == (
+                    value.shape,
+                    value.dtype,
+                ):
+                    own.copy_(value)  # the method may hold it by another name
+                else:
+                    state[key] = value.to(self._runtime.device)
+
+        get()
+        checkpoints.carry(get, put)
         return state
 
     def mixture(self, retain_share: float) -> tuple[Feed, Tensor]:

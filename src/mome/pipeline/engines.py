@@ -13,7 +13,7 @@ from mome.pipeline.check import check
 from mome.pipeline.forgetting import record_release
 from mome.pipeline.graph import DIGESTS, JobSpec, Stage
 from mome.pipeline.job import SHOW_LATER, show
-from mome.pipeline.launch import LAUNCHER, is_heavy
+from mome.pipeline.launch import LAUNCHER, ON_CLUSTER, is_heavy
 from mome.pipeline.narrowing import is_narrow
 from mome.pipeline.study import Study
 from mome.progress import log, log_to_terminal
@@ -82,7 +82,9 @@ class SnakemakeStudy:
             self.stages = [s for s in study.graph.stages if s.template.stage != DIGESTS]
             self._jobs = [job for stage in self.stages for job in stage.jobs]
             self.gpus = len(usable_gpus()) if study.device == "cuda" and not study.remote else 0
-            if self.gpus:
+            if remote:
+                os.environ[ON_CLUSTER] = "1"
+            if self.gpus or (remote and study.settings.device != "cpu"):
                 os.environ[GPU_EXPECTED] = "1"
             if planning and _lacks_data(study):
                 log.warning(f"data.root: there is no {study.image_root}. Planning without it.")
@@ -102,9 +104,10 @@ class SnakemakeStudy:
         trigger = self._study.root / _trigger(job)
         if not self._study.is_current(job):
             write_text(trigger, uuid.uuid4().hex)
-        elif not trigger.exists():
-            write_text(trigger, "")
-            os.utime(trigger, (1, 1))
+        else:
+            if not trigger.exists():
+                write_text(trigger, "")
+            os.utime(trigger, (1, 1))  # even if a dry run under other settings has rewritten it
 
     @property
     def targets(self) -> list[str]:
@@ -114,7 +117,11 @@ class SnakemakeStudy:
 
     def inputs(self, stage: Stage, wildcards: dict[str, str]) -> list[str]:
         job = stage.job_at(wildcards)
-        return [*self._study.graph.inputs(job), _trigger(job)]
+        first, split = stage.jobs[0], self._study.settings.split
+        shared = job.stage == "original" and not (split.controls or split.validation)
+        # The splits share one Original, and the others would each hold a GPU while they waited.
+        after = [first.outputs[0].path] if shared and job is not first else []
+        return [*self._study.graph.inputs(job), *after, _trigger(job)]
 
     def resources(self, stage: Stage) -> dict[str, int]:
         """A job that computes with torch takes a whole GPU."""

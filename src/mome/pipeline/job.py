@@ -22,7 +22,7 @@ from mome.errors import CheckFailed, InputError, exit_on_bad_input, some
 from mome.pipeline.forgetting import record_release, require_unpurged
 from mome.pipeline.gpus import claim_gpu
 from mome.pipeline.graph import JobSpec
-from mome.pipeline.launch import is_heavy, launch
+from mome.pipeline.launch import ON_CLUSTER, is_heavy, launch
 from mome.pipeline.machines import note
 from mome.pipeline.study import Study
 from mome.progress import log, log_to_terminal
@@ -114,13 +114,15 @@ def _execute(study: Study, spec: JobSpec, main: Callable[[Job], None]) -> None:
             f"{spec.name} needs {some(missing)}. "
             f"Build that first, as with `snakemake -j4 {missing[0]}`."
         )
-    if not (study.remote and is_heavy(spec)):
-        _build_here(study, spec, main)
-    elif stored := next((entry for entry in study.entries(spec) if entry.is_intact()), None):
+    submitted = study.remote and is_heavy(spec)
+    entries = study.entries(spec) if submitted or ON_CLUSTER in os.environ else []
+    if stored := next((entry for entry in entries if entry.is_intact()), None):
         log.info("already built; restored from the store")
         stored.restore(study.root)
-    else:
+    elif submitted:
         launch(study.settings, spec, study.root)
+    else:
+        _build_here(study, spec, main)
     if spec.meta.get("ledger"):
         record_release(study)
     study.remember_digests()
@@ -149,6 +151,7 @@ def _build_here(study: Study, spec: JobSpec, main: Callable[[Job], None]) -> Non
                 unused = [key for key, in_use in study.undeclared.items() if not in_use]
                 settings = restricted(study.settings_for(spec), [*spec.params, *unused])
                 main(Job(spec, study, settings, inputs, outputs))
+            kept.discard_others()
             log.info(f"built in {time.monotonic() - started:.1f} s")
         kept.discard()
         entry.restore(study.root)

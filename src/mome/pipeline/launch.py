@@ -4,6 +4,8 @@ import os
 import shlex
 import subprocess
 import sys
+import time
+from pathlib import Path
 
 from mome.config.schema import Settings
 from mome.errors import InputError
@@ -13,7 +15,11 @@ from mome.progress import log
 LAUNCHER = "MOME_LAUNCHER"
 """Overrides `cluster.launcher`. It is empty inside a job that has been launched."""
 
+ON_CLUSTER = "MOME_ON_CLUSTER"
+"""Set for a job that a scheduler placed. It takes what any kind of node has built."""
+
 _BAD_INPUT = 2
+_LATENCY = 60  # seconds that a network filesystem may take to show a node's files
 
 
 def launcher_of(settings: Settings) -> list[str]:
@@ -28,13 +34,15 @@ def is_heavy(job: JobSpec) -> bool:
     return "device" in job.params or job.stage == "prepare"
 
 
-def launch(settings: Settings, job: JobSpec, root: os.PathLike[str]) -> None:
+def launch(settings: Settings, job: JobSpec, root: Path) -> None:
     """A scheduler's status does not tell pre-emption from failure, so both are tried again."""
     command = [*launcher_of(settings), sys.executable, *shlex.split(job.command)[1:]]
     for attempt in range(1 + settings.cluster.retries):
         log.info(f"submitting{' again' if attempt else ''}: {shlex.join(command)}")
         try:
-            status = subprocess.run(command, cwd=root, env=os.environ | {LAUNCHER: ""}).returncode
+            status = subprocess.run(
+                command, cwd=root, env=os.environ | {LAUNCHER: "", ON_CLUSTER: "1"}
+            ).returncode
         except FileNotFoundError:
             raise InputError(f"cluster.launcher: there is no program {command[0]}.") from None
         if status in (0, _BAD_INPUT):
@@ -42,3 +50,7 @@ def launch(settings: Settings, job: JobSpec, root: os.PathLike[str]) -> None:
     if status:
         log.error(f"ended with status {status}; see {job.log}")
         raise SystemExit(status if status > 0 else 128 - status)
+    for _ in range(_LATENCY):
+        if all((root / output.path).exists() for output in job.outputs):
+            break
+        time.sleep(1)

@@ -33,8 +33,8 @@ def partial_table(study: Study, folder: Path | None = None) -> str:
         raise InputError("research is false, so there is one split, and no partial table.")
     if not (files := finished_splits(study)):
         raise InputError(
-            "no split has finished. To finish the first before the others, run: "
-            f"snakemake -j4 results/attacks/{settings.split.seeds[0]}.json"
+            "no split has finished. To finish the first before the others, give your "
+            f"engine the target results/attacks/{settings.split.seeds[0]}.json"
         )
     attacks = {file.stem: ATTACK_SUMMARY.read_json(file) for file in files}
     results = Results(

@@ -118,6 +118,10 @@ def upgrade(root: Path) -> Path | None:
         if not old.exists():
             old.parent.mkdir(parents=True, exist_ok=True)
             shutil.copyfile(new, old)
+    default = Path(_PROFILES.replace("*", "default"))
+    own, new_keys = (parse_yaml(read_text(f / default), str(default)) for f in (root, template()))
+    if added := [f"{key}: {value}\n" for key, value in new_keys.items() if key not in (own or {})]:
+        write_text(root / default, read_text(root / default).rstrip() + "\n" + "".join(added))
     arrange(root, research=not narrow)
     return kept if kept.exists() else None
 

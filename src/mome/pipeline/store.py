@@ -4,6 +4,7 @@ Both engines delete a job's outputs before running it, and neither knows what th
 store belongs to neither, so a job that has ever finished is restored instead of being run again.
 """
 
+import os
 import shutil
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -105,6 +106,7 @@ class Entry:
 
     def restore(self, root: Path) -> None:
         """Copy the outputs into the study. A link would let an edit there corrupt the store."""
+        os.utime(self.folder)  # marks it as the one in use
         for output, stored in zip(self._outputs, self._paths(self.folder), strict=True):
             target = root / output.path
             if stored.is_dir():

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import re
 from collections.abc import Iterator
 from functools import cached_property
@@ -21,7 +22,7 @@ from mome.models.hub import weight_files
 from mome.pipeline.families import families_of
 from mome.pipeline.forgetting import Forgetting, forgetting_of, require_undrawn
 from mome.pipeline.graph import Graph, JobSpec
-from mome.pipeline.launch import launcher_of
+from mome.pipeline.launch import ON_CLUSTER, launcher_of
 from mome.pipeline.machines import Machine, noted
 from mome.pipeline.narrowing import definition
 from mome.pipeline.store import Entry, digest_folder
@@ -244,9 +245,14 @@ class Study:
 
     def entries(self, job: JobSpec) -> list[Entry]:
         """Where its outputs may be: a cluster's job can have run on any kind of node."""
-        if not self.remote or "device" not in job.params:
-            return [self.entry(job)]
-        return [self.entry(job, machine) for machine in noted(self.root, self.settings)]
+        on_cluster = self.remote or ON_CLUSTER in os.environ
+        return self.anywhere(job) if on_cluster and "device" in job.params else [self.entry(job)]
+
+    def anywhere(self, job: JobSpec) -> list[Entry]:
+        """What each kind of machine has built of it; the one last used comes first."""
+        entries = (self.entry(job, machine) for machine in noted(self.root, self.settings))
+        built = (entry for entry in entries if entry.folder.is_dir())
+        return sorted(built, key=lambda entry: -entry.folder.stat().st_mtime_ns)
 
     def entry(self, job: JobSpec, on: Machine | None = None) -> Entry:
         fingerprint = digest_json([self.ingredients(job, on), len(job.outputs)])

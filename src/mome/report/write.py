@@ -65,7 +65,7 @@ def write_metrics(path: Path, results: Results) -> None:
     rows = {key: key for key in results.methods} | results.chosen
     retrains = Number.over(split["families"]["retrain"][0] for split in results.ranks.values())
     layernorm = results.isolation["channels"]["layernorm"]["present"]
-    unchecked = results.unchecked.get(next(iter(results.attacks)))
+    unchecked = results.why_unchecked
     metrics = {
         "version": METRICS_VERSION,
         "study": {

@@ -69,7 +69,7 @@ class Lane:
     def _tensors(self) -> dict[str, Tensor]:
         counts = (self._total, self._applied, self._skipped)
         others = {f"#{at}": own for at, own in enumerate((*counts, *self.optimiser.state))}
-        return {**self.module.state_dict(), **others}
+        return {**dict(self.module.named_buffers()), **self.module.state_dict(), **others}
 
     def state(self) -> State:
         return {**self._tensors(), "#curve": self.curve}
@@ -92,12 +92,13 @@ def train(
 
     Inside a job it takes checkpoints, and goes on from the last.
     """
+    parts = [(lane.state, lane.restore) for lane in lanes]  # an idle one's statistics may move
     lanes = [lane for lane in lanes if lane.batches]
     observers = [after_step] if after_step else []
     if (kept := checkpoints.current()) is None:
         _run(lanes, 0, steps, observers)
         return
-    run = Resumable(kept, [(lane.state, lane.restore) for lane in lanes], steps)
+    run = Resumable(kept, parts, steps)
     with run.until_terminated():
         _run(lanes, run.restore(), steps, [*observers, run.after_step])
 

@@ -1,5 +1,6 @@
 """Saving one run of the loop between two steps, and going on from there to the same bytes."""
 
+import json
 import signal
 import threading
 from collections.abc import Callable, Iterator, Sequence
@@ -58,7 +59,7 @@ class Resumable:
                 log.warning(f"passing over a checkpoint: {str(error).partition('. Restore')[0]}")
                 file.unlink()
                 continue
-            states = header["values"]
+            states = json.loads(header["values"])
             for name, tensor in tensors.items():
                 part, _, key = name.partition("/")
                 states[int(part)][key] = tensor
@@ -72,16 +73,17 @@ class Resumable:
         header, tensors = CHECKPOINT.read_header(file), read_tensors(file)
         if header.get("digest") != _digest(header, tensors):
             raise damaged(file, "its digest is wrong")
-        if len(header["values"]) != len(self._parts):
+        if len(json.loads(header["values"])) != len(self._parts):
             raise damaged(file, "it carries other state than this run has")
         return header, tensors
 
     def after_step(self, done: int) -> None:
         # A run that has needed checkpoints gets a last one, so that none of it is ever repeated.
         last = done == self._steps and bool(self._files())
-        if self._terminated or last or self._checkpoints.due():
+        terminated = self._terminated
+        if terminated or last or self._checkpoints.due():
             self._save(done)
-        if self._terminated:
+        if terminated:
             log.info(f"terminated at step {done} of {self._steps}; run again to go on")
             raise SystemExit(TERMINATED)
 
@@ -94,7 +96,7 @@ class Resumable:
             if isinstance(value, Tensor)
         }
         values = [{k: v for k, v in state.items() if not isinstance(v, Tensor)} for state in states]
-        header: Json = {"step": done, "values": values}
+        header: Json = {"step": done, "values": json.dumps(values)}  # as text, which holds infinity
         file = self._checkpoints.folder / f"{self._run}-{done:09d}.safetensors"
         with self._checkpoints.saving():
             write_tensors(
@@ -114,6 +116,8 @@ class Resumable:
             yield
         finally:
             signal.signal(signal.SIGTERM, before)
+        if self._terminated:  # after the last step's check
+            raise SystemExit(TERMINATED)
 
 
 def _digest(header: Json, tensors: dict[str, Tensor]) -> str:
