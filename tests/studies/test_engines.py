@@ -68,7 +68,7 @@ def test_dvc_shows_a_change_between_commits(built, tmp_path):
     assert "methods.core.map" not in changed
     plots = json.loads(study.run("dvc", "plots", "diff", "HEAD~1", "HEAD", "--json").stdout)["data"]
     assert {name: sorted(own[0]["revisions"]) for name, own in plots.items()} == {
-        name: ["HEAD", "HEAD~1"] for name in ("dvc.yaml::roc", "dvc.yaml::training")
+        name: ["HEAD", "HEAD~1"] for name in ("roc", "training")
     }
 
 

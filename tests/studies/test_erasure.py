@@ -270,7 +270,9 @@ def test_a_research_study_keeps_its_tables_and_will_not_run_again(study, engine,
     assert (status, expected <= json.loads(out)["built"].keys()) == (0, True)
     assert cli("purge", "--yes")[0] == cli("verify", "results/release")[0] == 0
     models = {path.parts[-3] for path in study.root.glob("results/*/*/*.safetensors")}
-    assert models == {"teachers", "references", "core", "shadows"}
+    assert models == {"teachers", "references", "core", "shadows", "cotrain"}
+    (alone,), (cotrained,) = (study.root.glob(f"results/{s}/42/*") for s in ("core", "cotrain"))
+    assert alone.read_bytes() == cotrained.read_bytes(), "which is why that one may stay"
     assert "has been purged" in study.run("stages/original.py", "--split", 42, status=2).stderr
     assert "has been purged" in study.build(engine, status=None).stderr
     assert (study.root / "results/tables/main.md").read_bytes() == tables
