@@ -33,6 +33,7 @@ PAPERS = {
     ),
 }
 BACKBONES = {"layernorm": VIT, "batchnorm": CNN}
+SIZE = (16, 8)
 TRAIN = Train(batch_identities=3, batch_images=2, shift=1)
 RECIPE = Recipe(steps=6, lr=1e-2)
 CORE = Core(recipe=RECIPE, distill=Distill(loss="relational"))
@@ -51,7 +52,7 @@ def pack(identities, shots=4, cameras=2):
         colour = rng.integers(40, 215, 3)
         for shot in range(shots):
             images.append(image(identity, shot, str(shot % cameras)))
-            pixels.append(colour + rng.integers(-40, 40, (16, 8, 3)))
+            pixels.append(colour + rng.integers(-40, 40, (*SIZE, 3)))
     return Pack(images, np.array(pixels, np.uint8))
 
 

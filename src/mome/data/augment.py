@@ -26,7 +26,7 @@ class Normalise:
     def __call__(self, pixels: Tensor) -> Tensor:
         # Row by row: broadcast over three channels, the arithmetic would not be vectorised.
         mean, std = (own.expand(pixels.shape[2], 3).flatten() for own in (self._mean, self._std))
-        return (pixels.flatten(2) - mean).div_(std).view(pixels.shape).permute(0, 3, 1, 2)
+        return (pixels.flatten(2).float() - mean).div_(std).view(pixels.shape).permute(0, 3, 1, 2)
 
 
 def augment(pixels: Tensor, normalise: Normalise, train: Train, rng: np.random.Generator) -> Tensor:
