@@ -34,7 +34,9 @@ class Block(nn.Module):
         self.fc2 = nn.Linear(hidden, width)
 
     def forward(self, x: Tensor, *, class_token_only: bool = False) -> Tensor:
-        q, k, v = self.qkv(self.norm1(x)).unflatten(-1, (3, self.heads, -1)).permute(2, 0, 3, 1, 4)
+        # Split before transposing, so that the three gradients are stacked in the layer's order.
+        three = self.qkv(self.norm1(x)).unflatten(-1, (3, self.heads, -1)).unbind(2)
+        q, k, v = (one.transpose(1, 2) for one in three)
         if class_token_only:  # the other tokens' outputs would be thrown away
             x, q = x[:, :1], q[:, :, :1]
         attended = functional.scaled_dot_product_attention(q, k, v).transpose(1, 2).flatten(2)
