@@ -1,19 +1,26 @@
-"""Run a small study through a real one-node Slurm, under both engines, cancelling a job in each.
+"""Run a small study through a real one-node Slurm, under both engines, and disturb a job.
 
     sudo apt-get install slurm-wlm munge iproute2 && pip install ".[slurm]"
     sudo env PATH="$PATH" python scripts/try_slurm.py
+
+Under each engine the job is cancelled, runs out of time, and is pre-empted in both of Slurm's ways.
 
 It runs in namespaces of its own: the only network is loopback, the machine's Slurm and munge
 files are hidden and untouched, and everything that it starts ends with it.
 """
 
 import os
+import re
 import shutil
+import signal
 import socket
 import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
 from mome.pipeline import scaffold
@@ -32,8 +39,8 @@ STUDY = [
     "violations.percents=[]",
     "baselines={}",
     *(f"{run}.recipe.steps=5" for run in ("teachers", "references", "core", "consolidate")),
-    "original.recipe.steps=1500",  # the job that is cancelled
-    "cluster.checkpoint_seconds=1",
+    "original.recipe.steps=2500",  # the job that is disturbed
+    "cluster={checkpoint_seconds: 0.5, retries: 4}",
 ]
 CONFIGURATION = """\
 ClusterName=trial
@@ -46,12 +53,16 @@ SelectType=select/cons_tres
 SelectTypeParameters=CR_Core
 SlurmdParameters=config_overrides
 ReturnToService=2
+PreemptType=preempt/partition_prio
+PreemptMode=REQUEUE
+AuthInfo=cred_expire=10
 StateSaveLocation={folder}/state
 SlurmdSpoolDir={folder}/spool
 SlurmctldPidFile={folder}/slurmctld.pid
 SlurmdPidFile={folder}/slurmd.pid
 NodeName={host} NodeAddr=127.0.0.1 CPUs=4 RealMemory=128000 State=UNKNOWN
 PartitionName=main Nodes=ALL Default=YES MaxTime=INFINITE State=UP
+PartitionName=urgent Nodes=ALL PriorityTier=2 MaxTime=INFINITE State=UP
 """
 SNAKEMAKE = [
     *("snakemake", "results/tables/", "--workflow-profile", "profiles/slurm"),
@@ -88,35 +99,94 @@ def start_slurm(folder: Path) -> None:
     sys.exit("Slurm did not start:\n" + (folder / "slurmd.log").read_text())
 
 
-def job_running(script: str) -> str:
+def wait_for(condition: Callable[[], object], what: str) -> None:
+    deadline = time.monotonic() + 900
+    while not condition():
+        if time.monotonic() > deadline:
+            sys.exit(f"gave up waiting for {what}")
+        time.sleep(0.1)
+
+
+def job_running(script: str) -> tuple[int, str]:
+    """Its process, and its number in Slurm."""
     for process in Path("/proc").glob("[0-9]*"):
         try:
             if script.encode() in (process / "cmdline").read_bytes().split(b"\0")[1:2]:
                 for variable in (process / "environ").read_text().split("\0"):
                     if variable.startswith("SLURM_JOB_ID="):
-                        return variable.partition("=")[2]
+                        return int(process.name), variable.partition("=")[2]
         except OSError:
             continue
     sys.exit(f"no Slurm job is running {script}")
 
 
-def build(root: Path, command: list[str], *settings: str, cancel: bool = True) -> bytes:
+def is_signalled(process: int) -> bool:
+    """Whether SIGTERM awaits a stopped process, or Slurm has already woken it."""
+    try:
+        lines = Path(f"/proc/{process}/status").read_text().splitlines()
+    except OSError:
+        return True
+    status = dict(line.split(":", 1) for line in lines)
+    pending = int(status["ShdPnd"], 16) >> (signal.SIGTERM - 1) & 1
+    return bool(pending) or "stopped" not in status["State"]
+
+
+def pre_empt(mode: str, job: str) -> None:
+    run("scontrol", "update", "PartitionName=main", f"PreemptMode={mode}")
+    run("sbatch", "--partition=urgent", "--ntasks=4", "--output=/dev/null", "--wrap=true")
+
+
+MISHAPS: dict[str, Callable[[str], object]] = {
+    "cancelled": lambda job: run("scancel", job),
+    "out of time": lambda job: run("scontrol", "update", f"JobId={job}", "TimeLimit=2"),
+    "pre-empted with REQUEUE": partial(pre_empt, "REQUEUE"),
+    "pre-empted with CANCEL": partial(pre_empt, "CANCEL"),
+}
+
+
+def survives(mishap: str, root: Path, engine: subprocess.Popen[bytes]) -> str:
+    """It strikes once the job has made progress, and the job must go on from its last step."""
+
+    def logged(words: str) -> list[str]:
+        log = root / "logs/original@42.log"
+        return re.findall(rf"{words} step (\d+)", log.read_text() if log.exists() else "")
+
+    def checkpoints() -> set[Path]:
+        return set(root.glob(".mome/checkpoints/original/*/*.safetensors"))
+
+    def until(condition: Callable[[], object], what: str) -> None:
+        wait_for(lambda: condition() or engine.poll() is not None, what)
+        if engine.poll() is not None:
+            sys.exit(f"the engine ended before {what}")
+
+    before, resumes = checkpoints(), len(logged("resumed after"))
+    until(lambda: checkpoints() - before, "a checkpoint")
+    process, job = job_running("stages/original.py")
+    os.kill(process, signal.SIGSTOP)  # or it might finish before Slurm comes round to it
+    MISHAPS[mishap](job)
+    wait_for(lambda: is_signalled(process), f"a signal to the job that is {mishap}")
+    with suppress(ProcessLookupError):
+        os.kill(process, signal.SIGCONT)
+    until(lambda: logged("resumed after")[resumes:], f"the job that was {mishap} went on")
+    if (saved := logged("terminated at")) != (resumed := logged("resumed after")):
+        sys.exit(f"{mishap}: the job saved at steps {saved}, and resumed after {resumed}")
+    return f"{mishap} at step {saved[-1]}, and went on from there"
+
+
+def build(root: Path, command: list[str], *settings: str, on_slurm: bool = True) -> bytes:
     scaffold.init(root, "quick", [*STUDY, *settings])
     with (root.parent / f"{root.name}.log").open("w+") as log:
         engine = subprocess.Popen(command, cwd=root, stdout=log, stderr=log)
-        while cancel and engine.poll() is None:
-            if any(root.glob(".mome/checkpoints/original/*/*.safetensors")):
-                run("scancel", job_running("stages/original.py"))
-                break
-            time.sleep(0.2)
-        if engine.wait():
+        try:
+            for mishap in MISHAPS if on_slurm else ():
+                print(f"{root.name}: {survives(mishap, root, engine)}", flush=True)
+            if engine.wait():
+                sys.exit(f"{command[0]} failed")
+        except SystemExit:
             log.seek(0)
-            sys.exit(f"{log.read()[-4000:]}\n{command[0]} failed")
-    said = (root / "logs/original@42.log").read_text().splitlines()
-    events = [line[20:] for line in said if "terminated" in line or "resumed" in line]
-    print(f"{root.name}: built. {'; '.join(events)}", flush=True)
-    if cancel and len(events) < 2:
-        sys.exit("the cancelled job did not save and resume")
+            print(log.read()[-4000:], file=sys.stderr)
+            raise
+    print(f"{root.name}: built", flush=True)
     return (root / "results/metrics.json").read_bytes()
 
 
@@ -131,11 +201,15 @@ def main() -> None:
         start_slurm(folder := Path(name))
         found = [
             build(folder / "snakemake", SNAKEMAKE),
-            build(folder / "dvc", ["dvc", "repro"], "cluster.launcher=srun --ntasks=1"),
+            build(
+                folder / "dvc",
+                ["dvc", "repro"],
+                "cluster.launcher=srun --ntasks=1 --time=60 --signal=TERM@120",
+            ),
         ]
         following = run("sbatch", "--parsable", "--output=/dev/null", "--wrap=true")
         print(f"Slurm ran {int(following) - 1} jobs.")
-        local = build(folder / "local", ["snakemake", "-j2", "results/tables/"], cancel=False)
+        local = build(folder / "local", ["snakemake", "-j2", "results/tables/"], on_slurm=False)
     if any(metrics != local for metrics in found):
         sys.exit("metrics.json differs from the local run's")
     print("Both give the local run's metrics.json, byte for byte.")

@@ -15,6 +15,7 @@ from mome.pipeline.graph import DIGESTS, JobSpec, Stage
 from mome.pipeline.job import SHOW_LATER, show
 from mome.pipeline.launch import LAUNCHER, ON_CLUSTER, is_heavy
 from mome.pipeline.narrowing import is_narrow
+from mome.pipeline.requeue import keep_requeuing
 from mome.pipeline.study import Study
 from mome.progress import log, log_to_terminal
 
@@ -99,6 +100,8 @@ class SnakemakeStudy:
                 study.remember_digests()
                 if not planning:
                     record_release(study)
+                    if remote:
+                        keep_requeuing(study.root)
 
     def _arm(self, job: JobSpec) -> None:
         trigger = self._study.root / _trigger(job)

@@ -24,6 +24,7 @@ from mome.pipeline.gpus import claim_gpu
 from mome.pipeline.graph import JobSpec
 from mome.pipeline.launch import ON_CLUSTER, is_heavy, launch
 from mome.pipeline.machines import note
+from mome.pipeline.store import Entry
 from mome.pipeline.study import Study
 from mome.progress import log, log_to_terminal
 
@@ -117,8 +118,7 @@ def _execute(study: Study, spec: JobSpec, main: Callable[[Job], None]) -> None:
     submitted = study.remote and is_heavy(spec)
     entries = study.entries(spec) if submitted or ON_CLUSTER in os.environ else []
     if stored := next((entry for entry in entries if entry.is_intact()), None):
-        log.info("already built; restored from the store")
-        stored.restore(study.root)
+        _restore(study, stored)
     elif submitted:
         launch(study.settings, spec, study.root)
     else:
@@ -126,6 +126,11 @@ def _execute(study: Study, spec: JobSpec, main: Callable[[Job], None]) -> None:
     if spec.meta.get("ledger"):
         record_release(study)
     study.remember_digests()
+
+
+def _restore(study: Study, entry: Entry) -> None:
+    log.info("already built; restored from the store")
+    entry.restore(study.root)
 
 
 def _build_here(study: Study, spec: JobSpec, main: Callable[[Job], None]) -> None:
@@ -137,22 +142,23 @@ def _build_here(study: Study, spec: JobSpec, main: Callable[[Job], None]) -> Non
         note(study.root, study.settings, study.machine)
     with entry.lock():
         if entry.is_intact():
-            log.info("already built; restored from the store")
-        else:
-            if "device" in spec.params and study.device == "cuda":
-                claim_gpu(study.private / "gpus")
-            log.info("started")
-            kept.explain_others()
-            files = [study.root / file for file in study.graph.inputs(spec)]
-            # The isolation trials are a few steps each, of objectives that they tamper with.
-            resuming = keeping(None if spec.stage == "isolation" else kept)
-            with entry.building(record, files) as outputs, resuming:
-                inputs = [study.root / dep for dep in spec.deps]
-                unused = [key for key, in_use in study.undeclared.items() if not in_use]
-                settings = restricted(study.settings_for(spec), [*spec.params, *unused])
-                main(Job(spec, study, settings, inputs, outputs))
-            kept.discard_others()
-            log.info(f"built in {time.monotonic() - started:.1f} s")
+            kept.discard()
+            _restore(study, entry)
+            return
+        if "device" in spec.params and study.device == "cuda":
+            claim_gpu(study.private / "gpus")
+        log.info("started")
+        kept.explain_others()
+        files = [study.root / file for file in study.graph.inputs(spec)]
+        # The isolation trials are a few steps each, of objectives that they tamper with.
+        resuming = keeping(None if spec.stage == "isolation" else kept)
+        with entry.building(record, files) as outputs, resuming:
+            inputs = [study.root / dep for dep in spec.deps]
+            unused = [key for key, in_use in study.undeclared.items() if not in_use]
+            settings = restricted(study.settings_for(spec), [*spec.params, *unused])
+            main(Job(spec, study, settings, inputs, outputs))
+        kept.discard_others()
+        log.info(f"built in {time.monotonic() - started:.1f} s")
         kept.discard()
         entry.restore(study.root)
 

@@ -4,11 +4,11 @@ from dataclasses import replace
 from functools import cache
 from pathlib import Path
 
-from mome.audit.summaries import ATTACK_SUMMARY, CERTIFY_SUMMARY
+from mome.audit.summaries import ATTACK_SUMMARY
 from mome.config.variants import baseline_rows
 from mome.errors import InputError
 from mome.pipeline.study import Study
-from mome.report.results import Results, model_title
+from mome.report.results import Results, model_title, unchecked_in
 from mome.report.tables import main
 from mome.report.write import write_table
 
@@ -37,6 +37,7 @@ def partial_table(study: Study, folder: Path | None = None) -> str:
             f"engine the target results/attacks/{settings.split.seeds[0]}.json"
         )
     attacks = {file.stem: ATTACK_SUMMARY.read_json(file) for file in files}
+    certified = (study.root / "results/certify" / file.name for file in files)
     results = Results(
         attacks,
         {},
@@ -46,13 +47,9 @@ def partial_table(study: Study, folder: Path | None = None) -> str:
         settings.data.format,
         model_title(settings),
         baseline_rows(settings.baselines),
+        unchecked=unchecked_in(filter(Path.is_file, certified)),
     )
     mark = f"PARTIAL: {len(files)} of {len(settings.split.seeds)} splits ({', '.join(attacks)})"
-    certified = (study.root / "results/certify" / file.name for file in files)
-    checks = {path.stem: CERTIFY_SUMMARY.read_json(path) for path in certified if path.is_file()}
-    results.unchecked.update(
-        {k: own["unchecked"] for k, own in checks.items() if "unchecked" in own}
-    )
     table, digits = main(results), settings.tables.digits
     table = replace(table, name="main_partial", title=f"{table.title}. {mark}")
     if folder:

@@ -1,6 +1,6 @@
 """A study's numbers, gathered over its splits."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path, PurePath
 
@@ -35,6 +35,12 @@ METHODS = {
 def model_title(settings: Settings) -> str:
     data = settings.data
     return f"{PurePath(settings.model.backbone).name} at {data.height} x {data.width}"
+
+
+def unchecked_in(certified: Iterable[Path]) -> dict[str, str]:
+    """By split, why its two Cores cannot be compared."""
+    checks = {path.stem: CERTIFY_SUMMARY.read_json(path) for path in certified}
+    return {split: own["unchecked"] for split, own in checks.items() if "unchecked" in own}
 
 
 @dataclass(frozen=True)
@@ -74,8 +80,7 @@ class Results:
     ) -> "Results":
         """Each sequence has a file per split, in the order of the splits."""
         data = settings.data
-        checks = {path.stem: CERTIFY_SUMMARY.read_json(path) for path in certified}
-        first = next(iter(checks.values()))
+        first = CERTIFY_SUMMARY.read_json(certified[0])
         same_bytes = first["same_bytes"] or "unchecked" in first
         refusal = parse_json(release / "model.json")["uncertified"]
         return cls(
@@ -95,7 +100,7 @@ class Results:
             settings.tables.paper,
             departures,
             REMOVAL_SUMMARY.read_json(removal) if removal else {},
-            {split: own["unchecked"] for split, own in checks.items() if "unchecked" in own},
+            unchecked_in(certified),
         )
 
     @property
