@@ -9,7 +9,7 @@ if TYPE_CHECKING:
     from mome.release.embedder import load
     from mome.switch.attach import attach
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = ["Recipe", "Unlearning", "attach", "load"]
 
 # Resolved on first use: the engines, the audits and a job with nothing to do never import torch.

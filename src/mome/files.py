@@ -13,6 +13,7 @@ from typing import Any
 from mome.errors import InputError
 
 Json = dict[str, Any]
+PathLike = str | os.PathLike[str]
 
 
 def expanded(setting: str) -> Path:

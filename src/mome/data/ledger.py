@@ -5,7 +5,7 @@ The salt is in the same file, so whoever holds it can test a guess at a name: it
 
 import hmac
 import secrets
-from collections.abc import Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator
 from contextlib import contextmanager
 from datetime import UTC, datetime
 from pathlib import Path
@@ -122,6 +122,10 @@ class Ledger:
         if self.people and name not in self._names:
             self._names[name] = self.people.get(self._hash("identity", normalise(name)))
         return self._names.get(name)
+
+    def forgets(self, named: Container[str], name: str) -> bool:
+        """Whether this is one of the ledger's people, or among those normalised names."""
+        return normalise(name) in named or bool(self.person(name))
 
     def resembles(self, name: str) -> bool:
         """Whether this could be one of them written another way, and is not known not to be."""

@@ -51,7 +51,7 @@ class Subjects:
             raise Problems(problems)
 
     def include(self, identity: str) -> bool:
-        return normalise(identity) in self.names or bool(self._ledger.person(identity))
+        return self._ledger.forgets(self.names, identity)
 
     def own(self, sha256: str) -> bool:
         return sha256 in self._digests or bool(self._ledger.owner(sha256))

@@ -1,6 +1,5 @@
 """`mome head fit`, `remove` and `status`, as functions."""
 
-import os
 from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
@@ -10,13 +9,11 @@ from mome.config.head import HeadSettings
 from mome.config.params import validate
 from mome.data.names import Known
 from mome.data.request import parse_request, warn_of_twins
-from mome.files import Json
+from mome.files import Json, PathLike
 from mome.head.linear import Entry, Head, listed
 from mome.head.origin import learnt_rows
 from mome.head.storage import editing, read_head, require_new, write_head
 from mome.progress import log
-
-PathLike = str | os.PathLike[str]
 
 
 def fit(

@@ -7,7 +7,6 @@ from pathlib import Path
 from mome.config.model import OWN_BACKBONES
 from mome.data.feasibility import require_measurable, trainable_roles
 from mome.data.manifest import Image, census, having
-from mome.data.names import normalise
 from mome.data.protocols import recut
 from mome.data.split import FULL
 from mome.environment import has_bf16, idle_gpu, require_working_cuda
@@ -37,7 +36,7 @@ def check(study: Study, *, fetch: bool = False, try_gpu: bool = True) -> Json:
         if study.request or study.ledger.people:
             named = study.forgetting.named or frozenset()
             problems += doubts(
-                study, study.survey.images, cache(partial(_is_forgotten, study, named))
+                study, study.survey.images, cache(partial(study.ledger.forgets, named))
             )
     first = None
     with noting(problems):
@@ -64,10 +63,6 @@ def check(study: Study, *, fetch: bool = False, try_gpu: bool = True) -> Json:
     train = [i for i, now in pairs if i.role == "train" and now.role not in ("query", "gallery")]
     counts = {"train": census(train), **{role: census(having(first, role)) for role in _COUNTED}}
     return counts | ({"forgotten": summary(study)} if study.forgetting.named is not None else {})
-
-
-def _is_forgotten(study: Study, named: frozenset[str], name: str) -> bool:
-    return normalise(name) in named or bool(study.ledger.person(name))
 
 
 def _check_graph(study: Study) -> None:

@@ -49,9 +49,7 @@ def forgetting_of(study: Study) -> Forgetting:
         return Forgetting(None, Barred())
     found, ledger = study.survey, study.ledger
     named = requested(study, found.identities)
-    people = {
-        name for name in found.identities if normalise(name) in (named or ()) or ledger.person(name)
-    }
+    people = {name for name in found.identities if ledger.forgets(named or (), name)}
     digests = {i.sha256 for i in found.images if i.identity in people or ledger.owner(i.sha256)}
     return Forgetting(
         None if named is None else frozenset(named), Barred(frozenset(people), frozenset(digests))

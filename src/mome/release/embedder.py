@@ -1,6 +1,5 @@
 """A release as a module."""
 
-import os
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
@@ -13,13 +12,12 @@ from mome.custom import trust_backbone
 from mome.data.augment import Normalise
 from mome.data.decode import decode
 from mome.errors import InputError
+from mome.files import PathLike
 from mome.models.network import embedding_of, numbered
 from mome.models.weights import digest_module
 from mome.release.folder import Description, Release
 from mome.switch.storage import load_payload
 from mome.switch.switch import Mode, Payload, Switch, checked_mode
-
-PathLike = str | os.PathLike[str]
 
 
 class Embedder(nn.Module):
