@@ -1,19 +1,24 @@
 """What release 0.1.0 stored, from a tiny study of generated images, must always open."""
 
 import json
+import shutil
 from pathlib import Path
 
 import pytest
 import torch
 
 import mome
+import toys
 from mome.certify.verify import open_certified
+from mome.checkpoints import Checkpoints, keeping
 from mome.config.params import load_settings
+from mome.data.ledger import Ledger
 from mome.data.manifest import read_list
 from mome.data.pack import Pack
 from mome.files import digest_file
-from mome.models.weights import load_network
+from mome.models.weights import digest_module, load_network
 from mome.release.folder import write_model
+from mome.train.run import plain_run
 
 STORED = Path(__file__).parents[1] / "released" / "0.1.0"
 
@@ -37,3 +42,26 @@ def test_its_settings_pack_model_and_certificate_agree(tmp_path):
     # Settings added since must not enter the file, or no replay could match its digest.
     write_model(tmp_path, core, [pack.digest])
     assert digest_file(tmp_path / "core.safetensors") == certificate.released.sha256
+
+
+def test_its_checkpoint_restores_the_network_that_it_held(tmp_path):
+    folder = shutil.copytree(STORED / "checkpoint", tmp_path / "checkpoint")
+    with keeping(Checkpoints(folder, {}, 1000)):  # of the last step, so nothing trains
+        run = plain_run(toys.retain(), toys.setup(), toys.RECIPE, 2).train()
+    assert digest_module(run.network).startswith("cc45d91cc801c34059f2dde2e2c4ac49")
+    assert run.milestones[-1] == (6, digest_module(run.network))
+
+
+def test_its_ledger_remembers_whom_it_forgot():
+    ledger = Ledger.of(STORED)
+    assert [bool(ledger.person(name)) for name in ("007", "7")] == [True, False]
+    assert [ledger.resembles(name) for name in ("07", "7")] == [True, False]
+    assert load_settings(STORED / "custom.yaml").research is False
+
+
+def test_its_head_goes_on_removing(tmp_path):
+    head = shutil.copytree(STORED / "head", tmp_path / "head")
+    assert mome.head.status(head)["rows"] == 15
+    mome.head.remove(head, identities=["b"])
+    weights = mome.head.load_weights(head / "weights.safetensors")
+    assert list(weights.predict(torch.eye(4)[2:].numpy())) == ["c", "d"]
