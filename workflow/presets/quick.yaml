@@ -53,7 +53,8 @@ core:
   # Teachers trained from scratch have unrelated bases, so only their relations can be copied.
   distill: {loss: relational, targets: cached, weight: 1}
 
-cotrain: {batches: 1, lr_factor: 5, clamp: 5, rank: 8, scale: 16}
+# At the paper's 5 times this Core's rate, the payload's training loss ends higher.
+cotrain: {batches: 1, lr_factor: 2, clamp: 5, rank: 8, scale: 16}
 
 consolidate:
   recipe: {steps: 400, lr: 3e-4, label_smoothing: 0}
