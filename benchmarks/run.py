@@ -1,24 +1,68 @@
 """Each piece of work against a plain version of it, measured in the same run.
 
-    python benchmarks/run.py [NAME]... [--market STUDY] [--quick STUDY]
+    python benchmarks/run.py [NAME]... [--market FOLDER] [--quick STUDY]
 
-`shadows` needs a `market-cpu` study that has its teachers and Core, and `idle` a finished `quick`.
+`shadows` needs Market-1501: the dataset's folder, or a `market-cpu` study of it. `idle` builds
+`quick` unless it is given one. What a given study lacks is built in it first.
 """
 
 import argparse
 import os
+import subprocess
+import sys
+import tempfile
 from importlib import import_module
 from pathlib import Path
 
-NAMES = ("shadows", "vit", "retrieval", "feed", "bootstrap", "idle")
-NEEDS = {"shadows": "market", "idle": "quick"}
+from mome.errors import exit_on_bad_input
+from mome.pipeline import scaffold
+from mome.pipeline.study import Study
+
+# Training tunes the allocator for the rest of the process, so what does not train goes first.
+NAMES = ("idle", "retrieval", "bootstrap", "feed", "vit", "shadows")
+MET = {True: "yes", False: "**no**", None: ""}
+
+
+def built(root: Path, target: str) -> Path:
+    command = [sys.executable, "-m", "snakemake", "--cores", "all", target]
+    if subprocess.run(command, cwd=root, stdout=sys.stderr).returncode:
+        sys.exit(f"{target} could not be built in {root}")
+    return root
+
+
+def market_study(given: Path, scratch: Path) -> Path:
+    if not ((root := given) / "params.yaml").exists():
+        scaffold.init(
+            root := scratch, "market-cpu", [f"data.root={given.absolute()}", "device=cpu"]
+        )
+    return built(root, f"results/core/{Study(root).settings.split.seeds[0]}/core.safetensors")
+
+
+def quick_study(given: Path | None, scratch: Path) -> Path:
+    if (root := given) is None:
+        scaffold.init(root := scratch, "quick", [])
+    Study(root)  # which says so, if that is no study
+    return built(root, "results/tables/")
+
+
+def report(name: str, market: Path | None, quick: Path | None, scratch: Path) -> None:
+    studies = []
+    if name == "idle":
+        studies = [quick_study(quick, scratch)]
+    elif name == "shadows":
+        if market is None:
+            print("| A Core and four shadows: not run, for want of --market FOLDER | | | | | |")
+            return
+        studies = [market_study(market, scratch)]
+    for *cells, met in import_module(name).measure(*studies):
+        print(f"| {' | '.join(cells)} | {MET[met]} |", flush=True)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("names", nargs="*", metavar="NAME", help=", ".join(NAMES))
-    for study in NEEDS.values():
-        parser.add_argument(f"--{study}", type=Path, metavar="STUDY")
+    parser.add_argument("--market", type=Path, metavar="FOLDER")
+    parser.add_argument("--quick", type=Path, metavar="STUDY")
     given = parser.parse_args()
     if unknown := set(given.names) - set(NAMES):
         parser.error(f"there is no benchmark {unknown.pop()}")
@@ -26,16 +70,9 @@ def main() -> None:
         os.environ[variable] = "1"
 
     print("| Work | Ours | Baseline | Result | Target | Met |\n|---|---:|---:|---:|---:|---|")
-    for name in given.names or NAMES:
-        studies = [getattr(given, NEEDS[name])] if name in NEEDS else []
-        if None in studies:
-            print(f"| {name}: not run, for want of --{NEEDS[name]} STUDY | | | | | |")
-            continue
-        for *cells, met in import_module(name).measure(*studies):
-            print(
-                f"| {' | '.join(cells)} | { {True: 'yes', False: '**no**', None: ''}[met] } |",
-                flush=True,
-            )
+    for name in sorted(given.names or NAMES, key=NAMES.index):
+        with exit_on_bad_input(), tempfile.TemporaryDirectory() as scratch:
+            report(name, given.market, given.quick, Path(scratch))
 
 
 if __name__ == "__main__":

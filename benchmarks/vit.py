@@ -17,6 +17,8 @@ from mome.train.run import Run
 from mome.train.runtime import Runtime
 from timing import Result, faster, medians, shown
 
+_PRODUCTS = 100  # long enough to meet the slow spells that a step meets
+
 
 def plain_block(block: Block, x: Tensor) -> Tensor:
     q, k, v = block.qkv(block.norm1(x)).unflatten(-1, (3, block.heads, -1)).permute(2, 0, 3, 1, 4)
@@ -70,16 +72,19 @@ def operations(trunk: TransReID, images: int) -> float:
 
 
 def on_cpu() -> Iterator[Result]:
-    run, runtime = random_run("market", "train.batch_identities=2")
+    run, runtime = random_run("market")
     matrix = torch.randn(2048, 2048, dtype=torch.bfloat16 if runtime.precision == "bf16" else None)
+    result = torch.empty_like(matrix)
     ours, plain, product = medians(
         stepping(run),
         plain_stepping(run, runtime),
-        lambda: [matrix @ matrix for _ in range(5)],
-        repeats=3,
+        lambda: [torch.mm(matrix, matrix, out=result) for _ in range(_PRODUCTS)],
+        repeats=5,
     )
-    rate, peak = operations(run.network.trunk, 8) / ours / 1e9, 10 * 2048**3 / product / 1e9
-    yield faster(f"A ViT-B/16 step of 8 images, CPU, {runtime.precision}", ours, plain, 1.1)
+    images = len(run.feed.batch(0).images)
+    rate = operations(run.network.trunk, images) / ours / 1e9
+    peak = _PRODUCTS * 2 * 2048**3 / product / 1e9
+    yield faster(f"A ViT-B/16 step of {images} images, CPU, {runtime.precision}", ours, plain, 1.1)
     rates = f"{rate:.0f} GFLOP/s", f"{peak:.0f} GFLOP/s"
     yield Result(
         "Its rate, against a matrix product's",
