@@ -71,8 +71,8 @@ def operations(trunk: TransReID, images: int) -> float:
     return 2 * images * (3 * (len(trunk.blocks) * block + last) + 2 * patches)
 
 
-def on_cpu() -> Iterator[Result]:
-    run, runtime = random_run("market")
+def on_cpu(*overrides: str) -> Iterator[Result]:
+    run, runtime = random_run("market", *overrides)
     matrix = torch.randn(2048, 2048, dtype=torch.bfloat16 if runtime.precision == "bf16" else None)
     result = torch.empty_like(matrix)
     ours, plain, product = medians(
@@ -125,5 +125,6 @@ def on_gpu() -> Iterator[Result]:
 
 def measure() -> Iterator[Result]:
     yield from on_cpu()
+    yield from on_cpu("train.batch_identities=2")  # where the optimiser counts for more
     if torch.cuda.is_available():
         yield from on_gpu()
