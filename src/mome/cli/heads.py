@@ -105,8 +105,10 @@ def remove(
             before_commit=finish,
         )
         how = "retraining with fresh noise" if entry.retrained else "a Newton step"
+        rows = f"{entry.rows} row{'' if entry.rows == 1 else 's'}"
+        classes = f"{entry.columns} class{'' if entry.columns == 1 else 'es'}"
         print(
-            f"Removed {entry.rows} rows and {entry.columns} classes, by {how}. Of the budget, "
+            f"Removed {rows} and {classes}, by {how}. Of the budget, "
             f"{entry.spent:.3g} is spent and {entry.left:.3g} left.\n"
             f"Replace every copy of {folder / 'weights.safetensors'}."
         )
