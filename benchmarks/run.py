@@ -3,7 +3,7 @@
     python benchmarks/run.py [NAME]... [--market FOLDER] [--quick STUDY]
 
 `shadows` needs Market-1501: the dataset's folder, or a `market-cpu` study of it. `idle` builds
-`quick` unless it is given one. What a given study lacks is built in it first.
+`quick` unless it is given one. A given study is first brought up to date, in place.
 """
 
 import argparse
@@ -11,15 +11,17 @@ import os
 import subprocess
 import sys
 import tempfile
+from contextlib import nullcontext
 from importlib import import_module
 from pathlib import Path
 
 from mome.errors import exit_on_bad_input
 from mome.pipeline import scaffold
 from mome.pipeline.study import Study
+from mome.train.allocator import keeping_freed_memory
 
-# Training tunes the allocator for the rest of the process, so what does not train goes first.
-NAMES = ("idle", "retrieval", "bootstrap", "feed", "vit", "shadows")
+NAMES = ("shadows", "vit", "retrieval", "feed", "bootstrap", "idle")
+TRAINING = ("shadows", "vit", "feed")
 MET = {True: "yes", False: "**no**", None: ""}
 
 
@@ -41,7 +43,6 @@ def market_study(given: Path, scratch: Path) -> Path:
 def quick_study(given: Path | None, scratch: Path) -> Path:
     if (root := given) is None:
         scaffold.init(root := scratch, "quick", [])
-    Study(root)  # which says so, if that is no study
     return built(root, "results/tables/")
 
 
@@ -54,8 +55,10 @@ def report(name: str, market: Path | None, quick: Path | None, scratch: Path) ->
             print("| A Core and four shadows: not run, for want of --market FOLDER | | | | | |")
             return
         studies = [market_study(market, scratch)]
-    for *cells, met in import_module(name).measure(*studies):
-        print(f"| {' | '.join(cells)} | {MET[met]} |", flush=True)
+    # As in the training loop. The baselines get the benefit too.
+    with keeping_freed_memory() if name in TRAINING else nullcontext():
+        for *cells, met in import_module(name).measure(*studies):
+            print(f"| {' | '.join(cells)} | {MET[met]} |", flush=True)
 
 
 def main() -> None:
@@ -66,11 +69,15 @@ def main() -> None:
     given = parser.parse_args()
     if unknown := set(given.names) - set(NAMES):
         parser.error(f"there is no benchmark {unknown.pop()}")
+    if given.market and not given.market.is_dir():
+        parser.error(f"--market: there is no folder {given.market}")
+    if given.quick and not (given.quick / "params.yaml").is_file():
+        parser.error(f"--quick: {given.quick} is not a study")
     for variable in ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"):
         os.environ[variable] = "1"
 
     print("| Work | Ours | Baseline | Result | Target | Met |\n|---|---:|---:|---:|---:|---|")
-    for name in sorted(given.names or NAMES, key=NAMES.index):
+    for name in given.names or NAMES:
         with exit_on_bad_input(), tempfile.TemporaryDirectory() as scratch:
             report(name, given.market, given.quick, Path(scratch))
 

@@ -125,15 +125,17 @@ def _run(
     columns = numbered(everyone, network.blueprint.identities).to(runtime.device)
     labels = numbered((image.identity for image in images), everyone).to(runtime.device)
     progress, done = Progress("scoring", len(images)), 0
-    embeddings, heads, predicted = [], [], []
+    # Filled in place: pieces kept from each batch would fragment the heap.
+    embeddings = torch.empty(len(images), network.embedding_width)
+    heads = torch.empty(len(SIGNALS), len(images), dtype=torch.float64)
+    predicted = torch.empty(len(images), dtype=torch.int64)
     for output in outputs_over(network, pack, pack.rows_of(images), runtime):
         logits, embedding = output.logits[0], output.embedding
         if not (embedding.isfinite().all() and logits.isfinite().all()):
             raise FloatingPointError
-        head = logits, columns, labels[done : done + len(logits)]
-        embeddings.append(embedding.cpu())
-        heads.append(torch.cat([read_head(*head), confidences(*head)]).cpu())
-        predicted.append(logits.argmax(1).cpu())
-        done += len(logits)
+        rows = slice(done, done := done + len(logits))
+        head = logits, columns, labels[rows]
+        embeddings[rows], predicted[rows] = embedding, logits.argmax(1)
+        heads[:, rows] = torch.cat([read_head(*head), confidences(*head)])
         progress.update(done)
-    return torch.cat(embeddings).numpy(), torch.cat(heads, 1).numpy(), torch.cat(predicted).numpy()
+    return embeddings.numpy(), heads.numpy(), predicted.numpy()

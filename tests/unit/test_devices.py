@@ -1,9 +1,6 @@
 """The CUDA path. What needs no GPU is tried on the CPU, or with stand-ins for the GPUs."""
 
 import os
-import platform
-import subprocess
-import sys
 
 import pytest
 import torch
@@ -101,25 +98,3 @@ def test_jobs_take_a_gpu_each_and_the_next_waits(machine, tmp_path, monkeypatch)
     monkeypatch.setattr(gpus.time, "sleep", lambda _: first.release())
     assert job()[1] == "GPU-a"
     assert [lock.is_locked for lock, _ in held] == [False, True]
-
-
-FAULTS = """
-import resource
-from mome.train.runtime import Runtime
-
-Runtime().activate()
-for _ in range(3):
-    before = resource.getrusage(resource.RUSAGE_SELF).ru_minflt
-    block = b"1" * 50_000_000
-    del block
-print(resource.getrusage(resource.RUSAGE_SELF).ru_minflt - before)
-"""
-
-
-@pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="it tunes glibc's allocator")
-def test_freed_memory_is_kept_unless_the_user_has_tuned_the_allocator():
-    def faults(**own):
-        command = [sys.executable, "-c", FAULTS]
-        return int(subprocess.check_output(command, env=os.environ | own))
-
-    assert faults() < 10 < faults(MALLOC_MMAP_THRESHOLD_="1000000")

@@ -112,6 +112,7 @@ class Network(nn.Module):
         self.blueprint = blueprint
         self.trunk = build_trunk(blueprint) if trunk is None else trunk
         widths: list[int] = self.trunk.widths  # type: ignore[assignment]
+        self.embedding_width = sum(widths)
         model, rows = blueprint.model, len(blueprint.identities)
         plain = model.task == "classification"
         neck = not plain and model.backbone != "agw"  # AGW's ships, so it is in the trunk

@@ -19,8 +19,11 @@ def measure(core: Network, pack: Pack, test: Sequence[Image], runtime: Runtime) 
     found = None
     if test:
         runtime.activate()
-        outputs = outputs_over(runtime.place(core), pack, pack.rows_of(test), runtime)
-        embedding = torch.cat([output.embedding.cpu() for output in outputs])
+        embedding, done = torch.empty(len(test), core.embedding_width), 0
+        for output in outputs_over(runtime.place(core), pack, pack.rows_of(test), runtime):
+            part = output.embedding
+            embedding[done : done + len(part)] = part
+            done += len(part)
         if not embedding.isfinite().all():
             raise InputError("Core's outputs are not finite: it diverged. Lower core.recipe.lr.")
         found = retrievals(embedding.numpy(), test)["test"]

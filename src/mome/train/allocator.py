@@ -3,22 +3,36 @@
 import ctypes
 import os
 import platform
-from functools import cache
+from collections.abc import Iterator
+from contextlib import contextmanager
 
-_M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4  # from glibc's malloc.h
+_TRIM_THRESHOLD, _MMAP_THRESHOLD, _MMAP_MAX = -1, -3, -4  # from glibc's malloc.h
+_KEEPING = {_MMAP_MAX: 0, _TRIM_THRESHOLD: -1}
+# Where glibc's own adjustment of the two thresholds ends. Any call of mallopt turns that off.
+_USUAL = {_MMAP_MAX: 65536, _MMAP_THRESHOLD: 32 << 20, _TRIM_THRESHOLD: 64 << 20}
 
 
-@cache
-def keep_freed_memory() -> None:
-    """For the rest of the process, unless the user has tuned the allocator. No result changes.
+@contextmanager
+def keeping_freed_memory() -> Iterator[None]:
+    """Unless the user has tuned the allocator. No result changes.
 
     torch caches a GPU's memory but not the host's, and glibc returns large blocks to the system
     at once. Every step would then fault all of its activations in again, page by page.
+
+    It is for loops that keep nothing. Small blocks left between large ones fragment the heap.
     """
     tuned = "glibc.malloc" in os.environ.get("GLIBC_TUNABLES", "") or any(
         name.startswith(("MALLOC_MMAP_", "MALLOC_TRIM_")) for name in os.environ
     )
-    if platform.libc_ver()[0] == "glibc" and not tuned:
-        mallopt = ctypes.CDLL(None).mallopt
-        mallopt(_M_MMAP_MAX, 0)
-        mallopt(_M_TRIM_THRESHOLD, -1)
+    if tuned or platform.libc_ver()[0] != "glibc":
+        yield
+        return
+    libc = ctypes.CDLL(None)
+    for setting in _KEEPING.items():
+        libc.mallopt(*setting)
+    try:
+        yield
+    finally:
+        for setting in _USUAL.items():
+            libc.mallopt(*setting)
+        libc.malloc_trim(0)

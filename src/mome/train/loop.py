@@ -10,6 +10,7 @@ from mome import checkpoints
 from mome.checkpoints import State
 from mome.files import Json
 from mome.progress import Progress, log
+from mome.train.allocator import keeping_freed_memory
 from mome.train.optimiser import Optimiser
 from mome.train.resume import Resumable
 
@@ -103,6 +104,7 @@ def train(
         _run(lanes, run.restore(), steps, [*observers, run.after_step])
 
 
+@keeping_freed_memory()
 def _run(
     lanes: Sequence[Lane], first: int, steps: int, observers: Sequence[Callable[[int], None]]
 ) -> None:

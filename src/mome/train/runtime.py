@@ -9,7 +9,6 @@ import torch.utils.deterministic
 from torch import nn
 
 from mome.errors import InputError
-from mome.train.allocator import keep_freed_memory
 
 M = TypeVar("M", bound=nn.Module)
 
@@ -23,7 +22,6 @@ class Runtime:
     def activate(self) -> None:
         torch.set_num_threads(self.threads)
         if self.device != "cuda":
-            keep_freed_memory()
             return
         os.environ.setdefault("CUBLAS_WORKSPACE_CONFIG", ":4096:8")
         if not torch.cuda.is_available():
