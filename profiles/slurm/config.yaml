@@ -6,8 +6,8 @@ executor: slurm
 config: [cluster=True] # tells the Snakefile that this machine's hardware is not the jobs'
 jobs: 50
 local-cores: 2 # for the stages that do not compute with torch, which run where Snakemake does
-slurm-requeue: true # a pre-empted job goes on from its checkpoint
-retries: 5 # and so does one that was cancelled, ran out of time or lost its node
+slurm-requeue: true # a job that is pre-empted or loses its node goes on from its checkpoint
+retries: 5 # and so does one that was cancelled or ran out of time
 keep-going: true
 latency-wait: 60
 rerun-incomplete: true

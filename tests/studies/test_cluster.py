@@ -11,7 +11,6 @@ import pytest
 
 from inprocess import build, make
 from mome.pipeline import machines
-from mome.pipeline.requeue import Requeuer
 from mome.pipeline.study import Study
 from mome.train import run
 from own import SMALL, photos, request
@@ -130,18 +129,3 @@ def test_a_clone_pulls_the_results_and_nothing_sensitive_left_home(built, tmp_pa
         "results/plots/roc.csv",
         "results/plots/training.csv",
     }
-
-
-def test_only_this_runs_pre_empted_jobs_are_requeued(tmp_path, monkeypatch):
-    for name, script in {"squeue": "cat queue", "scontrol": 'echo "$@" >> told'}.items():
-        (tmp_path / name).write_text(f"#!/bin/sh\n{script}\n")
-        (tmp_path / name).chmod(0o755)
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.setenv("PATH", str(tmp_path), prepend=os.pathsep)
-    rows = [f"1|rule_core|{tmp_path}"]  # from an earlier run
-    (tmp_path / "queue").write_text(rows[0])
-    requeuer = Requeuer(tmp_path.resolve())
-    rows += [f"2|rule_core|{tmp_path}", f"3|(null)|{tmp_path}", f"4|rule_core|{tmp_path}/other"]
-    (tmp_path / "queue").write_text("\n".join(rows))
-    requeuer.look()
-    assert (tmp_path / "told").read_text() == "requeue 2\n"

@@ -1,9 +1,10 @@
-"""Putting pre-empted jobs back in Slurm's queue.
+"""Putting jobs back in Slurm's queue when they were pre-empted, or lost their node.
 
-Snakemake's plugin leaves that to Slurm. A partition whose `PreemptMode` is `CANCEL` never does it,
-and the plugin would wait for ever.
+Snakemake's plugin leaves that to Slurm. Where Slurm does not do it, as in a partition whose
+`PreemptMode` is `CANCEL`, the plugin would wait for ever.
 """
 
+import os
 import shutil
 import subprocess
 import threading
@@ -13,18 +14,37 @@ from pathlib import Path
 from mome.progress import log
 
 _SECONDS = 30  # Slurm forgets a job MinJobAge after its end, by default 300
+_STRANDED = "PREEMPTED,NODE_FAIL"
+
+
+class _NoAnswer(Exception):
+    pass
+
+
+def _slurm(*command: str) -> str:
+    plain = {name: value for name, value in os.environ.items() if not name.startswith("SQUEUE_")}
+    try:
+        done = subprocess.run(
+            command, capture_output=True, text=True, errors="replace", env=plain, timeout=60
+        )
+    except (OSError, subprocess.TimeoutExpired) as error:
+        raise _NoAnswer(error) from None
+    if done.returncode:
+        raise _NoAnswer(done.stderr.strip())
+    return done.stdout
 
 
 class Requeuer:
-    """Of the jobs that Snakemake submits from a study, from now on."""
+    """Of the jobs that Snakemake submits from a study, after the first look that Slurm answers."""
 
     def __init__(self, root: Path) -> None:
         self._root = root
-        self._left_alone = self._jobs("all")
+        self._earlier: set[str] | None = None
+        self._warned: set[str] = set()
 
-    def _jobs(self, state: str) -> set[str]:
-        listed = _slurm("squeue", "--me", "--noheader", f"--states={state}", "--format=%i|%k|%Z")
-        rows = (line.split("|", 2) for line in listed.stdout.splitlines() if line.count("|") >= 2)
+    def _jobs(self, states: str) -> set[str]:
+        listed = _slurm("squeue", "--me", "--all", "-h", f"--states={states}", "--format=%i|%k|%Z")
+        rows = (line.split("|", 2) for line in listed.splitlines() if line.count("|") >= 2)
         return {
             job
             for job, comment, folder in rows
@@ -32,23 +52,30 @@ class Requeuer:
         }
 
     def look(self) -> None:
-        for job in sorted(self._jobs("PREEMPTED") - self._left_alone):
-            if (done := _slurm("scontrol", "requeue", job)).returncode:
-                log.warning(
-                    f"Slurm job {job} was pre-empted, and cannot be requeued: "
-                    f"{done.stderr.strip()}. If it stays so, start Snakemake again."
-                )
+        try:
+            if self._earlier is None:
+                self._earlier = self._jobs("all")
+            stranded = self._jobs(_STRANDED) - self._earlier
+        except _NoAnswer as error:
+            self._warn("Slurm's queue cannot be read", error)
+            return
+        for job in sorted(stranded):
+            try:
+                _slurm("scontrol", "requeue", job)
+            except _NoAnswer as error:
+                self._warn(f"Slurm job {job} cannot be requeued", error)
             else:
-                log.info(f"Slurm job {job} was pre-empted, and is in the queue again.")
+                log.info(f"Slurm job {job} lost its node, and is in the queue again.")
 
-
-def _slurm(*command: str) -> subprocess.CompletedProcess[str]:
-    return subprocess.run(command, capture_output=True, text=True, errors="replace")
+    def _warn(self, problem: str, error: _NoAnswer) -> None:
+        if problem not in self._warned:
+            self._warned.add(problem)
+            log.warning(f"{problem}: {error}. If Snakemake waits for a job that ended, restart it.")
 
 
 def keep_requeuing(root: Path) -> None:
     """Until this process ends. It does nothing where the scheduler is not Slurm."""
-    if not (shutil.which("squeue") and shutil.which("scontrol")):
+    if not shutil.which("squeue"):
         return
 
     def watch() -> None:
@@ -56,5 +83,5 @@ def keep_requeuing(root: Path) -> None:
             time.sleep(_SECONDS)
             requeuer.look()
 
-    requeuer = Requeuer(root)
+    (requeuer := Requeuer(root)).look()  # before anything is submitted
     threading.Thread(target=watch, daemon=True).start()
