@@ -90,6 +90,8 @@ def test_a_study_with_an_older_graph_is_told_to_upgrade(cli, tmp_path):
     (root / "dvc.yaml").write_text(older := current.replace("split.validation", "split.keep"))
     status, _, error = cli("check", "--json", cwd=root)
     assert (status, "split.validation" in error, "mome upgrade" in error) == (2, True, True)
+    (root / ".gitignore").write_text("/results/*\n/dvc_plots/\nmine")
     assert cli("upgrade")[0] == cli("check", "--json")[0] == 0
+    assert (root / ".gitignore").read_text() == "/results/*\n/dvc_plots/\nmine\n!/results/plots/\n"
     assert (root / "dvc.yaml").read_text() == current
     assert (root / ".mome/replaced/1/dvc.yaml").read_text() == older

@@ -42,6 +42,7 @@ def embed(
     from mome.release.embed import embed as embed_images
     from mome.release.embed import ledger_for
     from mome.release.embedder import load
+    from mome.release.imported import HEADS_FILE
 
     if device not in ("auto", "cpu", "cuda"):
         raise InputError(f"--device is auto, cpu or cuda, not {device!r}.")
@@ -51,7 +52,8 @@ def embed(
     model = load(release, payload, backbone=backbone).to(device)
     model.mode = "full" if payload else "core"
     count = embed_images(model, images, output, viewpoints, by_folder=by_folder, omit=omitted)
-    print(f"Wrote {count} embeddings from {model.mode.title()} to {output}.")
+    source = "an imported model" if (release / HEADS_FILE).exists() else model.mode.title()
+    print(f"Wrote {count} embeddings from {source} to {output}.")
 
 
 def export(

@@ -23,6 +23,7 @@ _PARTS = (
     _PROFILES,
     *_PIPELINE,
 )
+_IGNORED_SINCE = ("!/results/plots/", "/dvc_plots/")  # an older study's .gitignore lacks these
 _INCIDENTAL = (
     "data.root",
     "data.viewpoints",
@@ -122,8 +123,16 @@ def upgrade(root: Path) -> Path | None:
     own, new_keys = (parse_yaml(read_text(f / default), str(default)) for f in (root, template()))
     if added := [f"{key}: {value}\n" for key, value in new_keys.items() if key not in (own or {})]:
         write_text(root / default, read_text(root / default).rstrip() + "\n" + "".join(added))
+    _extend_gitignore(root)
     arrange(root, research=not narrow)
     return kept if kept.exists() else None
+
+
+def _extend_gitignore(root: Path) -> None:
+    if (file := root / ".gitignore").is_file():
+        own = read_text(file).splitlines()
+        if added := [line for line in _IGNORED_SINCE if line not in own]:
+            write_text(file, "".join(f"{line}\n" for line in (*own, *added)))
 
 
 def use(root: Path, preset: str, overrides: Sequence[str] = ()) -> Path | None:
