@@ -8,10 +8,15 @@ import numpy as np
 from mome.audit.retrieval import Embedded, retrieve, unit
 from timing import Result, faster, medians
 
+_COPIES = 2000  # ties, between different identities
 
-def plain(query: Embedded, gallery: Embedded, kind: str) -> list[float]:
+
+def plain(query: Embedded, gallery: Embedded, kind: str, copies: int = 0) -> list[float]:
     """The whole matrix, a full argsort, and a loop over the queries."""
-    order = np.argsort(-(unit(query.embedding) @ unit(gallery.embedding).T), axis=1, kind=kind)
+    distances = -(unit(query.embedding) @ unit(gallery.embedding).T)
+    if copies:  # some kernels round a column by its position, and so break the ties
+        distances[:, -copies:] = distances[:, :copies]
+    order = np.argsort(distances, axis=1, kind=kind)
     precisions, firsts = [], []
     for ranked, identity, camera in zip(order, query.identity, query.camera, strict=True):
         same = gallery.identity[ranked] == identity
@@ -32,11 +37,10 @@ def measure() -> Iterator[Result]:
         return Embedded(embedding, identity, rng.integers(6, size=count), np.arange(count))
 
     query, gallery = images(3368), images(15913)
-    gallery.embedding[-2000:] = gallery.embedding[:2000]  # ties, between different identities
-    found: list[list[float]] = []
+    gallery.embedding[-_COPIES:] = gallery.embedding[:_COPIES]
     ours, stable, default = medians(
         lambda: retrieve(query, gallery),
-        lambda: found.append(plain(query, gallery, "stable")),
+        lambda: plain(query, gallery, "stable"),
         lambda: plain(query, gallery, "quicksort"),
         repeats=2,
     )
@@ -44,7 +48,7 @@ def measure() -> Iterator[Result]:
     result = retrieve(query, gallery)
     peak = tracemalloc.get_traced_memory()[1] / 1e6
     tracemalloc.stop()
-    np.testing.assert_allclose(result[:4], found[0], rtol=1e-9)
+    np.testing.assert_allclose(result[:4], plain(query, gallery, "stable", _COPIES), rtol=1e-9)
     yield faster("Retrieval metrics, 3,368 x 15,913 x 256; equal results", ours, stable, 5)
     yield faster("The same, against the default argsort", ours, default, None)
     yield Result("Its memory above the inputs", f"{peak:.0f} MB", "", "", "100 MB", peak <= 100)

@@ -8,7 +8,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from mome.audit.retrieval import unit
+from mome.audit.cosines import unit
 from mome.audit.scores import ROLES, SIGNALS, write_scores
 from mome.audit.utility import accuracies, retrievals
 from mome.data.manifest import Image, census, having, identities_of, to_csv

@@ -1,4 +1,7 @@
 import json
+import os
+import subprocess
+import sys
 
 import numpy as np
 import pytest
@@ -36,7 +39,7 @@ def test_with_one_camera_only_the_query_itself_is_excluded():
 
 
 def test_it_equals_a_stable_sort_of_the_whole_matrix(monkeypatch):
-    monkeypatch.setattr("mome.audit.retrieval._BLOCK", 1000)
+    monkeypatch.setattr("mome.audit.cosines._BLOCK", 1000)
     rng = np.random.default_rng(0)
 
     def draw(n):  # axis-aligned, so that ties abound and are exact
@@ -53,6 +56,21 @@ def test_it_equals_a_stable_sort_of_the_whole_matrix(monkeypatch):
     result = retrieve(query, gallery)
     assert result.map == pytest.approx(100 * np.mean(precisions))
     assert result.rank10 == pytest.approx(100 * np.mean(np.array(firsts) <= 10))
+
+
+def test_copies_of_an_image_tie_wherever_they_stand_in_the_gallery():
+    # Only some BLAS kernels round by position, so ask for one that does.
+    code = """if True:
+        import numpy as np
+        from mome.audit.retrieval import Embedded, retrieve
+        vectors = np.random.default_rng(0).standard_normal((204, 256))
+        query = Embedded(vectors[1:], np.zeros(203), np.zeros(203), np.arange(203))
+        gallery = Embedded(vectors[[0] * 1003], np.arange(1003), np.ones(1003), np.arange(1003))
+        print(retrieve(query, gallery).map)
+    """
+    avx2 = np._core._multiarray_umath.__cpu_features__.get("AVX2")
+    env = os.environ | ({"OPENBLAS_CORETYPE": "Haswell"} if avx2 else {})
+    assert float(subprocess.check_output([sys.executable, "-c", code], env=env)) == 100
 
 
 @pytest.fixture

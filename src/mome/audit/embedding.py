@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from mome.audit.retrieval import unit
+from mome.audit.cosines import cosine_rows
 from mome.config.schema import FEWEST_CONTROLS, Audit
 from mome.data.market import DISTRACTOR, JUNK
 from mome.data.split import ceil_share
@@ -58,14 +58,13 @@ class Pool:
         """
         score = {"rank": _log_rank, "margin": _log_margin}[kind]
         inside = np.isin(identity, self.identities)
-        vectors, codes = unit(embedding[inside]), np.searchsorted(self.identities, identity[inside])
+        vectors, codes = embedding[inside], np.searchsorted(self.identities, identity[inside])
         mates = [np.flatnonzero(codes == code) for code in range(len(self.identities))]
-        per_image, block = np.empty(len(codes)), max(1, _BLOCK // len(codes))
-        for start in range(0, len(codes), block):
-            for row, cosines in enumerate(vectors[start : start + block] @ vectors.T, start=start):
-                cosines[row] = -np.inf
-                own = mates[codes[row]]
-                per_image[row] = score(cosines, own[own != row])
+        per_image = np.empty(len(codes))
+        for row, cosines in enumerate(cosine_rows(vectors, vectors)):
+            cosines[row] = -np.inf
+            own = mates[codes[row]]
+            per_image[row] = score(cosines, own[own != row])
         return np.bincount(codes, per_image) / np.bincount(codes)
 
 

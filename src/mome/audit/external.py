@@ -8,8 +8,8 @@ from pathlib import Path
 import numpy as np
 
 from mome.audit.arrays import Arrays, read_arrays
+from mome.audit.cosines import unit
 from mome.audit.embedding import Pool, findings, z_scores
-from mome.audit.retrieval import unit
 from mome.config.schema import Audit
 from mome.data.market import JUNK
 from mome.data.request import match_request

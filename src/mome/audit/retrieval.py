@@ -1,4 +1,4 @@
-"""mAP and CMC under Market-1501's protocol, without a whole query-by-gallery matrix."""
+"""mAP and CMC under Market-1501's protocol."""
 
 from collections import defaultdict
 from typing import NamedTuple
@@ -6,8 +6,10 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from mome.audit.cosines import cosine_rows
+from mome.audit.cosines import unit as unit
+
 RANKS = (1, 5, 10)
-_BLOCK = 4_000_000  # similarities held at once
 
 
 class Embedded(NamedTuple):
@@ -33,12 +35,6 @@ class Retrieval(NamedTuple):
     one_camera: bool
 
 
-def unit(vectors: NDArray[np.floating]) -> NDArray[np.float32]:
-    lengths = np.sqrt(np.einsum("ij,ij->i", vectors, vectors, dtype=np.float64))
-    scaled = np.empty(vectors.shape, np.float32)
-    return np.divide(vectors, np.where(lengths > 0, lengths, 1)[:, None], out=scaled)
-
-
 def retrieve(query: Embedded, gallery: Embedded) -> Retrieval | None:
     """Rank the gallery by cosine for each query, ties in gallery order. `None` if none can match.
 
@@ -54,18 +50,14 @@ def retrieve(query: Embedded, gallery: Embedded) -> Retrieval | None:
     if not mates:
         return None
 
-    candidates, identities = unit(gallery.embedding).T, query.identity.tolist()
-    block = max(1, _BLOCK // candidates.shape[1])
-    results = []
-    for start in range(0, len(identities), block):
-        similarities = unit(query.embedding[start : start + block]) @ candidates
-        for row, similarity in enumerate(similarities, start=start):
-            own = mates.get(identities[row])
-            if own is None or (left_out := held[own] == asked[row]).all():
-                continue
-            ranks = _ranks_of_matches(similarity, own, left_out)
-            found = np.arange(1, len(ranks) + 1)
-            results.append((np.mean(found / ranks), ranks[0], found[-1] / ranks[-1]))
+    identities, results = query.identity.tolist(), []
+    for row, similarity in enumerate(cosine_rows(query.embedding, gallery.embedding)):
+        own = mates.get(identities[row])
+        if own is None or (left_out := held[own] == asked[row]).all():
+            continue
+        ranks = _ranks_of_matches(similarity, own, left_out)
+        found = np.arange(1, len(ranks) + 1)
+        results.append((np.mean(found / ranks), ranks[0], found[-1] / ranks[-1]))
     if not results:
         return None
 
