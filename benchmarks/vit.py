@@ -10,6 +10,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from feed import random_run, stepping
+from mome.environment import resolve_precision
 from mome.models.network import Output
 from mome.models.transreid import Block, TransReID
 from mome.train.losses import reid_loss
@@ -124,7 +125,8 @@ def on_gpu() -> Iterator[Result]:
 
 
 def measure() -> Iterator[Result]:
-    yield from on_cpu()
-    yield from on_cpu("train.batch_identities=2")  # where the optimiser counts for more
+    for precision in sorted({resolve_precision("auto", "cpu"), "fp32"}):
+        for identities in (8, 2):  # the preset's batch, and one where the optimiser counts for more
+            yield from on_cpu(f"precision={precision}", f"train.batch_identities={identities}")
     if torch.cuda.is_available():
         yield from on_gpu()

@@ -42,6 +42,20 @@ def test_reading_the_class_token_alone_changes_nothing():
     torch.testing.assert_close(block(x, class_token_only=True), block(x)[:, :1])
 
 
+@pytest.mark.parametrize("bf16", [False, True])
+def test_auto_attention_differs_from_fused_only_by_rounding_and_only_in_bf16(bf16):
+    found = []
+    for settings in ({}, {"attention": "auto"}):
+        torch.manual_seed(0)
+        block, x = Block(TransReID(width=16, heads=2, **settings), 0), torch.randn(3, 9, 16)
+        block.qkv.weight.data *= 3  # so that attention is far from uniform
+        with torch.autocast("cpu", torch.bfloat16, enabled=bf16):
+            output = block(x.requires_grad_())
+        found.append(torch.cat([output, *torch.autograd.grad(output.square().sum() / 8, x)]))
+    torch.testing.assert_close(*found, atol=0.05, rtol=0)
+    assert torch.equal(*found) != bf16
+
+
 def test_batched_jigsaw_branches_equal_one_pass_each():
     trunk, seen = build_trunk(blueprint(toys.VIT, (16, 16))).eval(), []
     trunk.blocks.register_forward_hook(lambda *call: seen.append(call[2]))

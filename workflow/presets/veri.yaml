@@ -24,7 +24,7 @@ model:
   # ImageNet-21k, tuned on ImageNet-1k. TransReID names timm/vit_base_patch16_224.orig_in21k_ft_in1k,
   # which loads too and is probably the same weights.
   pretrained: google/vit-base-patch16-224
-  transreid: {width: 768, depth: 12, heads: 12, patch: 16, stride: 12, drop_path: 0.1, camera_weight: 3, parts: 4, shift: 8}
+  transreid: {width: 768, depth: 12, heads: 12, patch: 16, stride: 12, drop_path: 0.1, camera_weight: 3, parts: 4, shift: 8, attention: auto}
 
 train: {batch_identities: 8, batch_images: 4, clip_norm: 5, flip: 0.5, shift: 10, erase: 0.5}
 

@@ -26,6 +26,7 @@ class TransReID(Section):
     camera_weight: NonNegative = 3.0
     parts: Natural = 4
     shift: Count = 5
+    attention: Literal["fused", "auto"] = "fused"
 
     @model_validator(mode="after")
     def _heads_divide_width(self) -> Self:

@@ -26,6 +26,7 @@ class Block(nn.Module):
         super().__init__()
         width, hidden = settings.width, settings.width * settings.mlp_ratio
         self.heads, self.drop_path = settings.heads, drop_path
+        self.attention = settings.attention
         self.norm1 = nn.LayerNorm(width, eps=1e-6)
         self.qkv = nn.Linear(width, 3 * width)
         self.proj = nn.Linear(width, width)
@@ -39,9 +40,16 @@ class Block(nn.Module):
         q, k, v = (one.transpose(1, 2) for one in three)
         if class_token_only:  # the other tokens' outputs would be thrown away
             x, q = x[:, :1], q[:, :, :1]
-        attended = functional.scaled_dot_product_attention(q, k, v).transpose(1, 2).flatten(2)
+        attended = self._attend(q, k, v).transpose(1, 2).flatten(2)
         x = x + self._dropped(self.proj(attended))
         return x + self._dropped(self.fc2(functional.gelu(self.fc1(self.norm2(x)))))
+
+    def _attend(self, q: Tensor, k: Tensor, v: Tensor) -> Tensor:
+        if self.attention == "auto" and q.is_cpu and q.dtype == torch.bfloat16:
+            # torch's fused kernel runs there no faster than in fp32; its matrix products do.
+            q, k, v = (one.contiguous() for one in (q, k, v))
+            return (q * q.shape[-1] ** -0.5 @ k.mT).softmax(-1) @ v
+        return functional.scaled_dot_product_attention(q, k, v)
 
     def _dropped(self, x: Tensor) -> Tensor:
         if not self.training or not self.drop_path:

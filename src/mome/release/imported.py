@@ -40,7 +40,7 @@ def imported_original(source: Path, model: Model, data: Data, full: Sequence[Ima
     own, where = network.blueprint, f"original.checkpoint: {source}"
     theirs, ours = (
         {"backbone": m.backbone, "height": size[0], "width": size[1]}
-        | m.transreid.model_dump(exclude={"drop_path"})
+        | m.transreid.model_dump(exclude={"drop_path", "attention"})
         for m, size in ((own.model, (own.height, own.width)), (model, (data.height, data.width)))
     )
     for key in (key for key in ours if ours[key] != theirs[key]):
