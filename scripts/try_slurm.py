@@ -21,6 +21,7 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
+from importlib.util import find_spec
 from pathlib import Path
 
 from mome.pipeline import scaffold
@@ -193,6 +194,8 @@ def build(root: Path, command: list[str], *settings: str, on_slurm: bool = True)
 def main() -> None:
     if missing := [one for one in ("ip", "munged", "slurmctld", "slurmd") if not shutil.which(one)]:
         sys.exit(f"{', '.join(missing)}: not installed.\n{__doc__}")
+    if not find_spec("snakemake_executor_plugin_slurm"):
+        sys.exit(f"mome's slurm extra is not installed.\n{__doc__}")
     if os.getpid() != 1:
         apart = ["unshare", "--net", "--mount", "--pid", "--fork", "--mount-proc", "--kill-child"]
         os.execvp("unshare", [*apart, sys.executable, __file__])

@@ -179,22 +179,24 @@ def test_sigterm_saves_the_step_that_it_interrupts(stopped, monkeypatch):
 
 
 def kill(study, engine, number, wait):
-    """The engine and all its jobs. Returns whether it was still running."""
+    """The engine, which must still be running, and all its jobs."""
     command = ["snakemake", "-j2", "results/tables/"] if engine == "snakemake" else ["dvc", "repro"]
-    quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
-    process = study.start(*command, start_new_session=True, **quiet)
+    with (output := study.root.parent / "engine.log").open("w") as log:
+        process = study.start(*command, start_new_session=True, stdout=log, stderr=log)
     wait(process)
-    if running := process.poll() is None:
-        os.killpg(process.pid, number)
-        with contextlib.suppress(subprocess.TimeoutExpired):
-            process.wait(30)
-        with contextlib.suppress(ProcessLookupError):
-            for _ in range(20):  # its jobs may outlive it by a step
-                os.killpg(process.pid, 0)
-                time.sleep(0.1)
-            os.killpg(process.pid, signal.SIGKILL)
+    assert process.poll() is None, output.read_text()[-2000:]
+    os.killpg(process.pid, number)
+    with contextlib.suppress(subprocess.TimeoutExpired):
+        process.wait(30)
+    with contextlib.suppress(ProcessLookupError):
+        for _ in range(20):  # its jobs may outlive it by a step
+            os.killpg(process.pid, 0)
+            time.sleep(0.1)
+        os.killpg(process.pid, signal.SIGKILL)
     process.wait()
-    return running
+    # DVC rewrites this in place, and refuses an empty one. docs/cluster.md says to delete it.
+    if (lock := study.root / ".dvc/tmp/rwlock").exists() and not lock.stat().st_size:
+        lock.unlink()
 
 
 def test_a_study_that_is_killed_again_and_again(installed, engine, tmp_path):
@@ -222,7 +224,7 @@ def test_a_study_that_is_killed_again_and_again(installed, engine, tmp_path):
         time.sleep(rng.uniform(0, 2 if kills else 0.3))
 
     for count in range(kills or 2):
-        assert kill(study, engine, (signal.SIGKILL, signal.SIGTERM)[count % 2], until_progress)
+        kill(study, engine, (signal.SIGKILL, signal.SIGTERM)[count % 2], until_progress)
     study.build(engine)
     assert "resumed after" in logs(root)
     for name in ("metrics.json", "release/core.safetensors", "release/certificate.json"):
