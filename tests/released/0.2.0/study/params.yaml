@@ -1,0 +1,67 @@
+# custom: your own images and a deletion request, to a release. docs/guide.md walks through it.
+# The model is small enough for a CPU; with a GPU, raise the size, the backbone and the epochs.
+
+research: false # the release alone; `mome research` adds Original, the audits and the report
+
+device: cpu
+precision: fp32 # bf16 where the device has instructions for it, else fp32
+threads: 1
+
+data:
+  format: folders # a folder for each identity; or manifest, a CSV or xlsx file
+  root: data/photos
+  height: 16
+  width: 8
+
+split:
+  seeds: [42]
+  request: data/request.csv
+  absent: [] # requested identities that you accept as having no images, in quotes
+  test_fraction: 0.2 # of the identities, held out to measure retrieval
+  fraction: 0.5
+  keep: all
+  controls: 0
+
+model:
+  backbone: transreid
+  pretrained: null
+  timm: {stages: 3}
+  transreid: {width: 8, depth: 2, heads: 1, patch: 8, stride: 4, parts: 0}
+
+train: {batch_identities: 4, batch_images: 4, clip_norm: 5, flip: 0.5, shift: 1, erase: 0.25}
+
+teachers:
+  seeds: [1001]
+  recipe: {epochs: 1, lr: 2e-3}
+
+core:
+  recipe: {epochs: 1, lr: 2e-3}
+  distill: {loss: cosine, targets: cached, weight: 1}
+
+tables:
+  digits: 3
+
+# The rest is read only with `research: true`.
+
+references:
+  seeds: [2001, 2002, 2003, 2004]
+  recipe: {epochs: 5, lr: 2e-3}
+
+original:
+  seed: 0
+  recipe: {epochs: 10, lr: 2e-3, label_smoothing: 0}
+
+cotrain: {batches: 1, lr_factor: 5, clamp: 5, rank: 8, scale: 16}
+
+consolidate:
+  recipe: {epochs: 2, lr: 2e-4, label_smoothing: 0}
+
+shadows:
+  seeds: [3001, 3002, 3003, 3004]
+
+violations:
+  percents: []
+
+audit: {permutations: 9999, false_discovery_rate: 0.1, redraws: 20, seed: 0}
+
+attacks: {false_positive_rates: [0.01, 0.001], draws: 1000, confidence: 0.95, seed: 0}

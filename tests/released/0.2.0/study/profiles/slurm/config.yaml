@@ -1,0 +1,42 @@
+# snakemake --workflow-profile profiles/slurm results/tables/
+# It needs mome's `slurm` extra. The figures suit the paper's presets; `mome check --time` on a node
+# gives yours. docs/cluster.md explains the rest.
+
+executor: slurm
+config: [cluster=True] # tells the Snakefile that this machine's hardware is not the jobs'
+jobs: 50
+local-cores: 2 # for the stages that do not compute with torch, which run where Snakemake does
+slurm-requeue: true # a job that is pre-empted or loses its node goes on from its checkpoint
+retries: 5 # and so does one that was cancelled or ran out of time
+keep-going: true
+latency-wait: 60
+rerun-incomplete: true
+nolock: true
+quiet: [host, reason]
+
+default-resources:
+  # Name ONE kind of node, processor and GPU both: another kind gives other bytes.
+  # slurm_partition: gpu
+  # constraint: a100
+  mem_mb: 32000
+  runtime: 240 # minutes
+  # SIGTERM two minutes before the time limit, which is time for a last checkpoint.
+  slurm_extra: "'--signal=TERM@120'"
+
+# Each stage that computes with torch asks for one GPU, unless `device` is cpu.
+set-resources:
+  prepare: {mem_mb: 4000, runtime: 120}
+  original: {runtime: 1440}
+  core: {runtime: 1440}
+  shadows: {runtime: 1440}
+  violations: {runtime: 1440}
+  recipe: {runtime: 1440}
+  redrawn: {runtime: 1440}
+  cotrain: {runtime: 2880}
+  ablation: {runtime: 2880}
+  protocol_cotrain: {runtime: 2880}
+  post_hoc: {runtime: 720}
+  consolidate: {runtime: 720}
+  baselines: {runtime: 720}
+  references_matched: {runtime: 720}
+  isolation: {runtime: 60}

@@ -1,0 +1,18 @@
+"""Read the experiments' scores, and map the forgotten identities' embeddings."""
+
+from mome.pipeline.job import Job, run
+
+
+def main(job: Job) -> None:
+    from mome.audit.experiments import audit_experiments
+    from mome.audit.scores import Scored
+    from mome.audit.summaries import EXPERIMENT_SUMMARY
+    from mome.files import write_json
+
+    first, variants = (job.within(folder) for folder in job.inputs)
+    summary = audit_experiments(Scored.open(first), variants, job.settings.audit, job.seed)
+    write_json(job.outputs[0], EXPERIMENT_SUMMARY.stamp(summary))
+
+
+if __name__ == "__main__":
+    run(main)

@@ -1,0 +1,16 @@
+"""Write what ships: Core's weights, their description and the certificate."""
+
+from mome.pipeline.job import Job, run
+
+
+def main(job: Job) -> None:
+    from mome.certify.ship import write_release
+    from mome.data.pack import Pack
+
+    core, teachers, retain = job.inputs
+    ablations = job.settings.cotrain.ablations
+    write_release(job.outputs[0], core, job.within(teachers), Pack.open(retain), ablations)
+
+
+if __name__ == "__main__":
+    run(main)
