@@ -63,6 +63,7 @@ stages:
       ledger: true
       optional:
         - split.absent
+        - split.column
         - split.test_fraction
         - split.validation
         - train.batch_identities

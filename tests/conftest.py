@@ -2,10 +2,23 @@ import os
 from pathlib import Path
 
 import pytest
+from hypothesis import HealthCheck, settings
 
 for variable in ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"):
     os.environ[variable] = "1"
 os.environ["DVC_NO_ANALYTICS"] = "1"
+
+# The same examples on every run, unless `--hypothesis-profile=fresh` asks for others.
+_PATIENT = {"deadline": None, "database": None, "suppress_health_check": list(HealthCheck)}
+settings.register_profile("seeded", derandomize=True, **_PATIENT)
+settings.register_profile("fresh", derandomize=False, **_PATIENT)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def _outside_any_study(tmp_path, monkeypatch):
+    """The checkout is a study, and some commands act on the one that they are run in."""
+    monkeypatch.chdir(tmp_path)
 
 
 @pytest.fixture

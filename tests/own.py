@@ -1,12 +1,17 @@
 """A user's own photos, a folder for each person, and the files that go with them."""
 
+import json
 import zlib
 
 import numpy as np
 import openpyxl
 from PIL import Image
 
+from mome.config.params import with_overrides
+from mome.data.manifest import identities_of, read_list
+
 PEOPLE = ["007", "7", "Zoë Li", *(f"p{number} [x]" for number in range(13))]
+FIRST = ["007", "Zoë Li"]
 SMALL = [
     "device=cpu",
     "precision=fp32",
@@ -50,3 +55,25 @@ def workbook(path, rows, **other_sheets):
 def request(study, *names):
     lines = ["identity", *(f'"{name}"' for name in names)]
     (study / "data/request.csv").write_text("\n".join(lines), encoding="utf-8")
+
+
+def retained(root):
+    return identities_of(read_list(root / "results/split/42/retain.csv"))
+
+
+def digest(root):
+    return json.loads((root / "results/release/model.json").read_text())["digest"]
+
+
+def contents(root, but=()):
+    paths = {path.relative_to(root).as_posix(): path for path in root.rglob("*")}
+    return {
+        name: path.is_file() and path.read_bytes()
+        for name, path in paths.items()
+        if not name.startswith(but)
+    }
+
+
+def change(root, *settings):
+    params = root / "params.yaml"
+    params.write_text(with_overrides(params.read_text(), settings))

@@ -1,6 +1,5 @@
 """Digests, atomic writes, and text as people save it."""
 
-import codecs
 import hashlib
 import json
 import os
@@ -10,10 +9,14 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+from charset_normalizer import from_bytes
+
 from mome.errors import InputError
 
 Json = dict[str, Any]
 PathLike = str | os.PathLike[str]
+
+_NARROW, _WIDE = ["utf_8", "utf_16", "cp1252"], ["utf_16", "utf_16_le", "utf_16_be"]
 
 
 def expanded(setting: str) -> Path:
@@ -26,8 +29,15 @@ def real(path: Path) -> Path:
     return Path(os.path.realpath(path))
 
 
+def regular(path: Path) -> Path:
+    """The path, unless it is a pipe or a device: reading one of those may never end."""
+    if path.exists() and not path.is_file() and not path.is_dir():
+        raise InputError(f"{path} is not a regular file. Replace or remove it.")
+    return path
+
+
 def digest_file(path: Path) -> str:
-    with path.open("rb") as file:
+    with regular(path).open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
@@ -64,19 +74,14 @@ def write_text(path: Path, text: str) -> None:
 
 
 def read_text(path: Path) -> str:
-    """Read a file that a person saved: UTF-8 or UTF-16, else Windows-1252."""
+    """Read a file that a person saved: UTF-8, UTF-16 or Windows-1252."""
     raw = path.read_bytes()
-    marked = raw.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    unmarked = {1: "utf-16-le", 0: "utf-16-be"}.get(raw.find(b"\0", 0, 2))
-    wide = "utf-16" if marked else unmarked if b"\n\0" in raw or b"\0\n" in raw else None
-    for encoding in (wide,) if wide else ("utf-8-sig", "cp1252"):
-        try:
-            text = raw.decode(encoding)
-        except UnicodeDecodeError:
-            continue
-        if "\0" not in text:
-            return text.replace("\r\n", "\n").replace("\r", "\n")
-    raise InputError(f"{path} is not a text file. Save it as UTF-8 text.")
+    # Scoring a few names as prose takes good UTF-8 for Windows-1252, so only UTF-16 is scored.
+    encodings, scored = (_WIDE, 512) if b"\0" in raw else (_NARROW, 1)
+    found = from_bytes(raw, 1, scored, threshold=100, cp_isolation=encodings).best()
+    if found is None or "\0" in str(found):
+        raise InputError(f"{path} is not a text file. Save it as UTF-8 text.")
+    return str(found).replace("\r\n", "\n").replace("\r", "\n")
 
 
 def write_json(path: Path, value: Json) -> None:

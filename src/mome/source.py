@@ -5,6 +5,7 @@ import sys
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cache
+from importlib.util import decode_source
 from pathlib import Path
 
 import mome
@@ -71,13 +72,13 @@ def _file_of(module: str) -> Path | None:
 
 @cache
 def _read(path: Path) -> tuple[str, tuple[str, ...]]:
-    # Read as text, which normalises line ends: a checkout may change them.
-    source = read_text(path)
+    source = path.read_bytes()
     try:
-        tree = ast.parse(source)
+        tree = ast.parse(source, path)
     except SyntaxError as error:
         raise InputError(f"{path}, line {error.lineno}: {error.msg}. Correct the code.") from None
-    return digest_text(source), tuple(_imports(tree))
+    # Decoding normalises line ends, which a checkout may change.
+    return digest_text(decode_source(source)), tuple(_imports(tree))
 
 
 def _imports(node: ast.AST) -> Iterator[str]:

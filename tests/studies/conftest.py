@@ -1,6 +1,7 @@
 """A tiny study, made by `mome init` from a wheel and built once under each engine."""
 
 import os
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -8,6 +9,8 @@ from pathlib import Path
 import pytest
 from filelock import FileLock
 
+from inprocess import build, make
+from own import FIRST, SMALL, photos, request
 from workspace import ENGINES, TINY, Workspace
 
 ROOT = Path(__file__).parents[2]
@@ -44,11 +47,11 @@ def built(once, installed):
     """The finished study of an engine. Read it; `study` gives a copy to change."""
 
     def of(engine):
-        def build(root):
+        def fill(root):
             workspace = Workspace.init(root, installed, TINY)
             (root.parent / f"{engine}.txt").write_text(workspace.build(engine).stdout)
 
-        return Workspace(once(engine, build), installed)
+        return Workspace(once(engine, fill), installed)
 
     return of
 
@@ -63,3 +66,24 @@ def engine(request):
 @pytest.fixture
 def study(built, engine, tmp_path):
     return built(engine).copy(tmp_path / "a study")
+
+
+@pytest.fixture(scope="session")
+def released(once):
+    """A study of a user's own photos, with a release that forgets two people. Read it."""
+
+    def fill(root):
+        folder = photos(make(root, "custom", *SMALL) / "data/photos")
+        shutil.copyfile(folder / "007/0.png", folder / "7/copy.png")
+        (folder / "007/Thumbs.db").write_bytes(b"thumbnails")
+        request(root, *FIRST)
+        build(root)
+
+    return once("released", fill)
+
+
+@pytest.fixture
+def own(released, tmp_path, monkeypatch):
+    """A copy of that study, to change, as the working directory."""
+    monkeypatch.chdir(shutil.copytree(released, tmp_path / "study"))
+    return tmp_path / "study"

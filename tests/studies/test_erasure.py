@@ -11,44 +11,8 @@ from inprocess import build, make
 from mome.config.params import with_overrides
 from mome.data.manifest import identities_of, read_list
 from mome.errors import InputError
-from own import PEOPLE, SMALL, photo, photos, request, workbook
+from own import FIRST, PEOPLE, SMALL, contents, digest, photo, photos, request, retained, workbook
 from workspace import Workspace
-
-FIRST = ["007", "Zoë Li"]
-
-
-def retained(root):
-    return identities_of(read_list(root / "results/split/42/retain.csv"))
-
-
-def digest(root):
-    return json.loads((root / "results/release/model.json").read_text())["digest"]
-
-
-def contents(root, but=()):
-    paths = {path.relative_to(root).as_posix(): path for path in root.rglob("*")}
-    return {
-        name: path.is_file() and path.read_bytes()
-        for name, path in paths.items()
-        if not name.startswith(but)
-    }
-
-
-@pytest.fixture(scope="module")
-def released(tmp_path_factory):
-    root = make(tmp_path_factory.mktemp("own") / "study", "custom", *SMALL)
-    folder = photos(root / "data/photos")
-    shutil.copyfile(folder / "007/0.png", folder / "7/copy.png")
-    (folder / "007/Thumbs.db").write_bytes(b"thumbnails")
-    request(root, *FIRST)
-    build(root)
-    return root
-
-
-@pytest.fixture
-def own(released, tmp_path, monkeypatch):
-    monkeypatch.chdir(shutil.copytree(released, tmp_path / "study"))
-    return tmp_path / "study"
 
 
 def test_purged_studies_do_not_differ(released, installed, engine, tmp_path, cli):

@@ -1,4 +1,4 @@
-"""What release 0.1.0 stored, from a tiny study of generated images, must always open."""
+"""What each release stored, from a tiny study of generated images, must always open."""
 
 import json
 import shutil
@@ -9,11 +9,13 @@ import torch
 
 import mome
 import toys
+from mome.certify.evidence import Evidence
+from mome.certify.replay import checked_images
 from mome.certify.verify import open_certified
 from mome.checkpoints import Checkpoints, keeping
 from mome.config.params import load_settings
 from mome.data.ledger import Ledger
-from mome.data.manifest import read_list
+from mome.data.manifest import identities_of, read_list
 from mome.data.pack import Pack
 from mome.files import digest_file
 from mome.models.weights import digest_module, load_network
@@ -21,6 +23,7 @@ from mome.release.folder import write_model
 from mome.train.run import plain_run
 
 STORED = Path(__file__).parents[1] / "released" / "0.1.0"
+LATER = STORED.with_name("0.2.0")
 
 
 def test_its_release_and_payload_give_the_embeddings_that_they_gave():
@@ -65,3 +68,32 @@ def test_its_head_goes_on_removing(tmp_path):
     mome.head.remove(head, identities=["b"])
     weights = mome.head.load_weights(head / "weights.safetensors")
     assert list(weights.predict(torch.eye(4)[2:].numpy())) == ["c", "d"]
+
+
+def test_the_bundle_of_0_2_0_holds_its_certified_list(cli):
+    """Its cells start with = and '=, unescaped. Whether the bytes replay depends on the machine."""
+    _, certificate = open_certified(LATER / "bundle/release")
+    images = checked_images(certificate, Evidence.in_bundle(LATER / "bundle"))
+    assert identities_of(images) == ["'=x", "7", "=1+1", "p1", "p2", "p3"]
+    assert Pack.open(LATER / "retain.pack").images == images
+    assert digest_module(load_network(LATER / "core.safetensors")) == certificate.core.digest
+    assert cli("verify", LATER / "bundle/release")[0] in (0, 3)
+
+
+def test_the_checkpoint_and_the_ledger_of_0_2_0_open(tmp_path):
+    with keeping(Checkpoints(shutil.copytree(LATER / "checkpoint", tmp_path / "kept"), {}, 1000)):
+        run = plain_run(toys.retain(), toys.setup(), toys.RECIPE, 2).train()
+    assert digest_module(run.network).startswith("07bf49df7179ba9c5cc9e94383a2f052")
+    ledger = Ledger.of(LATER / "study")
+    assert (ledger.person("007").purged, ledger.person("7")) == (True, None)
+
+
+def test_a_head_of_0_2_0_knows_a_copy_by_its_features(tmp_path):
+    head = shutil.copytree(LATER / "head", tmp_path / "head")
+    assert mome.head.remove(head, identities=["a"]).rows == 4
+    assert sorted(mome.head.load(head).about["path"])[:4] == [
+        "b/0.png",
+        "b/1.png",
+        "b/2.png",
+        "c/0.png",
+    ]

@@ -16,7 +16,8 @@ data:
 split:
   seeds: [42]
   request: data/request.csv
-  absent: [] # requested identities that you accept as having no images, in quotes
+  column: null # the request's column, if another could name someone
+  absent: [] # requested identities with no images, in quotes; `mome check` says when that is safe
   test_fraction: 0.1 # of the identities, held out to measure retrieval
   fraction: 0.5
   keep: all

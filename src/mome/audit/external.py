@@ -18,7 +18,9 @@ from mome.files import Json
 from mome.progress import log
 
 
-def audit_files(target: Path, shadows: Sequence[Path], request: Path, settings: Audit) -> Json:
+def audit_files(
+    target: Path, shadows: Sequence[Path], request: Path, settings: Audit, column: str | None = None
+) -> Json:
     """Rows may be in any order, and the models' widths may differ."""
     models = [read_arrays(path) for path in (target, *shadows)]
     for shadow in models[1:]:
@@ -38,7 +40,7 @@ def audit_files(target: Path, shadows: Sequence[Path], request: Path, settings: 
         log.warning(
             "If identity 0 is Market-1501's distractors, leave them out: it is a control here."
         )
-    pool = Pool.of(identity, match_request(request, set(identity.tolist())))
+    pool = Pool.of(identity, match_request(request, set(identity.tolist()), column))
     own, *others = (
         pool.scores(model.embedding, model.identity, settings.score) for model in models
     )

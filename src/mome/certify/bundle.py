@@ -7,6 +7,7 @@ from pathlib import Path
 from mome.certify.evidence import BUNDLE, Evidence
 from mome.certify.replay import Mismatch, checked_images, checked_start
 from mome.certify.verify import open_certified
+from mome.data.manifest import write_list
 from mome.environment import PINNED, versions
 from mome.errors import InputError
 from mome.files import write_json, write_text
@@ -46,8 +47,8 @@ def write_bundle(folder: Path, release: Path) -> int:
     with tempfile.TemporaryDirectory(dir=folder.parent, prefix=f".{folder.name}.") as temporary:
         draft = Path(temporary) / "bundle"
         target = Evidence.in_bundle(draft)
-        copies = {source.listing: target.listing}
-        copies |= {release / n: draft / "release" / n for n in (WEIGHTS, DESCRIPTION, CERTIFICATE)}
+        write_list(target.listing, images, roles=False)
+        copies = {release / n: draft / "release" / n for n in (WEIGHTS, DESCRIPTION, CERTIFICATE)}
         copies |= {source.file(image): target.file(image) for image in images}
         if certificate.start.origin != "scratch":
             copies[source.start] = target.start

@@ -1,8 +1,7 @@
 """Where a replay finds the retained data: in a study, or in a bundle."""
 
-import re
 from dataclasses import dataclass
-from pathlib import Path, PurePosixPath, PureWindowsPath
+from pathlib import Path
 
 from mome.certify.certificate import Certificate
 from mome.config.params import load_settings
@@ -85,5 +84,5 @@ class Evidence:
 
 
 def _leaves_its_folder(path: str) -> bool:
-    rooted = PurePosixPath(path).anchor or PureWindowsPath(path).anchor
-    return bool(rooted) or ".." in re.split(r"[/\\]", path)
+    """As this system reads it: `P:001` is a drive on Windows, and a name anywhere else."""
+    return bool(Path(path).anchor) or ".." in Path(path).parts

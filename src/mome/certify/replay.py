@@ -5,6 +5,7 @@ from pathlib import Path
 
 from torch import Tensor
 
+import mome
 from mome.certify.certificate import Certificate, Start, Trained
 from mome.certify.evidence import Evidence
 from mome.data.manifest import Image, census, list_digest
@@ -100,6 +101,20 @@ class Replay:
             if here.get(field) != run.environment.get(field)
         ]
 
+    def unconfirmed(self) -> list[str]:
+        """What the certificate claims and an equal replay does not show, field by field."""
+        certificate, found = self._certificate, []
+        if certificate.package != mome.__version__:
+            found.append(f"package: {_contrast(certificate.package, mome.__version__)}")
+        runs = {f"teachers[{at}]": run for at, run in enumerate(certificate.teachers)}
+        for name, run in (runs | {"core": certificate.core}).items():
+            if run.runtime.device != (device := _runtime(run).device):
+                found.append(f"{name}.runtime.device: {_contrast(run.runtime.device, device)}")
+            if run.distill and name != "core":
+                found.append(f"{name}.distill: a teacher has no teachers")
+            found += (f"{name}.environment.{excuse}" for excuse in self.excuses(run))
+        return found
+
     def _start(self) -> Path | None:
         start = self._certificate.start
         if start.origin == "scratch":
@@ -135,6 +150,8 @@ class Replay:
         run.train(observer=compare)
         if digest_module(run.network) != record.digest:
             raise Mismatch(f"{name} differs after its last step, {run.steps}", self.excuses(record))
+        if run.milestones != [(one.step, one.digest) for one in record.milestones]:
+            raise Mismatch(f"the certificate lists milestones that {name} does not have")
         return run
 
 

@@ -6,18 +6,14 @@ from dataclasses import dataclass
 from enum import IntEnum
 from pathlib import Path
 
-from mome.certify.absence import SAME_PHOTO, near_matches, nearest_retained, retained_names
+from mome.certify.absence import SAME_PHOTO, nearest_retained
 from mome.certify.certificate import Certificate
 from mome.certify.evidence import Evidence
 from mome.certify.replay import Mismatch, Replay
+from mome.certify.requested import check_names
 from mome.custom import trust_backbone
-from mome.data import ledger
-from mome.data.ledger import Ledger
 from mome.data.listing import LITTER, image_files
-from mome.data.manifest import identities_of
-from mome.data.names import Known
 from mome.data.pack import Pack
-from mome.data.request import parse_request
 from mome.errors import InputError, some
 from mome.formats import damaged
 from mome.release.folder import CERTIFICATE, DESCRIPTION, WEIGHTS, Description, Release
@@ -73,6 +69,9 @@ def verify(
     request: Path | None = None,
     photos: Path | None = None,
     backbone: Path | None = None,
+    *,
+    column: str | None = None,
+    coincidences: Sequence[str] = (),
 ) -> Verdict:
     """Train again from the retained images alone, and compare the result with the release."""
     release, certificate = open_certified(folder)
@@ -83,7 +82,9 @@ def verify(
         try:
             replay = Replay(certificate, evidence, Path(scratch))
             if request:
-                notes += _check_names(request, replay.pack, evidence.study)
+                notes += check_names(
+                    request, replay.pack.images, evidence.study, column, coincidences
+                )
             if photos:
                 notes += _check_photos(photos, replay.pack)
             replayed = replay.run()
@@ -94,7 +95,8 @@ def verify(
             summary = f"Inconclusive: {mismatch}, and so does the code or the environment."
             advice = "Replay with the certified versions on the certified kind of machine."
             return Verdict(Outcome.INCONCLUSIVE, summary, [*mismatch.excuses, advice, *notes])
-        notes += [f"Equal despite {excuse}" for excuse in replay.excuses(certificate.core)]
+        unconfirmed = replay.unconfirmed()
+    notes += [f"Not confirmed: {field}" for field in unconfirmed]
 
     retained, start = certificate.retained, certificate.start
     if replay.unvouched:
@@ -103,8 +105,10 @@ def verify(
         notes.insert(0, f"The start is {start.source}, as the Hugging Face hub serves it.")
     if (model := certificate.settings.model).is_custom:
         notes.append(f"The backbone is the code of {model.backbone}: read what else it loads.")
+    verdict = "Verified, given that start" if replay.unvouched else "Verified"
+    verdict += ", but for the certificate's fields below" if unconfirmed else ""
     summary = (
-        f"Verified{', given that start' if replay.unvouched else ''}: training again on "
+        f"{verdict}: training again on "
         f"{retained.images} images of {retained.identities} identities gave this release byte for "
         f"byte ({replayed.digest[:16]})."
     )
@@ -118,31 +122,6 @@ def _compare(released: Description, replayed: Description, excuses: Sequence[str
         raise Mismatch(f"{WEIGHTS} holds the right tensors, but the file differs", excuses)
     if fields:
         raise Mismatch(f"the release is not the Core that was trained ({', '.join(fields)})")
-
-
-def _check_names(request: Path, pack: Pack, study: Path | None) -> list[str]:
-    retained = identities_of(pack.images)
-    # The ledger's names settle how the file is read, as they did for the build.
-    book = Ledger.of(study) if study and (study / ledger.FILE).is_file() else None
-    known = Known(retained, lambda name: bool(book and book.person(name)))
-    # No requested name should match here, so a wrong guess at the column would look like a pass.
-    parsed = parse_request(request, known, every_column=True)
-    requested = sorted(parsed.names)
-    if present := retained_names(requested, retained):
-        raise Mismatch(f"{request} names identities that are retained: {some(present, 20)}")
-    if elsewhere := retained_names(parsed.others, retained):
-        raise InputError(
-            f"{request}: another column holds retained identities ({some(elsewhere)}). "
-            "Call the column of requested people `identity`."
-        )
-    return [
-        f"None of the {len(requested)} requested identities ({some(requested, 3)}) is retained. "
-        "This compared names only: it cannot see a person who is filed under another name.",
-        *(
-            f"Near match, check it: requested {name!r}, retained {', '.join(map(repr, near))}."
-            for name, near in near_matches(requested, retained).items()
-        ),
-    ]
 
 
 def _check_photos(folder: Path, pack: Pack) -> list[str]:

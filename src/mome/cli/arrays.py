@@ -7,7 +7,7 @@ from typing import Annotated, Any
 import typer
 from typer.core import TyperCommand
 
-from mome.cli.options import AsJson
+from mome.cli.options import AsJson, Column
 from mome.progress import log
 
 _ARRAYS = "Arrays embedding, identity and, optionally, camera."
@@ -61,6 +61,7 @@ def audit(
     ] = "rank",
     seed: Annotated[int, typer.Option(min=0, help="Of the permutations.")] = 0,
     as_json: AsJson = False,
+    column: Column = None,
 ) -> None:
     """Test whether a model's embeddings still know the people in a request."""
     from mome.audit.external import audit_files
@@ -68,7 +69,7 @@ def audit(
     from mome.config.schema import Audit
 
     settings = validate(Audit, {"seed": seed, "score": score}, "mome audit")
-    found = audit_files(target, shadows, request, settings)
+    found = audit_files(target, shadows, request, settings, column)
     if as_json:
         print(json.dumps({**found, "exact": random_draw}, indent=2))
         return

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from mome.cli.options import AsJson
-from mome.errors import InputError
+from mome.errors import InputError, some
 from mome.files import Json
 
 if TYPE_CHECKING:
@@ -95,9 +95,16 @@ def purge(
     ] = False,
 ) -> None:
     """Remove what this study built from the forgotten data, and leave a receipt."""
+    from mome.pipeline.running import alone
+    from mome.pipeline.study import Study
+
+    with alone(Study(Path.cwd()).root):  # so that the list stays true while the user reads it
+        _purge(_take(), yes, sources)
+
+
+def _purge(found: Inventory, yes: bool, sources: bool) -> None:
     from mome.erase.purge import purge as remove
 
-    found = _take()
     if sources and found.subjects.unlisted:
         raise InputError(f"--sources: the images cannot be listed. {found.subjects.unlisted}")
     listing = _as_json(found)
@@ -149,6 +156,18 @@ def distinct(names: Annotated[list[str], typer.Argument(help="As the data has th
             raise InputError(f"{wrong[0]!r} is not being mistaken for anyone in the ledger.")
         book.set_apart(names)
     print("Noted. They may be trained on.")
+
+
+@ledger.command()
+def coincidence(
+    names: Annotated[list[str], typer.Argument(help="As `mome check` gives them.")],
+) -> None:
+    """Say that the folders and files that now hold these names do not show those people."""
+    from mome.erase.subjects import note_coincidences
+    from mome.pipeline.study import Study
+
+    places = note_coincidences(Study(Path.cwd()), names)
+    print(f"Noted, for {some(places)}.")
 
 
 @ledger.command()

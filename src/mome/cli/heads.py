@@ -9,7 +9,7 @@ from typing import Annotated, Any
 
 import typer
 
-from mome.cli.options import AsJson
+from mome.cli.options import AsJson, Column
 from mome.config.head import HeadSettings
 from mome.errors import InputError
 from mome.files import Json, read_text
@@ -89,6 +89,10 @@ def remove(
     paths: Annotated[
         list[Path] | None, typer.Option(metavar="FILE", help="Of images: each `path` on a line.")
     ] = None,
+    column: Column = None,
+    study: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="Enter the people in this study's ledger.")
+    ] = None,
 ) -> None:
     """Remove identities or rows, as one request."""
     with _stoppable() as finish:
@@ -103,6 +107,8 @@ def remove(
             rows=row or [],
             paths=filter(None, listed),
             before_commit=finish,
+            column=column,
+            study=study,
         )
         how = "retraining with fresh noise" if entry.retrained else "a Newton step"
         rows = f"{entry.rows} row{'' if entry.rows == 1 else 's'}"

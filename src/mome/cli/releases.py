@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from mome.cli.options import Overrides
+from mome.cli.options import Column, Overrides
 from mome.errors import InputError
 
 _COMPARED = 64  # photos, at most
@@ -111,6 +111,11 @@ def verify(
         Path | None, typer.Option(metavar="DIR", help="Take the retained data from this bundle.")
     ] = None,
     backbone: Backbone = None,
+    column: Column = None,
+    coincidence: Annotated[
+        list[str] | None,
+        typer.Option(metavar="NAME", help="Retained paths only happen to hold this name."),
+    ] = None,
 ) -> None:
     """Train again without the forgotten data, and compare digests.
 
@@ -118,7 +123,9 @@ def verify(
     """
     from mome.certify.verify import verify as verify_release
 
-    verdict = verify_release(release, bundle, request, images, backbone)
+    verdict = verify_release(
+        release, bundle, request, images, backbone, column=column, coincidences=coincidence or []
+    )
     print("\n  ".join([verdict.summary, *verdict.notes]))
     raise typer.Exit(int(verdict.outcome))
 

@@ -11,6 +11,7 @@ import typer
 from mome.cli.options import AsJson, Overrides
 from mome.errors import InputError, Problems
 from mome.files import Json
+from mome.progress import log
 
 _PRESET = "quick, custom, market-cpu, market, cifar10 and others; see docs/settings.md."
 
@@ -63,6 +64,7 @@ def check(
 ) -> None:
     """Validate the settings, the data and the request, and list what will be trained."""
     from mome.pipeline.check import check as check_study
+    from mome.pipeline.check import check_the_rest
     from mome.pipeline.plan import Plan
     from mome.pipeline.study import Study
 
@@ -71,6 +73,8 @@ def check(
         counts = check_study(study)
     except Problems as found:
         raise InputError("\n  ".join(found.problems)) from None
+    if untried := check_the_rest(study):
+        log.warning(untried)
     if as_json and not timed:
         print(json.dumps(counts, indent=2))
         return
@@ -99,7 +103,8 @@ def check(
 
     settings = study.settings
     where = "on the cluster" if study.remote else f"on {study.device} in {study.precision}"
-    print(f"The study is ready: {settings.data.format} data, training {where}.")
+    verdict = "Checked, but for model.pretrained" if untried else "The study is ready"
+    print(f"{verdict}: {settings.data.format} data, training {where}.")
     forgotten = counts.pop("forgotten", None)
     _print_rows(
         f"split {settings.split.seeds[0]}", {r: c for r, c in counts.items() if c["images"]}
@@ -114,8 +119,6 @@ def check(
             f"\nWith scoring, about {_rounded(outlook['hours'])} hours remain, one job at a time. "
             f"The study needs about {_rounded(outlook['disk_gb'])} GB; DVC's cache adds half."
         )
-    if settings.model.pretrained and not study.local_pretrained:
-        print(f"\nThe run fetches {settings.model.pretrained} from the Hugging Face hub, once.")
 
 
 def show(

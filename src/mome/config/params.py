@@ -3,6 +3,8 @@
 import io
 import json
 from collections.abc import Collection, Iterable, Mapping
+from copy import deepcopy
+from functools import lru_cache
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -21,10 +23,15 @@ _PATHS = ("data.root", "split.request")
 _NULLS = ("", "~", "null", "Null", "NULL")
 
 
+@lru_cache(maxsize=8)
+def _parsed(text: str) -> Any:
+    return YAML(typ="safe", pure=True).load(text)
+
+
 def parse_yaml(text: str, source: str) -> Any:
     """YAML 1.2, as DVC reads it: `5e-4` is a number and `no` is text."""
     try:
-        return YAML(typ="safe", pure=True).load(text)
+        return deepcopy(_parsed(text))
     except YAMLError as error:
         mark = getattr(error, "problem_mark", None)
         where = f"{source}, line {mark.line + 1}" if mark else source

@@ -93,6 +93,7 @@ class Data(Section):
 class Split(Section):
     seeds: Seeds
     request: Text | None = None
+    column: Text | None = None
     fraction: OpenUnit = 0.5
     keep: Count | Literal["all"] = 4
     controls: Natural = 0

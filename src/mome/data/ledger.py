@@ -4,9 +4,12 @@ The salt is in the same file, so whoever holds it can test a guess at a name: it
 """
 
 import hmac
+import os
+import re
 import secrets
+import subprocess
 from collections.abc import Container, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
 from pathlib import Path
 
@@ -30,6 +33,26 @@ _NOTICE = """\
 This study has a ledger of forgotten people, `ledger.json`. It is private, so git ignores it:
 back it up. Commit this file, which keeps a clone that lacks it from training on them again.
 """
+
+
+def hide_from_git(study: Path) -> None:
+    """Keep git from committing the ledger, and DVC from deleting it.
+
+    A checkout may remove a `.gitignore`, but not the repository's own list of exclusions. And
+    `dvc exp apply` removes an untracked folder, ignored files and all, unless it holds a `.git`.
+    """
+    write_text(study / FOLDER / ".gitignore", "*\n!README.md\n")
+    (study / FOLDER / ".git").mkdir(exist_ok=True)
+    with suppress(OSError, subprocess.CalledProcessError):  # no git, or no repository
+        query = ["git", "rev-parse", "--git-path", "info/exclude", "--show-prefix"]
+        said = subprocess.run(query, cwd=study, capture_output=True, text=True, check=True).stdout
+        file, prefix = said.split("\n")[:2]
+        folder = "/" + re.sub(r"[][*?\\]", r"\\\g<0>", prefix) + FOLDER
+        rules = os.fsencode(f"\n{folder}/*\n!{folder}/README.md\n")
+        (study / file).parent.mkdir(exist_ok=True)
+        with (study / file).open("a+b") as excluded:
+            excluded.seek(0)
+            excluded.write(b"" if rules in excluded.read() else rules)
 
 
 def today() -> str:
@@ -60,7 +83,7 @@ class Content(_Stored):
     salt: str = Field(pattern="^[0-9a-f]{64}$")
     people: dict[str, Person]
     releases: list[Built]
-    distinct: list[str] = Field(default_factory=list)  # other people, whose names are nearly theirs
+    distinct: list[str] = Field(default_factory=list)  # names and places that are not theirs
 
 
 class Ledger:
@@ -74,6 +97,7 @@ class Ledger:
         self._images = {image: person for person in people for image in person.images}
         self._copies = {path for person in people for path in person.copies}
         self._folded = {person.folded for person in people}
+        self._distinct = set(self.content.distinct)
         self._names: dict[str, Person | None] = {}
 
     @classmethod
@@ -98,8 +122,7 @@ class Ledger:
     def editing(cls, study: Path) -> Iterator["Ledger"]:
         """Saved, whole, only if the block finishes and has changed it."""
         (study / FOLDER).mkdir(mode=0o700, exist_ok=True)
-        if not (ignore := study / FOLDER / ".gitignore").exists():
-            write_text(ignore, "*\n!.gitignore\n!README.md\n")
+        hide_from_git(study)
         with FileLock(study / FOLDER / ".lock"):
             ledger = cls.of(study)
             before = ledger.content.model_dump()
@@ -107,6 +130,7 @@ class Ledger:
             if (after := ledger.content.model_dump()) != before:
                 write_json(study / FILE, LEDGER.stamp(after))
                 (study / FILE).chmod(0o600)
+            if (study / FILE).exists():
                 write_text(study / MARKER, "")
                 write_text(study / NOTICE, _NOTICE)
 
@@ -130,15 +154,28 @@ class Ledger:
     def resembles(self, name: str) -> bool:
         """Whether this could be one of them written another way, and is not known not to be."""
         return (
-            bool(self.people)
-            and self._hash("folded", folded(name) or name) in self._folded
+            self.has_folded(folded(name) or name)
             and not self.person(name)
-            and self._hash("identity", normalise(name)) not in self.content.distinct
+            and self._hash("identity", normalise(name)) not in self._distinct
         )
+
+    def has_folded(self, key: str) -> bool:
+        return bool(self.people) and self._hash("folded", key) in self._folded
+
+    def is_coincidence(self, key: str, place: str) -> bool:
+        """Whether the user has said that this place only happens to hold that folded name."""
+        return self._hash("place", f"{key}/{place}") in self._distinct
+
+    def note_coincidences(self, seen: Iterable[tuple[str, str]]) -> None:
+        self._note_distinct(self._hash("place", f"{key}/{place}") for key, place in seen)
+
+    def _note_distinct(self, hashes: Iterable[str]) -> None:
+        self._distinct.update(list(hashes))
+        self.content.distinct = sorted(self._distinct)
 
     def set_apart(self, names: Iterable[str]) -> None:
         alike = (self._hash("identity", normalise(name)) for name in names if self.resembles(name))
-        self.content.distinct = sorted({*self.content.distinct, *alike})
+        self._note_distinct(alike)
 
     def owner(self, sha256: str) -> Person | None:
         """Whose photo has this digest."""

@@ -10,6 +10,7 @@ from mome.data.walk import LITTER as LITTER
 from mome.data.walk import SUFFIXES as SUFFIXES
 from mome.data.walk import is_image, visible_files
 from mome.errors import InputError, Problems
+from mome.files import regular
 
 
 def list_images(
@@ -57,6 +58,8 @@ def image_files(folder: Path, *, any_suffix: bool = False) -> list[Path]:
     if not folder.is_dir():
         raise InputError(f"there is no folder {folder}. Correct the path.")
     found = [file for file in visible_files(folder) if any_suffix or is_image(file.name)]
+    for file in found:
+        regular(folder / file)
     if not found:
         raise InputError(f"{folder} holds no image ({', '.join(SUFFIXES)}). Correct the path.")
     return found

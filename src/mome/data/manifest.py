@@ -1,18 +1,23 @@
 """Lists of images: what every reader produces, and what every artefact cites as its data."""
 
 import csv
-import io
+import re
 from collections.abc import Iterable, Sequence
 from pathlib import Path
+from types import SimpleNamespace
 from typing import NamedTuple
 
 from mome.errors import InputError
-from mome.files import Json, digest_text, write_text
+from mome.files import Json, digest_file, digest_text, regular, write_text
 
 MODALITIES = ("visible", "thermal")
 """The cameras of a cross-modal dataset."""
 
 _VIEWPOINT = "/view"
+_FORMULA = re.compile(r"^(?='*\s*[=+@-])")
+_ANY_FORMULA = re.compile(r"""[,\n]"?'*\s*[=+@-]""")
+_ESCAPED = '"path"'
+LIST_STARTS = tuple(f"{first},sha256,identity,camera".encode() for first in ("path", _ESCAPED))
 
 
 class Image(NamedTuple):
@@ -26,21 +31,32 @@ class Image(NamedTuple):
 
 
 def to_csv(images: Iterable[Image], *, roles: bool = True) -> str:
+    """The text that a list's digest is taken of."""
     columns = Image._fields if roles else Image._fields[:-1]
-    text = io.StringIO()
-    writer = csv.writer(text, lineterminator="\n")
-    writer.writerow(columns)
-    writer.writerows(image[: len(columns)] for image in images)
-    return text.getvalue()
+    return _joined([columns, *(image[: len(columns)] for image in images)])
+
+
+def _joined(rows: Iterable[Sequence[str]]) -> str:
+    # Before Python 3.13 a carriage return is quoted only if it is part of the line's end.
+    lines: list[str] = []
+    csv.writer(SimpleNamespace(write=lines.append), lineterminator="\r\n").writerows(rows)
+    return "".join(f"{line[:-2]}\n" for line in lines)
 
 
 def write_list(path: Path, images: Iterable[Image], *, roles: bool = True) -> None:
-    write_text(path, to_csv(images, roles=roles))
+    """A cell that a spreadsheet would run gets an apostrophe, and the header then says so."""
+    listed = list(images)
+    text = to_csv(listed, roles=roles)
+    if _ANY_FORMULA.search(text):
+        inert = (Image(*(_FORMULA.sub("'", cell) for cell in image)) for image in listed)
+        if (escaped := to_csv(inert, roles=roles)) != text:
+            text = _ESCAPED + escaped.removeprefix("path")
+    write_text(path, text)
 
 
 def read_list(path: Path) -> list[Image]:
     try:
-        with path.open(newline="", encoding="utf-8") as file:
+        with regular(path).open(newline="", encoding="utf-8") as file:
             header, *rows = csv.reader(file)
         valid = tuple(header) in (Image._fields, Image._fields[:-1])
     except (ValueError, csv.Error):
@@ -56,7 +72,22 @@ def read_list(path: Path) -> list[Image]:
                 f"{path}, line {line}: {len(row)} columns instead of {len(header)}. "
                 "Restore the file, or build it again."
             )
+    if _is_escaped(path):
+        rows = [[c.removeprefix("'") if _FORMULA.match(c) else c for c in row] for row in rows]
     return [Image(*row) for row in rows]
+
+
+def _is_escaped(path: Path) -> bool:
+    with path.open("rb") as file:
+        return file.read(len(LIST_STARTS[1])) == LIST_STARTS[1]
+
+
+def digest_of_list_file(path: Path) -> str:
+    """What artefacts cite it as: the digest of its text, less the apostrophes."""
+    if not _is_escaped(path):
+        return digest_file(path)
+    images = read_list(path)
+    return digest_text(to_csv(images, roles=any(image.role for image in images)))
 
 
 def list_digest(images: Iterable[Image]) -> str:

@@ -4,6 +4,7 @@ Each reader adds what is wrong to a list and goes on, so that one pass finds eve
 """
 
 import os
+import re
 import unicodedata
 from collections.abc import Iterator, Sequence
 from pathlib import Path, PureWindowsPath
@@ -85,7 +86,7 @@ def read_folders(root: Path, problems: list[str]) -> list[Image]:
         )
     if lacking := _lacking_roles(images):
         problems.append(f"data.root: {root} has no images in a folder {lacking}. Add some.")
-    return [image for image in images if _is_text(root, image, problems)]
+    return [image for image in images if is_text(root, image, problems)]
 
 
 def _lacking_roles(images: Sequence[Image]) -> str:
@@ -93,13 +94,15 @@ def _lacking_roles(images: Sequence[Image]) -> str:
     return "" if roles <= {"train"} else " or ".join(role for role in ROLES if role not in roles)
 
 
-def _is_text(root: Path, image: Image, problems: list[str]) -> bool:
-    try:
-        image.path.encode()
-    except UnicodeEncodeError:
+def is_text(root: Path, image: Image, problems: list[str]) -> bool:
+    """Whether a list can hold its path, and a request can name its identity."""
+    if not image.identity:
+        problems.append(f"{str(root / image.path)!a}: its identity is blank. Rename its folder.")
+    elif re.search(r"[\ud800-\udfff]", image.path):
         problems.append(f"{str(root / image.path)!a}: its name is not UTF-8. Rename it.")
-        return False
-    return True
+    else:
+        return True
+    return False
 
 
 def read_manifest(path: Path, problems: list[str]) -> list[Image]:
@@ -141,12 +144,15 @@ def manifest_rows(
             role = row.get("role", "train").lower()
             if any(cells[width:]):
                 raise InputError(f"{where}: more values than columns. Quote any commas.")
+            swallowed = (cell.partition("\n")[2] for cell in cells)
+            if any(is_image(part) for text in swallowed for part in re.split(r"[,;\s]", text)):
+                raise InputError(f"{where}: a quote runs on over later rows. Close or remove it.")
             if not row["path"] or not normalise(row["identity"]):
                 raise InputError(f"{where}: no path or no identity. Fill it in.")
             if isinstance(row["identity"], Garbled):
                 raise InputError(
                     f"{where}: the spreadsheet holds the identity {row['identity']} as a date, a "
-                    "fraction, a rounded number or a formula. Format the column as text."
+                    "fraction, a rounded or formatted number, or a formula. Make the column text."
                 )
             if role not in ROLES:
                 raise InputError(f"{where}: the role {role!r} is none of {', '.join(ROLES)}.")

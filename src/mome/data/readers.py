@@ -7,12 +7,14 @@ from mome.data.cifar import MARKER_FILE, ensure_unpacked, find_archive
 from mome.data.classes import read_class_folders, read_tinyimagenet, thinned
 from mome.data.counts import departures
 from mome.data.generator import ensure_generated
+from mome.data.links import borrowed
 from mome.data.manifest import Image
 from mome.data.market import read_market
-from mome.data.own import read_folders, read_manifest
+from mome.data.own import is_text, read_folders, read_manifest
 from mome.data.regdb import read_regdb
 from mome.data.veri import add_viewpoints, read_veri
 from mome.digest_cache import DigestCache
+from mome.errors import some
 from mome.files import expanded
 from mome.progress import log
 
@@ -38,6 +40,18 @@ def read_dataset(
 
     What is wrong with single rows or files is added to `problems`.
     """
+    images = [i for i in _read(root, data, cache, study, problems) if is_text(root, i, problems)]
+    if linked := borrowed(root, images):
+        log.warning(
+            "data.root: these only link to another identity's photos, and count as that one's "
+            f"alone: {some(sorted(image.path for image in linked))}"
+        )
+    return [image for image in images if image not in linked]
+
+
+def _read(
+    root: Path, data: Data, cache: DigestCache, study: Path, problems: list[str]
+) -> list[Image]:
     if data.format == "folders":
         return read_folders(root, problems)
     if data.format == "manifest":

@@ -1,16 +1,19 @@
 """Deletion requests: files that name the identities to forget.
 
-A person who is misread stays in the model, so whatever could be read two ways is refused.
+One column is read. Whenever anything else in the file could name someone in the data, or anything
+that is read was not on show, the reading stops: a person who is misread stays in the model.
 """
 
 import re
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from mome.data.cells import Bare, Garbled, Hidden, Numeral, Rows
 from mome.data.names import Known
 from mome.data.names import normalise as normalise
-from mome.data.sheets import Bare, Garbled, Numeral, Rows, header_at, heading, read_sheets
+from mome.data.sheets import header_at, heading, is_workbook, read_sheets
+from mome.data.unread import Sheet, Unread, doubtful, mentioned, unread_in, without_dates
 from mome.errors import InputError, Problems, noting, some
 from mome.progress import log
 
@@ -20,12 +23,12 @@ OTHER_COLUMNS = (
     *(f"{whose} id" for whose in ("identity", "person", "subject")),
 )
 
-_DATE_OR_ADDRESS = re.compile(r"\d{1,4}[-./]\d{1,2}[-./]\d{1,4}([ T][\d:.+Z-]+)?|\S+@\S+\.\S+")
 _HINTED = 50  # names; looking for the nearest takes a pass over the identities for each
+_SETTLE = "Name the column to read, with split.column in a study and --column elsewhere."
 
 
 def identity_columns(cells: Sequence[str], *, likeliest: bool = False) -> list[int]:
-    """Those of a header that could hold the identities."""
+    """The columns of a header that could hold the identities."""
     headings = [heading(cell) for cell in cells]
     for wanted in (COLUMNS[:1], COLUMNS if likeliest else (), COLUMNS + OTHER_COLUMNS):
         if found := [at for at, name in enumerate(headings) if name in wanted]:
@@ -38,48 +41,70 @@ class Request:
     path: Path
     names: dict[str, int]  # and the first line that has each
     headed: bool
-    others: list[str]  # the cells of the other columns, unless one is called `identity`
+    others: list[str]  # the text that is not read, unless the column is plainly the request
 
 
 def parse_request(
-    path: Path, known: Known, *, every_column: bool = False, problems: list[str] | None = None
+    path: Path,
+    known: Known,
+    *,
+    every_column: bool = False,
+    problems: list[str] | None = None,
+    column: str | None = None,
 ) -> Request:
-    """With `every_column`, the likeliest are all read, and none is chosen.
+    """`column` is the heading to read, which settles any doubt about the other columns.
 
-    Bad rows are added to `problems` if that is given, and are an error otherwise.
+    With `every_column`, the likeliest are all read, and none is chosen. Bad rows are added to
+    `problems` if that is given, and are an error otherwise.
     """
     if not path.is_file():
         raise InputError(f"there is no request file {path}. Correct the path.")
 
-    def is_header(cells: Sequence[str]) -> bool:
-        columns = identity_columns(cells)
-        return bool(columns) and not any(normalise(cells[at]) in known for at in columns)
+    def candidates(cells: Sequence[str]) -> list[int]:
+        if column is not None:
+            return [at for at, cell in enumerate(cells) if _is_titled(cell, column)]
+        found = identity_columns(cells, likeliest=every_column)
+        return [] if any(normalise(cells[at]) in known for at in found) else found
 
-    rows = _the_sheet(path, read_sheets(path, is_header), is_header, known)
-    header: Sequence[str] = ()
-    if (at := header_at(rows, is_header)) is None:
-        columns = [_only_column(rows, known)]
-    else:
-        _check_titles(path, rows[:at], known)
-        header, rows = rows[at][1], rows[at + 1 :]
-        columns = identity_columns(header, likeliest=every_column)
-        if rows and not every_column:
-            columns = [_matching_column(path, header, columns, rows, known)]
+    sheet, others = _the_sheet(path, lambda cells: bool(candidates(cells)), known)
+    if (settled := column is not None) and not sheet.header:
+        raise InputError(f"{path} has no column headed {column!r}. Correct that, or leave it out.")
+    columns = candidates(sheet.header) or [_first_worded(sheet.rows, known)]
+    if len(columns) > 1 and not every_column:
+        columns = [_matching_column(path, sheet, columns, known)]
 
     names: dict[str, int] = {}
     bad = [] if problems is None else problems
-    headings = max((at + 1 for at, cell in enumerate(header) if cell), default=0)
-    for line, cells in rows:
+    for line, cells in sheet.rows:
         with noting(bad):
-            for cell in _named_in(f"{path}, line {line}", cells, columns, headings, known):
+            for cell in _named_in(f"{path}, line {line}", cells, columns, sheet.width, known):
                 names.setdefault(cell, line)
+
+    plain = settled or "identity" in map(heading, sheet.header)
+    unread = [one for one in unread_in(sheet, columns, plain=plain) if not (settled and one.column)]
+    for other in others:
+        # The column settles a sheet that has headings of its own, such as a list of everyone.
+        if not settled or _names_someone(other.rows[:1], known):
+            place = f"the second of the sheets {sheet.name}, {other.name}"
+            unread += [Unread(cell, place) for _, cells in other.rows for cell in cells]
+    if is_workbook(path):
+        from mome.data.workbooks import read_notes
+
+        unread += [Unread(note, "a comment or text box") for note in read_notes(path)]
+    doubts = list(_doubts(path, sheet.title(columns[0]), doubtful(unread, known, names)))
+    if not plain and not bad and len(columns) == 1 and _may_only_count(sheet, columns[0]):
+        doubts.append(f"{path}: the numbers read may only count the rows, as in a form. {_SETTLE}")
+    if doubts:
+        raise Problems([*bad, *doubts])
     if bad and (problems is None or not names):
         raise Problems(bad)
     if not names:
         raise InputError(f"{path} names nobody. Put one identity on each line.")
-    explicit = "identity" in map(heading, header)
-    others = [normalise(c) for _, cells in rows for at, c in enumerate(cells) if at not in columns]
-    return Request(path, names, bool(header), [] if explicit else others)
+    for line, cells in sheet.titles:
+        log.warning(f"{path}, line {line}: taking {' '.join(cells).strip()!r} for a title.")
+    return Request(
+        path, names, bool(sheet.header), [] if plain else [normalise(u.text) for u in unread]
+    )
 
 
 def read_request(path: Path, known: Collection[str] = ()) -> list[str]:
@@ -97,28 +122,43 @@ def read_rows(path: Path, *, verbatim: bool = False) -> Rows:
     return rows if verbatim else [(line, list(map(normalise, cells))) for line, cells in rows]
 
 
-def match_request(path: Path, known: Collection[str]) -> list[str]:
+def column_in(path: Path, column: str | None) -> str | None:
+    """A study's `split.column`, if this file, which may not be its request, has that heading."""
+
+    def is_header(cells: Sequence[str]) -> bool:
+        return any(_is_titled(cell, column or "") for cell in cells)
+
+    sheets = read_sheets(path, is_header).values() if column and path.is_file() else ()
+    return column if any(header_at(rows, is_header) is not None for rows in sheets) else None
+
+
+def match_request(path: Path, known: Collection[str], column: str | None = None) -> list[str]:
     """Read a request, every name in which must be a `known` identity."""
-    wanted = matched_names(path, Known(known))
+    wanted = matched_names(path, Known(known), column)
     return sorted(name for name in known if normalise(name) in wanted)
 
 
-def matched_names(path: Path, known: Known) -> set[str]:
-    """A request's names, every one of which must be known."""
+def matched_names(
+    path: Path,
+    known: Known,
+    column: str | None = None,
+    advice: Callable[[list[str]], dict[str, str]] | None = None,
+) -> set[str]:
+    """A request's names, each of which must be known. `advice` is on those that are not."""
     bad_rows: list[str] = []
-    request, excused = parse_request(path, known, problems=bad_rows), known.excused
-    unmatched = [name for name in request.names if name not in known]
-    problems = [
-        f"{path}, line {request.names[name]}: {name!r} matches no identity."
-        + (known.hint(name) if count < _HINTED else "")
-        for count, name in enumerate(unmatched)
-    ]
-    if problems:
-        advice = "Write each identity exactly as the data has it"
-        advice += ", or list under split.absent those who have no images." if excused else "."
+    request = parse_request(path, known, problems=bad_rows, column=column)
+    if unmatched := [name for name in request.names if name not in known]:
+        advised = advice(unmatched) if advice else {}
+        problems = [
+            f"{path}, line {request.names[name]}: {name!r} matches no identity."
+            + (known.hint(name) if count < _HINTED else "")
+            + advised.get(name, "")
+            for count, name in enumerate(unmatched)
+        ]
+        rule = f"{path}: Write each identity exactly as the data has it."
         if not request.headed and unmatched[0] == next(iter(request.names)):
-            advice += " If the first line is a title, put a line `identity` below it."
-        raise Problems([f"{path}: {advice}", *problems, *bad_rows])
+            rule += " If the first line is a title, put a line `identity` below it."
+        raise Problems([rule, *problems, *bad_rows])
     if bad_rows:
         raise Problems(bad_rows)
     warn_of_twins(request, known)
@@ -136,104 +176,112 @@ def warn_of_twins(request: Request, known: Known) -> None:
             )
 
 
+def _is_titled(cell: str, column: str) -> bool:
+    return heading(normalise(cell)) == heading(normalise(column))
+
+
+def _names_someone(rows: Rows, known: Known) -> bool:
+    return any(mentioned(cell, known) for _, cells in rows for cell in cells)
+
+
 def _the_sheet(
-    path: Path, sheets: dict[str, Rows], is_header: Callable[[Sequence[str]], bool], known: Known
-) -> Rows:
-    if len(sheets) < 2:
-        return next(iter(sheets.values()), [])
-    listing = [
-        name
-        for name, rows in sheets.items()
-        if header_at(rows, is_header) is not None
-        or any(known.resemble(cell) for _, cells in rows for cell in cells)
-    ]
-    if len(listing) != 1:
+    path: Path, is_header: Callable[[Sequence[str]], bool], known: Known
+) -> tuple[Sheet, list[Sheet]]:
+    """The sheet that has a header, or failing that has people; and the other sheets."""
+    sheets = read_sheets(path, is_header) or {"": []}
+    found = [Sheet.cut(name, rows, header_at(rows, is_header)) for name, rows in sheets.items()]
+    if len(found) == 1:
+        return found[0], []
+    likely = [s for s in found if s.header] or [s for s in found if _names_someone(s.rows, known)]
+    if len(likely) != 1:
         raise InputError(
-            f"{path}: any of the sheets {some(listing or sheets)} could be the request. "
-            "Put everyone on one sheet, and remove the others."
+            f"{path}: any of the sheets {some(sheet.name for sheet in likely or found)} could be "
+            "the request. Put everyone on one sheet, and remove the others."
         )
-    log.warning(f"{path}: reading the sheet {listing[0]}, and no other.")
-    return sheets[listing[0]]
+    log.warning(f"{path}: reading the sheet {likely[0].name}, and no other.")
+    return likely[0], [sheet for sheet in found if sheet is not likely[0]]
 
 
-def _check_titles(path: Path, titles: Rows, known: Known) -> None:
-    for line, cells in titles:
-        if person := next((cell for cell in cells if known.resemble(cell)), None):
-            raise InputError(
-                f"{path}, line {line}: {person!r} is above the header, but looks like an "
-                "identity. Move it below the header, or remove it."
-            )
-        log.warning(f"{path}, line {line}: taking {' '.join(cells).strip()!r} for a title.")
+def _is_aside(cell: str, known: Known) -> bool:
+    """Dates and e-mail addresses are all that may stand beside a name without a header."""
+    dated = not without_dates(cell) or bool(re.fullmatch(r"\S+@\S+\.\S+", cell))
+    return dated and normalise(cell) not in known
 
 
-def _only_column(rows: Rows, known: Known) -> int:
-    """Without a header, the other columns may hold dates and e-mail addresses and no more."""
+def _first_worded(rows: Rows, known: Known) -> int:
     worded = {at for _, cells in rows for at, c in enumerate(cells) if not _is_aside(c, known)}
     return min(worded, default=0)
 
 
-def _is_aside(cell: str, known: Known) -> bool:
-    return not cell or (bool(_DATE_OR_ADDRESS.fullmatch(cell)) and not known.resemble(cell))
-
-
-def _matching_column(
-    path: Path, header: Sequence[str], columns: list[int], rows: Rows, known: Known
-) -> int:
+def _matching_column(path: Path, sheet: Sheet, columns: list[int], known: Known) -> int:
     """Of `ID` and `Name`, one may be a ticket's number, or a name that the data does not use."""
-    filled = [[c[at] for _, c in rows if at < len(c) and c[at]] for at in range(len(header))]
-    if heading(header[columns[0]]) != "identity":  # whatever its heading, this could be the one
-        whole = (
-            at for at, own in enumerate(filled) if own and all(normalise(c) in known for c in own)
-        )
-        columns = sorted({*columns, *whole})
-    if len(columns) == 1:
-        return columns[0]
-    matching = [at for at in columns if any(known.resemble(cell) for cell in filled[at])]
+    matching = [at for at in columns if any(map(known.resemble, sheet.column(at)))]
     if len(matching) == 1:
-        numbers = all(cell.isdecimal() for cell in filled[matching[0]])
+        numbers = all(cell.isdecimal() for cell in sheet.column(matching[0]))
         if not numbers or all(name.isdecimal() for name in known.names):
-            log.warning(f"{path}: reading the identities from the column {header[matching[0]]}.")
+            log.warning(f"{path}: reading the column {sheet.header[matching[0]]}.")
             return matching[0]
-    either = " or ".join(header[at].lower() for at in columns)
-    raise InputError(f"{path}: {either} could be the identities. Call that column `identity`.")
+    either = " or ".join(sheet.header[at].lower() for at in columns)
+    raise InputError(f"{path}: {either} could be the identities. {_SETTLE}")
+
+
+def _may_only_count(sheet: Sheet, at: int) -> bool:
+    """A form numbers its answers under `ID`, and says who asked in some other column."""
+    beside = (cell for _, cells in sheet.rows for cell in (*cells[:at], *cells[at + 1 :]))
+    unspecific = heading(sheet.title(at)) in ("", "id")
+    return unspecific and sheet.counts_rows(at) and any(map(without_dates, beside))
 
 
 def _named_in(
-    where: str, cells: list[str], columns: list[int], headings: int, known: Known
+    where: str, cells: list[str], columns: list[int], width: int, known: Known
 ) -> list[str]:
-    spare = [cell for at, cell in enumerate(cells) if at >= headings and at not in columns]
-    if any(spare) if headings else not all(_is_aside(cell, known) for cell in spare):
+    if any(isinstance(cells[at], Hidden) for at in columns if at < len(cells)):
+        raise InputError(
+            f"{where} is hidden, filtered out or struck out, so it may be no request. Put it on "
+            "show, or delete it."
+        )
+    spare = [cell for at, cell in enumerate(cells) if at >= width and at not in columns]
+    if any(spare) if width else not all(_is_aside(cell, known) for cell in spare):
         whole = (normalise(comma.join(filter(None, cells))) for comma in (", ", ","))
         surname_first = next((name for name in whole if name in known), None)
-        if headings > 1 or not surname_first or any(normalise(cell) in known for cell in cells):
+        if width > 1 or not surname_first or any(normalise(cell) in known for cell in cells):
             raise InputError(
                 f"{where}: more values than columns. Put one identity on each line, in quotes if "
                 "it has a comma, or start the file with a header that has an `identity` column."
             )
         return [surname_first]
-    if not (named := [cells[at] for at in columns if at < len(cells) and cells[at]]):
+    if not (named := [cells[at] for at in columns if at < len(cells) and normalise(cells[at])]):
         raise InputError(f"{where}: no identity. Fill it in, or remove the line.")
-    return [name for cell in named if (name := _as_written(where, cell, known))]
+    return [_as_written(where, cell, known) for cell in named]
 
 
 def _as_written(where: str, cell: str, known: Known) -> str:
     """What was typed, before a spreadsheet took it for something else."""
+    retype = "Format the column as text, and type the identity again"
     if isinstance(cell, Garbled):
         raise InputError(
-            f"{where}: the spreadsheet holds {cell} as a date, a fraction, a rounded number or a "
-            "formula with no value. Format the column as text, and type the identity again."
+            f"{where}: the spreadsheet holds {cell} as a date, a fraction, a rounded or formatted "
+            f"number, or a formula with no value. {retype}."
         )
     if isinstance(cell, Numeral) or (isinstance(cell, Bare) and cell in known):
-        spellings = [name for name in known.alike(cell) if name.lstrip("0") == cell.lstrip("0")]
-        if len(spellings) > 1:
-            remedy = (
-                "Format the column as text, and type the identity again"
-                if isinstance(cell, Numeral)
-                else f'Write its zeros, or put it in quotes, as "{cell}"'
-            )
+        if len(spellings := known.equal_in_value(cell)) > 1:
+            quote = f'Write its zeros, or put it in quotes, as "{cell}"'
             raise InputError(
-                f"{where}: a spreadsheet drops leading zeros, so {cell} could be "
-                f"{' or '.join(spellings)}. {remedy}."
+                f"{where}: a spreadsheet drops zeros, so {cell} could be "
+                f"{' or '.join(spellings)}. {retype if isinstance(cell, Numeral) else quote}."
             )
         return spellings[0] if spellings else str(cell)
     return normalise(cell)
+
+
+def _doubts(path: Path, read: str, found: Iterable[tuple[Unread, list[str]]]) -> Iterable[str]:
+    """A message for each place, or for the first doubtful cell of each column."""
+    doubts: dict[str, str] = {}
+    for piece, whom in found:
+        said = f"{path}, {piece.place}: {piece.text!r} is not read, but could name {some(whom, 3)}."
+        if piece.column:
+            either = f"{read} or {piece.column}".lower()
+            doubts.setdefault(piece.column, f"{said} Is the request under {either}? {_SETTLE}")
+        else:
+            doubts.setdefault(piece.place, f"{said} Make it a row of the request, or remove it.")
+    return doubts.values()

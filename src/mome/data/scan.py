@@ -12,7 +12,7 @@ from mome.data.manifest import Image
 from mome.data.readers import read_dataset
 from mome.digest_cache import DigestCache
 from mome.errors import InputError, Problems
-from mome.files import digest_file
+from mome.files import digest_file, regular
 from mome.progress import Progress
 
 
@@ -42,7 +42,7 @@ def survey(
     for done, image in enumerate(listed, start=1):
         file, person = root / image.path, ledger and ledger.person(image.identity)
         if person and person.purged:
-            with suppress(OSError):  # a digest is enough to know a copy by
+            with suppress(InputError, OSError):  # a digest is enough to know a copy by
                 found.purged.append(image._replace(sha256=digest_file(file)))
             continue
         found.identities.add(image.identity)
@@ -65,6 +65,6 @@ def survey(
 
 
 def _digest_if_it_decodes(path: Path) -> str:
-    content = path.read_bytes()
+    content = regular(path).read_bytes()
     open_image(content, path)
     return hashlib.sha256(content).hexdigest()

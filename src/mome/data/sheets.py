@@ -3,13 +3,15 @@
 import csv
 import io
 import re
-import warnings
-import zipfile
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from itertools import islice
 from pathlib import Path
-from typing import Any
 
+from mome.data.cells import Bare as Bare
+from mome.data.cells import Garbled as Garbled
+from mome.data.cells import Numeral as Numeral
+from mome.data.cells import Rows as Rows
+from mome.data.names import as_number
 from mome.errors import InputError
 from mome.files import read_text
 
@@ -17,35 +19,35 @@ MOST_ROWS = 2_000_000
 MOST_BYTES = 1_000_000_000  # of an xlsx file, once unpacked
 TITLE_ROWS = 10  # how far down a header is looked for
 
-Rows = list[tuple[int, list[str]]]
-"""Each row's number and cells, less the blank rows."""
-
 _OTHER_SPREADSHEETS = (".xls", ".xlsb", ".ods", ".numbers")
-_EXACT = 10**15  # a spreadsheet keeps 15 digits
-
-
-class Numeral(str):
-    """A cell that a spreadsheet held as a number, so that any leading zeros are gone."""
-
-
-class Bare(str):
-    """Digits without quotes, in a CSV file that nothing shows to have kept its leading zeros."""
-
-
-class Garbled(str):
-    """A cell whose text is lost: a date, a rounded number, or a formula with no stored value."""
+_SAVED_BY_SPREADSHEETS = (".csv", ".tsv")
 
 
 def read_sheets(path: Path, is_header: Callable[[Sequence[str]], bool]) -> dict[str, Rows]:
     """The sheets that hold anything, by name. A text file has one, with no name."""
+    too_large = InputError(
+        f"{path} is over the limit of {MOST_ROWS:,} rows and {MOST_BYTES // 10**9} GB. "
+        "Check that it is the right file."
+    )
     if path.stat().st_size > MOST_BYTES:
-        raise _too_large(path)
+        raise too_large
     if path.suffix.lower() in _OTHER_SPREADSHEETS:
         raise InputError(f"{path} is a spreadsheet of another kind. Save it as xlsx or CSV.")
-    with path.open("rb") as file:
-        zipped = file.read(4) == b"PK\x03\x04"
-    sheets = _workbook(path) if zipped else {"": _text(path, is_header)}
+    if is_workbook(path):
+        from mome.data.workbooks import read_workbook
+
+        sheets = read_workbook(path, MOST_ROWS, MOST_BYTES)
+    else:
+        text = read_text(path)
+        sheets = {"": _rows(path, text, is_header)} if text.count("\n") <= MOST_ROWS else None
+    if sheets is None:
+        raise too_large
     return {name: rows for name, rows in sheets.items() if rows}
+
+
+def is_workbook(path: Path) -> bool:
+    with path.open("rb") as file:
+        return file.read(4) == b"PK\x03\x04"
 
 
 def header_at(rows: Rows, is_header: Callable[[Sequence[str]], bool]) -> int | None:
@@ -57,17 +59,7 @@ def heading(cell: str) -> str:
     return " ".join(re.findall(r"[^\s_:\ufeff-]+", cell.lower()))
 
 
-def _too_large(path: Path) -> InputError:
-    return InputError(
-        f"{path} is over the limit of {MOST_ROWS:,} rows and {MOST_BYTES // 10**9} GB. "
-        "Check that it is the right file."
-    )
-
-
-def _text(path: Path, is_header: Callable[[Sequence[str]], bool]) -> Rows:
-    text = read_text(path)
-    if text.count("\n") > MOST_ROWS:
-        raise _too_large(path)
+def _rows(path: Path, text: str, is_header: Callable[[Sequence[str]], bool]) -> Rows:
     if declared := re.match(r"sep=(.)\n", text):  # Excel's
         delimiter, text = declared[1], text[len("sep=;") :]
     else:
@@ -75,18 +67,32 @@ def _text(path: Path, is_header: Callable[[Sequence[str]], bool]) -> Rows:
         delimiter = _delimiter(list(islice(lines, TITLE_ROWS)), is_header)
     text = re.sub(rf'" +(?=[{re.escape(delimiter)}\n]|\Z)', '"', text)
     reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True, strict=True)
+    rows: Rows = []
+    line = 1
     try:
-        rows = _filled((reader.line_num, [_unwrapped(cell) for cell in row]) for row in reader)
+        for row in reader:
+            if any("\n" in cell and cell[0] in (delimiter, "\n") for cell in row):
+                raise InputError(
+                    f'{path}, line {line}: a lone " runs on to line {reader.line_num}, and would '
+                    "swallow the rows between. If it is a ditto mark, write the value out."
+                )
+            if any(cells := [_unwrapped(cell) for cell in row]):
+                rows.append((line, cells))
+            line = reader.line_num + 1
     except csv.Error as error:
-        raise InputError(f"{path}, line {reader.line_num}: {error}. Check its quotes.") from None
-    padded = any(c[0] == "0" and c[1:].isdecimal() for _, cells in rows for c in cells if c)
-    if padded or path.suffix.lower() != ".csv":
-        return rows
-    quoted = set(re.findall(r'"(\d+)"', text))
-    return [
-        (line, [Bare(cell) if cell.isdecimal() and cell not in quoted else cell for cell in cells])
-        for line, cells in rows
-    ]
+        raise InputError(f"{path}, line {line}: {error}. Check its quotes.") from None
+    if path.suffix.lower() in _SAVED_BY_SPREADSHEETS:
+        _mark_bare_numbers(rows, set(re.findall(rf'"([^"{re.escape(delimiter)}\n]+)"', text)))
+    return rows
+
+
+def _mark_bare_numbers(rows: Rows, quoted: set[str]) -> None:
+    """A column that holds `007` or `3.10` was kept as text, so its other numbers are whole too."""
+    numbers = [(cells, at) for _, cells in rows for at, c in enumerate(cells) if as_number(c)]
+    kept = {at for cells, at in numbers if re.search(r"^0\d|[.,]\d*0$", cells[at])}
+    for cells, at in numbers:
+        if at not in kept and cells[at] not in quoted:
+            cells[at] = Bare(cells[at])
 
 
 def _delimiter(lines: list[str], is_header: Callable[[Sequence[str]], bool]) -> str:
@@ -102,57 +108,3 @@ def _unwrapped(cell: str) -> str:
     """`="0042"` is how some programs keep a spreadsheet from dropping the zeros."""
     cell = cell.strip()
     return cell[2:-1] if cell.startswith('="') and cell.endswith('"') else cell
-
-
-def _filled(rows: Iterable[tuple[int, list[str]]]) -> Rows:
-    return [(line, cells) for line, cells in rows if any(cells)]
-
-
-def _workbook(path: Path) -> dict[str, Rows]:
-    import openpyxl
-
-    try:
-        with zipfile.ZipFile(path) as archive:
-            if sum(member.file_size for member in archive.infolist()) > MOST_BYTES:
-                raise _too_large(path)
-        content = path.read_bytes()
-        with warnings.catch_warnings(action="ignore"):  # of styles and extensions that it drops
-            values, formulas = (
-                openpyxl.load_workbook(io.BytesIO(content), read_only=True, data_only=computed)
-                for computed in (True, False)
-            )
-            pairs = zip(values.worksheets, formulas.worksheets, strict=True)
-            return {sheet.title: _sheet(path, sheet, typed) for sheet, typed in pairs}
-    except InputError:
-        raise
-    except Exception as error:  # openpyxl passes on whatever its zip and XML readers raise
-        raise InputError(
-            f"{path} cannot be read as xlsx ({error}). Save it again, as xlsx or CSV."
-        ) from None
-
-
-def _sheet(path: Path, values: Any, formulas: Any) -> Rows:
-    for sheet in (values, formulas):
-        sheet.reset_dimensions()  # some writers understate them, which would hide rows
-    rows: Rows = []
-    for line, (row, typed) in enumerate(zip(values.rows, formulas.rows, strict=True), start=1):
-        if line > MOST_ROWS:
-            raise _too_large(path)
-        if any(cells := [_cell(*pair) for pair in zip(row, typed, strict=True)]):
-            rows.append((line, cells))
-    margin = min((next(at for at, c in enumerate(cells) if c) for _, cells in rows), default=0)
-    return [(line, cells[margin:]) for line, cells in rows]
-
-
-def _cell(cell: Any, typed: Any) -> str:
-    value = cell.value
-    if value is None:
-        # A formula that gave empty text has type "str"; one never computed has none.
-        return Garbled(typed.value) if typed.data_type == "f" and cell.data_type == "n" else ""
-    if cell.data_type == "s":
-        return value.strip()
-    if cell.data_type != "n" or value != int(value) or abs(value) >= _EXACT:
-        return Garbled(value)
-    if re.fullmatch("00+", cell.number_format):  # its zeros are on show
-        return f"{int(value):0{len(cell.number_format)}d}"
-    return Numeral(int(value))

@@ -13,6 +13,9 @@ from mome.pipeline.graph import DIGESTS
 
 CACHE, RUNS, LOCK = ".dvc/cache", ".dvc/cache/runs", "dvc.lock"
 
+_OUTS = re.compile(r"^( *)outs:\n((?:\1[ -].*\n)*)", re.MULTILINE)
+_MD5 = re.compile(r"\b[0-9a-f]{32}(?:\.dir)?")
+
 
 def md5_of(cached: Path) -> str:
     return cached.parent.name + cached.name
@@ -28,6 +31,15 @@ def clean_objects(cached: Sequence[Path], is_clean: Callable[[Path], bool]) -> s
         except (KeyError, OSError, TypeError, ValueError):
             continue
     return clean
+
+
+def outputs_among(cached: Sequence[Path], records: Sequence[Path]) -> set[str]:
+    """The objects that a lock file or the run cache gives as an output, or as part of one."""
+    texts = (file.read_text(errors="replace") for file in records if file.is_file())
+    blocks = (block for text in texts for block in re.findall(_OUTS, text))
+    found = {md5 for _, block in blocks for md5 in re.findall(_MD5, block)}
+    listings = (file for file in cached if file.suffix == ".dir" and md5_of(file) in found)
+    return found.union(*(re.findall(_MD5, file.read_text(errors="replace")) for file in listings))
 
 
 def cleaned_lock(path: Path, clean: Collection[str]) -> str | None:

@@ -1,31 +1,33 @@
 """Every file of a study that depends on the forgotten data. What cannot be cleared is listed."""
 
 import filecmp
-import re
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 
-from mome.config.params import parse_yaml
+from mome.certify.evidence import Evidence
 from mome.data import ledger
 from mome.data.walk import is_image
 from mome.erase import dvc
+from mome.erase.journal import SOURCES, Journal
 from mome.erase.lineage import Lineage, Standing, cited_by, own_header
 from mome.erase.reach import entries
 from mome.erase.strays import flaw_of_embeddings, flaw_of_head, is_export_of
 from mome.erase.subjects import Subjects, sources_of
+from mome.erase.written import PRIVATE, Written
 from mome.files import Json, digest_file, real
-from mome.pipeline.narrowing import definition
+from mome.pipeline import running
 from mome.pipeline.study import Study
+from mome.places import is_study
 
 STORE, LISTS = ".mome/store", ".mome/lists"
-BUILT = ("results", "logs", ".mome", ".snakemake", dvc.CACHE, ".dvc/tmp")
+BUILT = ("results", "logs", *PRIVATE)
 """The folders that the study writes."""
 
 _PUBLISHED = tuple(
     f"results/{n}" for n in ("tables", "figures", "plots", "report.html", "metrics.json")
 )
-_NOT_DATA = (".git", ledger.FOLDER, ledger.MARKER, ".mome/replaced")
+_NOT_DATA = (".git", ledger.FOLDER, ledger.MARKER, ".mome/replaced", running.GATE)
 _DESCRIBED = (".csv", ".pack", ".safetensors")
 _GROUPS = {
     "logs": "logs",
@@ -34,6 +36,11 @@ _GROUPS = {
     ".mome/checkpoints": "checkpoints",
     LISTS: "lists of images",
 }
+_BUNDLE_PARTS = (
+    *("bundle.json", "retain.csv", "README.md", "requirements.txt", "start.safetensors"),
+    *(f"release/{name}" for name in ("core.safetensors", "model.json", "certificate.json")),
+)
+_NOT_OURS = "is among the study's files, but no stage wrote it"
 _RECORDS = "the engines' records, and digests"
 _BY_FORMAT = {
     "mome-pack": "packs",
@@ -43,6 +50,11 @@ _BY_FORMAT = {
     "mome-release": "releases",
     "mome-certificate": "releases",
 }
+
+
+def _is_copy(file: Path, by_size: Mapping[int, list[Path]]) -> bool:
+    alike = by_size.get(file.stat().st_size, [])
+    return any(filecmp.cmp(file, other, shallow=False) for other in alike)
 
 
 class Inventory:
@@ -58,14 +70,12 @@ class Inventory:
         self.needed_lists: set[str] = set()  # behind what stays
         self._clean: dict[int, list[Path]] = defaultdict(list)  # by size
 
-        whole = parse_yaml(definition(self._root, research=True), "dvc.yaml")["stages"]
-        self._stages = {*whole, *(job.stage for job in study.graph.jobs()), "evaluate"}
-        self._stages |= {"protocols", "plots", "metrics"}  # results that no stage is named for
         found = list(entries(self._root, self._is_apart))
-        files = [file for file in found if not file.is_symlink()]
+        files = [file for file in found if not file.is_symlink() and file.is_file()]
         described = [f for f in files if self._within(f, *BUILT) or f.suffix in _DESCRIBED]
         described += self._root.glob("results/split/*/retain.csv")  # even behind a link
         self._headers = {file: header for file in described if (header := own_header(file))}
+        self._written = Written(study, self._headers)
         self.lineage = Lineage(self._headers.items())
         self.subjects = Subjects(study, self.lineage)
         self.lineage.judge(self.subjects.are_in)
@@ -73,26 +83,22 @@ class Inventory:
         inputs = {real(study.image_root / image.path) for image in self.subjects.listed}
         inputs |= {real(path) for path in self.name_people}
         files = [file for file in files if file not in inputs]
-        loose = (f for f in files if is_image(f.name) and not self._is_built(f))
+        loose = (f for f in files if is_image(f.name) and f not in self._written)
         self.sources = sources_of(study, self.subjects, loose)
         if name := study.settings.original.checkpoint:
             self.yours[study.path(name)] = "is the Original that you imported, and knows everyone"
         self._find_releases()
+        self._find_bundles()
+        files = [file for file in files if file not in self.built]
         self._take_store([file for file in files if self._within(file, STORE)])
         self._take_rest([file for file in files if not self._within(file, STORE, dvc.CACHE)])
         self._take_dvc([file for file in files if self._within(file, dvc.CACHE)])
         self._take_links(link for link in found if link.is_symlink() and self._within(link, *BUILT))
+        self._take_unfinished()
 
     def _within(self, file: Path, *folders: str) -> bool:
         name = self.name(file)
         return any(name == folder or name.startswith(f"{folder}/") for folder in folders)
-
-    def _is_built(self, file: Path) -> bool:
-        """Users keep files of their own among the results and the logs."""
-        top, _, inside = self.name(file).partition("/")
-        if top in ("results", "logs"):
-            return re.split(r"[/@.]", inside.lstrip("."))[0] in self._stages
-        return self._within(file, *BUILT)
 
     def name(self, file: Path) -> str:
         return file.as_posix().removeprefix(f"{self._root.as_posix()}/")
@@ -100,7 +106,7 @@ class Inventory:
     def _is_apart(self, path: Path) -> bool:
         if self.name(path) in _NOT_DATA or (path / "pyvenv.cfg").is_file():
             return True
-        if nested := (path / "params.yaml").is_file() and (path / "dvc.yaml").is_file():
+        if nested := is_study(path):
             self.yours[path] = "is another study; purge it from inside"
         return nested
 
@@ -142,8 +148,7 @@ class Inventory:
         """By its own word, or failing that as the copy of a file that is."""
         if (standing := self.lineage.of_file(self._headers.get(file))) is not Standing.UNKNOWN:
             return standing is Standing.CLEAN
-        alike = self._clean[file.stat().st_size]
-        return any(filecmp.cmp(file, other, shallow=False) for other in alike)
+        return _is_copy(file, self._clean)
 
     def _group(self, file: Path, stage: str) -> str:
         header: Json = self._headers.get(file, {})
@@ -167,26 +172,23 @@ class Inventory:
             # A release's other two files are as clean as its weights.
             described = file.name in ("model.json", "certificate.json") and "described" in weights
             standing = self.lineage.of_file(weights if described else self._headers.get(file))
-            if not self._is_built(file):
+            published = self._within(file, *_PUBLISHED) and standing is Standing.UNKNOWN
+            if file not in self._written and not published:
                 self._take_stray(file, standing)
             elif not self._within(file, "results", LISTS) or self._within(file, "results/digests"):
                 groups = (group for place, group in _GROUPS.items() if self._within(file, place))
                 self.built[file] = next(groups, _RECORDS)
             elif standing is Standing.CLEAN or self._is_clean(file):
                 self._keep(file)
-            elif self._within(file, *_PUBLISHED) and standing is Standing.UNKNOWN:
+            elif published:
                 self.published.append(file)
             else:
                 self.built[file] = self._group(file, self.name(file).split("/")[1])
 
     def _take_stray(self, file: Path, standing: Standing) -> None:
-        """Outside the built folders, only what is known to be this study's is removed."""
+        """Of what no job wrote there, only a copy of this study's own work is removed."""
         kind = self._headers.get(file, {}).get("format")
-        if file.name == "bundle.json" and self._is_tainted_bundle(file.parent):
-            parts = ("bundle.json", "retain.csv", "README.md", "requirements.txt")
-            own = [*(file.with_name(part) for part in parts), *entries(file.with_name("images"))]
-            self.built |= {part: "bundles" for part in own if part.is_file()}
-        elif standing is Standing.TAINTED:
+        if standing is Standing.TAINTED:
             self.built[file] = "copies"
         elif standing is Standing.CLEAN:
             self._keep(file)
@@ -201,40 +203,72 @@ class Inventory:
             flaw := flaw_of_embeddings(file, self.subjects, self._withdrawn)
         ):
             self.yours[file] = f"{flaw}; replace it with `mome embed --omit-forgotten`"
-        elif self._within(file, *BUILT) and file.suffix not in (".npz", ".onnx"):
-            self.yours[file] = "is among the study's files, but no stage wrote it"
+        elif self._within(file, *BUILT, *self._bundles) and file not in self.sources.files:
+            self.yours[file] = _NOT_OURS
 
-    def _is_tainted_bundle(self, folder: Path) -> bool:
-        weights = self._headers.get(folder / "release/core.safetensors")
-        images = folder / "images"
-        own = images.is_dir() and not images.is_symlink()
-        return own and self.lineage.of_file(weights) is Standing.TAINTED
+    def _find_bundles(self) -> None:
+        """A bundle's list says which of the images in it are its own."""
+        self._bundles: list[str] = []
+        for file, header in self._headers.items():
+            folder, tainted = file.parent, self.lineage.of_file(header) is Standing.TAINTED
+            marks = (folder / name for name in ("bundle.json", "release/core.safetensors"))
+            if tainted and file.name == "retain.csv" and any(map(Path.is_file, marks)):
+                evidence = Evidence.in_bundle(folder)
+                listed = {evidence.file(image) for image in self.lineage.lists[header["data"][0]]}
+                own = listed.union(folder / part for part in _BUNDLE_PARTS)
+                self.built |= {part: "bundles" for part in entries(folder) if part in own}
+                self._bundles.append(self.name(folder))
 
     def _take_dvc(self, files: list[Path]) -> None:
-        """`dvc add` may have cached the source images too; the others' stay."""
+        """`dvc add` caches the user's files too. Of those, only the forgotten's photos go."""
+        runs = [file for file in files if self._within(file, dvc.RUNS)]
+        objects, lock = sorted(set(files) - set(runs)), self._root / dvc.LOCK
+        outputs = dvc.outputs_among(objects, [*runs, lock])
         others = {i.sha256 for i in self.subjects.listed if not self.subjects.are_in(i)}
-        objects = [file for file in files if not self._within(file, dvc.RUNS)]
+        doomed = defaultdict(list)
+        for file in self.built:
+            doomed[file.stat().st_size].append(file)
 
-        def is_clean(file: Path) -> bool:
-            return self._is_clean(file) or (
-                file not in self._headers and digest_file(file) in others
-            )
+        def may_stay(file: Path) -> bool:
+            if self._is_clean(file):
+                return True
+            if file in self._headers or self.subjects.own(digest := digest_file(file)):
+                return False
+            if digest in others:
+                return True
+            if dvc.md5_of(file) in outputs or _is_copy(file, doomed):
+                return False
+            self.yours[file] = _NOT_OURS
+            return True
 
-        clean = dvc.clean_objects(objects, is_clean)
-        for file in files:
-            if self._within(file, dvc.RUNS) or dvc.md5_of(file) not in clean:
-                self.built[file] = _GROUPS[dvc.RUNS if self._within(file, dvc.RUNS) else dvc.CACHE]
-            else:
+        staying = dvc.clean_objects(objects, may_stay)
+        self.built |= dict.fromkeys(runs, _GROUPS[dvc.RUNS])
+        for file in objects:
+            if dvc.md5_of(file) in staying:
                 self._keep(file)
-        lock = self._root / dvc.LOCK
-        self.lock = dvc.cleaned_lock(lock, clean) if lock.is_file() else None
+            else:
+                self.built[file] = _GROUPS[dvc.CACHE]
+        self.lock = dvc.cleaned_lock(lock, staying) if lock.is_file() else None
 
     def _take_links(self, links: Iterable[Path]) -> None:
+        """DVC may link an output to its cache."""
         for link in links:
             if not (target := real(link)).is_relative_to(self._root):
                 self.links.append(link)
+            elif link not in self._written and not self._within(target, dvc.CACHE):
+                self.yours[link] = _NOT_OURS
             elif target in self.built or not target.exists():
                 self.built[link] = self.built.get(target, _RECORDS)
+
+    def _take_unfinished(self) -> None:
+        """What an interrupted purge had yet to remove may no longer be recognisable."""
+        self.unfinished = Journal.read(self._root)
+        for file, group in self.unfinished.remaining().items():
+            self.yours.pop(file, None)
+            if group == SOURCES:
+                self.sources.files.add(file)
+            else:
+                self.built[file] = group
 
     @property
     def unreachable(self) -> list[str]:

@@ -5,12 +5,19 @@ from enum import Enum
 from pathlib import Path
 from typing import Any
 
-from mome.data.manifest import Image, list_digest, read_list, to_csv
+from mome.data.manifest import (
+    LIST_STARTS,
+    Image,
+    digest_of_list_file,
+    list_digest,
+    read_list,
+    to_csv,
+    write_list,
+)
 from mome.errors import InputError
-from mome.files import Json, digest_file, digest_text
+from mome.files import Json, digest_text, regular
 from mome.formats import header_of, parse_json
 
-_LIST = ",".join(Image._fields[:-1]).encode()
 _LARGEST_JSON = 2**28  # bytes
 
 
@@ -23,10 +30,10 @@ class Standing(Enum):
 def own_header(file: Path) -> Json | None:
     """What a file says of itself, going by its content: DVC's cache drops the suffixes."""
     try:
-        with file.open("rb") as opened:
-            start = opened.read(len(_LIST))
-        if start == _LIST:
-            return {"format": "mome-list", "data": [digest_file(file)]}
+        with regular(file).open("rb") as opened:
+            start = opened.read(max(map(len, LIST_STARTS)))
+        if start.startswith(LIST_STARTS):
+            return {"format": "mome-list", "data": [digest_of_list_file(file)]}
         found: Any = None
         if start[8:9] == b"{" and b"\0" in start[:8]:
             found = header_of(file)
@@ -83,6 +90,9 @@ class Lineage:
         }:
             return Standing.CLEAN
         return self.standing(data)
+
+    def write(self, path: Path, digest: str) -> None:
+        write_list(path, self.lists[digest], roles=list_digest(self.lists[digest]) != digest)
 
     def text_of(self, digest: str) -> str:
         plain = to_csv(self.lists[digest], roles=False)

@@ -36,6 +36,7 @@ def flaw_of_head(state: Path, subjects: Subjects, releases: Collection[str]) -> 
     head = read_state(state)
     if head.model in releases:
         return "is a head on a withdrawn release; delete it, and fit a new one"
-    if any(map(subjects.include, set(head.about["identity"].tolist()))):
+    names, digests = (set(head.about[key].tolist()) for key in ("identity", "sha256"))
+    if any(map(subjects.include, names)) or any(map(subjects.own, digests - {""})):
         return "is a head with rows of someone who has asked; run `mome head remove`"
     return None

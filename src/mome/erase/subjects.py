@@ -5,11 +5,13 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from mome.data.ledger import Ledger
 from mome.data.manifest import Image, having, identities_of
 from mome.data.market import parse_name
-from mome.data.names import normalise
+from mome.data.names import folded, normalise
 from mome.data.own import identity_folders
 from mome.data.readers import read_dataset
+from mome.data.sightings import sightings
 from mome.data.walk import is_image
 from mome.digest_cache import DigestCache
 from mome.erase.lineage import Lineage
@@ -40,7 +42,7 @@ class Subjects:
         everyone = {
             normalise(name) for name in {i.identity for i in (*self.listed, *lineage.images)}
         }
-        named, self.drawn = requested(study, everyone), set()
+        named, self.drawn = requested(study, everyone, self.listed), set()
         if named is None and not ledger.people:
             with quietly():
                 forget = having(roles_of(study, study.settings.split.seeds[0]), "forget")
@@ -58,6 +60,19 @@ class Subjects:
 
     def are_in(self, image: Image) -> bool:
         return self.include(image.identity) or self.own(image.sha256)
+
+
+def note_coincidences(study: Study, names: Iterable[str]) -> list[str]:
+    """Tell the ledger that the places which hold these names only happen to. Returns the places."""
+    images, keys = _listed(study)[0], {folded(name): name for name in names}
+    spellings = {i.identity for i in images if folded(i.identity) in keys}.union(keys.values())
+    seen = {*sightings(images, spellings), *sightings(images, spellings, study.ledger)}
+    found = [one for one in seen if one.name in keys]
+    if unseen := [name for key, name in keys.items() if all(one.name != key for one in found)]:
+        raise InputError(f"no folder or file has the name {unseen[0]!r}. Check its spelling.")
+    with Ledger.editing(study.home) as ledger:
+        ledger.note_coincidences((one.name, one.place) for one in found)
+    return sorted({one.place for one in found})
 
 
 def _listed(study: Study) -> tuple[list[Image], str | None]:

@@ -17,6 +17,7 @@ from mome.head.objective import Floats, Rows, conjugate_gradients, minimise, pre
 
 KEPT_VALUES = 2**25  # of Hessians, 268 MB; a larger head solves without them
 _STALE = 0.01  # the share of rows that may go before the Hessians are computed afresh
+_SAME_FEATURES = 1e-11  # of the cosine: what fp32 rounding leaves between two runs on one photo
 _ROUNDING = 1e-14  # allowed for in a measured residual, relative to the terms that it sums
 
 
@@ -69,7 +70,7 @@ class Head:
     settings: HeadSettings
     classes: list[str]
     data: Rows
-    about: dict[str, NDArray]  # each row's `identity`, `row`, `path` and whether it was `learnt`
+    about: dict[str, NDArray]  # each row's `identity`, `row`, `path`, `sha256` and `learnt`
     fitted: Fitted
     model: str | None = None  # the digest of what made the features
     ledger: list[Entry] = field(default_factory=list)
@@ -85,10 +86,12 @@ class Head:
         paths: Sequence[str] | NDArray | None = None,
         learnt: ArrayLike | None = None,
         model: str | None = None,
+        digests: Sequence[str] | NDArray | None = None,
     ) -> "Head":
         """Classes are the `labels`, or else the identities.
 
         `learnt` marks the rows that the features' own model trained on, which cannot be removed.
+        Rows with equal `digests` are copies of one photo, and go together.
         """
         count = len(features := unit_rows(features))
         settings = (settings or HeadSettings()).for_rows(count)
@@ -96,6 +99,7 @@ class Head:
             "identity": _names(identities),
             "row": np.arange(count),
             "path": np.full(count, "") if paths is None else np.array(paths, str),
+            "sha256": np.full(count, "") if digests is None else np.array(digests, str),
             "learnt": np.zeros(count, bool) if learnt is None else np.array(learnt, bool),
         }
         classes, columns = np.unique(
@@ -142,7 +146,7 @@ class Head:
 
         If it fails, the head is as it was.
         """
-        gone = self._chosen(identities, rows, paths)
+        gone = self._with_copies(self._chosen(identities, rows, paths))
         kept = np.bincount(self.data.columns[~gone], minlength=len(self.classes)) > 0
         if kept.sum() < 2:
             raise InputError("that would leave fewer than two classes. Delete the head instead.")
@@ -195,6 +199,16 @@ class Head:
                 "Core, and fit a new head."
             )
         return gone
+
+    def _with_copies(self, gone: NDArray[np.bool_]) -> NDArray[np.bool_]:
+        """A head of release 0.2.0 has no digests, but a photo's copy has its features too."""
+        digests, features = self.about["sha256"], self.data.features
+        if (digests != "").any():
+            return gone | (np.isin(digests, digests[gone]) & (digests != ""))
+        copies = gone.copy()
+        for row in np.flatnonzero(gone & (self.about["path"] != "")):
+            copies |= features @ features[row] > 1 - _SAME_FEATURES
+        return copies
 
     def _drop(self, gone: NDArray[np.bool_]) -> None:
         """The last rows fill the gaps, which spares a copy of all the features."""

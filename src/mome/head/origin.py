@@ -7,10 +7,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mome.audit.arrays import Arrays
-from mome.data.manifest import Image, read_list
+from mome.data.manifest import Image, digest_of_list_file, read_list
 from mome.data.names import normalise
 from mome.errors import InputError
-from mome.files import digest_file
 from mome.formats import header_of
 
 _RELEASES = ("results/release", "release", ".mome/store/release/*/0")
@@ -60,7 +59,7 @@ def _trained_on(digest: str | None, folders: Iterable[Path]) -> list[Image] | No
             header = header_of(weights) or {}
             if header.get("described", {}).get("digest") != digest:
                 continue
-            lists = {digest_file(file): file for p in _LISTS for file in folder.glob(p)}
+            lists = {digest_of_list_file(file): file for p in _LISTS for file in folder.glob(p)}
             if header["data"] and set(header["data"]) <= lists.keys():
                 return [image for key in header["data"] for image in read_list(lists[key])]
             found = weights.parent

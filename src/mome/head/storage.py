@@ -30,7 +30,7 @@ EXPORTED, STATE = Format("head", 1), Format("head-state", 1)
 WEIGHTS, PRIVATE = "weights.safetensors", "private"
 
 _ARRAYS = ("weights", "noise", "gradient")
-_TEXTS = ("identity", "path")
+_TEXTS = ("identity", "path", "sha256")
 
 
 def _exported(head: Head) -> bytes:
@@ -93,6 +93,7 @@ def read_state(path: Path) -> Head:
     try:
         tensors, settings = load_file(path), HeadSettings(**header["settings"])
         texts = json.loads(tensors["texts"].tobytes())
+        texts.setdefault("sha256", [""] * len(texts["path"]))  # release 0.2.0 kept none
         about = {key: np.array(texts[key], str) for key in _TEXTS}
         return Head(
             settings,

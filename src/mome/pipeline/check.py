@@ -15,7 +15,7 @@ from mome.files import Json, digest_json, write_text
 from mome.formats import header_of
 from mome.models.hub import download
 from mome.pipeline.doubts import doubts
-from mome.pipeline.forgetting import copies_in, honours_the_ledger, summary
+from mome.pipeline.forgetting import copies_in, honours_the_ledger, require_unpurged, summary
 from mome.pipeline.graph import JobSpec
 from mome.pipeline.study import Study
 from mome.progress import log
@@ -52,7 +52,9 @@ def check(study: Study, *, fetch: bool = False, try_gpu: bool = True) -> Json:
             _check_machine(study)
             if try_gpu and study.device == "cuda":
                 require_working_cuda()
-        _check_model(study, first, fetch and not problems)
+        _warn_of_own_start(study)
+        fetched = _fetched_start(study) if fetch and not problems else None
+        _check_model(study, first, fetched or study.local_pretrained)
     with noting(problems):
         _check_methods(study)
     if problems or first is None:
@@ -63,6 +65,19 @@ def check(study: Study, *, fetch: bool = False, try_gpu: bool = True) -> Json:
     train = [i for i, now in pairs if i.role == "train" and now.role not in ("query", "gallery")]
     counts = {"train": census(train), **{role: census(having(first, role)) for role in _COUNTED}}
     return counts | ({"forgotten": summary(study)} if study.forgetting.named is not None else {})
+
+
+def check_the_rest(study: Study) -> str | None:
+    """What a build of everything would meet later. Returns why the start is untried, if it is."""
+    for stage in study.graph.stages:
+        require_unpurged(study, stage.jobs[0])
+    try:
+        start = _fetched_start(study)
+    except InputError as error:
+        return str(error)
+    if start:
+        _check_model(study, roles_of(study, study.settings.split.seeds[0]), start)
+    return None
 
 
 def _check_graph(study: Study) -> None:
@@ -136,18 +151,28 @@ def _check_machine(study: Study) -> None:
         log.warning(f"Training is on the CPU: {why}. Set device to cuda to make that an error.")
 
 
-def _check_model(study: Study, roles: list[Image] | None, fetch: bool) -> None:
-    model, data, local = study.settings.model, study.settings.data, study.local_pretrained
+def _warn_of_own_start(study: Study) -> None:
+    local = study.local_pretrained
     own = local and local.suffix == ".safetensors" and header_of(local)
     if own and own.get("format") in ("mome-model", "mome-release"):
         log.warning(
             "model.pretrained was trained by mome and may know the forgotten people, so every "
             "model of this study may too. Core gets no certificate. Do not `dvc push` this study."
         )
+
+
+def _fetched_start(study: Study) -> Path | None:
+    """The weights from the hub, if the build will need any."""
+    model, (job,) = study.settings.model, _jobs(study, "pretrained")
+    if not model.pretrained or study.local_pretrained or study.entry(job).digests() is not None:
+        return None
+    return download(model.pretrained, backbone=model.backbone)[0]
+
+
+def _check_model(study: Study, roles: list[Image] | None, local: Path | None) -> None:
+    model, data = study.settings.model, study.settings.data
     (job,) = _jobs(study, "pretrained")
     built = study.entry(job).digests() is not None
-    if fetch and model.pretrained and not local and not built:
-        local = download(model.pretrained, backbone=model.backbone)[0]
 
     def try_the_start() -> None:
         from mome.models.pretrained import try_start

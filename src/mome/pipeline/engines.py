@@ -1,9 +1,11 @@
 """Telling each engine what it cannot see for itself."""
 
+import atexit
 import os
 import sys
 import uuid
 from collections.abc import Sequence
+from contextlib import ExitStack
 from pathlib import Path
 
 from mome.environment import GPU_EXPECTED, usable_gpus
@@ -16,11 +18,15 @@ from mome.pipeline.job import SHOW_LATER, show
 from mome.pipeline.launch import LAUNCHER, ON_CLUSTER, is_heavy
 from mome.pipeline.narrowing import is_narrow
 from mome.pipeline.requeue import keep_requeuing
+from mome.pipeline.running import building
 from mome.pipeline.study import Study
 from mome.progress import log, log_to_terminal
 
 GPU_SLOTS = "gpu_slots"
 """The Snakemake resource that keeps one job to a GPU."""
+
+_until_exit = ExitStack()
+atexit.register(_until_exit.close)
 
 
 def write_digests(root: Path) -> None:
@@ -92,6 +98,8 @@ class SnakemakeStudy:
                 for job in self._jobs:
                     write_text(study.root / _trigger(job), uuid.uuid4().hex)
             elif scheduling:
+                if not planning:
+                    _until_exit.enter_context(building(study.home))
                 check(study, fetch=not planning, try_gpu=not planning)
                 where = "the cluster" if remote else f"{study.device} in {study.precision}"
                 log.info(f"Training on {where}.")

@@ -3,19 +3,23 @@
 from __future__ import annotations
 
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from mome.data.ledger import Ledger, Person
-from mome.data.manifest import Image, identities_of, list_digest, read_list
+from mome.data.manifest import Image, having, identities_of, list_digest, read_list
 from mome.data.names import Known, folded, normalise
 from mome.data.request import matched_names
+from mome.data.sightings import sightings
 from mome.data.split import Barred
-from mome.errors import InputError
+from mome.errors import CheckFailed, InputError, some
 from mome.files import Json, digest_json
 from mome.formats import header_of
 from mome.pipeline.graph import JobSpec
+from mome.pipeline.store import RECORD, data_behind
 
 if TYPE_CHECKING:
     from mome.pipeline.study import Study
@@ -34,21 +38,34 @@ class Forgetting:
         return digest_json([self.named is None, *map(sorted, self.barred)])
 
 
-def requested(study: Study, identities: Collection[str]) -> set[str] | None:
+def requested(
+    study: Study, identities: Collection[str], images: Sequence[Image] = ()
+) -> set[str] | None:
     """The request's names, each of which is in the data, in the ledger or accepted as absent."""
     if (path := study.request) is None:
         return None if study.settings.research else set()
     absent = {normalise(name) for name in study.settings.split.absent}
-    return matched_names(
-        path, Known(identities, lambda name: name in absent or bool(study.ledger.person(name)))
-    )
+
+    def advice(unmatched: list[str]) -> dict[str, str]:
+        places = defaultdict(list)
+        for one in sightings(images, unmatched, study.ledger):
+            places[one.name].append(one.place)
+        return {
+            name: f" That name is in {some(seen, 3)}; see whether those show them."
+            if (seen := places[folded(name)])
+            else " No folder or file has it. If they have no images, list it under split.absent."
+            for name in unmatched
+        }
+
+    known = Known(identities, lambda name: name in absent or bool(study.ledger.person(name)))
+    return matched_names(path, known, study.settings.split.column, advice if images else None)
 
 
 def forgetting_of(study: Study) -> Forgetting:
     if study.request is None and not study.ledger.people:
         return Forgetting(None, Barred())
     found, ledger = study.survey, study.ledger
-    named = requested(study, found.identities)
+    named = requested(study, found.identities, found.images)
     people = {name for name in found.identities if ledger.forgets(named or (), name)}
     digests = {i.sha256 for i in found.images if i.identity in people or ledger.owner(i.sha256)}
     return Forgetting(
@@ -115,13 +132,68 @@ def record_release(study: Study) -> None:
     except InputError:
         return  # it is about to be built again
     barred = study.forgetting.barred
-    honoured = not any(
-        i.identity in barred.identities or i.sha256 in barred.images for i in retained
-    )
-    if honoured and list_digest(retained) in header.get("data", []):
-        with Ledger.editing(study.root) as ledger:
+    if not _barred_among(retained, barred) and list_digest(retained) in header.get("data", []):
+        with Ledger.editing(study.home) as ledger:
             enter(ledger, {*(study.forgetting.named or ()), *barred.identities}, study.manifest)
             ledger.note_release(header["described"]["digest"], header["data"])
+
+
+def _barred_among(images: Iterable[Image], barred: Barred) -> list[Image]:
+    return [i for i in images if i.identity in barred.identities or i.sha256 in barred.images]
+
+
+def require_honoured(study: Study, release: Path) -> None:
+    """Refuse a release unless it trained on today's retain set, and that holds nobody who asked.
+
+    A start that mome trained is the user's choice, and only forfeits the certificate.
+    """
+    listing = study.root / f"results/split/{study.settings.split.seeds[0]}/retain.csv"
+    start = study.root / "results/pretrained/weights.safetensors"
+    retained, data = read_list(listing), set(data_behind(release) or [])
+    allowed = {list_digest(retained), *((start.is_file() and data_behind(start)) or [])}
+    if not data <= allowed or list_digest(retained) not in data:
+        cause = "Core or a teacher trained on other images than those in retain.csv"
+    elif barred := _barred_among(retained, study.forgetting.barred):
+        cause = f"Core trained on {len(barred)} images of people who have since asked"
+    else:
+        return
+    raise CheckFailed(f"{cause}, so nothing is released. Build again, from the split.")
+
+
+def ledger_of(study: Study) -> Ledger:
+    """The study's ledger, once it holds the requests that were honoured before it had one."""
+    ledger = Ledger.of(study.home)
+    known = {release.digest for release in ledger.content.releases}
+    earlier = [
+        one for one in _before_the_ledger(study) if one[0]["described"]["digest"] not in known
+    ]
+    if not earlier or not honours_the_ledger(study):
+        return ledger
+    with Ledger.editing(study.home) as ledger:
+        for header, roles in earlier:
+            enter(ledger, _asked_in(roles), roles)
+            ledger.note_release(header["described"]["digest"], header["data"])
+    return ledger
+
+
+def _asked_in(roles: Sequence[Image]) -> set[str]:
+    """A split excluded a photo because it was a copy, or else because a test identity asked."""
+    forget = having(roles, "forget")
+    holders = Counter(digest for digest, _ in {(i.sha256, i.identity) for i in roles})
+    own = {image.identity for image in having(roles, "excluded") if holders[image.sha256] == 1}
+    return own.union(identities_of(forget))
+
+
+def _before_the_ledger(study: Study) -> Iterator[tuple[Json, list[Image]]]:
+    """The header and the split of each release that honoured a request with no ledger to keep."""
+    store = study.private / "store"
+    for file in store.glob("split/*/record.json"):
+        with suppress(InputError, KeyError, OSError):  # a purge may be halfway through it
+            record = RECORD.read_json(file)
+            if record["ingredients"]["sources"].get("request"):
+                for weights in store.glob("release/*/0/core.safetensors"):
+                    if (header := header_of(weights) or {})["data"] == record["outputs"][1]["data"]:
+                        yield header, read_list(file.with_name("0.csv"))
 
 
 def require_undrawn(ledger: Ledger) -> None:

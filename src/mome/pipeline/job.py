@@ -7,6 +7,7 @@ import atexit
 import gc
 import logging
 import os
+import shlex
 import sys
 import time
 from collections.abc import Callable
@@ -24,8 +25,10 @@ from mome.pipeline.gpus import claim_gpu
 from mome.pipeline.graph import JobSpec
 from mome.pipeline.launch import ON_CLUSTER, is_heavy, launch
 from mome.pipeline.machines import note
+from mome.pipeline.running import building
 from mome.pipeline.store import Entry
 from mome.pipeline.study import Study
+from mome.pipeline.watch import Watch
 from mome.progress import log, log_to_terminal
 
 if TYPE_CHECKING:
@@ -33,6 +36,8 @@ if TYPE_CHECKING:
 
 SHOW_LATER = "MOME_SHOW_LATER"
 """Set by an engine that prints a job's result itself, once the whole run has ended."""
+
+_RESTORED = "already built; restored from the store"
 
 
 @dataclass(frozen=True)
@@ -92,7 +97,8 @@ def execute(study: Study, spec: JobSpec, main: Callable[[Job], None]) -> None:
     log_to_terminal(f"[{spec.name}] ")
     journal = _log_to_file(study.root / spec.log)
     try:
-        _execute(study, spec, main)
+        with building(study.home):
+            _execute(study, spec, main)
     except Exception as error:
         trace = None if isinstance(error, InputError | CheckFailed) else sys.exc_info()
         journal.handle(logging.makeLogRecord({"msg": f"failed: {error}", "exc_info": trace}))
@@ -113,38 +119,34 @@ def _execute(study: Study, spec: JobSpec, main: Callable[[Job], None]) -> None:
     if missing := [file for file in files if not (study.root / file).exists()]:
         raise InputError(
             f"{spec.name} needs {some(missing)}. "
-            f"Build that first, as with `snakemake -j4 {missing[0]}`."
+            f"Build that first, as with `snakemake -j4 {shlex.quote(missing[0])}`."
         )
-    submitted = study.remote and is_heavy(spec)
+    submitted, watch = study.remote and is_heavy(spec), Watch(study, spec)
     entries = study.entries(spec) if submitted or ON_CLUSTER in os.environ else []
     if stored := next((entry for entry in entries if entry.is_intact()), None):
-        _restore(study, stored)
+        log.info(_RESTORED)
+        watch.publish(stored)
     elif submitted:
         launch(study.settings, spec, study.root)
     else:
-        _build_here(study, spec, main)
+        watch.publish(_built_here(study, spec, main, watch))
     if spec.meta.get("ledger"):
         record_release(study)
     study.remember_digests()
 
 
-def _restore(study: Study, entry: Entry) -> None:
-    log.info("already built; restored from the store")
-    entry.restore(study.root)
-
-
-def _build_here(study: Study, spec: JobSpec, main: Callable[[Job], None]) -> None:
+def _built_here(study: Study, spec: JobSpec, main: Callable[[Job], None], watch: Watch) -> Entry:
     entry, started = study.entry(spec), time.monotonic()
     record = {"job": spec.name, "ingredients": study.ingredients(spec)}
     folder = study.private / "checkpoints" / entry.folder.relative_to(study.private / "store")
     kept = Checkpoints(folder, record, study.settings.cluster.checkpoint_seconds)
     if "device" in spec.params:
-        note(study.root, study.settings, study.machine)
+        note(study.home, study.settings, study.machine)
     with entry.lock():
         if entry.is_intact():
             kept.discard()
-            _restore(study, entry)
-            return
+            log.info(_RESTORED)
+            return entry
         if "device" in spec.params and study.device == "cuda":
             claim_gpu(study.private / "gpus")
         log.info("started")
@@ -157,10 +159,11 @@ def _build_here(study: Study, spec: JobSpec, main: Callable[[Job], None]) -> Non
             unused = [key for key, in_use in study.undeclared.items() if not in_use]
             settings = restricted(study.settings_for(spec), [*spec.params, *unused])
             main(Job(spec, study, settings, inputs, outputs))
+            watch.require_same_inputs()
         kept.discard_others()
         log.info(f"built in {time.monotonic() - started:.1f} s")
         kept.discard()
-        entry.restore(study.root)
+    return entry
 
 
 def _chosen_jobs(study: Study, script: str) -> tuple[JobSpec, list[JobSpec]]:

@@ -6,12 +6,14 @@ from pathlib import Path
 
 from mome.config.schema import Recipe
 from mome.config.variants import FUNCTION
-from mome.data.manifest import Image, having, list_digest
+from mome.data.manifest import Image, having, list_digest, read_list
+from mome.data.pack import Pack
 from mome.data.planted import planted_images
 from mome.data.sampler import ImageSampler, sampler_of, steps_of
 from mome.data.split import FULL, assign_roles
 from mome.pipeline.check import roles_of
 from mome.pipeline.graph import JobSpec
+from mome.pipeline.store import data_behind
 from mome.pipeline.study import Study
 
 Steps = dict[str, int]
@@ -29,11 +31,28 @@ class Plan:
     def __init__(self, study: Study) -> None:
         self._study, self.roles = study, cache(lambda *key: roles_of(study, *key))
         self._originals: set[str] = set()
+        self._makers = {output.path: job for job in study.graph.jobs() for output in job.outputs}
+        self._stays = cache(self._will_stay)
         self.training = [
-            Planned(job, steps or None, study.is_current(job))
+            Planned(job, steps or None, self._is_built(job))
             for job in study.graph.jobs()
             if (steps := self._steps(job)) is not None
         ]
+
+    def _is_built(self, job: JobSpec) -> bool:
+        return self._study.is_current(job) and all(map(self._stays, self._study.graph.inputs(job)))
+
+    def _will_stay(self, file: str) -> bool:
+        """Whether a build would leave a file as it is. A split may run again and change nothing."""
+        job, path, data = self._makers.get(file), self._study.root / file, self._study.settings.data
+        if job is None or job.stage != "split":
+            return job is None or self._is_built(job)
+        roles = self.roles(job.item["split"])
+        listed = {"retain": having(roles, "retain"), "full": having(roles, *FULL)}.get(path.stem)
+        if listed is None:
+            return read_list(path) == roles
+        sized = path.suffix != ".pack" or Pack.open(path).size == (data.height, data.width)
+        return sized and data_behind(path) == [list_digest(listed)]
 
     def by_stage(self) -> dict[str, list[Planned]]:
         stages: dict[str, list[Planned]] = {}

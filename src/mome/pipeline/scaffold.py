@@ -8,9 +8,11 @@ from pathlib import Path
 import mome
 from mome.config.params import flattened, parse_settings, parse_yaml, with_overrides
 from mome.config.schema import Settings
+from mome.data import ledger
 from mome.errors import InputError, suggest
 from mome.files import read_text, write_text
 from mome.pipeline.narrowing import NARROWING, arrange, is_narrow, place_for_replaced, whole_graph
+from mome.progress import log
 
 _PIPELINE = ("Snakefile", "dvc.yaml", "stages/*.py", "workflow/*.smk", NARROWING)
 _PROFILES = "profiles/*/config.yaml"
@@ -109,6 +111,7 @@ def upgrade(root: Path) -> Path | None:
     """Give a study this version's graph and scripts. Returns where those replaced were kept."""
     _require_study(root)
     narrow, kept = is_narrow(root), place_for_replaced(root)
+    had_a_ledger = "ledger: true" in read_text(root / "dvc.yaml")
     arrange(root, research=True)
     profiles = _study_files([_PROFILES])  # a user's own, once they exist
     for file in [*_study_files(_PIPELINE), *profiles]:
@@ -125,7 +128,22 @@ def upgrade(root: Path) -> Path | None:
         write_text(root / default, read_text(root / default).rstrip() + "\n" + "".join(added))
     _extend_gitignore(root)
     arrange(root, research=not narrow)
+    if (root / ledger.FOLDER).is_dir():
+        ledger.hide_from_git(root)
+    if not had_a_ledger:
+        _start_the_ledger(root)
     return kept if kept.exists() else None
+
+
+def _start_the_ledger(root: Path) -> None:
+    """Enter those whom the present release forgot, before the user replaces their request."""
+    from mome.pipeline.forgetting import record_release
+    from mome.pipeline.study import Study
+
+    try:
+        record_release(Study(root))
+    except InputError as error:
+        log.warning(f"Keep the request as it is until a build has put it in the ledger: {error}")
 
 
 def _extend_gitignore(root: Path) -> None:

@@ -12,6 +12,7 @@ from pathlib import Path
 
 from filelock import FileLock
 
+from mome.data.manifest import digest_of_list_file
 from mome.errors import InputError
 from mome.files import Json, digest_file, digest_json, replacing, write_json
 from mome.formats import Format, header_of, parse_json
@@ -34,7 +35,7 @@ def data_behind(path: Path) -> list[str] | None:
     """The digests of the image lists that an artefact says it came from, if it can say."""
     match path.suffix:
         case ".csv":
-            return [digest_file(path)]
+            return [digest_of_list_file(path)]
         case "" if (path / "core.safetensors").is_file():  # a release
             return data_behind(path / "core.safetensors")
         case ".pack" | ".safetensors":
@@ -55,6 +56,10 @@ class Entry:
 
     def _paths(self, folder: Path) -> list[Path]:
         return [folder / f"{i}{Path(output.path).suffix}" for i, output in enumerate(self._outputs)]
+
+    @property
+    def paths(self) -> list[Path]:
+        return self._paths(self.folder)
 
     def lock(self) -> FileLock:
         """Two jobs can share a fingerprint, as Original does across splits; one then waits."""

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 
 import mome
 from mome import custom, environment
-from mome.config.params import lookup, overridden, parse_yaml, uncovered, validate
+from mome.config.params import load_settings, lookup, overridden, parse_yaml, uncovered, validate
 from mome.config.schema import Settings
 from mome.config.variants import FUNCTION
 from mome.data.ledger import Ledger
@@ -20,12 +20,13 @@ from mome.errors import InputError, Problems
 from mome.files import Json, canonical, digest_json, expanded, read_text
 from mome.models.hub import weight_files
 from mome.pipeline.families import families_of
-from mome.pipeline.forgetting import Forgetting, forgetting_of, require_undrawn
+from mome.pipeline.forgetting import Forgetting, forgetting_of, ledger_of, require_undrawn
 from mome.pipeline.graph import Graph, JobSpec
 from mome.pipeline.launch import ON_CLUSTER, launcher_of
 from mome.pipeline.machines import Machine, noted
 from mome.pipeline.narrowing import definition
 from mome.pipeline.store import Entry, digest_folder
+from mome.places import workspace_of
 from mome.source import code_of
 
 if TYPE_CHECKING:
@@ -45,6 +46,7 @@ class Study:
                     f"{self.root} has no {name}. "
                     "Run this in a study, or make one with `mome init DIR`."
                 )
+        self.home = workspace_of(self.root)
         params = parse_yaml(read_text(self.root / "params.yaml"), "params.yaml")
         self.settings = validate(Settings, params, "params.yaml")
         if self.settings.model.is_custom:
@@ -53,13 +55,13 @@ class Study:
         stages = definition(self.root, self.settings.research)
         self.graph = Graph(stages, params, families_of(self.settings))
         self.remote = bool(launcher_of(self.settings)) if remote is None else remote
-        self.private = self.root / ".mome"
+        self.private = self.home / ".mome"
         self._varied: dict[str, tuple[Settings, Json]] = {}
         self._digests = DigestCache(self.private / "digests.json")
 
     def path(self, setting: str) -> Path:
         """A path in the settings is relative to the study."""
-        return self.root / expanded(setting)
+        return self.home / expanded(setting)
 
     @cached_property
     def machine(self) -> Machine:
@@ -77,11 +79,16 @@ class Study:
     def image_root(self) -> Path:
         from mome.data.readers import image_root
 
-        return image_root(self.root, self.settings.data)
+        data = self.settings.data
+        if data.format == "generated" and self.home != self.root:
+            # An experiment that draws other people must not draw them over the workspace's.
+            same = load_settings(self.home / "params.yaml").data.generated == data.generated
+            return image_root(self.home if same else self.root, data)
+        return image_root(self.home, data)
 
     @cached_property
     def ledger(self) -> Ledger:
-        return Ledger.of(self.root)
+        return ledger_of(self)
 
     @cached_property
     def survey(self) -> Survey:
@@ -89,7 +96,7 @@ class Study:
 
         require_undrawn(self.ledger)
         cache = DigestCache(self.private / "images.json")
-        return survey(self.image_root, self.settings.data, cache, self.root, self.ledger)
+        return survey(self.image_root, self.settings.data, cache, self.home, self.ledger)
 
     @property
     def manifest(self) -> list[Image]:
@@ -210,20 +217,19 @@ class Study:
         An input counts by content and not by name, so the same work is done once however it is
         reached. Inside a folder that the job reads, the names count too.
         """
-        inputs = [
-            [
-                [file.removeprefix(dep), self.digest(self.root / file)]
-                for file in self.graph.files(dep)
-            ]
-            for dep in job.deps
-        ]
         meta: Json = {key: job.meta[key] for key in ("seed", "variant") if key in job.meta}
         return {
             **self.surroundings(job, on),
             **meta,
             "settings": self.settings_of(job, on),
-            "inputs": inputs,
+            "inputs": self.input_digests(job),
         }
+
+    def input_digests(self, job: JobSpec) -> list[list[list[str]]]:
+        return [
+            [[f.removeprefix(dep), self.digest(self.root / f)] for f in self.graph.files(dep)]
+            for dep in job.deps
+        ]
 
     def _settings_and_values(self, job: JobSpec) -> tuple[Settings, Json]:
         if (key := canonical(job.overrides)) not in self._varied:
@@ -250,7 +256,7 @@ class Study:
 
     def anywhere(self, job: JobSpec) -> list[Entry]:
         """What each kind of machine has built of it; the one last used comes first."""
-        entries = (self.entry(job, machine) for machine in noted(self.root, self.settings))
+        entries = (self.entry(job, machine) for machine in noted(self.home, self.settings))
         built = (entry for entry in entries if entry.folder.is_dir())
         return sorted(built, key=lambda entry: -entry.folder.stat().st_mtime_ns)
 

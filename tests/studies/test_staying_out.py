@@ -1,0 +1,209 @@
+"""Someone forgotten stays out, whatever is done to the study afterwards."""
+
+import csv
+import io
+import json
+import runpy
+import shlex
+import shutil
+import subprocess
+
+import numpy as np
+import pytest
+
+import mome
+from inprocess import build, make
+from mome.errors import CheckFailed
+from mome.pipeline.job import execute
+from mome.pipeline.study import Study
+from own import FIRST, SMALL, change, contents, digest, photo, photos, request, retained
+from workspace import Workspace
+
+
+def follow(cli, message):
+    """Run the command that a message ends with, as a shell would read it."""
+    command = message.rpartition("run: ")[2].partition("\n")[0]
+    words = subprocess.run(
+        ["sh", "-c", f"printf '%s\\0' {command}"], capture_output=True, text=True
+    )
+    assert words.stdout.split("\0")[:-1] == shlex.split(command)
+    assert cli(*shlex.split(command)[1:])[0] == 0
+
+
+@pytest.mark.xdist_group("dvc")
+def test_experiments_use_the_workspaces_data_and_ledger(installed, tmp_path):
+    study = Workspace(make(tmp_path / "study", "custom", *SMALL), installed)
+    root = study.root
+    study.git("config", "user.name", "test")
+    study.git("config", "user.email", "test@example.invalid")
+    study.git("add", "-A")
+    study.git("commit", "-m", "Before any build")
+    photos(root / "data/photos")
+    request(root, *FIRST)
+    build(root)
+    request(root, later := retained(root)[-1])
+    study.run("dvc", "exp", "run", "--temp", "-n", "trial", "-S", "core.recipe.lr=0.001")
+    (root / "ledger/.gitignore").unlink()  # as a checkout may
+    study.run("dvc", "exp", "apply", "trial")
+    assert not {*FIRST, later} & set(retained(root))
+    assert all(map(Study(root).ledger.person, [*FIRST, later]))
+
+
+def test_a_queued_experiment_is_at_home_in_the_workspace(own):
+    copy = own / ".dvc/tmp/exps/tmp1234/in/a/repository"
+    shutil.copytree(own, copy, ignore=shutil.ignore_patterns(".*", "data", "results", "*.json"))
+    request(own, later := retained(own)[-1])
+    build(copy)
+    assert not {*FIRST, later} & set(retained(copy))
+    assert not (copy / "ledger/ledger.json").exists()
+
+
+@pytest.mark.parametrize("first", ["upgrade", "request", "upgrade, with no store"])
+def test_requests_from_before_the_ledger_enter_it(tmp_path, cli, first):
+    root = make(tmp_path, "custom", *SMALL)
+    for graph in (root / "dvc.yaml", root / "workflow/research.yaml"):
+        older = graph.read_text().replace("ledger: true", "").replace("forgetting]", "request]")
+        graph.write_text(older.replace("- forgetting\n", "- request\n"))
+    photos(root / "data/photos")
+    request(root, *FIRST)
+    build(root)
+    assert not (root / "ledger").exists()
+    later = retained(root)[-1]
+    if first == "request":
+        request(root, later)
+    elif first != "upgrade":
+        shutil.rmtree(root / ".mome")
+    assert cli("upgrade", cwd=root)[0] == 0
+    request(root, later)
+    build(root)
+    assert not {*FIRST, later} & set(retained(root))
+    assert cli("ledger", "remove", "007")[0] == 0
+    assert "not in the ledger" in cli("ledger", "show", "007")[1]
+
+
+def test_removal_from_a_head_takes_copies_and_reaches_the_ledger(own, cli, tmp_path):
+    joined = photos(tmp_path / "joined", list("abcde"))
+    shutil.copyfile(joined / "a/0.png", joined / "b/copy.png")
+    cli("embed", "results/release", joined, "--by-folder", "-o", tmp_path / "f.npz")
+    cli("head", "fit", tmp_path / "f.npz", "-o", "head", "--loss", "ridge")
+    (tmp_path / "ditto.csv").write_text('identity,why\na,"\nc,"\n')
+    assert cli("head", "remove", "head", "--request", tmp_path / "ditto.csv")[0] == 2
+    assert mome.head.remove("head", identities=["a"]).rows == 5
+    assert "b/copy.png" not in mome.head.load("head").about["path"]
+    mome.head.remove("head", paths=[f"c/{shot}.png" for shot in range(4)])
+    assert "Only some rows of d" in cli("head", "remove", "head", "--row", 13)[2]
+
+    shutil.copytree(joined, own / "data/photos", dirs_exist_ok=True)
+    change(own, "split.test_fraction=0")
+    build(own)
+    assert set(retained(own)) & set("abcde") == set("bde")
+    assert "b/copy.png" not in (own / "results/split/42/retain.csv").read_text()
+
+
+@pytest.mark.parametrize("inner", ["7/007", "7/2023/ZOE LI", "7/Zoë Li (1)", "007/7"])
+def test_a_folder_with_the_wrong_persons_name_stops_until_it_is_a_coincidence(own, cli, inner):
+    photo(own / "data/photos" / inner / "a.png", "new")
+    assert cli("purge", "--yes", "--sources")[0] == 2
+    status, _, error = cli("check")
+    assert (status, inner in error) == (2, True)
+    follow(cli, error)
+    assert cli("check")[0] == 0
+    photo(own / "data/photos" / retained(own)[-1] / "007/a.png", "another")
+    assert cli("check")[0] == 2, "it was said of those places only"
+
+
+@pytest.mark.parametrize("other", ["Zoë Li (1)/a.png", "zoe li - Copy/a.png", "7/Zoë_Li_2.png"])
+def test_a_name_with_something_added_is_warned_of(own, cli, other):
+    photo(own / "data/photos" / other, "new")
+    status, _, error = cli("check")
+    assert (status, "holds a forgotten person's name" in error) == (0, True)
+    assert other.removesuffix("/a.png") in error
+
+
+@pytest.mark.parametrize("path", ["7/0042/a.png", "7/cam1_0042_a.png", "42/a.png"])
+def test_a_name_among_the_retained_images_is_not_absent(own, cli, path):
+    photo(own / "data/photos" / path, "new")
+    request(own, "0042")
+    assert "split.absent" not in cli("check")[2]
+    change(own, 'split.absent=["0042"]')
+    status, _, error = cli("check")
+    assert (status, "split.absent says" in error) == (2, True)
+    follow(cli, error)
+    assert cli("check")[0] == 0
+
+
+def test_verify_looks_in_folders_file_names_and_other_columns(own, cli, tmp_path):
+    for path in ("7/carl/a.png", "7/0042_a.png"):
+        photo(own / "data/photos" / path, path)
+    change(own, "split.test_fraction=0")
+    build(own)
+    assert cli("bundle", "-o", tmp_path / "bundle")[0] == 0
+    asked = tmp_path / "asked.csv"
+    for release in ("results/release", tmp_path / "bundle/release"):
+        for name in ("Carl", "0042"):
+            asked.write_text(name)
+            status, _, error = cli("verify", release, "--request", asked)
+            assert (status, f"--coincidence={name}" in error) == (2, True)
+    assert cli("verify", release, "--request", asked, "--coincidence=0042")[0] == 0
+    asked.write_text('ID,Badge\n101,"7"\n102,"99"\n')
+    assert cli("verify", release, "--request", asked)[0] == 2
+    assert cli("verify", release, "--request", asked, "--column", "Badge")[0] == 1
+
+
+def job(root, name):
+    study = Study(root)
+    spec = next(one for one in study.graph.jobs() if one.name == name)
+    return study, spec, runpy.run_path(root / spec.script)["main"]
+
+
+@pytest.mark.parametrize("second_build", [True, False])
+def test_a_job_that_is_overtaken_publishes_nothing(own, second_build):
+    change(own, "core.recipe.lr=0.001")
+    study, spec, main = job(own, "core@42")
+    later, results = retained(own)[-1], {}
+
+    def paused(running):
+        main(running)
+        request(own, *FIRST, later)
+        if second_build:
+            build(own)
+        results.update(contents(own / "results"))
+
+    with pytest.raises(CheckFailed, match="changed while"):
+        execute(study, spec, paused)
+    assert contents(own / "results") == results
+
+
+def test_a_release_that_cannot_honour_the_request_fails(own):
+    core, later = own / "results/core/42/core.safetensors", retained(own)[-1]
+    earlier = core.read_bytes()
+    request(own, later)
+    with pytest.raises(CheckFailed, match="have since asked"):
+        execute(*job(own, "release"))
+    build(own)
+    honest = digest(own)
+    core.write_bytes(earlier)
+    with pytest.raises(CheckFailed, match="trained on other images"):
+        execute(*job(own, "release"))
+    assert digest(own) == honest
+
+
+def test_odd_names_stay_text_from_check_to_a_bundles_replay(tmp_path, cli):
+    odd = ["P:001", "bob\r", "=1+1", "'=x", "-2", "@a", "a\\..", 'say "a,b"']
+    root = make(tmp_path / "study", "custom", *SMALL, "split.test_fraction=0")
+    photos(root / "data/photos", [*odd, "o'neil $(echo 1)"], shots=2)
+    request(root, "o'neil $(echo 1)")
+    build(root)
+    assert retained(root) == sorted(name.strip() for name in odd)
+    assert cli("bundle", "-o", tmp_path / "bundle", cwd=root)[0] == 0
+    for listing in (tmp_path / "bundle/retain.csv", *root.glob("results/**/*.csv")):
+        cells = np.ravel(list(csv.reader(io.StringIO(listing.read_bytes().decode(), ""))))
+        assert not [cell for cell in cells.tolist() if cell.startswith(tuple("=+-@"))], listing
+    assert cli("purge", "--yes")[0] == 0
+    for release in (root / "results/release", tmp_path / "bundle/release"):
+        assert cli("verify", release)[1].startswith("Verified:")
+    assert json.loads(cli("inventory", "--json")[1])["release"] == digest(root)
+
+    photo(root / "data/photos/O'Neil $(echo 1)/a.png", "new")
+    follow(cli, cli("check")[2])
+    assert cli("check")[0] == 0
