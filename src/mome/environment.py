@@ -1,16 +1,19 @@
 """The machine, as far as it can change a result. Found out without importing torch."""
 
+import ctypes
+import json
 import os
 import platform
 import re
-import shutil
 import subprocess
 import sys
 from collections.abc import Iterable
 from functools import cache
 from importlib import metadata, util
 from pathlib import Path
+from typing import NamedTuple
 
+from mome import driver
 from mome.errors import InputError
 from mome.files import Json
 
@@ -34,6 +37,32 @@ _KERNEL_OVERRIDES = (
     "MKL_ENABLE_INSTRUCTIONS",
     "ONEDNN_MAX_CPU_ISA",
 )
+CUBLAS_WORKSPACE = ("CUBLAS_WORKSPACE_CONFIG", ":4096:8")
+"""What deterministic products need, and are given unless the variable is set."""
+_GPU_KERNEL_OVERRIDES = (
+    "CUBLASLT_WORKSPACE_SIZE",
+    "CUBLAS_WORKSPACE_CONFIG",
+    "DISABLE_ADDMM_CUDA_LT",
+    "NVIDIA_TF32_OVERRIDE",
+    "TORCH_ALLOW_TF32_CUBLAS_OVERRIDE",
+    "TORCH_BLAS_PREFER_CUBLASLT",
+)
+_DRIVER = "nvcuda.dll" if os.name == "nt" else "libcuda.so.1"
+_TRIAL = """
+try:
+    import torch
+    torch.zeros(1, device="cuda").add_(1).item()
+except Exception as error:  # the lines after the first are advice on debugging
+    raise SystemExit(str(error).strip().partition("\\n")[0] or repr(error))
+"""
+_PATIENCE = 300  # seconds; torch loads slowly from a network filesystem
+_BUSY = re.compile("out of memory|busy or unavailable")
+
+
+class _Gpu(NamedTuple):
+    uuid: str
+    kind: str
+    major: int  # of its compute capability
 
 
 def versions(libraries: Iterable[str]) -> dict[str, str]:
@@ -49,7 +78,7 @@ def _version(distribution: str) -> str:
 def resolve_device(setting: str) -> str:
     if setting == "auto" and GPU_EXPECTED in os.environ:
         setting = "cuda"
-    if setting == "cpu" or (setting == "auto" and not _gpu()):
+    if setting == "cpu" or (setting == "auto" and (not _gpu() or _unusable())):
         return "cpu"
     if not _gpu():
         raise InputError(
@@ -68,13 +97,22 @@ def resolve_precision(setting: str, device: str) -> str:
 def has_bf16(device: str) -> bool:
     """A device without instructions for bf16 emulates it, many times slower than fp32."""
     if device == "cuda":
-        return not re.match(r"[0-7]\.", _gpu("compute_cap") or "")
+        return (gpu := _gpu()) is None or gpu.major >= 8
     return any("bf16" in flag for flag in _processor()["processor_features"])
 
 
 def hardware(device: str) -> Json:
     """For a resolved device. The processor counts under CUDA too: it draws the initial weights."""
-    return {"device": device, "gpu": _gpu() if device == "cuda" else None, **_processor()}
+    found = {"device": device, "gpu": None, **_processor()}
+    if device == "cuda" and (gpu := _gpu()):
+        overrides = found["kernel_overrides"] | _set_among(_GPU_KERNEL_OVERRIDES)
+        found |= {"gpu": gpu.kind, "kernel_overrides": overrides}
+    return found
+
+
+def _set_among(variables: Iterable[str]) -> dict[str, str]:
+    pairs = ((name, os.environ[name]) for name in variables if name in os.environ)
+    return dict(pair for pair in pairs if pair != CUBLAS_WORKSPACE)
 
 
 @cache
@@ -89,9 +127,7 @@ def _processor() -> Json:
     return {
         "processor": f"{platform.machine()} {name}".strip(),
         "processor_features": sorted(flag for flag in flags if _VECTOR_FEATURE.match(flag)),
-        "kernel_overrides": {
-            name: os.environ[name] for name in _KERNEL_OVERRIDES if name in os.environ
-        },
+        "kernel_overrides": _set_among(_KERNEL_OVERRIDES),
     }
 
 
@@ -100,76 +136,91 @@ def usable_gpus() -> list[str]:
 
     Another kind would give other bytes.
     """
-    gpus = _visible("name")
-    return [token for token, name in gpus if name == gpus[0][1]]
+    kinds = [(token, gpu.kind) for token, gpu in _visible().items()]
+    return [token for token, kind in kinds if kind == kinds[0][1]]
 
 
 def gpu_identity(token: str) -> str:
     """What tells a GPU from those of other machines that share the study's folder."""
-    return next((uuid for index, uuid, _ in _listed("name") if index == token), token).replace(
-        "/", "-"
-    )
+    return gpu.uuid if (gpu := _visible().get(token)) else token.replace("/", "-")
 
 
 def idle_gpu() -> str | None:
     """Why a machine that seems to have a GPU is not using it."""
-    if not _torch_has_cuda():
-        return next((f"this build of torch cannot use the {n}" for *_, n in _listed("name")), None)
-    hidden = "CUDA_VISIBLE_DEVICES" in os.environ
-    if shutil.which("nvidia-smi") and not _listed("name") and not hidden:
-        return "nvidia-smi fails, or lists no GPU"
-    return None
+    gpus, fault = _listed(os.environ.get("CUDA_VISIBLE_DEVICES"))
+    if gpus:
+        why = _unusable() if _torch_has_cuda() else "this build is not for CUDA"
+        return why and f"torch cannot use the {gpus[0].kind.partition(',')[0]} ({why})"
+    if _torch_is_built_for("hip"):
+        return "mome uses NVIDIA's GPUs only, and this build of torch is for AMD's"
+    if (platform.system(), platform.machine()) == ("Darwin", "arm64"):
+        return "mome uses NVIDIA's GPUs only, and not Apple's"
+    return fault
 
 
 def require_working_cuda() -> None:
-    """Asked of another process, so that this one neither loads torch nor holds a GPU."""
-    probe = "import torch; torch.zeros(1, device='cuda').add_(1).item()"
-    if (
-        done := subprocess.run([sys.executable, "-c", probe], capture_output=True, text=True)
-    ).returncode:
-        cause = " ".join(done.stderr.strip().splitlines()[-1:])[:200]
+    if fault := _torch_fault():
         raise InputError(
-            f"device: torch cannot use this machine's GPU ({cause}). Install a build of torch "
+            f"device: torch cannot use this machine's GPU ({fault}). Install a build of torch "
             "that matches the driver, or set device to cpu."
         )
 
 
-def _gpu(field: str = "name") -> str | None:
-    """What nvidia-smi says of the GPU that torch would use."""
-    return next((value for _, value in _visible(field)), None)
-
-
-def _visible(field: str) -> list[tuple[str, str]]:
-    gpus = _listed(field) if _torch_has_cuda() else []
-    if (setting := os.environ.get("CUDA_VISIBLE_DEVICES")) is None:
-        return [(uuid, value) for _, uuid, value in gpus]
-    found = []
-    for token in map(str.strip, setting.split(",")):
-        own = [gpu for gpu in gpus if token == gpu[0] or gpu[1].startswith(token)]
-        if token.startswith("MIG-"):  # a slice of a GPU, which nvidia-smi does not list here
-            own = gpus
-        if not token or not own:
-            break  # as CUDA does
-        found.append((token, own[0][2]))
-    return found
+def _unusable() -> str | None:
+    """A GPU that is only busy stays the device: the CPU would train everything again."""
+    return None if (fault := _torch_fault()) is None or _BUSY.search(fault) else fault
 
 
 @cache
-def _listed(field: str) -> list[list[str]]:
-    query = ["nvidia-smi", f"--query-gpu=index,uuid,{field}", "--format=csv,noheader"]
+def _torch_fault() -> str | None:
+    """Asked of another process, so that this one neither loads torch nor holds a GPU."""
+    return _python("-c", _TRIAL)[1]
+
+
+def _python(*arguments: str) -> tuple[str, str | None]:
+    """What it prints, and why it failed if it did."""
     try:
-        listing = subprocess.run(
-            query, capture_output=True, text=True, check=True, timeout=60
-        ).stdout
-    except (OSError, subprocess.SubprocessError):
-        return []
-    return [line.split(", ", 2) for line in listing.splitlines() if line.count(", ") >= 2]
+        done = subprocess.run(
+            [sys.executable, *arguments], capture_output=True, text=True, timeout=_PATIENCE
+        )
+    except subprocess.TimeoutExpired:
+        return "", f"the GPU gives no answer in {_PATIENCE} seconds"
+    said = done.stderr.strip().splitlines() or [f"status {done.returncode}"]
+    return done.stdout, said[-1][:200] if done.returncode else None
+
+
+def _gpu() -> _Gpu | None:
+    """The one that torch would use."""
+    return next(iter(_visible().values()), None)
+
+
+def _visible() -> dict[str, _Gpu]:
+    """By the name that CUDA knows each by."""
+    setting = os.environ.get("CUDA_VISIBLE_DEVICES")
+    gpus = _listed(setting)[0] if _torch_has_cuda() else []
+    tokens = range(len(gpus)) if setting is None else setting.split(",")
+    return {str(token).strip(): gpu for token, gpu in zip(tokens, gpus, strict=False)}
 
 
 @cache
+def _listed(visible: str | None) -> tuple[list[_Gpu], str | None]:
+    """The driver's GPUs while `CUDA_VISIBLE_DEVICES` is that, and its fault if it has one."""
+    try:
+        ctypes.CDLL(_DRIVER)
+    except OSError:
+        return [], None
+    listing, fault = _python("-I", "-S", driver.__file__, _DRIVER)
+    return [] if fault else [_Gpu(*row) for row in json.loads(listing)], fault
+
+
 def _torch_has_cuda() -> bool:
+    return _torch_is_built_for("cuda")
+
+
+@cache
+def _torch_is_built_for(toolkit: str) -> bool:
     spec = util.find_spec("torch")
     if spec is None or spec.origin is None:
         return False
     build = Path(spec.origin).with_name("version.py").read_text()
-    return re.search(r"^cuda\b.*=\s*['\"]", build, re.MULTILINE) is not None
+    return re.search(rf"^{toolkit}\b.*=\s*['\"]", build, re.MULTILINE) is not None

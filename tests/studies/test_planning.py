@@ -48,18 +48,15 @@ def test_weights_that_cannot_be_fetched_stop_snakemake_with_status_2(tmp_path):
 
 @pytest.mark.skipif(not _torch_has_cuda(), reason="needs a build of torch for CUDA")
 def test_snakemake_is_given_a_slot_for_each_gpu(tmp_path):
-    tool = tmp_path / "bin/nvidia-smi"
-    tool.parent.mkdir()
-    tool.write_text("#!/bin/sh\necho '0, GPU-a, H100'\necho '1, GPU-b, H100'\n")
-    tool.chmod(0o755)
     root = make(tmp_path / "study", "quick", *TINY, "device=cuda")
-    with (root / "Snakefile").open("a") as file:
-        file.write(
-            "\nprint('slots', *(own[GPU_SLOTS].value if GPU_SLOTS in own else 0 for own in ("
-            "workflow.global_resources, rules.core.rule.resources, rules.tables.rule.resources)))\n"
-        )
-    path = f"{tool.parent}{os.pathsep}{os.environ['PATH']}"
-    done = snakemake(root, "-n", "--quiet", "rules", PATH=path, CUDA_VISIBLE_DEVICES="0,1")
+    (root / "Snakefile").write_text(
+        "from mome import environment\n"
+        "environment._listed = lambda _: ([environment._Gpu(n, 'H100', 9) for n in 'ab'], None)\n"
+        + (root / "Snakefile").read_text()
+        + "\nprint('slots', *(own[GPU_SLOTS].value if GPU_SLOTS in own else 0 for own in ("
+        "workflow.global_resources, rules.core.rule.resources, rules.tables.rule.resources)))\n"
+    )
+    done = snakemake(root, "-n", "--quiet", "rules", CUDA_VISIBLE_DEVICES="0,1")
     assert "slots 2 1 0" in done.stdout, done.stderr
 
 
