@@ -15,6 +15,7 @@ from mome.errors import InputError, some
 from mome.files import digest_file, replacing
 from mome.progress import Progress, log
 from mome.release.embedder import Embedder
+from mome.train.runtime import Runtime
 
 _BATCH = 64
 
@@ -80,7 +81,7 @@ def embed(
         images = add_viewpoints(images, viewpoints, "--viewpoints")
     elif any(plain_camera(camera) != camera for camera in model.cameras):
         log.warning("The model embeds VeRi-776's viewpoints: give them with --viewpoints DIR.")
-    torch.backends.cudnn.allow_tf32 = False
+    Runtime(next(model.parameters()).device.type, threads=torch.get_num_threads()).activate()
     unknown = sorted({image.camera for image in images} - set(model.cameras))
     if model.cameras and unknown:
         log.warning(

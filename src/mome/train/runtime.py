@@ -8,6 +8,7 @@ import torch
 import torch.utils.deterministic
 from torch import nn
 
+from mome.environment import CUBLAS_WORKSPACE
 from mome.errors import InputError
 
 M = TypeVar("M", bound=nn.Module)
@@ -23,7 +24,7 @@ class Runtime:
         torch.set_num_threads(self.threads)
         if self.device != "cuda":
             return
-        os.environ.setdefault("CUBLAS_WORKSPACE_CONFIG", ":4096:8")
+        os.environ.setdefault(*CUBLAS_WORKSPACE)
         if not torch.cuda.is_available():
             raise InputError(
                 "device: torch cannot use this machine's GPU. Install a build of torch that "
@@ -34,6 +35,10 @@ class Runtime:
         torch.utils.deterministic.fill_uninitialized_memory = False  # type: ignore[attr-defined]
         torch.backends.cudnn.benchmark = False
         torch.backends.cudnn.allow_tf32 = False  # so that fp32 means fp32
+        # Newer torch hands some operations, such as AGW's outer products, to kernels that it
+        # compiles on first use. Those need a C compiler, and vary with what else is installed.
+        if compiled := getattr(torch.backends, "python_native", None):
+            compiled.disable_dispatch_keys("CUDA")
 
     def place(self, module: M) -> M:
         return module.to(self.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
