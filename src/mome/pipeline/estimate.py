@@ -1,4 +1,4 @@
-"""Hours and disk for a study, from a few real steps of each kind on this device."""
+"""Hours, disk and GPU memory for a study, from a few real steps of each kind on this device."""
 
 import tempfile
 import time
@@ -29,6 +29,7 @@ from mome.train.feed import outputs_over
 from mome.train.loop import Lane
 from mome.train.optimiser import Optimiser
 from mome.train.run import Setup, objective_of, plain_run
+from mome.train.runtime import Runtime
 
 _ENOUGH_SECONDS = 2.0  # of one kind of step
 _START_SECONDS = 4.0  # of a job: Python, torch and its inputs
@@ -44,6 +45,7 @@ class Estimate:
     seconds_per: dict[str, float]  # each kind of step, and a scored `image`
     scoring_seconds: float
     disk_bytes: int  # for the whole study
+    gpu_bytes: int = 0  # of a co-training, with its two packs; 0 on a CPU
 
     def seconds(self, planned: Planned) -> float:
         steps = (count * self.seconds_per[kind] for kind, count in (planned.steps or {}).items())
@@ -72,7 +74,8 @@ def estimate(study: Study, plan: Plan) -> Estimate:
         "retain.pack": frame * len(having(roles, "retain")),
     }
     disk = sum(_bytes_of(job, sizes) for job in study.graph.jobs())
-    return Estimate(seconds_per, scoring, _COPIES * disk)
+    on_gpu = sizes["step"] and sizes["step"] + sizes["full.pack"] + sizes["retain.pack"]
+    return Estimate(seconds_per, scoring, _COPIES * disk, on_gpu)
 
 
 def _retrieval_seconds(roles: Sequence[Image], width: int) -> float:
@@ -99,6 +102,10 @@ def _bytes_of(job: JobSpec, sizes: dict[str, int]) -> int:
         return sizes["model"] if path.suffix == ".safetensors" or job.stage == "release" else 0
 
     return sum(size(Path(output.path)) for output in job.outputs)
+
+
+def _gpu_peak(runtime: Runtime) -> int:
+    return torch.cuda.max_memory_reserved() if runtime.device == "cuda" else 0
 
 
 def _measure(
@@ -136,6 +143,7 @@ def _measure(
         both = Cotraining(retain, full, setup, settings.core, settings.cotrain, teachers, 0)
     timed("core", stepping(both.run.lane))
     timed("payload", stepping(both.lane))
+    step_bytes = _gpu_peak(runtime)
 
     network, recipe = plain.network, settings.consolidate.recipe
     dense = attach_difference(network, network, {})
@@ -156,5 +164,5 @@ def _measure(
     def size(module: nn.Module) -> int:
         return sum(tensor.nbytes for tensor in module.state_dict().values())
 
-    sizes = {"model": size(network), "payload": size(both.switch.payload)}
+    sizes = {"model": size(network), "payload": size(both.switch.payload), "step": step_bytes}
     return seconds, sizes | {"embedding": sum(network.trunk.widths)}  # type: ignore[arg-type]
