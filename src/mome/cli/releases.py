@@ -8,6 +8,7 @@ import typer
 
 from mome.cli.options import Column, Overrides
 from mome.errors import InputError
+from mome.progress import log
 
 _COMPARED = 64  # photos, at most
 
@@ -38,7 +39,7 @@ def embed(
     ] = None,
 ) -> None:
     """Write each image's embedding, identity, camera and path."""
-    from mome.environment import require_working_cuda, resolve_device
+    from mome.environment import idle_gpu, require_working_cuda, resolve_device
     from mome.release.embed import embed as embed_images
     from mome.release.embed import ledger_for
     from mome.release.embedder import load
@@ -46,8 +47,11 @@ def embed(
 
     if device not in ("auto", "cpu", "cuda"):
         raise InputError(f"--device is auto, cpu or cuda, not {device!r}.")
-    if (device := resolve_device(device)) == "cuda":
+    asked, device = device, resolve_device(device)
+    if device == "cuda":
         require_working_cuda()
+    elif asked == "auto" and (why := idle_gpu()):
+        log.warning(f"Embedding is on the CPU: {why}.")
     omitted = ledger_for(release, ledger, omit_forgotten)
     model = load(release, payload, backbone=backbone).to(device)
     model.mode = "full" if payload else "core"

@@ -97,6 +97,7 @@ def check(
     if cost:
         hours = total["hours"] + cost.scoring_seconds / 3600
         outlook = {"hours": hours, "disk_gb": cost.disk_bytes / 1e9}
+        outlook |= {"gpu_gb": cost.gpu_bytes / 1e9} if cost.gpu_bytes else {}
     if as_json:
         print(json.dumps({**counts, "training": stages, **outlook}, indent=2))
         return
@@ -119,6 +120,8 @@ def check(
             f"\nWith scoring, about {_rounded(outlook['hours'])} hours remain, one job at a time. "
             f"The study needs about {_rounded(outlook['disk_gb'])} GB; DVC's cache adds half."
         )
+        if cost.gpu_bytes:
+            print(f"Co-training takes about {_rounded(outlook['gpu_gb'])} GB of the GPU's memory.")
 
 
 def show(
