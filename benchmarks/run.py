@@ -20,8 +20,8 @@ from mome.pipeline import scaffold
 from mome.pipeline.study import Study
 from mome.train.allocator import keeping_freed_memory
 
-NAMES = ("shadows", "vit", "retrieval", "feed", "bootstrap", "idle")
-TRAINING = ("shadows", "vit", "feed")
+NAMES = ("shadows", "vit", "gpu", "retrieval", "feed", "bootstrap", "idle")
+TRAINING = ("shadows", "vit", "gpu", "feed")
 MET = {True: "yes", False: "**no**", None: ""}
 
 

@@ -1,6 +1,7 @@
 """A training step of ViT-B/16 at stride 12: on the CPU, and on a GPU if there is one."""
 
 import copy
+import statistics
 import time
 from collections.abc import Callable, Iterator
 from itertools import count
@@ -96,16 +97,20 @@ def on_cpu(*overrides: str) -> Iterator[Result]:
     )
 
 
+def timed(step: Callable[[], object], steps: int = 20) -> float:
+    """On a GPU, by the clock: the median of five rounds, after one that warms up."""
+    rounds = []
+    for _ in range(6):
+        started = time.perf_counter()
+        for _ in range(steps):
+            step()
+        torch.cuda.synchronize()
+        rounds.append((time.perf_counter() - started) / steps)
+    return statistics.median(rounds[1:])
+
+
 def on_gpu() -> Iterator[Result]:
     run, runtime = random_run("market", device="cuda")
-
-    def timed(step: Callable[[], None]) -> float:
-        for steps in (5, 20):  # the first round warms up
-            started = time.perf_counter()
-            for _ in range(steps):
-                step()
-            torch.cuda.synchronize()
-        return (time.perf_counter() - started) / steps
 
     ours, memory = timed(stepping(run)), torch.cuda.max_memory_allocated() / 1e9
     name = f"A ViT-B/16 step of 32 images, {torch.cuda.get_device_name()}, {runtime.precision}"
@@ -128,5 +133,3 @@ def measure() -> Iterator[Result]:
     for precision in sorted({resolve_precision("auto", "cpu"), "fp32"}):
         for identities in (8, 2):  # the preset's batch, and one where the optimiser counts for more
             yield from on_cpu(f"precision={precision}", f"train.batch_identities={identities}")
-    if torch.cuda.is_available():
-        yield from on_gpu()

@@ -1,0 +1,65 @@
+"""The paper's model on a GPU: a plain step, and a co-training with packs of the real sizes."""
+
+import gc
+import tempfile
+from collections.abc import Iterator
+from itertools import count
+from pathlib import Path
+
+import numpy as np
+import torch
+
+from mome.config.params import parse_settings
+from mome.data.manifest import Image
+from mome.data.pack import Pack
+from mome.pipeline.scaffold import preset_text
+from mome.train.cotrain import Cotraining
+from mome.train.run import Setup, plain_run
+from mome.train.runtime import Runtime
+from timing import Result, shown
+from vit import on_gpu, timed
+
+TRAINING_SETS = {"market": (12_936, 751), "veri": (37_778, 576)}  # images and identities
+
+
+def cotraining(preset: str, precision: str) -> Result:
+    """On random pixels and from random weights, with half of the images retained."""
+    own, (rows, people) = parse_settings(preset_text(preset), preset), TRAINING_SETS[preset]
+    images = [Image(str(row), "", str(row * people // rows), str(row % 6)) for row in range(rows)]
+    frame = (own.data.height, own.data.width, 3)
+    pixels = np.resize(
+        np.random.default_rng(0).integers(256, size=10**7, dtype=np.uint8), (rows, *frame)
+    )
+    full, retain = Pack(images, pixels), Pack(images[: rows // 2], pixels[: rows // 2])
+    setup = Setup(own.model, own.train, Runtime("cuda", precision))
+    with tempfile.TemporaryDirectory() as folder:
+        teacher = Path(folder) / "teacher.safetensors"
+        plain_run(retain.subset(images[:1000]), setup, own.teachers.recipe, 0).save(teacher)
+        gc.collect()
+        torch.cuda.empty_cache()
+        torch.cuda.reset_peak_memory_stats()
+        teachers = [teacher] * len(own.teachers.seeds)
+        both = Cotraining(retain, full, setup, own.core, own.cotrain, teachers, 0)
+    numbers = count()
+
+    def step() -> None:
+        for lane in (both.run.lane, *[both.lane] * own.cotrain.batches):
+            lane.backward(number := next(numbers))
+            lane.update(number, 100_000)
+
+    seconds = timed(step, 2)
+    peaks = torch.cuda.max_memory_allocated() / 1e9, torch.cuda.max_memory_reserved() / 1e9
+    memory = "{:.1f} GB allocated, {:.1f} GB reserved".format(*peaks)
+    return Result(
+        f"A `{preset}` co-training step, {precision}", shown(seconds), "", memory, "", None
+    )
+
+
+def measure() -> Iterator[Result]:
+    if not torch.cuda.is_available():
+        yield Result("The GPU benchmarks: not run, for want of a GPU", "", "", "", "", None)
+        return
+    yield from on_gpu()
+    for preset in TRAINING_SETS:
+        for precision in ("bf16", "fp32"):
+            yield cotraining(preset, precision)
