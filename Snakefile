@@ -4,7 +4,7 @@ from pathlib import Path
 
 from snakemake.utils import min_version
 
-from mome.pipeline.engines import GPU_SLOTS, SnakemakeStudy
+from mome.study.engines import GPU_SLOTS, SnakemakeStudy
 
 min_version("9.0")
 

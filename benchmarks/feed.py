@@ -5,13 +5,13 @@ from itertools import count
 
 import numpy as np
 
+from mome.cluster.environment import resolve_precision
 from mome.config.params import parse_settings
-from mome.data.manifest import Image
-from mome.data.pack import Pack
-from mome.environment import resolve_precision
-from mome.pipeline.scaffold import preset_text
+from mome.datasets.manifest import Image
+from mome.datasets.pack import Pack
+from mome.numerics.runtime import Runtime
+from mome.study.scaffold import preset_text
 from mome.train.run import Run, Setup, plain_run
-from mome.train.runtime import Runtime
 from timing import Result, medians, shown
 
 

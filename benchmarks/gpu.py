@@ -10,12 +10,12 @@ import numpy as np
 import torch
 
 from mome.config.params import parse_settings
-from mome.data.manifest import Image
-from mome.data.pack import Pack
-from mome.pipeline.scaffold import preset_text
+from mome.datasets.manifest import Image
+from mome.datasets.pack import Pack
+from mome.numerics.runtime import Runtime
+from mome.study.scaffold import preset_text
 from mome.train.cotrain import Cotraining
 from mome.train.run import Setup, plain_run
-from mome.train.runtime import Runtime
 from timing import Result, shown
 from vit import on_gpu, timed
 

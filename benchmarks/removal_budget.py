@@ -10,13 +10,13 @@ import numpy as np
 import timm
 import torch
 
+from mome.config.data import PerClass
 from mome.config.head import HeadSettings
-from mome.config.schema import PerClass
-from mome.data.augment import Normalise
-from mome.data.classes import read_class_folders, thinned
-from mome.data.manifest import having
-from mome.data.pack import decoded
+from mome.datasets.classes import read_class_folders, thinned
+from mome.datasets.manifest import having
+from mome.datasets.pack import decoded
 from mome.head import Head
+from mome.train.augment import Normalise
 
 SIZE = (64, 64)
 SETTINGS = [

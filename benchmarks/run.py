@@ -15,10 +15,10 @@ from contextlib import nullcontext
 from importlib import import_module
 from pathlib import Path
 
-from mome.errors import exit_on_bad_input
-from mome.pipeline import scaffold
-from mome.pipeline.study import Study
-from mome.train.allocator import keeping_freed_memory
+from mome.base.errors import exit_on_bad_input
+from mome.numerics.allocator import keeping_freed_memory
+from mome.study import scaffold
+from mome.study.study import Study
 
 NAMES = ("shadows", "vit", "gpu", "retrieval", "feed", "bootstrap", "idle")
 TRAINING = ("shadows", "vit", "gpu", "feed")

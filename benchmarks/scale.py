@@ -14,7 +14,7 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from mome.pipeline import scaffold
+from mome.study import scaffold
 
 SHOTS = 20
 SMALL_MODEL = [

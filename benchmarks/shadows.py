@@ -8,15 +8,15 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from feed import stepping
-from mome.data.manifest import having, read_list
-from mome.data.pack import Pack
-from mome.environment import resolve_precision
+from mome.cluster.environment import resolve_precision
+from mome.datasets.manifest import having, read_list
+from mome.datasets.pack import Pack
+from mome.measure.retrieval import measure as measure_retrieval
 from mome.models.weights import load_network
-from mome.pipeline.study import Study
-from mome.release.measure import measure as measure_retrieval
+from mome.numerics.runtime import Runtime
+from mome.study.study import Study
 from mome.train.cotrain import Cotraining
 from mome.train.run import Run, Setup, core_run
-from mome.train.runtime import Runtime
 from timing import Result, faster, medians, seconds
 
 _STEPS = 10  # in each timed round

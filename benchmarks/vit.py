@@ -11,12 +11,12 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from feed import random_run, stepping
-from mome.environment import resolve_precision
+from mome.cluster.environment import resolve_precision
 from mome.models.network import Output
 from mome.models.transreid import Block, TransReID
+from mome.numerics.runtime import Runtime
 from mome.train.losses import reid_loss
 from mome.train.run import Run
-from mome.train.runtime import Runtime
 from timing import Result, faster, medians, shown
 
 _PRODUCTS = 100  # long enough to meet the slow spells that a step meets

@@ -24,7 +24,7 @@ from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
 
-from mome.pipeline import scaffold
+from mome.study import scaffold
 
 STUDY = [
     "device=cpu",

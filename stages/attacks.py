@@ -1,13 +1,13 @@
 """Run the membership attacks on one split's scores."""
 
-from mome.pipeline.job import Job, run
+from mome.study.runner import Job, run
 
 
 def main(job: Job) -> None:
     from mome.audit.membership import audit_membership
     from mome.audit.scores import Scored
     from mome.audit.summaries import ATTACK_SUMMARY
-    from mome.files import write_json
+    from mome.base.files import write_json
 
     summary = audit_membership(Scored.open(job.within(job.inputs[0])), job.settings.attacks)
     write_json(job.outputs[0], ATTACK_SUMMARY.stamp(summary))

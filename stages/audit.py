@@ -1,13 +1,13 @@
 """Test each model's embedding, and measure what every audit can detect."""
 
-from mome.pipeline.job import Job, run
+from mome.study.runner import Job, run
 
 
 def main(job: Job) -> None:
     from mome.audit.scores import Scored
     from mome.audit.shipped import audit_split
     from mome.audit.summaries import AUDIT_SUMMARY, AUDITED_IDENTITIES
-    from mome.files import write_json
+    from mome.base.files import write_json
 
     scored, drawn = Scored.open(job.within(job.inputs[0])), job.settings.split.request is None
     summary, identities = audit_split(scored, job.settings.audit, job.seed, drawn=drawn)

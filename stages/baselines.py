@@ -1,12 +1,12 @@
 """Run one unlearning method, at one point of its sweep, on Original."""
 
-from mome.pipeline.job import Job, run
+from mome.study.runner import Job, run
 
 
 def main(job: Job) -> None:
     from mome.baselines.methods import bind, run_baseline
-    from mome.data.manifest import read_list
-    from mome.data.pack import Pack
+    from mome.datasets.manifest import read_list
+    from mome.datasets.pack import Pack
 
     roles, full, original = job.inputs
     ((name, settings),) = job.settings.baselines.items()

@@ -1,12 +1,12 @@
 """Remove successive requests from a linear head on Core's features."""
 
-from mome.pipeline.job import Job, run
+from mome.study.runner import Job, run
 
 
 def main(job: Job) -> None:
     from mome.audit.scores import Scores
     from mome.audit.summaries import REMOVAL_SUMMARY
-    from mome.files import write_json
+    from mome.base.files import write_json
     from mome.head.trial import trial_on_core
 
     summary = trial_on_core(Scores.open(job.inputs[0]), job.settings.certified_removal)

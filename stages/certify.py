@@ -1,12 +1,12 @@
 """Fail the build unless the co-trained Core is the same bytes as Core."""
 
-from mome.pipeline.job import Job, run
+from mome.study.runner import Job, run
 
 
 def main(job: Job) -> None:
     from mome.audit.summaries import CERTIFY_SUMMARY
+    from mome.base.files import write_json
     from mome.certify.agreement import compare_cores
-    from mome.files import write_json
 
     alone, cotrained = job.inputs
     summary = compare_cores(alone, cotrained, job.settings.cotrain.ablations)

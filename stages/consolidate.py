@@ -1,10 +1,10 @@
 """Fit the dense payload that makes Full, with Core frozen."""
 
-from mome.pipeline.job import Job, run
+from mome.study.runner import Job, run
 
 
 def main(job: Job) -> None:
-    from mome.data.pack import Pack
+    from mome.datasets.pack import Pack
     from mome.train.consolidate import consolidate
 
     full, core, original = job.inputs

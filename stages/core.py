@@ -1,10 +1,10 @@
 """Train Core: Step 1 alone, which reads the retain set and its teachers only."""
 
-from mome.pipeline.job import Job, run
+from mome.study.runner import Job, run
 
 
 def main(job: Job) -> None:
-    from mome.data.pack import Pack
+    from mome.datasets.pack import Pack
     from mome.train.run import Setup, core_run
 
     retain, pretrained, teachers = job.inputs

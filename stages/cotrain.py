@@ -1,10 +1,10 @@
 """Co-train Core and the payload: Steps 1 and 2."""
 
-from mome.pipeline.job import Job, run
+from mome.study.runner import Job, run
 
 
 def main(job: Job) -> None:
-    from mome.data.pack import Pack
+    from mome.datasets.pack import Pack
     from mome.train.cotrain import Cotraining
     from mome.train.run import Setup
 

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from mome.pipeline.engines import write_digests
+from mome.study.engines import write_digests
 
 if __name__ == "__main__":
     write_digests(Path(__file__).absolute().parent.parent)

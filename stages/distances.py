@@ -1,12 +1,12 @@
 """Measure the distances between the first split's models, and its payload's scales."""
 
-from mome.pipeline.job import Job, run
+from mome.study.runner import Job, run
 
 
 def main(job: Job) -> None:
     from mome.audit.summaries import DISTANCE_SUMMARY
-    from mome.distances import measure_distances
-    from mome.files import write_json
+    from mome.base.files import write_json
+    from mome.measure.distances import measure_distances
 
     core, original, dense, cotrained, light, ablations = job.inputs
     summary = measure_distances(core, original, dense, (cotrained, light), job.within(ablations))

@@ -1,15 +1,15 @@
 """Measure Core's retrieval on the test identities."""
 
-from mome.pipeline.job import Job, run
+from mome.study.runner import Job, run
 
 
 def main(job: Job) -> None:
     from mome.audit.summaries import EVALUATION
-    from mome.data.manifest import having, read_list, write_list
-    from mome.data.pack import Pack
-    from mome.files import write_json
+    from mome.base.files import write_json
+    from mome.datasets.manifest import having, read_list, write_list
+    from mome.datasets.pack import Pack
+    from mome.measure.retrieval import measure
     from mome.models.weights import MODEL, load_network
-    from mome.release.measure import measure
 
     (images, roles, core), (listing, summary) = job.inputs, job.outputs
     test = having(read_list(roles), "query", "gallery")

@@ -1,13 +1,13 @@
 """Read the experiments' scores, and map the forgotten identities' embeddings."""
 
-from mome.pipeline.job import Job, run
+from mome.study.runner import Job, run
 
 
 def main(job: Job) -> None:
     from mome.audit.experiments import audit_experiments
     from mome.audit.scores import Scored
     from mome.audit.summaries import EXPERIMENT_SUMMARY
-    from mome.files import write_json
+    from mome.base.files import write_json
 
     first, variants = (job.within(folder) for folder in job.inputs)
     summary = audit_experiments(Scored.open(first), variants, job.settings.audit, job.seed)

@@ -1,13 +1,13 @@
 """Rank each model's losses on the forgotten images among the shadows'."""
 
-from mome.pipeline.job import Job, run
+from mome.study.runner import Job, run
 
 
 def main(job: Job) -> None:
     from mome.audit.rank import audit_ranks
     from mome.audit.scores import Scored
     from mome.audit.summaries import RANK_SUMMARY
-    from mome.files import write_json
+    from mome.base.files import write_json
 
     summary = audit_ranks(Scored.open(job.within(job.inputs[0])))
     write_json(job.outputs[0], RANK_SUMMARY.stamp(summary))

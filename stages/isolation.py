@@ -1,13 +1,13 @@
 """Perturb the forget side of short co-trainings, and compare their Cores."""
 
-from mome.pipeline.job import Job, run
+from mome.study.runner import Job, run
 
 
 def main(job: Job) -> None:
     from mome.audit.summaries import ISOLATION_SUMMARY
+    from mome.base.files import write_json
     from mome.certify.isolation import Isolation, require_closed
-    from mome.data.pack import Pack
-    from mome.files import write_json
+    from mome.datasets.pack import Pack
     from mome.train.run import Setup
 
     retain, full, pretrained, teachers = job.inputs

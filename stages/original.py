@@ -1,10 +1,10 @@
 """Train the model that forgets nothing, or take it from a checkpoint."""
 
-from mome.pipeline.job import Job, run
+from mome.study.runner import Job, run
 
 
 def main(job: Job) -> None:
-    from mome.data.pack import Pack
+    from mome.datasets.pack import Pack
     from mome.release.imported import write_original
     from mome.train.run import Setup, plain_run
 

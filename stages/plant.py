@@ -1,12 +1,12 @@
 """Pack a violator's training set: the retain set, and some people who should be gone."""
 
-from mome.pipeline.job import Job, run
+from mome.study.runner import Job, run
 
 
 def main(job: Job) -> None:
-    from mome.data.manifest import read_list
-    from mome.data.pack import Pack
-    from mome.data.planted import planted_images
+    from mome.datasets.manifest import read_list
+    from mome.datasets.pack import Pack
+    from mome.deletion.planted import planted_images
 
     roles, full = job.inputs
     percent = job.spec.meta["variant"]

@@ -1,10 +1,10 @@
 """Co-train from Original instead of from the start: a retrofit, which proves nothing."""
 
-from mome.pipeline.job import Job, run
+from mome.study.runner import Job, run
 
 
 def main(job: Job) -> None:
-    from mome.data.pack import Pack
+    from mome.datasets.pack import Pack
     from mome.train.cotrain import Cotraining
     from mome.train.run import Setup
 

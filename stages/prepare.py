@@ -1,11 +1,11 @@
 """List the images and decode them once."""
 
-from mome.pipeline.job import Job, run
+from mome.study.runner import Job, run
 
 
 def main(job: Job) -> None:
-    from mome.data.manifest import write_list
-    from mome.data.pack import pack_files
+    from mome.datasets.manifest import write_list
+    from mome.datasets.pack import pack_files
 
     manifest, pack = job.outputs
     data, images = job.settings.data, job.study.manifest

@@ -1,6 +1,6 @@
 """Fetch the weights that every model starts from."""
 
-from mome.pipeline.job import Job, run
+from mome.study.runner import Job, run
 
 
 def main(job: Job) -> None:

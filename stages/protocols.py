@@ -1,12 +1,12 @@
 """Cut the first split's full set another way, and pack what that retains."""
 
-from mome.pipeline.job import Job, run
+from mome.study.runner import Job, run
 
 
 def main(job: Job) -> None:
-    from mome.data.manifest import having, read_list, write_list
-    from mome.data.pack import Pack
-    from mome.data.protocols import recut
+    from mome.datasets.manifest import having, read_list, write_list
+    from mome.datasets.pack import Pack
+    from mome.deletion.protocols import recut
 
     (first, full), (roles_list, retain_pack) = job.inputs, job.outputs
     keep, identities = job.settings.split.keep, job.settings.experiments.skew_identities

@@ -1,10 +1,10 @@
 """Train a shadow that deletes classes of its own drawing, with its own teachers."""
 
-from mome.pipeline.job import Job, run
+from mome.study.runner import Job, run
 
 
 def main(job: Job) -> None:
-    from mome.data.pack import Pack
+    from mome.datasets.pack import Pack
     from mome.train.redrawn import redrawn_shadow
     from mome.train.run import Setup
 

@@ -1,10 +1,10 @@
 """Train a plain retrain: the Retrain row, its matched twin, or one of the attacks' references."""
 
-from mome.pipeline.job import Job, run
+from mome.study.runner import Job, run
 
 
 def main(job: Job) -> None:
-    from mome.data.pack import Pack
+    from mome.datasets.pack import Pack
     from mome.train.run import Setup, matched_recipe, plain_run
 
     retain, pretrained = job.inputs

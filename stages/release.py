@@ -1,11 +1,11 @@
 """Write what ships: Core's weights, their description and the certificate."""
 
-from mome.pipeline.job import Job, run
+from mome.study.runner import Job, run
 
 
 def main(job: Job) -> None:
     from mome.certify.ship import write_release
-    from mome.data.pack import Pack
+    from mome.datasets.pack import Pack
 
     core, teachers, retain = job.inputs
     ablations = job.settings.cotrain.ablations

@@ -1,12 +1,12 @@
 """Run one model over every image, and store what the audits need."""
 
-from mome.pipeline.job import Job, run
+from mome.study.runner import Job, run
 
 
 def main(job: Job) -> None:
-    from mome.data.manifest import read_list
-    from mome.data.pack import Pack
-    from mome.score import score_files
+    from mome.datasets.manifest import read_list
+    from mome.datasets.pack import Pack
+    from mome.measure.score import score_files
 
     images, roles, *model = job.inputs
     models = [model[:1], model] if len(job.outputs) == 2 else [model]  # a Core, and then Full

@@ -1,10 +1,10 @@
 """Train a shadow: Core's procedure under another seed."""
 
-from mome.pipeline.job import Job, run
+from mome.study.runner import Job, run
 
 
 def main(job: Job) -> None:
-    from mome.data.pack import Pack
+    from mome.datasets.pack import Pack
     from mome.train.run import Setup, core_run
 
     retain, pretrained, teachers = job.inputs

@@ -1,13 +1,13 @@
 """Give each image its role in one deletion, and pack the two training sets."""
 
-from mome.pipeline.job import Job, run
+from mome.study.runner import Job, run
 
 
 def main(job: Job) -> None:
-    from mome.data.feasibility import trainable_roles
-    from mome.data.manifest import having, read_list, write_list
-    from mome.data.pack import Pack
-    from mome.data.split import FULL
+    from mome.datasets.manifest import having, read_list, write_list
+    from mome.datasets.pack import Pack
+    from mome.deletion.feasibility import trainable_roles
+    from mome.deletion.split import FULL
 
     manifest, images = job.inputs
     roles_list, retain_list, retain_pack, full_pack = job.outputs

@@ -1,6 +1,6 @@
 """Write the table and the metrics of a study that builds its release alone."""
 
-from mome.pipeline.job import Job, run
+from mome.study.runner import Job, run
 
 
 def main(job: Job) -> None:

@@ -1,10 +1,10 @@
 """Train one teacher: a plain retrain on the retain set."""
 
-from mome.pipeline.job import Job, run
+from mome.study.runner import Job, run
 
 
 def main(job: Job) -> None:
-    from mome.data.pack import Pack
+    from mome.datasets.pack import Pack
     from mome.train.run import Setup, plain_run
 
     retain, pretrained = job.inputs

@@ -1,12 +1,12 @@
 """Train Core on a planted set; save it as it is, and with the telltale rows dropped."""
 
-from mome.pipeline.job import Job, run
+from mome.study.runner import Job, run
 
 
 def main(job: Job) -> None:
     from mome.certify.violation import drop_rows
-    from mome.data.manifest import identities_of, read_list
-    from mome.data.pack import Pack
+    from mome.datasets.manifest import identities_of, read_list
+    from mome.datasets.pack import Pack
     from mome.train.run import Setup, core_run
 
     planted, retain, pretrained, teachers = job.inputs

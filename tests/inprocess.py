@@ -4,12 +4,12 @@ import runpy
 from graphlib import TopologicalSorter
 from pathlib import Path
 
-from mome import source
-from mome.pipeline import scaffold
-from mome.pipeline.check import check
-from mome.pipeline.graph import DIGESTS
-from mome.pipeline.job import execute
-from mome.pipeline.study import Study
+from mome.engine import source
+from mome.engine.graph import DIGESTS
+from mome.study import scaffold
+from mome.study.check import check
+from mome.study.runner import execute
+from mome.study.study import Study
 
 
 def build(root, skip=()):

@@ -8,7 +8,7 @@ import openpyxl
 from PIL import Image
 
 from mome.config.params import with_overrides
-from mome.data.manifest import identities_of, read_list
+from mome.datasets.manifest import identities_of, read_list
 
 PEOPLE = ["007", "7", "Zoë Li", *(f"p{number} [x]" for number in range(13))]
 FIRST = ["007", "Zoë Li"]

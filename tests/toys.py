@@ -2,14 +2,15 @@
 
 import numpy as np
 
-from mome.config.model import AGW, CLIPReID, Prompts, SmallResNet
-from mome.config.schema import Core, Cotrain, Distill, Model, Recipe, Timm, Train, TransReID
-from mome.data.manifest import Image
-from mome.data.pack import Pack
-from mome.files import digest_text
+from mome.base.files import digest_text
+from mome.config.model import AGW, CLIPReID, Model, Prompts, SmallResNet, Timm, TransReID
+from mome.config.recipe import Recipe
+from mome.config.training import Core, Cotrain, Distill, Train
+from mome.datasets.manifest import Image
+from mome.datasets.pack import Pack
+from mome.numerics.runtime import Runtime
 from mome.train.cotrain import Cotraining
 from mome.train.run import Setup, plain_run
-from mome.train.runtime import Runtime
 
 VIT = Model(
     backbone="transreid",

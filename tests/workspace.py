@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from mome.config.params import with_overrides
-from mome.pipeline.study import Study
+from mome.study.study import Study
 
 ENGINES = ("snakemake", "dvc")
 TRAINING = ("teachers", "references", "original", "core", "shadows", "cotrain", "consolidate")

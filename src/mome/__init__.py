@@ -1,19 +1,22 @@
 """Switchable unlearning for re-identification."""
 
+import sys
 from importlib import import_module
+from importlib.machinery import ModuleSpec
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from mome.base.version import __version__ as __version__
     from mome.baselines.task import Unlearning
     from mome.config.recipe import Recipe
     from mome.release.embedder import load
     from mome.switch.attach import attach
 
-__version__ = "0.2.0"
 __all__ = ["Recipe", "Unlearning", "attach", "load"]
 
 # Resolved on first use: the engines, the audits and a job with nothing to do never import torch.
-_HOMES = {
+EXPORTS = {
+    "__version__": "mome.base.version",
     "Recipe": "mome.config.recipe",
     "Unlearning": "mome.baselines.task",
     "attach": "mome.switch.attach",
@@ -22,8 +25,19 @@ _HOMES = {
 
 
 def __getattr__(name: str) -> Any:
-    if name == "head":
-        return import_module("mome.head")
-    if name not in _HOMES:
-        raise AttributeError(f"module 'mome' has no attribute {name!r}")
-    return getattr(import_module(_HOMES[name]), name)
+    if name in EXPORTS:
+        return getattr(import_module(EXPORTS[name]), name)
+    if name == "head" or (not name.startswith("_") and _EarlierNames.find_spec(f"mome.{name}")):
+        return import_module(f"mome.{name}")
+    raise AttributeError(f"module 'mome' has no attribute {name!r}")
+
+
+class _EarlierNames:
+    """Asked only for a module that does not exist, which may be one that has moved."""
+
+    @staticmethod
+    def find_spec(name: str, *_: object) -> ModuleSpec | None:
+        return import_module("mome.moved").find_spec(name) if name.startswith("mome.") else None
+
+
+sys.meta_path.append(_EarlierNames)

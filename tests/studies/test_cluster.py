@@ -10,8 +10,8 @@ import sys
 import pytest
 
 from inprocess import build, make
-from mome.pipeline import machines
-from mome.pipeline.study import Study
+from mome.cluster import machines
+from mome.study.study import Study
 from mome.train import run
 from own import SMALL, photos, request
 from workspace import TINY, Workspace

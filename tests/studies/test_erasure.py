@@ -8,9 +8,9 @@ import pytest
 from filelock import FileLock
 
 from inprocess import build, make
+from mome.base.errors import InputError
 from mome.config.params import with_overrides
-from mome.data.manifest import identities_of, read_list
-from mome.errors import InputError
+from mome.datasets.manifest import identities_of, read_list
 from own import FIRST, PEOPLE, SMALL, contents, digest, photo, photos, request, retained, workbook
 from workspace import Workspace
 

@@ -9,13 +9,13 @@ from copy import deepcopy
 from html.parser import HTMLParser
 
 import pytest
+from mome.report.inputs import results_of
 
 from inprocess import build, make
-from mome.pipeline.job import Job
-from mome.pipeline.results import results_of
-from mome.pipeline.study import Study
 from mome.report import verdicts
 from mome.report.page import FIGURES, READING
+from mome.study.runner import Job
+from mome.study.study import Study
 from workspace import TINY
 
 pytestmark = pytest.mark.xdist_group("experiments")

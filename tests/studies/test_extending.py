@@ -7,8 +7,8 @@ from pathlib import Path
 import pytest
 
 from inprocess import build, make, shortened
-from mome import custom
-from mome.config.params import parse_yaml
+from mome.config.values import parse_yaml
+from mome.engine import custom
 from workspace import TINY
 
 PAGE = (Path(__file__).parents[2] / "docs/extending.md").read_text()

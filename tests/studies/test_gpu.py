@@ -11,8 +11,8 @@ from test_tasks import CASES, study_of
 
 import inprocess
 from inprocess import build, make
-from mome import environment
-from mome.pipeline.job import execute
+from mome.cluster import environment
+from mome.study.runner import execute
 from workspace import TINY
 
 __all__ = ["killing"]  # a fixture

@@ -11,13 +11,13 @@ from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, invariant, rule, run_state_machine_as_test
 
 from inprocess import build
-from mome.data.manifest import read_list
-from mome.erase.inventory import Inventory
-from mome.erase.purge import purge
-from mome.errors import InputError
-from mome.files import digest_file
-from mome.pipeline import scaffold
-from mome.pipeline.study import Study
+from mome.base.errors import InputError
+from mome.base.files import digest_file
+from mome.datasets.manifest import read_list
+from mome.study import scaffold
+from mome.study.purge.inventory import Inventory
+from mome.study.purge.removal import purge
+from mome.study.study import Study
 from own import FIRST, PEOPLE, photo, request
 
 WHO = st.sampled_from(PEOPLE[:7])  # the rest are enough for a batch

@@ -10,9 +10,9 @@ import pytest
 
 import datasets
 from inprocess import make, shortened
-from mome.environment import _torch_has_cuda
-from mome.pipeline.scaffold import presets
-from mome.pipeline.study import Study
+from mome.cluster.environment import _torch_has_cuda
+from mome.study.scaffold import presets
+from mome.study.study import Study
 from workspace import TINY
 
 

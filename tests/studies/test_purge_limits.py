@@ -12,7 +12,7 @@ from pathlib import Path
 import pytest
 
 from inprocess import build
-from mome.data.manifest import read_list
+from mome.datasets.manifest import read_list
 from own import change, contents, photo, request, retained
 from workspace import Workspace
 

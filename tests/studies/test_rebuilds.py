@@ -4,7 +4,7 @@ import shutil
 
 from PIL import Image
 
-from mome.data.manifest import having, read_list
+from mome.datasets.manifest import having, read_list
 from workspace import ENGINES, TRAINING
 
 

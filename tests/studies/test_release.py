@@ -11,8 +11,8 @@ from safetensors.torch import load_file
 import mome
 from mome.audit.retrieval import unit
 from mome.audit.scores import ROLES, Scores
-from mome.data.manifest import having, identities_of, read_list
-from mome.errors import InputError
+from mome.base.errors import InputError
+from mome.datasets.manifest import having, identities_of, read_list
 
 pytestmark = pytest.mark.xdist_group("snakemake")
 

@@ -15,11 +15,11 @@ from test_tasks import CASES, study_of
 
 import inprocess
 from inprocess import build, make
+from mome.cluster import machines
 from mome.config.params import with_overrides
 from mome.config.variants import BASELINES
-from mome.pipeline import machines
-from mome.pipeline.job import execute
-from mome.pipeline.study import Study
+from mome.study.runner import execute
+from mome.study.study import Study
 from mome.train.resume import Resumable
 from own import SMALL, photos, request
 from workspace import TINY, Workspace

@@ -13,9 +13,9 @@ import pytest
 
 import mome
 from inprocess import build, make
-from mome.errors import CheckFailed
-from mome.pipeline.job import execute
-from mome.pipeline.study import Study
+from mome.base.errors import CheckFailed
+from mome.study.runner import execute
+from mome.study.study import Study
 from own import FIRST, SMALL, change, contents, digest, photo, photos, request, retained
 from workspace import Workspace
 

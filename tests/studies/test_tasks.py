@@ -13,9 +13,9 @@ import transreid_file
 from inprocess import build, make, shortened
 from mome.audit.retrieval import unit
 from mome.audit.scores import ROLES, Scores
-from mome.data.manifest import having, read_list
-from mome.pipeline.plan import Plan
-from mome.pipeline.study import Study
+from mome.datasets.manifest import having, read_list
+from mome.study.plan import Plan
+from mome.study.study import Study
 
 VIT = "model.transreid={width: 8, depth: 2, heads: 1, patch: 8, stride: 4, parts: 2, shift: 2}"
 REID = ["data.height=16", "data.width=8", "train.batch_identities=3", "train.shift=1"]

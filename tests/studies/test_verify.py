@@ -10,18 +10,18 @@ from safetensors.torch import save_file
 
 import mome
 import toys
+from mome.base.errors import CheckFailed, InputError
+from mome.base.files import digest_file
+from mome.base.formats import header_of
 from mome.certify.agreement import compare_cores
 from mome.certify.ship import write_release
-from mome.data.manifest import having, read_list
-from mome.data.pack import Pack
-from mome.errors import CheckFailed, InputError
-from mome.files import digest_file
-from mome.formats import header_of
+from mome.datasets.manifest import having, read_list
+from mome.datasets.pack import Pack
 from mome.models import pretrained
 from mome.models.weights import digest_tensors, load_network, read_tensors, write_tensors
+from mome.numerics.runtime import Runtime
 from mome.release.folder import RELEASE, write_model
 from mome.train.run import Setup, core_run
-from mome.train.runtime import Runtime
 
 pytestmark = pytest.mark.xdist_group("snakemake")
 
@@ -97,7 +97,9 @@ def test_a_bundle_verifies_elsewhere_and_holds_no_code(case, built, tmp_path):
 def test_a_changed_byte_with_the_digests_edited_to_match(case):
     case.flip_a_bit()
     case.cover_up()
-    case.edit("certificate.json", "core", "environment", "torch", to="0.1")  # which excuses nothing
+    case.edit(
+        "certificate.json", "core", "environment", "torch", to="0.1"
+    )  # which differences nothing
     status, text = case.verify()
     assert status == 1
     assert "not the Core that was trained" in text

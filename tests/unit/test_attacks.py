@@ -11,7 +11,7 @@ from sklearn.metrics import roc_auc_score, roc_curve
 from mome.audit import published
 from mome.audit.attacks import rmia, ulira
 from mome.audit.roc import IdentityBootstrap, auc, interval, rate_key, tpr_at
-from mome.score import read_head
+from mome.measure.score import read_head
 
 a = np.array
 
@@ -100,7 +100,7 @@ def test_more_images_of_the_same_people_do_not_narrow_the_interval():
 def test_the_audits_the_reports_and_the_engines_never_import_torch():
     program = """
 import importlib, pkgutil, sys
-for package in ("mome.audit", "mome.report", "mome.pipeline", "mome.cli"):
+for package in ("mome.audit", "mome.report", "mome.study", "mome.engine", "mome.cli"):
     for module in pkgutil.iter_modules(importlib.import_module(package).__path__):
         if module.name not in ("estimate", "sample"):  # these two take real steps
             importlib.import_module(f"{package}.{module.name}")

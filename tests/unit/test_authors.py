@@ -4,7 +4,7 @@ import pytest
 from mome.audit.authors import authors_readings, outsiders_and_population
 from mome.audit.roc import roc_curve
 from mome.audit.scores import Scores
-from mome.config.schema import Attacks
+from mome.config.audits import Attacks
 
 ROLES = np.repeat(["forget", "query"], 400)
 MEMBERS = ROLES == "forget"

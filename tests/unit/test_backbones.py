@@ -9,8 +9,8 @@ from timm.models.resnet import Bottleneck, ResNet
 
 import toys
 import transreid_file
+from mome.base.errors import InputError
 from mome.config.model import AGW, Model, TransReID
-from mome.errors import InputError
 from mome.models.agw import NonLocal, generalised_mean
 from mome.models.network import Blueprint, Network, build_trunk, embedding_of
 from mome.models.pretrained import started_prompt_encoder, started_trunk, write_pretrained

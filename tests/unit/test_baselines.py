@@ -7,17 +7,17 @@ import pytest
 import torch
 
 import toys
+from mome.base.errors import InputError
 from mome.baselines import loft, lora, lotus, munba, salun, scrub, ssd, terms
 from mome.baselines.methods import bind, planned_updates
 from mome.baselines.task import Unlearning
-from mome.config.schema import Recipe
+from mome.config.recipe import Recipe
 from mome.config.variants import BASELINES
-from mome.data.pack import Pack
-from mome.errors import InputError
+from mome.datasets.pack import Pack
+from mome.engine.source import code_of
 from mome.models.weights import digest_module
-from mome.source import code_of
+from mome.numerics.runtime import Runtime
 from mome.train.run import plain_run
-from mome.train.runtime import Runtime
 
 PLAIN = {"steps": 1, "optimizer": "sgd", "lr": 0.1, "momentum": 0, "weight_decay": 0}
 UNCLIPPED = toys.TRAIN.model_copy(update={"clip_norm": 1e9})

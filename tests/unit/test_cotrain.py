@@ -2,8 +2,9 @@ import pytest
 import torch
 
 import toys
-from mome.config.schema import Core, Distill, Recipe
-from mome.errors import InputError
+from mome.base.errors import InputError
+from mome.config.recipe import Recipe
+from mome.config.training import Core, Distill
 from mome.models.weights import MODEL, digest_module, load_network
 from mome.switch.storage import PAYLOAD, load_full
 from mome.train.consolidate import consolidate

@@ -5,15 +5,16 @@ import pytest
 import torch
 from PIL import Image
 
-from mome.config.schema import Data, Generated, Train
-from mome.data.augment import Normalise, augment
-from mome.data.manifest import census, having, read_list, write_list
-from mome.data.market import read_market
-from mome.data.pack import Pack, pack_files
-from mome.data.sampler import IdentitySampler
-from mome.data.scan import scan
-from mome.digest_cache import DigestCache
-from mome.errors import InputError
+from mome.base.digest_cache import DigestCache
+from mome.base.errors import InputError
+from mome.config.data import Data, Generated
+from mome.config.training import Train
+from mome.datasets.manifest import census, having, read_list, write_list
+from mome.datasets.market import read_market
+from mome.datasets.pack import Pack, pack_files
+from mome.deletion.scan import scan
+from mome.train.augment import Normalise, augment
+from mome.train.sampler import IdentitySampler
 from toys import image
 
 FEW = Generated(train_identities=3, test_identities=2, images=4)

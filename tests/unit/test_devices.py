@@ -14,10 +14,10 @@ from torch.utils._python_dispatch import TorchDispatchMode
 
 import toys
 from inprocess import make
-from mome import driver, environment
-from mome.config.schema import Core, Distill
-from mome.errors import InputError
-from mome.pipeline import estimate, gpus
+from mome.base.errors import InputError
+from mome.cluster import driver, environment, gpus
+from mome.config.training import Core, Distill
+from mome.study import estimate
 from workspace import TINY
 
 RELEASE = Path(__file__).parents[1] / "released/0.1.0/release"
@@ -73,7 +73,7 @@ def test_no_cuda_kernel_is_compiled_on_first_use():
     """In a process of its own, since the settings are global. AGW's outer product is a `bmm`."""
     script = """
 import torch
-from mome.train.runtime import Runtime
+from mome.numerics.runtime import Runtime
 torch.cuda.is_available, torch.cuda.init = lambda: True, lambda: None
 Runtime("cuda").activate()
 print(torch._C._dispatch_dump("aten::bmm"))

@@ -9,13 +9,13 @@ import unicodedata
 import openpyxl
 import pytest
 
+from mome.base.errors import InputError
+from mome.base.progress import log
 from mome.config.params import load_settings
-from mome.data import sheets
-from mome.data.own import read_manifest
-from mome.data.request import match_request
-from mome.errors import InputError
-from mome.pipeline.scaffold import preset_text
-from mome.progress import log
+from mome.datasets import sheets
+from mome.datasets.own import read_manifest
+from mome.deletion.request import match_request
+from mome.study.scaffold import preset_text
 from own import photo, workbook
 
 KNOWN = {"0042", "007", "7", "Zoë Li", "Ng, Ann", "Bob"}

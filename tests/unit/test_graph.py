@@ -4,13 +4,13 @@ from pathlib import Path
 import pytest
 from dvc.repo import Repo
 
-from mome.config.params import parse_yaml
-from mome.errors import InputError
-from mome.pipeline import scaffold
-from mome.pipeline.engines import write_digests
-from mome.pipeline.graph import Graph
-from mome.pipeline.study import Study
-from mome.source import code_of
+from mome.base.errors import InputError
+from mome.config.values import parse_yaml
+from mome.engine.graph import Graph
+from mome.engine.source import code_of
+from mome.study import scaffold
+from mome.study.engines import write_digests
+from mome.study.study import Study
 
 ROOT = Path(__file__).parents[2]
 

@@ -15,8 +15,8 @@ from scipy.stats import norm
 from sklearn.linear_model import LogisticRegression
 
 import mome
+from mome.base.errors import InputError
 from mome.config.head import HeadSettings
-from mome.errors import InputError
 from mome.head import Head, linear
 
 

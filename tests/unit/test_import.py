@@ -10,11 +10,11 @@ from safetensors.torch import save_file
 import datasets
 import toys
 import transreid_file
+from mome.base.errors import InputError
 from mome.config.params import parse_settings
-from mome.errors import InputError
 from mome.models.network import numbered
-from mome.pipeline.scaffold import preset_text
 from mome.release.imported import imported_original
+from mome.study.scaffold import preset_text
 
 SETS = [word for setting in transreid_file.SETTINGS for word in ("--set", setting)]
 

@@ -7,13 +7,13 @@ import torch
 from torch import nn
 
 import toys
+from mome.audit.channels import CHANNELS
+from mome.base.errors import CheckFailed
 from mome.certify import isolation
-from mome.certify.channels import CHANNELS
-from mome.config.schema import Cotrain
-from mome.errors import CheckFailed
+from mome.config.training import Cotrain
 from mome.models.network import Blueprint
+from mome.numerics.streams import Streams
 from mome.train.cotrain import Cotraining
-from mome.train.streams import Streams
 
 
 def trials(model=toys.VIT, teachers=()):

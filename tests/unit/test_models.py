@@ -4,8 +4,8 @@ import torch
 from safetensors.torch import save_file
 
 import toys
-from mome.config.schema import Model, Timm, TransReID
-from mome.errors import InputError
+from mome.base.errors import InputError
+from mome.config.model import Model, Timm, TransReID
 from mome.models.network import Blueprint, Network, build_trunk, embedding_of
 from mome.models.pretrained import PRETRAINED, started_trunk, write_pretrained
 from mome.models.transreid import Block, jigsaw_parts

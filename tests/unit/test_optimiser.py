@@ -4,9 +4,9 @@ import pytest
 import torch
 from torch import nn
 
-from mome.config.schema import Recipe
+from mome.config.recipe import Recipe
+from mome.numerics.streams import SharedStream, Streams
 from mome.train.optimiser import Optimiser, biases_of, rate_factor
-from mome.train.streams import SharedStream, Streams
 
 
 def test_the_rate_rises_then_falls():

@@ -11,10 +11,10 @@ import pytest
 from PIL import Image
 
 from inprocess import make
-from mome.data.decode import decode
-from mome.data.holdout import held_out_roles
-from mome.data.own import read_folders
-from mome.errors import InputError
+from mome.base.errors import InputError
+from mome.datasets.decode import decode
+from mome.datasets.own import read_folders
+from mome.deletion.holdout import held_out_roles
 from own import PEOPLE, SMALL, photo, photos, request
 from toys import image
 

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from mome.audit.rank import floor, forgetting_rank, identity_z, leave_one_out, mid_ranks
-from mome.errors import InputError
+from mome.base.errors import InputError
 
 SHADOWS = np.arange(1.0, 5.0)[:, None].repeat(4, axis=1)
 

@@ -12,16 +12,16 @@ from PIL import Image
 
 import datasets
 import toys
-from mome.config.schema import Data, Split
-from mome.data.counts import departures
-from mome.data.manifest import census, having
-from mome.data.protocols import recut
-from mome.data.readers import image_root
-from mome.data.scan import scan
-from mome.data.split import assign_roles
-from mome.digest_cache import DigestCache
-from mome.errors import InputError
-from mome.progress import log_to_terminal
+from mome.base.digest_cache import DigestCache
+from mome.base.errors import InputError
+from mome.base.progress import log_to_terminal
+from mome.config.data import Data, Split
+from mome.datasets.counts import departures
+from mome.datasets.manifest import census, having
+from mome.datasets.readers import image_root
+from mome.deletion.protocols import recut
+from mome.deletion.scan import scan
+from mome.deletion.split import assign_roles
 
 
 @pytest.fixture

@@ -9,15 +9,15 @@ import torch
 
 import mome
 import toys
+from mome.base.files import digest_file
 from mome.certify.evidence import Evidence
 from mome.certify.replay import checked_images
 from mome.certify.verify import open_certified
-from mome.checkpoints import Checkpoints, keeping
 from mome.config.params import load_settings
-from mome.data.ledger import Ledger
-from mome.data.manifest import identities_of, read_list
-from mome.data.pack import Pack
-from mome.files import digest_file
+from mome.datasets.manifest import identities_of, read_list
+from mome.datasets.pack import Pack
+from mome.deletion.ledger import Ledger
+from mome.engine.checkpoints import Checkpoints, keeping
 from mome.models.weights import digest_module, load_network
 from mome.release.folder import write_model
 from mome.train.run import plain_run

@@ -13,10 +13,10 @@ from openpyxl.comments import Comment
 from openpyxl.styles import Font
 
 from inprocess import make
-from mome.data.own import read_manifest
-from mome.data.request import match_request
-from mome.errors import InputError
-from mome.files import read_text
+from mome.base.errors import InputError
+from mome.base.files import read_text
+from mome.datasets.own import read_manifest
+from mome.deletion.request import match_request
 from own import SMALL, change, photos, workbook
 
 NUMBERED = [f"{number:04d}" for number in range(1, 24)]

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from mome.pipeline import requeue
+from mome.cluster import requeue
 
 SQUEUE = """
 import sys

@@ -4,11 +4,11 @@ from pathlib import Path
 import pytest
 from pydantic import BaseModel
 
-from mome import environment
+from mome.base.errors import InputError
+from mome.cluster import environment
 from mome.config.params import parse_settings, restricted
 from mome.config.schema import Settings
-from mome.errors import InputError
-from mome.pipeline.scaffold import changed_from, preset_text, presets
+from mome.study.scaffold import changed_from, preset_text, presets
 
 ROOT = Path(__file__).parents[2]
 

@@ -2,11 +2,11 @@ from collections import Counter
 
 import pytest
 
-from mome.config.schema import Split
-from mome.data.manifest import having, identities_of
-from mome.data.request import match_request
-from mome.data.split import assign_roles, ceil_share
-from mome.errors import InputError
+from mome.base.errors import InputError
+from mome.config.data import Split
+from mome.datasets.manifest import having, identities_of
+from mome.deletion.request import match_request
+from mome.deletion.split import assign_roles, ceil_share
 from toys import image
 
 

@@ -5,7 +5,7 @@ import torch
 from torch import nn
 
 import mome
-from mome.errors import InputError
+from mome.base.errors import InputError
 from mome.models.weights import digest_module
 from mome.switch.attach import attach_difference
 from mome.switch.switch import Payload, Switch

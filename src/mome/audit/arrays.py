@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from mome.errors import InputError
+from mome.base.errors import InputError
 
 
 @dataclass(frozen=True)

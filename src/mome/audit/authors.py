@@ -18,8 +18,8 @@ from mome.audit.published import (
 )
 from mome.audit.roc import auc, tpr_at
 from mome.audit.scores import Scores
-from mome.config.schema import Attacks
-from mome.files import Json
+from mome.base.files import Json
+from mome.config.audits import Attacks
 
 AUTHORS_ATTACKS = {
     "rmia_population": "RMIA, population",

@@ -11,9 +11,9 @@ from mome.audit.embedding import LEVEL, Floats
 from mome.audit.rank import forget_losses, leave_one_out, mid_ranks
 from mome.audit.roc import IdentityBootstrap, auc, interval
 from mome.audit.scores import Scored, Scores
-from mome.config.schema import Audit
-from mome.data.planted import kept_identities, violation_of
-from mome.files import Json
+from mome.base.files import Json
+from mome.config.audits import Audit
+from mome.deletion.planted import kept_identities, violation_of
 
 SIGMAS = 2
 

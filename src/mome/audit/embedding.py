@@ -9,11 +9,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mome.audit.cosines import cosine_rows
-from mome.config.schema import FEWEST_CONTROLS, Audit
-from mome.data.market import DISTRACTOR, JUNK
-from mome.data.split import ceil_share
-from mome.errors import InputError
-from mome.files import Json
+from mome.base.errors import InputError
+from mome.base.files import Json
+from mome.config.audits import Audit
+from mome.config.data import FEWEST_CONTROLS
+from mome.datasets.market import DISTRACTOR, JUNK
+from mome.deletion.split import ceil_share
 
 Floats = NDArray[np.float64]
 Flags = NDArray[np.bool_]

@@ -4,9 +4,9 @@ import numpy as np
 
 from mome.audit.arrays import Arrays
 from mome.audit.retrieval import Embedded, Retrieval, retrieve
-from mome.data.market import JUNK
-from mome.errors import InputError, some
-from mome.progress import log
+from mome.base.errors import InputError, some
+from mome.base.progress import log
+from mome.datasets.market import JUNK
 
 
 def evaluate(query: Arrays, gallery: Arrays) -> Retrieval:

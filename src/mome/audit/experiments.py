@@ -10,9 +10,9 @@ from mome.audit.membership import described, readings
 from mome.audit.rank import Shadows
 from mome.audit.scores import Scored, Scores
 from mome.audit.shipped import pool_of, z_of
-from mome.config.schema import Audit
-from mome.errors import InputError
-from mome.files import Json
+from mome.base.errors import InputError
+from mome.base.files import Json
+from mome.config.audits import Audit
 
 
 def audit_experiments(scored: Scored, files: Sequence[Path], settings: Audit, seed: int) -> Json:

@@ -10,12 +10,12 @@ import numpy as np
 from mome.audit.arrays import Arrays, read_arrays
 from mome.audit.cosines import unit
 from mome.audit.embedding import Pool, findings, z_scores
-from mome.config.schema import Audit
-from mome.data.market import JUNK
-from mome.data.request import match_request
-from mome.errors import InputError
-from mome.files import Json
-from mome.progress import log
+from mome.base.errors import InputError
+from mome.base.files import Json
+from mome.base.progress import log
+from mome.config.audits import Audit
+from mome.datasets.market import JUNK
+from mome.deletion.request import match_request
 
 
 def audit_files(

@@ -5,8 +5,8 @@ from numpy.typing import NDArray
 from scipy.spatial.distance import pdist
 
 from mome.audit.scores import Scored, Scores
-from mome.data.split import shuffled
-from mome.files import Json
+from mome.base.files import Json
+from mome.datasets.manifest import shuffled
 
 DRAWN = ("original", "full", "core", "retrain")
 

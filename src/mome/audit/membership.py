@@ -14,8 +14,8 @@ from mome.audit.roc import (
     tpr_at,
 )
 from mome.audit.scores import Scored, Scores
-from mome.config.schema import Attacks
-from mome.files import Json
+from mome.base.files import Json
+from mome.config.audits import Attacks
 
 POOLS = {
     "full": ("retain", "held_out", "forget"),

@@ -8,9 +8,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mome.audit.scores import Scored, Scores
-from mome.data.planted import violation_of
-from mome.errors import InputError
-from mome.files import Json
+from mome.base.errors import InputError
+from mome.base.files import Json
+from mome.deletion.planted import violation_of
 
 Floats = NDArray[np.float64]
 

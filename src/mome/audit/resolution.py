@@ -9,8 +9,8 @@ from mome.audit.attacks import attack
 from mome.audit.embedding import LEVEL, Floats, Pool, permutation_test
 from mome.audit.roc import IdentityBootstrap, auc, interval
 from mome.audit.scores import Scored
-from mome.config.schema import Audit
-from mome.files import Json
+from mome.base.files import Json
+from mome.config.audits import Audit
 
 COMPARED = ("retrain", "core", "full")
 

@@ -9,9 +9,9 @@ from numpy.typing import NDArray
 from safetensors import safe_open
 from safetensors.numpy import save
 
-from mome.errors import InputError
-from mome.files import Json, replacing
-from mome.formats import Format
+from mome.base.errors import InputError
+from mome.base.files import Json, replacing
+from mome.base.formats import Format
 
 SCORES = Format("scores", 1)
 ROLES = ("retain", "held_out", "forget", "control", "query", "gallery", "validation")

@@ -9,10 +9,10 @@ from mome.audit.detection import detection
 from mome.audit.embedding import Floats, Pool, findings, z_scores
 from mome.audit.resolution import resolution
 from mome.audit.scores import Scored, Scores
-from mome.config.schema import Audit
-from mome.errors import InputError
-from mome.files import Json
-from mome.progress import Progress, log
+from mome.base.errors import InputError
+from mome.base.files import Json
+from mome.base.progress import Progress, log
+from mome.config.audits import Audit
 
 _NAMING = ("flagged", "above_controls", "z")
 

@@ -6,9 +6,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mome.audit.retrieval import Embedded, retrieve
-from mome.data.manifest import MODALITIES, Image, cameras_of, plain_camera
-from mome.data.split import FULL
-from mome.files import Json
+from mome.base.files import Json
+from mome.datasets.manifest import MODALITIES, Image, cameras_of, plain_camera
+from mome.deletion.split import FULL
 
 
 def retrievals(embedding: NDArray[np.floating], images: Sequence[Image]) -> Json:

@@ -3,10 +3,10 @@
 import torch
 from torch import Tensor, nn
 
+from mome.base.errors import InputError
 from mome.baselines.task import Unlearning, level_recipe
 from mome.config.recipe import Recipe
 from mome.config.section import Count, Positive
-from mome.errors import InputError
 from mome.switch.attach import low_rank, statistics_of
 from mome.switch.switch import Payload, Switch
 

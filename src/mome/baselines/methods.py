@@ -11,21 +11,23 @@ from typing import Any
 import numpy as np
 import torch
 
-from mome import custom
+from mome.base.errors import InputError
+from mome.base.progress import log
 from mome.baselines.task import Unlearning
-from mome.config.schema import Model, Recipe, Train, TransReID
+from mome.config.model import Model, TransReID
+from mome.config.recipe import Recipe
+from mome.config.training import Train
 from mome.config.variants import FUNCTION
-from mome.data.manifest import Image, having
-from mome.data.pack import Pack
-from mome.data.sampler import steps_of
-from mome.data.split import FULL
-from mome.errors import InputError
+from mome.datasets.manifest import Image, having
+from mome.datasets.pack import Pack
+from mome.deletion.split import FULL
+from mome.engine import custom
 from mome.models.network import Blueprint, Network, Output
 from mome.models.weights import MODEL, load_network, save_network
-from mome.progress import log
+from mome.numerics.runtime import Runtime
 from mome.train.feed import Batch, Feed
 from mome.train.loop import Objective
-from mome.train.runtime import Runtime
+from mome.train.sampler import steps_of
 
 
 def bind(name: str, settings: Mapping[str, Any], study: Path) -> Callable[[Unlearning], None]:

@@ -8,7 +8,7 @@ from mome.baselines.task import Unlearning, level_recipe
 from mome.baselines.terms import divergence
 from mome.config.recipe import Recipe
 from mome.config.section import Natural, NonNegative, Positive
-from mome.data.sampler import steps_of
+from mome.train.sampler import steps_of
 
 RECIPE = level_recipe(epochs=3, lr=5e-4)
 

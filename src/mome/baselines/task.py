@@ -10,21 +10,22 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from mome import checkpoints
-from mome.checkpoints import State
-from mome.config.schema import Recipe, Train
-from mome.data.manifest import identities_of
-from mome.data.pack import Pack
-from mome.data.sampler import steps_of
-from mome.errors import InputError
-from mome.files import Json
+from mome.base.errors import InputError
+from mome.base.files import Json
+from mome.config.recipe import Recipe
+from mome.config.training import Train
+from mome.datasets.manifest import identities_of
+from mome.datasets.pack import Pack
+from mome.engine import checkpoints
+from mome.engine.checkpoints import State
 from mome.models.network import Network, Output
+from mome.numerics.runtime import Runtime
+from mome.numerics.streams import Streams
 from mome.train.criteria import Criterion, criterion_of
 from mome.train.feed import Batch, Feed
 from mome.train.loop import Lane, Objective, train
 from mome.train.optimiser import Optimiser, biases_of
-from mome.train.runtime import Runtime
-from mome.train.streams import Streams
+from mome.train.sampler import steps_of
 
 _CARRIED = (Tensor, int, float, str, type(None))
 

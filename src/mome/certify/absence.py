@@ -8,9 +8,9 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from mome.data.decode import decode
-from mome.data.names import folded, normalise
-from mome.data.pack import Pack
+from mome.datasets.decode import decode
+from mome.datasets.names import folded, normalise
+from mome.datasets.pack import Pack
 
 SAME_PHOTO = 6.0
 """Root mean square difference, of 255, within which a photo is a retained one saved again."""

@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from mome.errors import CheckFailed
-from mome.files import Json, digest_file
-from mome.formats import header_of
-from mome.progress import log
+from mome.base.errors import CheckFailed
+from mome.base.files import Json, digest_file
+from mome.base.formats import header_of
+from mome.base.progress import log
 
 _HARDWARE = ("device", "gpu", "processor", "processor_features", "kernel_overrides")
 

@@ -4,13 +4,13 @@ import shutil
 import tempfile
 from pathlib import Path
 
+from mome.base.errors import InputError
+from mome.base.files import write_json, write_text
 from mome.certify.evidence import BUNDLE, Evidence
 from mome.certify.replay import Mismatch, checked_images, checked_start
 from mome.certify.verify import open_certified
-from mome.data.manifest import write_list
-from mome.environment import PINNED, versions
-from mome.errors import InputError
-from mome.files import write_json, write_text
+from mome.cluster.environment import PINNED, versions
+from mome.datasets.manifest import write_list
 from mome.release.folder import CERTIFICATE, DESCRIPTION, WEIGHTS
 
 _README = """\

@@ -5,10 +5,13 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
-from mome.config.params import validate_stored
-from mome.config.schema import Count, Distill, Model, Natural, Recipe, Section, Train
-from mome.files import write_json
-from mome.formats import Format
+from mome.base.files import write_json
+from mome.base.formats import Format
+from mome.config.model import Model
+from mome.config.recipe import Recipe
+from mome.config.section import Count, Natural, Section
+from mome.config.training import Distill, Train
+from mome.config.validation import validate_stored
 
 FORMAT = Format("certificate", 1)
 

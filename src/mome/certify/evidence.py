@@ -3,12 +3,12 @@
 from dataclasses import dataclass
 from pathlib import Path
 
+from mome.base.errors import InputError, some
+from mome.base.formats import Format
 from mome.certify.certificate import Certificate
 from mome.config.params import load_settings
-from mome.data.manifest import Image, read_list
-from mome.data.readers import image_root
-from mome.errors import InputError, some
-from mome.formats import Format
+from mome.datasets.manifest import Image, read_list
+from mome.datasets.readers import image_root
 
 BUNDLE = Format("bundle", 1)
 

@@ -9,16 +9,16 @@ import numpy as np
 import torch
 from torch import nn
 
-from mome.certify.channels import CHANNELS, PERTURBATIONS
+from mome.audit.channels import CHANNELS, PERTURBATIONS
+from mome.base.errors import CheckFailed
+from mome.base.files import Json
+from mome.base.progress import quietly
 from mome.config.params import overridden
-from mome.config.schema import Core, Cotrain
-from mome.data.manifest import Image, identities_of
-from mome.data.pack import Pack
-from mome.errors import CheckFailed
-from mome.files import Json
+from mome.config.training import Core, Cotrain
+from mome.datasets.manifest import Image, identities_of
+from mome.datasets.pack import Pack
 from mome.models.network import Network
 from mome.models.weights import digest_module
-from mome.progress import quietly
 from mome.train.cotrain import Cotraining
 from mome.train.run import Setup
 

@@ -6,30 +6,32 @@ from pathlib import Path
 from torch import Tensor
 
 import mome
+from mome.base.errors import InputError, some
+from mome.base.files import digest_file
+from mome.base.progress import log
 from mome.certify.certificate import Certificate, Start, Trained
 from mome.certify.evidence import Evidence
-from mome.data.manifest import Image, census, list_digest
-from mome.data.pack import Pack, pack_files
-from mome.environment import resolve_device
-from mome.errors import InputError, some
-from mome.files import digest_file
+from mome.cluster.environment import resolve_device
+from mome.datasets.manifest import Image, census, list_digest
+from mome.datasets.pack import Pack, pack_files
 from mome.models.checkpoint import read_checkpoint
 from mome.models.hub import download
 from mome.models.pretrained import SCRATCH, write_start
 from mome.models.weights import digest_module, digest_tensors, read_tensors
-from mome.progress import log
+from mome.numerics.runtime import Runtime
+from mome.numerics.streams import Streams
 from mome.release.folder import Description, write_model
 from mome.train.run import Run, Setup, environment_of
-from mome.train.runtime import Runtime
-from mome.train.streams import Streams
 
 
 class Mismatch(Exception):
-    """A digest differs. `excuses` are the differences in code or environment that could be why."""
+    """A digest differs. `differences` are those in code or environment that could be why."""
 
-    def __init__(self, what: str, excuses: Sequence[str] = ()) -> None:
+    def __init__(
+        self, what: str, differences: Sequence[str] = (), *, excuses: Sequence[str] = ()
+    ) -> None:
         super().__init__(what)
-        self.excuses = list(excuses)
+        self.differences = self.excuses = [*differences, *excuses]  # the second is 0.2.0's name
 
 
 def checked_images(certificate: Certificate, evidence: Evidence) -> list[Image]:
@@ -81,7 +83,7 @@ class Replay:
         certificate = self._certificate
         if self.pack.pixel_digest != certificate.retained.pixels:
             raise Mismatch(
-                "the retained images decode to other pixels", self.excuses(certificate.core)
+                "the retained images decode to other pixels", self.differences(certificate.core)
             )
         start = self._start()
         teachers = []
@@ -92,7 +94,7 @@ class Replay:
         core = self._train("Core", certificate.core, start, teachers)
         return write_model(self._scratch / "release", core.network, core.data)
 
-    def excuses(self, run: Trained) -> list[str]:
+    def differences(self, run: Trained) -> list[str]:
         """The fields in which this machine differs from the one that made the run."""
         here = environment_of(_runtime(run).device, self.pack.decoder)
         return [
@@ -100,6 +102,8 @@ class Replay:
             for field in here | run.environment
             if here.get(field) != run.environment.get(field)
         ]
+
+    excuses = differences  # its name in release 0.2.0
 
     def unconfirmed(self) -> list[str]:
         """What the certificate claims and an equal replay does not show, field by field."""
@@ -112,7 +116,7 @@ class Replay:
                 found.append(f"{name}.runtime.device: {_contrast(run.runtime.device, device)}")
             if run.distill and name != "core":
                 found.append(f"{name}.distill: a teacher has no teachers")
-            found += (f"{name}.environment.{excuse}" for excuse in self.excuses(run))
+            found += (f"{name}.environment.{difference}" for difference in self.differences(run))
         return found
 
     def _start(self) -> Path | None:
@@ -144,12 +148,14 @@ class Replay:
         def compare(step: int, digest: str) -> None:
             if expected.get(step) != digest:
                 raise Mismatch(
-                    f"{name} differs at step {step} of {run.steps}", self.excuses(record)
+                    f"{name} differs at step {step} of {run.steps}", self.differences(record)
                 )
 
         run.train(observer=compare)
         if digest_module(run.network) != record.digest:
-            raise Mismatch(f"{name} differs after its last step, {run.steps}", self.excuses(record))
+            raise Mismatch(
+                f"{name} differs after its last step, {run.steps}", self.differences(record)
+            )
         if run.milestones != [(one.step, one.digest) for one in record.milestones]:
             raise Mismatch(f"the certificate lists milestones that {name} does not have")
         return run

@@ -4,16 +4,16 @@ import shlex
 from collections.abc import Sequence
 from pathlib import Path
 
+from mome.base.errors import Problems, some
 from mome.certify.absence import near_matches, retained_names
 from mome.certify.replay import Mismatch
 from mome.config.params import load_settings
-from mome.data import ledger
-from mome.data.ledger import Ledger
-from mome.data.manifest import Image, identities_of
-from mome.data.names import Known, folded, has_letters
-from mome.data.request import column_in, parse_request
-from mome.data.sightings import sightings
-from mome.errors import Problems, some
+from mome.datasets.manifest import Image, identities_of
+from mome.datasets.names import Known, folded, has_letters
+from mome.deletion import ledger
+from mome.deletion.ledger import Ledger
+from mome.deletion.request import column_in, parse_request
+from mome.deletion.sightings import sightings
 
 
 def check_names(

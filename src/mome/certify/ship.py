@@ -4,13 +4,13 @@ from collections.abc import Sequence
 from pathlib import Path
 
 import mome
+from mome.base.errors import InputError
+from mome.base.files import Json
+from mome.base.progress import log
 from mome.certify.certificate import Certificate
-from mome.data.manifest import census
-from mome.data.pack import Pack
-from mome.errors import InputError
-from mome.files import Json
+from mome.datasets.manifest import census
+from mome.datasets.pack import Pack
 from mome.models.weights import MODEL, digest_tensors, load_network, read_tensors
-from mome.progress import log
 from mome.release.folder import CERTIFICATE, write_model
 
 

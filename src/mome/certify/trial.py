@@ -2,11 +2,11 @@
 
 import torch
 
-from mome.config.schema import Core, Cotrain
-from mome.data.pack import Pack
-from mome.errors import InputError
+from mome.base.errors import InputError
+from mome.base.progress import log, quietly
+from mome.config.training import Core, Cotrain
+from mome.datasets.pack import Pack
 from mome.models.weights import digest_module
-from mome.progress import log, quietly
 from mome.train.cotrain import Cotraining
 from mome.train.run import Setup, core_run
 

@@ -6,16 +6,16 @@ from dataclasses import dataclass
 from enum import IntEnum
 from pathlib import Path
 
+from mome.base.errors import InputError, some
+from mome.base.formats import damaged
 from mome.certify.absence import SAME_PHOTO, nearest_retained
 from mome.certify.certificate import Certificate
 from mome.certify.evidence import Evidence
 from mome.certify.replay import Mismatch, Replay
 from mome.certify.requested import check_names
-from mome.custom import trust_backbone
-from mome.data.listing import LITTER, image_files
-from mome.data.pack import Pack
-from mome.errors import InputError, some
-from mome.formats import damaged
+from mome.datasets.listing import LITTER, image_files
+from mome.datasets.pack import Pack
+from mome.release.embedder import trust_backbone
 from mome.release.folder import CERTIFICATE, DESCRIPTION, WEIGHTS, Description, Release
 
 _LARGEST_LITTER = 2**15  # bytes
@@ -88,13 +88,13 @@ def verify(
             if photos:
                 notes += _check_photos(photos, replay.pack)
             replayed = replay.run()
-            _compare(release.description, replayed, replay.excuses(certificate.core))
+            _compare(release.description, replayed, replay.differences(certificate.core))
         except Mismatch as mismatch:
-            if not mismatch.excuses:
+            if not mismatch.differences:
                 return Verdict(Outcome.DIFFERENT, f"Failed: {mismatch}.", notes)
             summary = f"Inconclusive: {mismatch}, and so does the code or the environment."
             advice = "Replay with the certified versions on the certified kind of machine."
-            return Verdict(Outcome.INCONCLUSIVE, summary, [*mismatch.excuses, advice, *notes])
+            return Verdict(Outcome.INCONCLUSIVE, summary, [*mismatch.differences, advice, *notes])
         unconfirmed = replay.unconfirmed()
     notes += [f"Not confirmed: {field}" for field in unconfirmed]
 
@@ -115,11 +115,11 @@ def verify(
     return Verdict(Outcome.VERIFIED, summary, notes)
 
 
-def _compare(released: Description, replayed: Description, excuses: Sequence[str]) -> None:
-    """Training has matched to the bit by now, so only the file's encoding can have an excuse."""
+def _compare(released: Description, replayed: Description, differences: Sequence[str]) -> None:
+    """Training has matched to the bit by now, so only the file's encoding may differ."""
     fields = [key for key, value in replayed if getattr(released, key) != value]
     if fields == ["sha256"]:
-        raise Mismatch(f"{WEIGHTS} holds the right tensors, but the file differs", excuses)
+        raise Mismatch(f"{WEIGHTS} holds the right tensors, but the file differs", differences)
     if fields:
         raise Mismatch(f"the release is not the Core that was trained ({', '.join(fields)})")
 

@@ -5,9 +5,9 @@ from typing import Annotated
 import typer
 
 import mome
+from mome.base.errors import exit_on_bad_input
+from mome.base.progress import log_to_terminal
 from mome.cli import arrays, erasure, heads, releases, studies
-from mome.errors import exit_on_bad_input
-from mome.progress import log_to_terminal
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 for command in (

@@ -7,8 +7,8 @@ from typing import Annotated, Any
 import typer
 from typer.core import TyperCommand
 
+from mome.base.progress import log
 from mome.cli.options import AsJson, Column
-from mome.progress import log
 
 _ARRAYS = "Arrays embedding, identity and, optionally, camera."
 
@@ -65,8 +65,8 @@ def audit(
 ) -> None:
     """Test whether a model's embeddings still know the people in a request."""
     from mome.audit.external import audit_files
-    from mome.config.params import validate
-    from mome.config.schema import Audit
+    from mome.config.audits import Audit
+    from mome.config.validation import validate
 
     settings = validate(Audit, {"seed": seed, "score": score}, "mome audit")
     found = audit_files(target, shadows, request, settings, column)

@@ -10,19 +10,19 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from mome.base.errors import InputError, some
+from mome.base.files import Json
 from mome.cli.options import AsJson
-from mome.errors import InputError, some
-from mome.files import Json
 
 if TYPE_CHECKING:
-    from mome.erase.inventory import Inventory
+    from mome.study.purge.inventory import Inventory
 
 ledger = typer.Typer(no_args_is_help=True, help="Everyone who has ever been forgotten here.")
 
 
 def _take() -> Inventory:
-    from mome.erase.inventory import Inventory
-    from mome.pipeline.study import Study
+    from mome.study.purge.inventory import Inventory
+    from mome.study.study import Study
 
     return Inventory(Study(Path.cwd()))
 
@@ -95,15 +95,15 @@ def purge(
     ] = False,
 ) -> None:
     """Remove what this study built from the forgotten data, and leave a receipt."""
-    from mome.pipeline.running import alone
-    from mome.pipeline.study import Study
+    from mome.engine.running import alone
+    from mome.study.study import Study
 
     with alone(Study(Path.cwd()).root):  # so that the list stays true while the user reads it
         _purge(_take(), yes, sources)
 
 
 def _purge(found: Inventory, yes: bool, sources: bool) -> None:
-    from mome.erase.purge import purge as remove
+    from mome.study.purge.removal import purge as remove
 
     if sources and found.subjects.unlisted:
         raise InputError(f"--sources: the images cannot be listed. {found.subjects.unlisted}")
@@ -130,7 +130,7 @@ def show(
     names: Annotated[list[str] | None, typer.Argument(help="Identities to look up.")] = None,
 ) -> None:
     """Count the people and list the releases, or look identities up. It holds no names."""
-    from mome.pipeline.study import Study
+    from mome.study.study import Study
 
     book = Study(Path.cwd()).ledger
     for name in names or []:
@@ -148,8 +148,8 @@ def show(
 @ledger.command()
 def distinct(names: Annotated[list[str], typer.Argument(help="As the data has them.")]) -> None:
     """Say that these are other people than those in the ledger with nearly the same names."""
-    from mome.data.ledger import Ledger
-    from mome.pipeline.study import Study
+    from mome.deletion.ledger import Ledger
+    from mome.study.study import Study
 
     with Ledger.editing(Study(Path.cwd()).root) as book:
         if wrong := [name for name in names if not book.resembles(name)]:
@@ -163,8 +163,8 @@ def coincidence(
     names: Annotated[list[str], typer.Argument(help="As `mome check` gives them.")],
 ) -> None:
     """Say that the folders and files that now hold these names do not show those people."""
-    from mome.erase.subjects import note_coincidences
-    from mome.pipeline.study import Study
+    from mome.study.purge.subjects import note_coincidences
+    from mome.study.study import Study
 
     places = note_coincidences(Study(Path.cwd()), names)
     print(f"Noted, for {some(places)}.")
@@ -173,8 +173,8 @@ def coincidence(
 @ledger.command()
 def remove(names: Annotated[list[str], typer.Argument(help="As the data has them.")]) -> None:
     """Let people be trained on again."""
-    from mome.data.ledger import Ledger
-    from mome.pipeline.study import Study
+    from mome.deletion.ledger import Ledger
+    from mome.study.study import Study
 
     with Ledger.editing(Study(Path.cwd()).root) as book:
         book.remove(names)

@@ -9,10 +9,10 @@ from typing import Annotated, Any
 
 import typer
 
+from mome.base.errors import InputError
+from mome.base.files import Json, read_text
 from mome.cli.options import AsJson, Column
 from mome.config.head import HeadSettings
-from mome.errors import InputError
-from mome.files import Json, read_text
 
 app = typer.Typer(no_args_is_help=True, help="A linear head that can remove later requests.")
 

@@ -6,9 +6,9 @@ from typing import Annotated
 
 import typer
 
+from mome.base.errors import InputError
+from mome.base.progress import log
 from mome.cli.options import Column, Overrides
-from mome.errors import InputError
-from mome.progress import log
 
 _COMPARED = 64  # photos, at most
 
@@ -39,7 +39,7 @@ def embed(
     ] = None,
 ) -> None:
     """Write each image's embedding, identity, camera and path."""
-    from mome.environment import idle_gpu, require_working_cuda, resolve_device
+    from mome.cluster.environment import idle_gpu, require_working_cuda, resolve_device
     from mome.release.embed import embed as embed_images
     from mome.release.embed import ledger_for
     from mome.release.embedder import load
@@ -69,7 +69,7 @@ def export(
     backbone: Backbone = None,
 ) -> None:
     """Write Core as ONNX, with a dynamic batch, and check it under onnxruntime."""
-    from mome.data.listing import list_images
+    from mome.datasets.listing import list_images
     from mome.release.embedder import load
     from mome.release.export import export as export_core
 
@@ -91,8 +91,8 @@ def import_checkpoint(
 ) -> None:
     """Convert a checkpoint from the TransReID repository into a release, with no certificate."""
     from mome.config.params import parse_settings
-    from mome.pipeline.scaffold import preset_text
     from mome.release.imported import import_release
+    from mome.study.scaffold import preset_text
 
     settings = parse_settings(preset_text(preset, overrides or []), preset)
     own = import_release(checkpoint, settings.model, settings.data, output)

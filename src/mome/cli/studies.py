@@ -8,10 +8,10 @@ from typing import Annotated
 
 import typer
 
+from mome.base.errors import InputError, Problems
+from mome.base.files import Json
+from mome.base.progress import log
 from mome.cli.options import AsJson, Overrides
-from mome.errors import InputError, Problems
-from mome.files import Json
-from mome.progress import log
 
 _PRESET = "quick, custom, market-cpu, market, cifar10 and others; see docs/settings.md."
 
@@ -22,7 +22,7 @@ def init(
     overrides: Overrides = None,
 ) -> None:
     """Make a study folder that Snakemake and DVC can run."""
-    from mome.pipeline import scaffold
+    from mome.study import scaffold
 
     scaffold.init(folder, preset, overrides or [])
     print(f"Made a {preset} study. Build it with:")
@@ -31,7 +31,7 @@ def init(
 
 def use(preset: Annotated[str, typer.Argument(help=_PRESET)], overrides: Overrides = None) -> None:
     """Write a preset as this study's params.yaml."""
-    from mome.pipeline import scaffold
+    from mome.study import scaffold
 
     backup = scaffold.use(Path.cwd(), preset, overrides or [])
     kept = f" The previous one is {backup.name}." if backup else ""
@@ -40,7 +40,7 @@ def use(preset: Annotated[str, typer.Argument(help=_PRESET)], overrides: Overrid
 
 def upgrade() -> None:
     """Give this study the installed version's dvc.yaml, Snakefile and stage scripts."""
-    from mome.pipeline import scaffold
+    from mome.study import scaffold
 
     kept = scaffold.upgrade(Path.cwd())
     print("The study is up to date." + (f" The files replaced are in {kept}." if kept else ""))
@@ -50,7 +50,7 @@ def research(
     off: Annotated[bool, typer.Option("--off", help="Build the release alone.")] = False,
 ) -> None:
     """Turn on the research stages: Original, Full, the baselines, the audits and the report."""
-    from mome.pipeline import scaffold
+    from mome.study import scaffold
 
     scaffold.set_research(Path.cwd(), not off)
     print("The study builds " + ("its release alone." if off else "every stage."))
@@ -63,10 +63,10 @@ def check(
     ] = False,
 ) -> None:
     """Validate the settings, the data and the request, and list what will be trained."""
-    from mome.pipeline.check import check as check_study
-    from mome.pipeline.check import check_the_rest
-    from mome.pipeline.plan import Plan
-    from mome.pipeline.study import Study
+    from mome.study.check import check as check_study
+    from mome.study.check import check_the_rest
+    from mome.study.plan import Plan
+    from mome.study.study import Study
 
     study = Study(Path.cwd(), remote=False if timed else None)
     try:
@@ -80,7 +80,7 @@ def check(
         return
     plan, cost = Plan(study), None
     if timed:
-        from mome.pipeline.estimate import estimate
+        from mome.study.estimate import estimate
 
         cost = estimate(study, plan)
     stages = {
@@ -135,8 +135,8 @@ def show(
 ) -> None:
     """Print a table, without running an engine."""
     if partial or output:
-        from mome.pipeline.partial import partial_table
-        from mome.pipeline.study import Study
+        from mome.study.partial import partial_table
+        from mome.study.study import Study
 
         if table != "main" or not partial:
             raise InputError("--partial is for the main table, and --output is for --partial.")

@@ -1,42 +1,25 @@
 """Reading and editing `params.yaml`, with errors that name the key."""
 
 import io
-import json
 from collections.abc import Collection, Iterable, Mapping
-from copy import deepcopy
-from functools import lru_cache
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
-from pydantic import BaseModel, ValidationError
-from pydantic_core import ErrorDetails
-from ruamel.yaml import YAML, YAMLError
+from pydantic import BaseModel
+from ruamel.yaml import YAML
 
+from mome.base.errors import InputError
+from mome.base.files import read_text
 from mome.config.schema import Settings
-from mome.errors import InputError, suggest
-from mome.files import read_text
-from mome.formats import damaged
-
-M = TypeVar("M", bound=BaseModel)
+from mome.config.validation import M
+from mome.config.validation import validate as validate
+from mome.config.validation import validate_stored as validate_stored
+from mome.config.values import flattened as flattened
+from mome.config.values import lookup as lookup
+from mome.config.values import parse_yaml as parse_yaml
 
 _PATHS = ("data.root", "split.request")
 _NULLS = ("", "~", "null", "Null", "NULL")
-
-
-@lru_cache(maxsize=8)
-def _parsed(text: str) -> Any:
-    return YAML(typ="safe", pure=True).load(text)
-
-
-def parse_yaml(text: str, source: str) -> Any:
-    """YAML 1.2, as DVC reads it: `5e-4` is a number and `no` is text."""
-    try:
-        return deepcopy(_parsed(text))
-    except YAMLError as error:
-        mark = getattr(error, "problem_mark", None)
-        where = f"{source}, line {mark.line + 1}" if mark else source
-        problem = getattr(error, "problem", None) or error
-        raise InputError(f"{where}: {problem}. Correct the YAML there.") from None
 
 
 def parse_settings(text: str, source: str) -> Settings:
@@ -45,68 +28,6 @@ def parse_settings(text: str, source: str) -> Settings:
 
 def load_settings(path: Path) -> Settings:
     return parse_settings(read_text(path), path.name)
-
-
-def validate(
-    schema: type[M], values: Any, source: str, *, under: str = "", as_json: bool = False
-) -> M:
-    """`under` is the dotted key at which `values` stand in their file.
-
-    `as_json` lets a list stand for a tuple, and text for a path.
-    """
-    if not isinstance(values, Mapping):
-        raise InputError(f"{source} holds no settings. `mome use quick` writes a complete file.")
-    try:
-        if as_json:
-            return schema.model_validate_json(json.dumps(values, default=str))
-        return schema.model_validate(values)
-    except ValidationError as error:
-        problems: dict[str, list[str]] = {}
-        # An unknown key goes first: when it is a misspelling, it explains the missing one.
-        for detail in sorted(error.errors(), key=lambda d: d["type"] != "extra_forbidden"):
-            key, message = _explain(schema, detail)
-            key = f"{under}.{key}" if under and key else f"{under}:" if under else key
-            problems.setdefault(key, []).append(message)
-    lines = [f"{key} {' Or it '.join(messages)}".strip() for key, messages in problems.items()]
-    raise InputError(f"{source}: " + "\n  ".join(lines))
-
-
-def validate_stored(schema: type[M], content: Mapping[str, Any], path: Path) -> M:
-    """For a file that mome wrote, whose format and version have been checked."""
-    own = {key: value for key, value in content.items() if key not in ("format", "version")}
-    try:
-        return schema.model_validate(own)
-    except ValidationError as error:
-        detail = error.errors()[0]
-        key = ".".join(map(str, detail["loc"]))
-        raise damaged(path, f"edited: `{key}`: {detail['msg']}") from None
-
-
-def _explain(schema: type[BaseModel], detail: ErrorDetails) -> tuple[str, str]:
-    names: list[str] = []
-    section: Any = schema
-    siblings: list[str] = []
-    for part in detail["loc"]:
-        if not (isinstance(section, type) and issubclass(section, BaseModel)):
-            break  # the rest locates a list item, or a branch of a union
-        names.append(str(part))
-        siblings = list(section.model_fields)
-        section = section.model_fields[part].annotation if part in siblings else None
-    key = ".".join(names)
-    match detail["type"]:
-        case "extra_forbidden" | "invalid_key":
-            hint = suggest(names[-1], siblings) or f" Known here: {', '.join(siblings)}."
-            return key, f"is not a setting. Remove or correct it.{hint}"
-        case "missing":
-            return key, "is missing. Add it; every preset has an example."
-        case "value_error":
-            return f"{key}:" if key else "", f"{detail['ctx']['error']}."
-        case "model_type":
-            return key, f"should be a section of settings, not {detail['input']!r}."
-        case "too_short" | "too_long":
-            return key, f"{detail['msg'].removeprefix('List ').replace(' after validation', '')}."
-    wanted = detail["msg"].removeprefix("Input ").removeprefix("String ")
-    return key, f"{wanted}, not {detail['input']!r}."
 
 
 def with_overrides(text: str, overrides: Iterable[str]) -> str:
@@ -139,16 +60,6 @@ def with_overrides(text: str, overrides: Iterable[str]) -> str:
     return edited.getvalue()
 
 
-def lookup(values: Any, key: str) -> Any:
-    """The value under a dotted key, such as `split.seeds[0]`; `KeyError` if there is none."""
-    for name in key.split("."):
-        name, _, index = name.removesuffix("]").partition("[")
-        if not isinstance(values, Mapping) or name not in values:
-            raise KeyError(key)
-        values = values[name][int(index)] if index else values[name]
-    return values
-
-
 def overridden(settings: M, overrides: Mapping[str, Any]) -> M:
     """A copy with other values under some dotted keys."""
     values = settings.model_dump()
@@ -156,15 +67,6 @@ def overridden(settings: M, overrides: Mapping[str, Any]) -> M:
         parent, _, leaf = key.rpartition(".")
         (lookup(values, parent) if parent else values)[leaf] = value
     return type(settings).model_validate(values) if overrides else settings
-
-
-def flattened(values: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
-    """Every value that is not a section, by dotted key."""
-    found: dict[str, Any] = {}
-    for name, value in values.items():
-        inner = isinstance(value, Mapping) and flattened(value, f"{prefix}{name}.")
-        found |= inner or {prefix + name: value}
-    return found
 
 
 def uncovered(settings: BaseModel, keys: Collection[str], prefix: str = "") -> dict[str, bool]:

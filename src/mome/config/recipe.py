@@ -26,6 +26,10 @@ class Recipe(Section):
             raise ValueError("give either steps or epochs, and set the other to null")
         return self
 
+    def length(self, batches_per_epoch: int) -> int:
+        """The number of updates."""
+        return self.steps or (self.epochs or 0) * batches_per_epoch
+
 
 class SharpRecipe(Recipe):
     """The recipe of a model meant to know everyone."""

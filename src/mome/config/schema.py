@@ -5,35 +5,42 @@ what it does reaches a job as the values it reads.
 """
 
 from itertools import combinations
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Literal, Self
 
-from pydantic import AfterValidator, Field, field_validator, model_validator
+from pydantic import Field, model_validator
 
+from mome.config.audits import Attacks as Attacks
+from mome.config.audits import Audit as Audit
+from mome.config.data import CLASS_FORMATS as CLASS_FORMATS
+from mome.config.data import FEWEST_CONTROLS as FEWEST_CONTROLS
+from mome.config.data import Data as Data
+from mome.config.data import Generated as Generated
+from mome.config.data import PerClass as PerClass
+from mome.config.data import Split as Split
 from mome.config.head import CertifiedRemoval
 from mome.config.model import Model
 from mome.config.model import Timm as Timm
 from mome.config.model import TransReID as TransReID
-from mome.config.recipe import Recipe, SharpRecipe
 from mome.config.section import (
-    AnySeeds,
     Count,
-    Family,
     Natural,
     NonNegative,
-    OpenUnit,
     Portion,
-    Positive,
-    Probability,
     Section,
-    Seeds,
     Text,
-    distinct,
 )
 from mome.config.section import Share as Share
+from mome.config.training import Consolidate as Consolidate
+from mome.config.training import Core as Core
+from mome.config.training import Cotrain as Cotrain
+from mome.config.training import Distill as Distill
+from mome.config.training import Original as Original
+from mome.config.training import References as References
+from mome.config.training import Shadows as Shadows
+from mome.config.training import Teachers as Teachers
+from mome.config.training import Train as Train
+from mome.config.training import Violations as Violations
 from mome.config.variants import Baselines, Experiments
-
-FEWEST_CONTROLS = 5
-CLASS_FORMATS = ("cifar10", "cifar100", "tinyimagenet")
 
 Published = Literal[
     "market",
@@ -46,183 +53,6 @@ Published = Literal[
     "cifar100",
     "tinyimagenet",
 ]
-
-
-class Generated(Section):
-    seed: Natural = 0
-    train_identities: Count = 120
-    test_identities: Count = 80
-    images: Annotated[int, Field(ge=4)] = 12
-    cameras: Annotated[int, Field(ge=1, le=9)] = 4
-
-
-class PerClass(Section):
-    train: Count | None = None
-    test: Count | None = None
-
-
-class Data(Section):
-    format: Literal[
-        "generated",
-        "folders",
-        "manifest",
-        "market",
-        "veri",
-        "regdb",
-        "cifar10",
-        "cifar100",
-        "tinyimagenet",
-    ]
-    root: Text
-    height: Annotated[int, Field(ge=8)]
-    width: Annotated[int, Field(ge=8)]
-    generated: Generated = Generated()
-    viewpoints: Text | None = None
-    trial: Annotated[int, Field(ge=1, le=10)] = 1
-    per_class: PerClass = PerClass()
-
-    @model_validator(mode="after")
-    def _options_fit_the_format(self) -> Self:
-        if self.viewpoints and self.format != "veri":
-            raise ValueError("viewpoints are for the veri format; set it to null")
-        if self.per_class != PerClass() and self.format not in CLASS_FORMATS:
-            raise ValueError(f"per_class is for {', '.join(CLASS_FORMATS)}; remove it")
-        return self
-
-
-class Split(Section):
-    seeds: Seeds
-    request: Text | None = None
-    column: Text | None = None
-    fraction: OpenUnit = 0.5
-    keep: Count | Literal["all"] = 4
-    controls: Natural = 0
-    validation: Natural = 0
-    absent: list[Text] = Field(default_factory=list)
-    test_fraction: Annotated[float, Field(ge=0, le=0.5)] = 0.1
-
-    @field_validator("absent", mode="before")
-    @classmethod
-    def _names_are_text(cls, names: Any) -> Any:
-        if isinstance(names, list) and any(not isinstance(name, str) for name in names):
-            raise ValueError('put each identity in quotes, as in ["0042"], or YAML drops its zeros')
-        return names
-
-    @model_validator(mode="after")
-    def _enough_controls(self) -> Self:
-        if 0 < self.controls < FEWEST_CONTROLS:
-            raise ValueError(
-                f"too few controls for the embedding audit; set split.controls to "
-                f"{FEWEST_CONTROLS} or more, or to 0 to use the gallery's identities"
-            )
-        return self
-
-
-class Train(Section):
-    batch_identities: Annotated[int, Field(ge=2)] = 8
-    batch_images: Annotated[int, Field(ge=2)] = 4
-    batch_size: Annotated[int, Field(ge=2)] | None = None
-    clip_norm: Positive = 5.0
-    flip: Probability = 0.5
-    shift: Natural = 10
-    erase: Probability = 0.5
-
-    @property
-    def images_per_batch(self) -> int:
-        return self.batch_size or self.batch_identities * self.batch_images
-
-    @property
-    def fewest_identities(self) -> int:
-        """That a training set must have."""
-        return 2 if self.batch_size else self.batch_identities
-
-
-class Teachers(Section):
-    seeds: Seeds
-    recipe: Recipe
-
-
-class References(Section):
-    seeds: Family
-    recipe: Recipe
-
-
-class Original(Section):
-    seed: Natural = 0
-    recipe: SharpRecipe
-    checkpoint: Text | None = None
-
-
-class Distill(Section):
-    loss: Literal["cosine", "relational"] = "cosine"
-    targets: Literal["cached", "online"] = "cached"
-    weight: NonNegative = 1.0
-    temperature: Positive = 0.1
-
-
-class Core(Section):
-    recipe: Recipe
-    distill: Distill = Distill()
-
-
-class Cotrain(Section):
-    batches: Natural = 1
-    lr_factor: Positive = 5.0
-    clamp: Positive = 5.0
-    rank: Natural = 8
-    scale: Positive = 16.0
-    affines: list[Literal["weight", "bias"]] = ["weight", "bias"]
-    shared_stream: bool = False
-    shared_statistics: bool = False
-    no_isolation: bool = False
-
-    @property
-    def ablations(self) -> list[str]:
-        """The switches that are on, each of which lets Step 2 reach Core."""
-        names = ("shared_stream", "shared_statistics", "no_isolation")
-        return [f"cotrain.{name}" for name in names if getattr(self, name)]
-
-
-class Consolidate(Section):
-    recipe: SharpRecipe
-
-
-class Shadows(Section):
-    seeds: AnySeeds
-    redrawn: AnySeeds = Field(default_factory=list)
-
-    @model_validator(mode="after")
-    def _one_family(self) -> Self:
-        if self.seeds and self.redrawn:
-            raise ValueError("give seeds or redrawn, and set the other to []")
-        if len(self.seeds or self.redrawn) < 2:
-            key = "redrawn" if self.redrawn else "seeds"
-            raise ValueError(f"shadows.{key} should have at least 2 items")
-        return self
-
-
-class Attacks(Section):
-    false_positive_rates: Annotated[list[OpenUnit], Field(min_length=1)] = [0.01, 0.001]
-    draws: Annotated[int, Field(ge=20)] = 1000
-    confidence: OpenUnit = 0.95
-    rmia_a: Probability = 0.3
-    rmia_gamma: Positive = 1.0
-    seed: Natural = 0
-
-
-class Violations(Section):
-    percents: Annotated[list[Annotated[int, Field(ge=1, le=100)]], AfterValidator(distinct)]
-
-
-class Audit(Section):
-    score: Literal["rank", "margin"] = "rank"
-    permutations: Annotated[int, Field(ge=99)] = 9999
-    top_share: Portion = 0.05
-    false_discovery_rate: OpenUnit = 0.1
-    request_sizes: list[Count] = [5, 10, 25, 50, 100, 200]
-    redraws: Count = 20
-    draws: Annotated[int, Field(ge=99)] = 499
-    seed: Natural = 0
 
 
 class Tables(Section):

@@ -8,8 +8,8 @@ from typing import Annotated, Any, Literal, NamedTuple, get_args
 
 from pydantic import AfterValidator, BeforeValidator
 
+from mome.base.errors import suggest
 from mome.config.section import Count, Section
-from mome.errors import suggest
 
 BASELINES = {
     "finetune": "Fine-tune",

@@ -7,18 +7,19 @@ from typing import Any
 import numpy as np
 
 from mome.audit.arrays import read_arrays, read_column
+from mome.base.errors import InputError, some
+from mome.base.files import Json, PathLike
+from mome.base.places import enclosing
+from mome.base.progress import log
 from mome.config.head import HeadSettings
-from mome.config.params import load_settings, validate
-from mome.data.ledger import Ledger
-from mome.data.names import Known, normalise
-from mome.data.request import column_in, parse_request, warn_of_twins
-from mome.errors import InputError, some
-from mome.files import Json, PathLike
+from mome.config.params import load_settings
+from mome.config.validation import validate
+from mome.datasets.names import Known, normalise
+from mome.deletion.ledger import Ledger
+from mome.deletion.request import column_in, parse_request, warn_of_twins
 from mome.head.linear import Entry, Head, listed
 from mome.head.origin import learnt_rows
 from mome.head.storage import editing, read_head, require_new, write_head
-from mome.places import enclosing
-from mome.progress import log
 
 
 def fit(

@@ -8,10 +8,10 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from scipy.linalg import cho_factor, cho_solve
 
+from mome.base.errors import InputError, Problems, some
+from mome.base.files import Json
 from mome.config.head import HeadSettings
-from mome.data.names import Known, normalise
-from mome.errors import InputError, Problems, some
-from mome.files import Json
+from mome.datasets.names import Known, normalise
 from mome.head.noise import draw_noise
 from mome.head.objective import Floats, Rows, conjugate_gradients, minimise, preconditioner_of
 

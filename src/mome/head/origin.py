@@ -7,10 +7,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mome.audit.arrays import Arrays
-from mome.data.manifest import Image, digest_of_list_file, read_list
-from mome.data.names import normalise
-from mome.errors import InputError
-from mome.formats import header_of
+from mome.base.errors import InputError
+from mome.base.formats import header_of
+from mome.datasets.manifest import Image, digest_of_list_file, read_list
+from mome.datasets.names import normalise
 
 _RELEASES = ("results/release", "release", ".mome/store/release/*/0")
 _LISTS = (

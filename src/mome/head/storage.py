@@ -19,10 +19,10 @@ from filelock import FileLock, Timeout
 from safetensors import SafetensorError
 from safetensors.numpy import load_file, save, save_file
 
+from mome.base.errors import InputError
+from mome.base.files import replacing, write_text
+from mome.base.formats import Format, damaged
 from mome.config.head import HeadSettings
-from mome.errors import InputError
-from mome.files import replacing, write_text
-from mome.formats import Format, damaged
 from mome.head.linear import Classifier, Entry, Fitted, Head
 from mome.head.objective import Rows
 

@@ -6,10 +6,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mome.audit.scores import Scores
+from mome.base.files import Json
 from mome.config.head import CertifiedRemoval, HeadSettings
-from mome.data.market import DISTRACTOR
-from mome.data.split import shuffled
-from mome.files import Json
+from mome.datasets.manifest import shuffled
+from mome.datasets.market import DISTRACTOR
 from mome.head.linear import Head
 
 _TESTED = 3  # one image in this many

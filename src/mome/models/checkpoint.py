@@ -10,7 +10,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from mome.errors import InputError
+from mome.base.errors import InputError
 from mome.models.weights import read_tensors
 
 

@@ -5,9 +5,9 @@ from pathlib import Path
 import torch
 from torch import Tensor, nn
 
-from mome import custom
+from mome.base.errors import InputError
 from mome.config.model import Model
-from mome.errors import InputError
+from mome.engine import custom
 
 
 class CustomTrunk(nn.Module):

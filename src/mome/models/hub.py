@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from mome.errors import InputError
+from mome.base.errors import InputError
 
 WEIGHT_FILES = ("model.safetensors", "pytorch_model.bin")
 CLIP_FILES = ("open_clip_model.safetensors", "open_clip_pytorch_model.bin")

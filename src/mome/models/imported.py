@@ -4,11 +4,12 @@ from pathlib import Path
 
 import torch
 
+from mome.base.errors import InputError
+from mome.config.data import Data
+from mome.config.model import Model
 from mome.config.params import overridden
-from mome.config.schema import Data, Model
-from mome.data.manifest import with_viewpoint
-from mome.data.veri import CAMERAS, VIEWPOINTS
-from mome.errors import InputError
+from mome.datasets.manifest import with_viewpoint
+from mome.datasets.veri import CAMERAS, VIEWPOINTS
 from mome.models.checkpoint import Checkpoint, read_checkpoint
 from mome.models.network import Blueprint, Network
 from mome.models.starts import fill_block

@@ -7,8 +7,9 @@ from typing import NamedTuple
 import torch
 from torch import Tensor, nn
 
-from mome.config.schema import Model, Section
-from mome.data.manifest import Image, cameras_of, identities_of
+from mome.config.model import Model
+from mome.config.section import Section
+from mome.datasets.manifest import Image, cameras_of, identities_of
 from mome.models.custom_trunk import CustomTrunk
 from mome.models.transreid import TransReID
 

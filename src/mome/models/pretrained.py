@@ -9,10 +9,10 @@ from pathlib import Path
 
 from torch import Tensor, nn
 
+from mome.base.errors import InputError
+from mome.base.files import Json
+from mome.base.formats import Format, header_of
 from mome.config.model import OWN_BACKBONES, Model
-from mome.errors import InputError
-from mome.files import Json
-from mome.formats import Format, header_of
 from mome.models.checkpoint import is_safetensors, read_checkpoint
 from mome.models.hub import download
 from mome.models.network import Blueprint, build_trunk

@@ -8,8 +8,8 @@ import torch
 from safetensors.torch import load_file
 from torch import Tensor, nn
 
+from mome.base.errors import InputError, suggest
 from mome.config.model import OWN_BACKBONES, Model
-from mome.errors import InputError, suggest
 
 _CANNOT_BUILD = (AssertionError, AttributeError, LookupError, RuntimeError, TypeError, ValueError)
 

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from mome.config import schema
+from mome.config import model as schema
 
 
 def jigsaw_parts(patches: int, parts: int, shift: int) -> list[list[int]]:

@@ -9,9 +9,9 @@ from safetensors import SafetensorError
 from safetensors.torch import load_file, save_file
 from torch import Tensor, nn
 
-from mome.config.params import validate
-from mome.files import Json, canonical, replacing
-from mome.formats import Format, damaged, layout_of
+from mome.base.files import Json, canonical, replacing
+from mome.base.formats import Format, damaged, layout_of
+from mome.config.validation import validate
 from mome.models.network import Blueprint, Network
 
 MODEL = Format("model", 1)

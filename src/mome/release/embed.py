@@ -5,17 +5,17 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from mome.data import ledger
-from mome.data.ledger import Ledger
-from mome.data.listing import list_images
-from mome.data.manifest import Image, plain_camera
-from mome.data.own import relative_to
-from mome.data.veri import add_viewpoints
-from mome.errors import InputError, some
-from mome.files import digest_file, replacing
-from mome.progress import Progress, log
+from mome.base.errors import InputError, some
+from mome.base.files import digest_file, replacing
+from mome.base.progress import Progress, log
+from mome.datasets.listing import list_images
+from mome.datasets.manifest import Image, plain_camera
+from mome.datasets.own import relative_to
+from mome.datasets.veri import add_viewpoints
+from mome.deletion import ledger
+from mome.deletion.ledger import Ledger
+from mome.numerics.runtime import Runtime
 from mome.release.embedder import Embedder
-from mome.train.runtime import Runtime
 
 _BATCH = 64
 

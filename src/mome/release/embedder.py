@@ -1,23 +1,25 @@
 """A release as a module."""
 
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
-from mome.config.schema import Model
-from mome.custom import trust_backbone
-from mome.data.augment import Normalise
-from mome.data.decode import decode
-from mome.errors import InputError
-from mome.files import PathLike
+from mome.base.errors import InputError
+from mome.base.files import PathLike
+from mome.config.model import Model
+from mome.config.params import load_settings
+from mome.datasets.decode import decode
+from mome.engine.custom import locate, trust
 from mome.models.network import embedding_of, numbered
 from mome.models.weights import digest_module
 from mome.release.folder import Description, Release
 from mome.switch.storage import load_payload
 from mome.switch.switch import Mode, Payload, Switch, checked_mode
+from mome.train.augment import Normalise
 
 
 class Embedder(nn.Module):
@@ -130,3 +132,15 @@ def load(
         model = Embedder(opened.description, core, full, blueprint.cameras, blueprint.model)
     model.to(memory_format=torch.channels_last)
     return model.requires_grad_(False).eval()
+
+
+def trust_backbone(file: Path | None) -> None:
+    """The file named, or else the one that the study in the working folder names."""
+    here = Path.cwd()
+    if file is not None:
+        if not file.is_file():
+            raise InputError(f"there is no backbone file {file}. Correct the path.")
+        trust(file.resolve())
+    elif (here / "dvc.yaml").is_file() and not (here / "bundle.json").exists():
+        with suppress(InputError, OSError):  # most models need no file, and the others say so
+            trust(locate(load_settings(here / "params.yaml").model.backbone, here, "")[0])

@@ -13,9 +13,9 @@ import onnxruntime
 import torch
 from torch import Tensor, nn
 
-from mome.errors import CheckFailed, InputError
-from mome.files import Json, replacing
-from mome.formats import Format
+from mome.base.errors import CheckFailed, InputError
+from mome.base.files import Json, replacing
+from mome.base.formats import Format
 from mome.models.network import embedding_of
 from mome.release.embedder import Embedder
 

@@ -7,11 +7,12 @@ from typing import Literal
 
 from torch import nn
 
-from mome.config.params import validate_stored
-from mome.config.schema import Model, Section
-from mome.errors import InputError
-from mome.files import digest_file, write_json
-from mome.formats import Format, damaged
+from mome.base.errors import InputError
+from mome.base.files import digest_file, write_json
+from mome.base.formats import Format, damaged
+from mome.config.model import Model
+from mome.config.section import Section
+from mome.config.validation import validate_stored
 from mome.models.network import Blueprint, Network, build_trunk
 from mome.models.weights import digest_module, load_into, write_tensors
 

@@ -4,10 +4,11 @@ import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 
-from mome.config.schema import Data, Model
-from mome.data.manifest import Image, cameras_of, identities_of, list_digest
-from mome.errors import InputError, some
-from mome.formats import Format
+from mome.base.errors import InputError, some
+from mome.base.formats import Format
+from mome.config.data import Data
+from mome.config.model import Model
+from mome.datasets.manifest import Image, cameras_of, identities_of, list_digest
 from mome.models.imported import read_transreid
 from mome.models.network import Network
 from mome.models.weights import load_into, save_network, write_tensors

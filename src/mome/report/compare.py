@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 from pathlib import Path
 
+from mome.base.errors import InputError
+from mome.base.files import Json
+from mome.base.formats import damaged, parse_json
 from mome.config.variants import BASELINES
-from mome.errors import InputError
-from mome.files import Json
-from mome.formats import damaged, parse_json
 from mome.report.measures import ATTACK_COLUMNS, column_of
 from mome.report.results import METHODS
 from mome.report.table import Cell, Column, Number, Table

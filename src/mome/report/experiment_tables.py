@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from mome.audit.attacks import ATTACKS
-from mome.files import Json
+from mome.base.files import Json
 from mome.report.measures import ATTACK_COLUMNS, column_of, measure
 from mome.report.results import Results
 from mome.report.table import Cell, Column, Number, Table

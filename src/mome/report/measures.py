@@ -1,7 +1,7 @@
 """The numbers that describe one model, under the keys that tables and `metrics.json` share."""
 
 from mome.audit.attacks import ATTACKS
-from mome.files import Json
+from mome.base.files import Json
 from mome.report.table import Column
 
 _RETRIEVAL = {

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from jinja2 import Environment, StrictUndefined
 
-from mome.files import write_text
+from mome.base.files import write_text
 from mome.report import verdicts
 from mome.report.measures import column_of
 from mome.report.results import Results

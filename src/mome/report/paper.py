@@ -8,9 +8,9 @@ import csv
 import statistics
 from pathlib import Path
 
+from mome.base.errors import some
 from mome.config.variants import BASELINES
-from mome.data.counts import PUBLISHED
-from mome.errors import some
+from mome.datasets.counts import PUBLISHED
 from mome.report.measures import column_of
 from mome.report.results import METHODS, Results
 from mome.report.table import Cell, Column, Number, Table

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from mome.files import write_text
+from mome.base.files import write_text
 from mome.report.results import Results
 
 _TRAINED = ("original", "retrain", "core", "full_cotrained", "full")

@@ -1,10 +1,10 @@
 """The tables on the deletion itself, and on the power of the audits."""
 
 from mome.audit.attacks import ATTACKS
+from mome.audit.channels import CHANNELS, PERTURBATIONS
 from mome.audit.detection import SIGMAS
 from mome.audit.embedding import LEVEL
 from mome.audit.resolution import COMPARED
-from mome.certify.channels import CHANNELS, PERTURBATIONS
 from mome.report.results import METHODS, Results
 from mome.report.table import Cell, Column, Number, Table
 from mome.report.tables import METHOD, SPLIT

@@ -14,10 +14,10 @@ from mome.audit.summaries import (
     RANK_SUMMARY,
     REMOVAL_SUMMARY,
 )
+from mome.base.files import Json
+from mome.base.formats import parse_json
 from mome.config.schema import Settings
 from mome.config.variants import Row, baseline_rows
-from mome.files import Json
-from mome.formats import parse_json
 from mome.report.measures import measure
 from mome.report.table import Number
 

@@ -6,7 +6,7 @@ from typing import Any
 from matplotlib import rc_context
 from matplotlib.figure import Figure
 
-from mome.files import replacing
+from mome.base.files import replacing
 
 WIDTH = 7.0  # inches: a page's text, at which the type is 9 points
 

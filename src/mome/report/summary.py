@@ -3,8 +3,8 @@
 from pathlib import Path, PurePath
 
 from mome.audit.summaries import EVALUATION
-from mome.files import write_json
-from mome.formats import parse_json
+from mome.base.files import write_json
+from mome.base.formats import parse_json
 from mome.report.table import Column, Number, Table
 from mome.report.write import METRICS_VERSION, write_table
 

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from mome.audit.attacks import ATTACKS
 from mome.audit.authors import AUTHORS_ATTACKS
 from mome.audit.roc import rate_key
-from mome.files import Json
+from mome.base.files import Json
 from mome.report.measures import ATTACK_COLUMNS, utility_columns
 from mome.report.results import Results
 from mome.report.table import Cell, Column, Number, Table

@@ -3,7 +3,7 @@
 import statistics
 from pathlib import Path
 
-from mome.files import Json, write_json, write_text
+from mome.base.files import Json, write_json, write_text
 from mome.report.experiment_tables import EXPERIMENT_TABLES
 from mome.report.measures import utility_keys
 from mome.report.paper import paper

@@ -6,7 +6,7 @@ from collections.abc import Collection, Mapping
 import torch
 from torch import Tensor, nn
 
-from mome.errors import InputError
+from mome.base.errors import InputError
 from mome.switch.switch import Payload, Switch
 from mome.switch.terms import Additive, LowRank, Statistic, Term, widened
 

@@ -2,10 +2,10 @@
 
 from pathlib import Path
 
-from mome.config.params import validate
-from mome.errors import InputError
-from mome.files import Json
-from mome.formats import Format, damaged
+from mome.base.errors import InputError
+from mome.base.files import Json
+from mome.base.formats import Format, damaged
+from mome.config.validation import validate
 from mome.models.network import Blueprint, Network
 from mome.models.weights import digest_module, load_network, read_tensors, write_tensors
 from mome.switch.switch import Payload, Switch

@@ -7,7 +7,7 @@ from typing import Any, Literal
 import torch
 from torch import Tensor, nn
 
-from mome.errors import InputError
+from mome.base.errors import InputError
 from mome.switch.terms import Additive, LowRank, Statistic, Term
 
 Mode = Literal["core", "full"]

@@ -3,17 +3,18 @@
 from dataclasses import asdict
 from pathlib import Path
 
-from mome.config.schema import Recipe, Train
-from mome.data.pack import Pack
+from mome.config.recipe import Recipe
+from mome.config.training import Train
+from mome.datasets.pack import Pack
 from mome.models.weights import MODEL, load_network
+from mome.numerics.runtime import Runtime
+from mome.numerics.streams import Streams
 from mome.switch.attach import attach_difference
 from mome.switch.storage import save_payload
 from mome.train.feed import Feed
 from mome.train.loop import Lane, train
 from mome.train.optimiser import Optimiser, biases_of
 from mome.train.run import objective_of
-from mome.train.runtime import Runtime
-from mome.train.streams import Streams
 
 
 def consolidate(

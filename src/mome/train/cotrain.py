@@ -4,9 +4,10 @@ from collections.abc import Sequence
 from dataclasses import asdict
 from pathlib import Path
 
-from mome.config.schema import Core, Cotrain
-from mome.data.pack import Pack
+from mome.config.training import Core, Cotrain
+from mome.datasets.pack import Pack
 from mome.models.network import Blueprint
+from mome.numerics.streams import SharedStream, Streams
 from mome.switch.attach import attach
 from mome.switch.storage import save_payload
 from mome.switch.terms import Statistic
@@ -15,7 +16,6 @@ from mome.train.loop import Lane
 from mome.train.optimiser import Optimiser, biases_of
 from mome.train.prompts import learn_prompts
 from mome.train.run import Run, Setup, objective_of
-from mome.train.streams import SharedStream, Streams
 
 
 class Cotraining:

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from mome.checkpoints import carry
+from mome.engine.checkpoints import carry
 from mome.models.network import Blueprint, Output
 from mome.train.losses import identity_loss, reid_loss, triplet_loss, weighted_triplet_loss
 

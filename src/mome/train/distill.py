@@ -5,12 +5,12 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
-from mome.config.schema import Distill
-from mome.data.pack import Pack
+from mome.config.training import Distill
+from mome.datasets.pack import Pack
 from mome.models.network import Network, Output, numbered
+from mome.numerics.runtime import Runtime
 from mome.train.feed import Batch, outputs_over
 from mome.train.losses import cosine_distillation, relational_distillation
-from mome.train.runtime import Runtime
 
 
 class Distillation:

@@ -6,14 +6,15 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from mome.config.schema import Recipe, Train
-from mome.data.augment import Normalise, augment
-from mome.data.pack import Pack
-from mome.data.sampler import sampler_of
+from mome.config.recipe import Recipe
+from mome.config.training import Train
+from mome.datasets.pack import Pack
 from mome.models.network import Blueprint, Network, Output, numbered
-from mome.train.runtime import Runtime
-from mome.train.streams import Streams
-from mome.transfer import to_device
+from mome.numerics.runtime import Runtime
+from mome.numerics.streams import Streams
+from mome.numerics.transfer import to_device
+from mome.train.augment import Normalise, augment
+from mome.train.sampler import sampler_of
 
 _PIXELS_AT_ONCE = 2**17  # in evaluation on a CPU; more only spills out of its cache
 
@@ -38,8 +39,8 @@ class Feed:
         device: str,
     ) -> None:
         identities = [image.identity for image in pack.images]
-        self._dealer = streams.dealer(sampler_of(identities, train), f"{role}/sample")
-        self.blueprint, self.per_epoch = blueprint, self._dealer.sampler.batches_per_epoch
+        self._order = streams.batch_order(sampler_of(identities, train), f"{role}/sample")
+        self.blueprint, self.per_epoch = blueprint, self._order.sampler.batches_per_epoch
         self._train, self._streams, self._role = train, streams, role
         self._pixels = torch.from_numpy(pack.pixels).to(device)
         self._labels = numbered(identities, blueprint.identities).to(device)
@@ -52,11 +53,11 @@ class Feed:
 
     def steps(self, recipe: Recipe) -> int:
         """The recipe's length in updates; an epoch is a pass over this feed's pack alone."""
-        return self._dealer.steps(recipe)
+        return self._order.steps(recipe)
 
     def batch(self, number: int) -> Batch:
         """Also keys torch's generator for the forward pass that follows."""
-        rows = to_device(self._dealer.rows(number), self._pixels.device)
+        rows = to_device(self._order.rows(number), self._pixels.device)
         self._streams.seed_torch(f"{self._role}/erase", number)
         rng = self._streams.numpy(f"{self._role}/augment", number)
         images = augment(self._pixels[rows], self._normalise, self._train, rng)

@@ -6,11 +6,11 @@ from collections.abc import Callable, Sequence
 import torch
 from torch import Tensor, nn
 
-from mome import checkpoints
-from mome.checkpoints import State
-from mome.files import Json
-from mome.progress import Progress, log
-from mome.train.allocator import keeping_freed_memory
+from mome.base.files import Json
+from mome.base.progress import Progress, log
+from mome.engine import checkpoints
+from mome.engine.checkpoints import State
+from mome.numerics.allocator import keeping_freed_memory
 from mome.train.optimiser import Optimiser
 from mome.train.resume import Resumable
 

@@ -13,7 +13,7 @@ from torch.optim.adam import adam
 from torch.optim.adamw import adamw
 from torch.optim.sgd import sgd
 
-from mome.config.schema import Recipe
+from mome.config.recipe import Recipe
 
 
 def rate_factor(

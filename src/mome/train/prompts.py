@@ -9,17 +9,17 @@ from pathlib import Path
 import torch
 from torch import Tensor, nn
 
-from mome.data.manifest import identities_of
-from mome.data.pack import Pack
-from mome.data.sampler import ImageSampler
+from mome.datasets.manifest import identities_of
+from mome.datasets.pack import Pack
 from mome.models.network import Network, numbered
 from mome.models.pretrained import started_prompt_encoder
+from mome.numerics.runtime import Runtime
+from mome.numerics.streams import Streams
+from mome.numerics.transfer import to_device
 from mome.train.feed import outputs_over
 from mome.train.loop import Lane, train
 from mome.train.optimiser import Optimiser
-from mome.train.runtime import Runtime
-from mome.train.streams import Streams
-from mome.transfer import to_device
+from mome.train.sampler import ImageSampler
 
 _PROMPTS_AT_ONCE = 256
 
@@ -47,15 +47,15 @@ def learn_prompts(
     drawn = 0.02 * torch.randn(len(identities), settings.tokens, model.clipreid.text_width)
     vectors = nn.ParameterList([drawn]).to(device)
     sampler = ImageSampler(len(labels), settings.batch_size)
-    dealer = streams.dealer(sampler, f"{role}/prompts/sample")
+    order = streams.batch_order(sampler, f"{role}/prompts/sample")
 
     def objective(number: int) -> Tensor:
-        rows = to_device(dealer.rows(number), device)
+        rows = to_device(order.rows(number), device)
         with runtime.autocast():
             texts = encoder(vectors[0].index_select(0, labels[rows]))
         return contrastive_loss(images[rows], texts.float(), labels[rows])
 
     optimiser = Optimiser(vectors.parameters(), settings.recipe, clip_norm=torch.inf)
-    train([Lane("prompts", vectors, objective, optimiser)], dealer.steps(settings.recipe))
+    train([Lane("prompts", vectors, objective, optimiser)], order.steps(settings.recipe))
     with torch.no_grad(), runtime.autocast():
         return torch.cat([encoder(some).float() for some in vectors[0].split(_PROMPTS_AT_ONCE)])

@@ -3,10 +3,11 @@
 import tempfile
 from pathlib import Path
 
-from mome.config.schema import Core, Split, Teachers
-from mome.data.manifest import having
-from mome.data.pack import Pack
-from mome.data.split import assign_roles
+from mome.config.data import Split
+from mome.config.training import Core, Teachers
+from mome.datasets.manifest import having
+from mome.datasets.pack import Pack
+from mome.deletion.split import assign_roles
 from mome.train.run import Run, Setup, core_run, plain_run
 
 

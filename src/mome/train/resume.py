@@ -10,12 +10,12 @@ from pathlib import Path
 import torch
 from torch import Tensor
 
-from mome.checkpoints import Checkpoints, State
-from mome.errors import InputError
-from mome.files import Json, digest_json
-from mome.formats import Format, damaged
+from mome.base.errors import InputError
+from mome.base.files import Json, digest_json
+from mome.base.formats import Format, damaged
+from mome.base.progress import log
+from mome.engine.checkpoints import Checkpoints, State
 from mome.models.weights import digest_tensors, read_tensors, write_tensors
-from mome.progress import log
 
 CHECKPOINT = Format("checkpoint", 1)
 TERMINATED = 128 + signal.SIGTERM

@@ -6,23 +6,25 @@ from pathlib import Path
 
 from torch import Tensor, nn
 
-from mome.checkpoints import State, carry
-from mome.config.schema import Core, Distill, Model, Recipe, Train
-from mome.data.pack import Pack
-from mome.environment import hardware, versions
-from mome.files import Json
+from mome.base.files import Json
+from mome.cluster.environment import hardware, versions
+from mome.config.model import Model
+from mome.config.recipe import Recipe
+from mome.config.training import Core, Distill, Train
+from mome.datasets.pack import Pack
+from mome.engine.checkpoints import State, carry
+from mome.engine.source import code_of
 from mome.models.network import Blueprint, Network
 from mome.models.pretrained import PRETRAINED, SCRATCH, started_trunk
 from mome.models.weights import MODEL, digest_module, load_network, save_network
-from mome.source import code_of
+from mome.numerics.runtime import Runtime
+from mome.numerics.streams import Streams
 from mome.train.criteria import criterion_of
 from mome.train.distill import Distillation
 from mome.train.feed import Feed
 from mome.train.loop import Lane, Objective, train
 from mome.train.optimiser import Optimiser, biases_of
 from mome.train.prompts import learn_prompts
-from mome.train.runtime import Runtime
-from mome.train.streams import Streams
 
 Observer = Callable[[int, str], None]
 """Told the number of steps finished and the network's digest, at each milestone."""

@@ -1,0 +1,44 @@
+"""File digests, remembered for as long as the file is untouched."""
+
+import json
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+from mome.base.files import canonical, digest_file, write_text
+
+# A file can change twice within one tick of a coarse clock, so a fresh one is never remembered.
+_SETTLED_NS = 2_000_000_000
+
+
+class DigestCache:
+    """Keyed on size, inode and both times; no program can set the change time back.
+
+    The file is disposable: when two processes save at once, the loser's entries are recomputed.
+    """
+
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        self._changed = False
+        try:
+            self._entries: dict[str, list[str]] = dict(json.loads(path.read_bytes()))
+        except (OSError, TypeError, ValueError):
+            self._entries = {}
+
+    def digest(self, path: Path, compute: Callable[[Path], str] = digest_file) -> str:
+        stat = path.stat()
+        state = f"{stat.st_size}:{stat.st_ino}:{stat.st_mtime_ns}:{stat.st_ctime_ns}"
+        entry = self._entries.get(str(path))
+        if entry and entry[0] == state:
+            return entry[1]
+        settled = time.time_ns() - stat.st_ctime_ns > _SETTLED_NS
+        digest = compute(path)
+        if settled:
+            self._entries[str(path)] = [state, digest]
+            self._changed = True
+        return digest
+
+    def save(self) -> None:
+        if self._changed:
+            write_text(self._path, canonical(self._entries))
+            self._changed = False

@@ -1,0 +1,1 @@
+"""The machine, its GPUs, and handing jobs to a scheduler."""

@@ -1,0 +1,45 @@
+"""YAML, and the values under its dotted keys."""
+
+from collections.abc import Mapping
+from copy import deepcopy
+from functools import lru_cache
+from typing import Any
+
+from ruamel.yaml import YAML, YAMLError
+
+from mome.base.errors import InputError
+
+
+@lru_cache(maxsize=8)
+def _parsed(text: str) -> Any:
+    return YAML(typ="safe", pure=True).load(text)
+
+
+def parse_yaml(text: str, source: str) -> Any:
+    """YAML 1.2, as DVC reads it: `5e-4` is a number and `no` is text."""
+    try:
+        return deepcopy(_parsed(text))
+    except YAMLError as error:
+        mark = getattr(error, "problem_mark", None)
+        where = f"{source}, line {mark.line + 1}" if mark else source
+        problem = getattr(error, "problem", None) or error
+        raise InputError(f"{where}: {problem}. Correct the YAML there.") from None
+
+
+def lookup(values: Any, key: str) -> Any:
+    """The value under a dotted key, such as `split.seeds[0]`; `KeyError` if there is none."""
+    for name in key.split("."):
+        name, _, index = name.removesuffix("]").partition("[")
+        if not isinstance(values, Mapping) or name not in values:
+            raise KeyError(key)
+        values = values[name][int(index)] if index else values[name]
+    return values
+
+
+def flattened(values: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
+    """Every value that is not a section, by dotted key."""
+    found: dict[str, Any] = {}
+    for name, value in values.items():
+        inner = isinstance(value, Mapping) and flattened(value, f"{prefix}{name}.")
+        found |= inner or {prefix + name: value}
+    return found

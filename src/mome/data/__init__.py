@@ -1,1 +1,0 @@
-"""From folders of images to splits, packs and batches."""

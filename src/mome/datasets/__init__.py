@@ -1,0 +1,1 @@
+"""Reading a dataset, whatever its layout, into lists and packs of images."""

@@ -1,0 +1,92 @@
+"""Datasets for class deletion, as folders of images. A class is an identity; there is no camera.
+
+The test images take the role `query`, since they are the attacks' non-members.
+"""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from pathlib import Path
+
+from mome.base.errors import InputError, some
+from mome.base.files import read_text
+from mome.base.progress import log
+from mome.config.data import PerClass
+from mome.datasets.listing import image_files
+from mome.datasets.manifest import Image, having, identities_of, shuffled
+
+
+def read_class_folders(root: Path) -> list[Image]:
+    """`train/CLASS/*` and `test/CLASS/*`."""
+    images = []
+    for half, role in (("train", "train"), ("test", "query")):
+        if not (root / half).is_dir():
+            raise InputError(
+                f"data.root: there is no folder {root / half}. Name the official Python archive, "
+                "the folder it unpacks to, or a folder with train/CLASS/ and test/CLASS/."
+            )
+        for path in image_files(root / half):
+            if not path.parent.name:
+                raise InputError(f"{root / half / path} is in no class's folder. Move it.")
+            images.append(Image(f"{half}/{path.as_posix()}", "", path.parent.name, "", role))
+    return _tested_on_trained_classes(root, images)
+
+
+def read_tinyimagenet(root: Path) -> list[Image]:
+    """The labelled validation images are the test set. Classes keep their WordNet codes."""
+    base = next((f for f in (root, root / "tiny-imagenet-200") if (f / "train").is_dir()), root)
+    listing, annotations = base / "wnids.txt", base / "val" / "val_annotations.txt"
+    for path in (listing, annotations):
+        if not path.is_file():
+            raise InputError(
+                f"data.root: there is no file {path}. Name the folder that tiny-imagenet-200.zip "
+                "unpacks to."
+            )
+    codes = set(read_text(listing).split())
+    labels: dict[str, str] = {}
+    for line, words in enumerate(map(str.split, read_text(annotations).splitlines()), start=1):
+        if len(words) == 1:
+            raise InputError(f"{annotations}, line {line}: a file without a class. Restore it.")
+        labels |= {words[0]: words[1]} if words else {}
+
+    def image(path: Path, half: str, code: str, role: str) -> Image:
+        return Image((base.relative_to(root) / half / path).as_posix(), "", code, "", role)
+
+    tested = image_files(base / "val")
+    images = [image(p, "train", p.parts[0], "train") for p in image_files(base / "train")]
+    images += [image(p, "val", labels[p.name], "query") for p in tested if p.name in labels]
+    known = [one for one in images if one.identity in codes]
+    for names, problem in [
+        (set(identities_of(images)) - codes, f"ignoring classes that {listing} does not list"),
+        ({p.name for p in tested} - set(labels), f"ignoring images not in {annotations}"),
+        (set(labels) - {p.name for p in tested}, f"{annotations} lists images that are missing"),
+        (codes - set(identities_of(known)), f"{listing} lists classes that are missing"),
+    ]:
+        if names:
+            log.warning(f"{problem}: {some(sorted(names))}")
+    return _tested_on_trained_classes(root, known)
+
+
+def _tested_on_trained_classes(root: Path, images: list[Image]) -> list[Image]:
+    trained, tested = (set(identities_of(having(images, role))) for role in ("train", "query"))
+    if odd := sorted(tested - trained):
+        raise InputError(
+            f"data.root: {root} has test images, but no training images, of {some(odd)}. "
+            "Unpack the whole dataset there."
+        )
+    if lacking := sorted(trained - tested):
+        log.warning(f"{root} has no test images of {some(lacking)}")
+    return images
+
+
+def thinned(images: Sequence[Image], per_class: PerClass) -> list[Image]:
+    """At most so many images of each class, by a keyed draw."""
+    groups = defaultdict(list)
+    for image in images:
+        groups[image.role, image.identity].append(image.path)
+    limits = {"train": per_class.train, "query": per_class.test}
+    kept = {
+        path
+        for (role, _), paths in groups.items()
+        for path in (shuffled(paths, 0, "subset")[: limits[role]] if limits[role] else paths)
+    }
+    return [image for image in images if image.path in kept]

@@ -1,0 +1,59 @@
+"""The sizes that each dataset's authors published, and how a copy falls short of them."""
+
+from collections import Counter
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from mome.base.errors import some
+from mome.datasets.manifest import Image, having
+from mome.datasets.market import DISTRACTOR
+
+
+class Published(NamedTuple):
+    name: str
+    sizes: dict[str, tuple[int, int]]  # by role: images, and identities
+    balanced: bool = False  # every identity has as many images
+
+
+PUBLISHED = {
+    "market": Published(
+        "Market-1501", {"train": (12_936, 751), "query": (3_368, 750), "gallery": (15_913, 750)}
+    ),
+    "veri": Published(
+        "VeRi-776", {"train": (37_778, 576), "query": (1_678, 200), "gallery": (11_579, 200)}
+    ),
+    "regdb": Published(
+        "RegDB", {"train": (4_120, 206), "query": (2_060, 206), "gallery": (2_060, 206)}, True
+    ),
+    "cifar10": Published("CIFAR-10", {"train": (50_000, 10), "query": (10_000, 10)}, True),
+    "cifar100": Published("CIFAR-100", {"train": (50_000, 100), "query": (10_000, 100)}, True),
+    "tinyimagenet": Published(
+        "TinyImageNet", {"train": (100_000, 200), "query": (10_000, 200)}, True
+    ),
+}
+
+
+def departures(images: Sequence[Image], dataset: str) -> list[str]:
+    """A sentence for each role whose counts are not the published ones."""
+    if (published := PUBLISHED.get(dataset)) is None:
+        return []
+    classes, found = "gallery" not in published.sizes, []
+    for role, (size, identities) in published.sizes.items():
+        each = Counter(image.identity for image in having(images, role))
+        own, people = each.total(), len(each.keys() - {DISTRACTOR})
+        if (own, people) == (size, identities):
+            continue
+        noun = "classes" if classes else "identities"
+        gaps = [
+            f"{abs(gap):,} {what} {'missing' if gap > 0 else 'extra'}"
+            for gap, what in ((size - own, "images"), (identities - people, noun))
+            if gap
+        ]
+        short = [f"{name} has {n}" for name, n in sorted(each.items()) if n != size // identities]
+        if published.balanced and short:
+            gaps.append(f"of {size // identities:,} each, {some(short, 3)}")
+        found.append(
+            f"{'test' if classes and role == 'query' else role} has {own:,} images of {people:,} "
+            f"{noun}, where {published.name} has {size:,} of {identities:,}: {'; '.join(gaps)}."
+        )
+    return found

@@ -1,0 +1,65 @@
+"""The images in any folder or manifest, for commands that run outside a study."""
+
+from collections.abc import Callable
+from pathlib import Path
+
+from mome.base.errors import InputError, Problems
+from mome.base.files import regular
+from mome.datasets.manifest import Image
+from mome.datasets.market import parse_name
+from mome.datasets.own import manifest_rows, read_folders
+from mome.datasets.walk import LITTER as LITTER
+from mome.datasets.walk import SUFFIXES as SUFFIXES
+from mome.datasets.walk import is_image, visible_files
+
+
+def list_images(
+    source: Path, *, by_folder: bool = False, omit: Callable[[Image], bool] | None = None
+) -> tuple[Path, list[Image]]:
+    """The folder that paths are relative to, and the images, with their digests left blank.
+
+    `by_folder` reads a folder as the `folders` format does. An image to `omit` need not exist.
+    """
+    problems: list[str] = []
+    root = source.parent if source.is_file() else source
+    if source.is_file():
+        rows = [
+            r for r in manifest_rows(source, problems, roles=False) if not omit or not omit(r[1])
+        ]
+        problems += [
+            f"{source}, line {line}: there is no file {image.path}. "
+            "Paths are relative to the manifest."
+            for line, image in rows
+            if not (root / image.path).is_file()
+        ]
+        images = [image for _, image in rows]
+    else:
+        everyone = read_folders(root, problems) if by_folder and root.is_dir() else _by_name(root)
+        images = [image for image in everyone if not omit or not omit(image)]
+    if problems:
+        raise Problems(problems)
+    return root, images
+
+
+def _by_name(folder: Path) -> list[Image]:
+    paths = image_files(folder)
+    named = [parse_name(path.name) for path in paths]
+    # One name that looks like Market-1501's among many that do not is a coincidence.
+    market = 2 * named.count(None) < len(named)
+    images = []
+    for path, name in zip(paths, named, strict=True):
+        identity, camera = name if market and name else (path.parent.name or path.stem, "")
+        images.append(Image(path.as_posix(), "", identity, camera))
+    return images
+
+
+def image_files(folder: Path, *, any_suffix: bool = False) -> list[Path]:
+    """Relative paths, sorted, at any depth. Hidden files are strays; links are followed once."""
+    if not folder.is_dir():
+        raise InputError(f"there is no folder {folder}. Correct the path.")
+    found = [file for file in visible_files(folder) if any_suffix or is_image(file.name)]
+    for file in found:
+        regular(folder / file)
+    if not found:
+        raise InputError(f"{folder} holds no image ({', '.join(SUFFIXES)}). Correct the path.")
+    return found

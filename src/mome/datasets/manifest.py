@@ -1,0 +1,125 @@
+"""Lists of images: what every reader produces, and what every artefact cites as its data."""
+
+import csv
+import re
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from types import SimpleNamespace
+from typing import NamedTuple
+
+from mome.base.errors import InputError
+from mome.base.files import Json, digest_file, digest_text, regular, write_text
+
+MODALITIES = ("visible", "thermal")
+"""The cameras of a cross-modal dataset."""
+
+_VIEWPOINT = "/view"
+_FORMULA = re.compile(r"^(?='*\s*[=+@-])")
+_ANY_FORMULA = re.compile(r"""[,\n]"?'*\s*[=+@-]""")
+_ESCAPED = '"path"'
+LIST_STARTS = tuple(f"{first},sha256,identity,camera".encode() for first in ("path", _ESCAPED))
+
+
+class Image(NamedTuple):
+    """One image. Identities and cameras are text: `007` and `7` are two people."""
+
+    path: str  # relative to `data.root`, with forward slashes
+    sha256: str
+    identity: str
+    camera: str
+    role: str = ""
+
+
+def to_csv(images: Iterable[Image], *, roles: bool = True) -> str:
+    """The text that a list's digest is taken of."""
+    columns = Image._fields if roles else Image._fields[:-1]
+    return _joined([columns, *(image[: len(columns)] for image in images)])
+
+
+def _joined(rows: Iterable[Sequence[str]]) -> str:
+    # Before Python 3.13 a carriage return is quoted only if it is part of the line's end.
+    lines: list[str] = []
+    csv.writer(SimpleNamespace(write=lines.append), lineterminator="\r\n").writerows(rows)
+    return "".join(f"{line[:-2]}\n" for line in lines)
+
+
+def write_list(path: Path, images: Iterable[Image], *, roles: bool = True) -> None:
+    """A cell that a spreadsheet would run gets an apostrophe, and the header then says so."""
+    listed = list(images)
+    text = to_csv(listed, roles=roles)
+    if _ANY_FORMULA.search(text):
+        inert = (Image(*(_FORMULA.sub("'", cell) for cell in image)) for image in listed)
+        if (escaped := to_csv(inert, roles=roles)) != text:
+            text = _ESCAPED + escaped.removeprefix("path")
+    write_text(path, text)
+
+
+def read_list(path: Path) -> list[Image]:
+    try:
+        with regular(path).open(newline="", encoding="utf-8") as file:
+            header, *rows = csv.reader(file)
+        valid = tuple(header) in (Image._fields, Image._fields[:-1])
+    except (ValueError, csv.Error):
+        valid = False
+    if not valid:
+        raise InputError(
+            f"{path} is not a list of images with the columns {', '.join(Image._fields[:-1])}. "
+            "Restore it, or build it again."
+        )
+    for line, row in enumerate(rows, start=2):
+        if len(row) != len(header):
+            raise InputError(
+                f"{path}, line {line}: {len(row)} columns instead of {len(header)}. "
+                "Restore the file, or build it again."
+            )
+    if _is_escaped(path):
+        rows = [[c.removeprefix("'") if _FORMULA.match(c) else c for c in row] for row in rows]
+    return [Image(*row) for row in rows]
+
+
+def _is_escaped(path: Path) -> bool:
+    with path.open("rb") as file:
+        return file.read(len(LIST_STARTS[1])) == LIST_STARTS[1]
+
+
+def digest_of_list_file(path: Path) -> str:
+    """What artefacts cite it as: the digest of its text, less the apostrophes."""
+    if not _is_escaped(path):
+        return digest_file(path)
+    images = read_list(path)
+    return digest_text(to_csv(images, roles=any(image.role for image in images)))
+
+
+def list_digest(images: Iterable[Image]) -> str:
+    """The digest of the images' CSV without roles; for `retain`, that of `retain.csv`."""
+    return digest_text(to_csv(images, roles=False))
+
+
+def having(images: Iterable[Image], *roles: str) -> list[Image]:
+    return [image for image in images if image.role in roles]
+
+
+def identities_of(images: Iterable[Image]) -> list[str]:
+    return sorted({image.identity for image in images})
+
+
+def cameras_of(images: Iterable[Image]) -> list[str]:
+    return sorted({image.camera for image in images})
+
+
+def with_viewpoint(camera: str, viewpoint: int) -> str:
+    """A name for the pair, which a model embeds as it would a camera."""
+    return f"{camera}{_VIEWPOINT}{viewpoint}"
+
+
+def plain_camera(camera: str) -> str:
+    """Without its viewpoint: what retrieval's same-camera rule compares."""
+    return camera.partition(_VIEWPOINT)[0]
+
+
+def census(images: Sequence[Image]) -> Json:
+    return {"images": len(images), "identities": len(identities_of(images))}
+
+
+def shuffled(names: Iterable[str], seed: int, purpose: str) -> list[str]:
+    return sorted(names, key=lambda name: digest_text(f"{seed}/{purpose}/{name}"))

@@ -1,0 +1,131 @@
+"""Packs: decoded images in one memory-mapped safetensors file, with the list they came from."""
+
+import hashlib
+import struct
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mome.base.errors import InputError
+from mome.base.files import canonical, replacing
+from mome.base.formats import LONGEST_HEADER, Format, layout_of
+from mome.base.progress import Progress
+from mome.datasets.decode import decode, decoder
+from mome.datasets.manifest import Image, list_digest
+
+PACK = Format("pack", 1)
+
+
+@dataclass(frozen=True)
+class Pack:
+    images: Sequence[Image]
+    pixels: NDArray[np.uint8]  # image, height, width, RGB
+    decoder: str = ""
+    stored: tuple[Path, int] | None = None  # the file, and where its pixels start
+
+    @classmethod
+    def open(cls, path: Path) -> "Pack":
+        header = PACK.read_header(path)
+        table, start = layout_of(path)
+        # Copy-on-write, because torch wants a writable array. Nothing writes to it.
+        pixels = np.memmap(path, np.uint8, "c", start, tuple(table["pixels"]["shape"]))
+        images = [Image(*row) for row in header["images"]]
+        return cls(images, pixels, header["decoder"], (path, start))
+
+    @property
+    def size(self) -> tuple[int, int]:
+        return self.pixels.shape[1], self.pixels.shape[2]
+
+    @cached_property
+    def digest(self) -> str:
+        """The digest of the list: what a model trained on this pack records as its data."""
+        return list_digest(self.images)
+
+    @cached_property
+    def pixel_digest(self) -> str:
+        return hashlib.sha256(np.ascontiguousarray(self.pixels).data).hexdigest()
+
+    def subset(self, images: Sequence[Image]) -> "Pack":
+        """A copy in memory."""
+        return Pack(images, self.pixels[self.rows_of(images)], self.decoder)
+
+    def rows_of(self, images: Iterable[Image]) -> list[int]:
+        row = {image.path: index for index, image in enumerate(self.images)}
+        return [row[image.path] for image in images]
+
+    def write_subset(self, path: Path, images: Sequence[Image]) -> None:
+        _write(path, images, self.size, self._frames(self.rows_of(images)), self.decoder)
+
+    def _frames(self, rows: Sequence[int]) -> Iterator[NDArray[np.uint8]]:
+        """Pages read through the map would stay resident, and count against a job's memory."""
+        if self.stored is None:
+            yield from (self.pixels[row] for row in rows)
+            return
+        (path, start), length = self.stored, self.pixels.strides[0]
+        with path.open("rb") as file:
+            for row in rows:
+                file.seek(start + row * length)
+                yield np.frombuffer(file.read(length), np.uint8)
+
+
+def decoded(root: Path, images: Sequence[Image], size: tuple[int, int]) -> Pack:
+    """A few images, in memory."""
+    files = (root / image.path for image in images)
+    return Pack(images, np.stack([decode(file.read_bytes(), file, *size) for file in files]))
+
+
+def pack_files(
+    path: Path,
+    root: Path,
+    images: Sequence[Image],
+    size: tuple[int, int],
+    filed_as: Callable[[str], str] = str,
+) -> None:
+    """Decode the listed files, checking each against its digest."""
+
+    def frames() -> Iterator[NDArray[np.uint8]]:
+        progress = Progress("decoding", len(images))
+        for done, image in enumerate(images, start=1):
+            file = root / filed_as(image.path)
+            content = file.read_bytes()
+            if hashlib.sha256(content).hexdigest() != image.sha256:
+                raise InputError(f"{file} changed after it was listed. Run again.")
+            yield decode(content, file, *size)
+            progress.update(done)
+
+    _write(path, images, size, frames(), decoder())
+
+
+def _write(
+    path: Path,
+    images: Sequence[Image],
+    size: tuple[int, int],
+    frames: Iterable[NDArray[np.uint8]],
+    decoded_by: str,
+) -> None:
+    # Streamed here, since safetensors' own writer needs the whole array in memory.
+    shape = [len(images), *size, 3]
+    header = {
+        "images": [image[:4] for image in images],
+        "data": [list_digest(images)],
+        "decoder": decoded_by,
+    }
+    table = {
+        "__metadata__": PACK.metadata(header),
+        "pixels": {"dtype": "U8", "shape": shape, "data_offsets": [0, int(np.prod(shape))]},
+    }
+    encoded = canonical(table).encode()
+    if len(encoded) > LONGEST_HEADER - 8:
+        raise InputError(
+            f"the list of {len(images):,} images is over the limit of "
+            f"{LONGEST_HEADER // 10**6} MB. Use fewer images, or shorter paths."
+        )
+    encoded += b" " * (-len(encoded) % 8)
+    with replacing(path) as temporary, temporary.open("wb") as file:
+        file.write(struct.pack("<Q", len(encoded)) + encoded)
+        for frame in frames:
+            file.write(frame.tobytes())

@@ -1,0 +1,1 @@
+"""Requests, the ledger, and the splits that honour them."""

@@ -1,0 +1,42 @@
+"""Queries and a gallery for data that comes without any, by a keyed draw."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+
+from mome.base.files import digest_text
+from mome.datasets.manifest import Image, cameras_of
+from mome.deletion.split import ceil_share
+
+_FEWEST = 2  # test identities: with one, any ranking is perfect
+_QUERY_SHARE = 4  # one image in this many
+
+
+def held_out_roles(images: Sequence[Image], fraction: float, seed: int) -> dict[str, str]:
+    """`query` or `gallery`, by path. Pass only images that may be retained.
+
+    Each identity's own hash decides, so a later request moves nobody else, unless that would leave
+    too few in the test set or far too many.
+    """
+    grouped = defaultdict(list)
+    for image in images:
+        grouped[image.identity].append(image)
+    several = len(cameras_of(images)) > 1
+    findable = [
+        identity
+        for identity, own in grouped.items()
+        if len({image.camera if several else image.sha256 for image in own}) > 1
+    ]
+    if not fraction or len(findable) < _FEWEST:
+        return {}
+    draws = {name: int(digest_text(f"{seed}/test/{name}")[:12], 16) / 16**12 for name in findable}
+    drawn = sum(draw < fraction for draw in draws.values())
+    count = max(_FEWEST, min(drawn, ceil_share(2 * fraction, len(findable))))
+
+    roles: dict[str, str] = {}
+    for identity in sorted(findable, key=draws.__getitem__)[:count]:
+        own = sorted(grouped[identity], key=lambda i: digest_text(f"{seed}/query/{i.sha256}"))
+        # Queries share a camera, so that the others' images are left to be found.
+        asking = [image for image in own if image.camera == own[0].camera]
+        roles |= {image.path: "gallery" for image in own}
+        roles |= {image.path: "query" for image in asking[: max(1, len(own) // _QUERY_SHARE)]}
+    return roles

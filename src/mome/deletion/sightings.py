@@ -1,0 +1,69 @@
+"""Where a forgotten person's name turns up among the images that are filed under other people."""
+
+import re
+import shlex
+from collections.abc import Collection, Iterable, Iterator
+from functools import cache
+from pathlib import PurePosixPath
+from typing import Literal, NamedTuple
+
+from mome.datasets.manifest import Image
+from mome.datasets.names import folded, has_letters, names_within, normalise, words
+from mome.deletion.ledger import Ledger
+
+Kind = Literal["identity", "folder", "file"]
+
+
+class Sighting(NamedTuple):
+    name: str  # folded
+    kind: Kind
+    place: str  # the identity, or the path
+    whole: bool  # whether an identity or a folder has just that name
+    plain: bool  # false for a number that is padded otherwise, or joined to letters
+
+
+def sightings(
+    images: Iterable[Image], names: Collection[str], ledger: Ledger | None = None
+) -> list[Sighting]:
+    """Of these names and the ledger's, less what the ledger has down as a coincidence.
+
+    Case, accents and added words make no difference. File names are searched for `names` alone.
+    """
+    keys = {folded(name) for name in names} - {""}
+    vocabulary = {word for key in keys for word in key.split()}
+
+    @cache
+    def is_name(key: str) -> bool:
+        return key in keys or bool(ledger and ledger.has_folded(key))
+
+    def is_exact(text: str) -> bool:
+        return normalise(text) in names or bool(ledger and ledger.person(text))
+
+    def seen_in(kind: Kind, place: str, text: str, owner: str) -> Iterator[Sighting]:
+        """`bob smith 2.jpg` among bob smith's images does not name bob; `7/007` does name 007."""
+        own, test = folded(owner), keys.__contains__ if kind == "file" else is_name
+        for key in names_within(text, lambda key: key == own or test(key)):
+            fields = (text, *re.findall(r"[^\W_]+", text))
+            exact = any(is_exact(field) for field in fields if folded(field) == key)
+            whole = kind != "file" and folded(text) == key
+            if exact or key != own:
+                plain = exact or whole or has_letters(key) or " " in key
+                yield Sighting(key, kind, place, whole, plain)
+
+    found: list[Sighting] = []
+    parents = set()
+    for image in images:
+        parent, _, file = image.path.rpartition("/")
+        parents.add((image.identity, parent))
+        if not vocabulary.isdisjoint(words(stem := file.rpartition(".")[0] or file)):
+            found += seen_in("file", image.path, stem, image.identity)
+    for identity, parent in parents:
+        found += seen_in("identity", identity, identity, "")
+        for folder in (PurePosixPath(parent), *PurePosixPath(parent).parents):
+            found += seen_in("folder", str(folder), folder.name, identity)
+    return sorted({s for s in found if not (ledger and ledger.is_coincidence(s.name, s.place))})
+
+
+def ledger_command(verb: str, name: str) -> str:
+    """As it can be pasted into a shell, whatever the name holds."""
+    return shlex.join(["mome", "ledger", verb, *["--"] * name.startswith("-"), name])

@@ -1,0 +1,124 @@
+"""The parts of a request file that are not read, and whom they could name."""
+
+import re
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from typing import NamedTuple
+
+from mome.datasets.cells import Rows
+from mome.datasets.names import Known, normalise
+from mome.datasets.sheets import heading
+from mome.datasets.walk import is_image
+
+_MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
+_DAY = r"\d{1,2}(st|nd|rd|th|\.)?"
+_DATE = re.compile(
+    r"\b(\d{1,4}([-./])\d{1,2}\2\d{1,4}T?|\d{1,2}(:\d\d){1,2}([.+-][\d:]+)?Z?( ?[AP]M\b)?"
+    rf"|({_DAY}[ -]{_MONTH}|{_MONTH} {_DAY})(,? \d{{4}}|-\d{{2,4}})?(?!\w))",
+    re.IGNORECASE,
+)
+_CONTACT = re.compile(r"@[\w.-]+\.\w+|\+\d[\d ()-]{6,}")  # a mail domain; a telephone number
+_COUNTERS = ("", "#", "no", "no.", "nr", "nr.", "row", "line", "index")
+_PERSONAL = re.compile(r"\b(identit\w+|p?ids?|persons?|people|names?|subjects?)\d*\b")
+_MISSPELT = 200  # cells; looking for a misspelt name takes a pass over the identities for each
+
+
+class Sheet(NamedTuple):
+    name: str  # a text file's one sheet has none
+    titles: Rows
+    header: Sequence[str]
+    rows: Rows
+
+    @classmethod
+    def cut(cls, name: str, rows: Rows, header_at: int | None) -> "Sheet":
+        if header_at is None:
+            return cls(name, [], (), rows)
+        return cls(name, rows[:header_at], rows[header_at][1], rows[header_at + 1 :])
+
+    @property
+    def width(self) -> int:
+        """The number of columns, up to the last that has a heading."""
+        return max((at + 1 for at, cell in enumerate(self.header) if cell), default=0)
+
+    def title(self, at: int) -> str:
+        return self.header[at] if at < len(self.header) else ""
+
+    def column(self, at: int) -> list[str]:
+        return [cells[at] for _, cells in self.rows if at < len(cells) and cells[at]]
+
+    def counts_rows(self, at: int) -> bool:
+        """Whether a column numbers the rows: one by one from the first, or as its heading says."""
+        cells = self.column(at)
+        if not cells or not all(re.fullmatch(r"0|[1-9]\d{0,8}", cell) for cell in cells):
+            return False
+        numbers = [int(cell) for cell in cells]
+        if self.header and heading(self.title(at)) in _COUNTERS:
+            return numbers == sorted(set(numbers))
+        return numbers in (list(range(first, first + len(cells))) for first in (0, 1))
+
+
+class Unread(NamedTuple):
+    text: str
+    place: str  # as a message puts it
+    column: str | None = None  # its heading, if it is in a column beside the request
+
+
+def without_dates(text: str) -> str:
+    return _DATE.sub(" ", text).strip()
+
+
+def unread_in(sheet: Sheet, read: Collection[int], *, plain: bool) -> Iterator[Unread]:
+    """All but the columns that are read, and a row counter if those are `plain`ly the request."""
+    counters = [
+        at
+        for at, title in enumerate(sheet.header)
+        if plain and sheet.counts_rows(at) and "identit" not in heading(title)
+    ]
+    for line, cells in sheet.titles:
+        yield from (Unread(cell, f"line {line}, above the header") for cell in cells)
+    for at, title in enumerate(sheet.header):
+        if at not in read:
+            yield Unread(title, "the header", title)
+    for line, cells in sheet.rows:
+        for at, cell in enumerate(cells):
+            # In a text file, a stray quote makes the rows below it part of its cell.
+            own, _, swallowed = (cell, "", "") if sheet.name else cell.partition("\n")
+            for part in re.split(r"[,;\t\n]", swallowed):
+                yield Unread(part, f"line {line}, inside quotes that run on to later lines")
+            if at not in read and at not in counters:
+                yield Unread(own, f"line {line}", sheet.title(at))
+
+
+def mentioned(text: str, known: Known, besides: Collection[str] = ()) -> list[str]:
+    """Whom a text could name, by itself, in a list or in a sentence; or else which photo."""
+    if (whole := normalise(text)) in known:
+        return [] if whole in besides else [whole]
+    if is_image(whole):
+        return ["a single photo"]
+    plain = _CONTACT.sub(" ", without_dates(text))
+    pieces = [plain] if known.alike(plain) else re.split(r"[,;|&/\\\n]| and ", plain)
+    found = []
+    for piece in map(normalise, pieces):
+        found += [piece] if piece in known else known.alike(piece) or known.within(piece)
+        if piece in besides and re.search(rf"{re.escape(piece)}[/\\]\S", whole):
+            found.append(f"only some photos of {piece}")
+    return [name for name in dict.fromkeys(found) if name not in besides]
+
+
+def doubtful(
+    unread: Iterable[Unread], known: Known, requested: Collection[str]
+) -> Iterator[tuple[Unread, list[str]]]:
+    """Each piece that could name someone, and whom.
+
+    A column beside the request may repeat who is requested; anywhere else, that could be a
+    withdrawal. A misspelling counts, except under a heading that is not about people.
+    """
+    tried = 0
+    for piece in (piece for piece in unread if piece.text):
+        besides = () if piece.column is None else requested
+        names = mentioned(piece.text, known, besides)
+        personal = piece.column is None or _PERSONAL.search(heading(piece.column))
+        if not names and personal and (tried := tried + 1) <= _MISSPELT:
+            near = known.near(without_dates(piece.text))
+            names = [] if any(name in besides for name in near) else near
+        if names:
+            yield piece, names

@@ -1,0 +1,1 @@
+"""Graphs, keys and the store, under Snakemake and DVC. It knows nothing of unlearning."""

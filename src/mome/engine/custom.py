@@ -1,0 +1,145 @@
+"""A user's own function, named in the settings as `FILE.py:FUNCTION`, and its typed settings."""
+
+import errno
+import inspect
+import sys
+import traceback
+import types
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, get_type_hints
+
+from pydantic import PydanticUserError, create_model
+
+from mome.base.errors import InputError, suggest
+from mome.base.files import digest_text, expanded, read_text
+from mome.config.recipe import Recipe
+from mome.config.section import Section
+from mome.config.validation import validate
+
+_TRUSTED: dict[str, Path] = {}
+_NO_ROOM = (0, errno.EDQUOT, errno.EFBIG, errno.ENOSPC)  # 0 is a failed write of tensors
+
+
+def locate(reference: str, root: Path, key: str) -> tuple[Path, str]:
+    file, colon, name = reference.rpartition(":")
+    if not (colon and file.endswith(".py") and name.isidentifier()):
+        raise InputError(f"{key}: write FILE.py:FUNCTION, not {reference!r}.")
+    if not (path := root / expanded(file)).is_file():
+        raise InputError(f"{key}: there is no file {path}. Correct the path.")
+    return path, name
+
+
+def source_digest(path: Path) -> str:
+    """Of the text, so that a checkout's line ends do not count."""
+    return digest_text(read_text(path))
+
+
+def trust(path: Path) -> str:
+    """Let models that record this file's digest run it. A model file alone can never run code."""
+    _TRUSTED[digest := source_digest(path)] = path
+    return digest
+
+
+def trusted(digest: str | None) -> Path | None:
+    path = _TRUSTED.get(digest or "")
+    return path if path and path.is_file() and source_digest(path) == digest else None
+
+
+@contextmanager
+def blaming(path: Path) -> Iterator[None]:
+    """Turn an exception that passed through the user's file into a message with its line."""
+    try:
+        yield
+    except (InputError, FloatingPointError):
+        raise
+    except Exception as error:
+        if isinstance(error, OSError) and error.errno in _NO_ROOM:
+            raise
+        frames = traceback.extract_tb(error.__traceback__)
+        lines = [frame.lineno for frame in frames if frame.filename == str(path)]
+        if isinstance(error, SyntaxError) and error.filename == str(path):
+            lines.append(error.lineno)
+        if not lines:
+            raise
+        cause = " ".join(str(error).split())[:300]
+        raise InputError(
+            f"{path}, line {lines[-1]}: {type(error).__name__}: {cause}. Correct the code."
+        ) from None
+
+
+def load_function(path: Path, name: str) -> Callable[..., Any]:
+    source = read_text(path)
+    key = f"mome_custom_{digest_text(f'{path}{source}')[:16]}"
+    if key not in sys.modules:
+        module = sys.modules[key] = types.ModuleType(key)
+        module.__file__ = str(path)
+        try:
+            with blaming(path):  # compiled from the very text that was digested, never a .pyc
+                exec(compile(source, str(path), "exec"), vars(module))
+        except BaseException:
+            del sys.modules[key]
+            raise
+    known = {n: found for n, found in vars(sys.modules[key]).items() if callable(found)}
+    if name not in known:
+        raise InputError(f"{path} has no function {name}.{suggest(name, known)}")
+    return known[name]
+
+
+def arguments_for(
+    function: Callable[..., Any], given: int, values: Mapping[str, Any], key: str
+) -> dict[str, Any]:
+    """Check `values` against the function's parameters, after the first `given`.
+
+    A parameter of type `Recipe` takes the values named as a recipe's are, over its default's.
+    """
+    parameters = list(inspect.signature(function).parameters.values())
+    if sum(p.kind in (p.POSITIONAL_ONLY, p.POSITIONAL_OR_KEYWORD) for p in parameters) < given:
+        raise InputError(
+            f"{key}: the function must take {given} positional argument(s) before its "
+            "settings. See docs/extending.md."
+        )
+    own = [p for p in parameters[given:] if p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)]
+    try:
+        hints = _hints(function, own)
+        recipes = [p.name for p in own if hints.get(p.name) is Recipe]
+        fields: dict[str, Any] = {
+            p.name: (hints.get(p.name, _type_of(p)), ... if p.default is p.empty else p.default)
+            for p in own
+            if p.name not in recipes
+        }
+        schema = create_model("Settings", __base__=Recipe if recipes else Section, **fields)
+    except (NameError, PydanticUserError) as error:
+        raise InputError(
+            f"{key}: the types of its settings cannot be read "
+            f"({str(error).splitlines()[0]}). Use types that YAML can hold."
+        ) from None
+    for default in (p.default for p in own if p.name in recipes and p.default is not p.empty):
+        length = {"steps", "epochs"} if {"steps", "epochs"} & values.keys() else set()
+        values = {**default.model_dump(exclude=length), **values}
+    try:
+        checked = validate(schema, values, "params.yaml", under=key, as_json=True)
+    except InputError as error:
+        if key.startswith("baselines.") and "should be a valid array" in str(error):
+            raise InputError(f"{error} A list is a sweep, so write one list as [[1, 2]].") from None
+        raise
+    arguments = {name: getattr(checked, name) for name in fields}
+    for name in recipes:
+        arguments[name] = Recipe(
+            **{field: getattr(checked, field) for field in Recipe.model_fields}
+        )
+    return arguments
+
+
+def _hints(function: Any, parameters: list[inspect.Parameter]) -> dict[str, Any]:
+    """Of these parameters alone: the others' types may be imported for a type checker only."""
+    written = {p.name: p.annotation for p in parameters if p.annotation is not p.empty}
+    module = sys.modules[getattr(function, "func", function).__module__]
+    holder = types.SimpleNamespace(__annotations__=written)
+    return get_type_hints(holder, vars(module), include_extras=True)
+
+
+def _type_of(parameter: inspect.Parameter) -> Any:
+    """A setting without an annotation has its default's type."""
+    return type(parameter.default) if type(parameter.default) in (bool, int, float, str) else Any

@@ -1,0 +1,106 @@
+"""Where models lie in the space of weights, and what the light payload's scales look like."""
+
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+
+import torch
+from torch import Tensor
+
+from mome.base.files import Json
+from mome.base.formats import header_of
+from mome.models.network import Blueprint, Network, numbered
+from mome.models.weights import digest_module, load_network
+from mome.switch.storage import load_full, load_payload
+from mome.switch.switch import Payload
+from mome.switch.terms import Additive, widened
+
+Weights = Mapping[str, Tensor]
+
+
+def aligned(network: Network, wider: Blueprint, *, buffers: bool) -> Weights:
+    """With `wider`'s rows; one that the network lacks is zero. Counters are left out."""
+    rows = network.rows_in(wider)
+    rows["prompts"] = numbered(wider.identities, network.blueprint.identities)
+    tensors = network.state_dict() if buffers else dict(network.named_parameters())
+    return {
+        name: widened(tensor.detach(), rows.get(name))
+        for name, tensor in tensors.items()
+        if tensor.is_floating_point()
+    }
+
+
+def _gaps(first: Weights, second: Weights | None) -> Iterator[Tensor]:
+    return (t.double() - (second[name] if second else 0) for name, t in first.items())
+
+
+def _norm(first: Weights, second: Weights | None = None) -> float:
+    return math.sqrt(sum(float(gap.square().sum()) for gap in _gaps(first, second)))
+
+
+def relative_distance(model: Weights, reference: Weights) -> float:
+    return _norm(model, reference) / _norm(reference)
+
+
+def orthogonal_share(core: Weights, full: Weights, original: Weights) -> float | None:
+    """Of the length of Full minus Core, the part at right angles to Original minus Core."""
+    pairs = zip(_gaps(full, core), _gaps(original, core), strict=True)
+    along, lengths = (
+        sum(float((a * b).sum()) for a, b in pairs),
+        _norm(full, core) * _norm(original, core),
+    )
+    return math.sqrt(max(0.0, 1 - (along / lengths) ** 2)) if lengths else None
+
+
+def scale_spectrum(payload: Payload, order: Sequence[str]) -> Json | None:
+    """Of gamma_m, stacked over the normalisation sites; a narrower site is padded with zeros."""
+    scales = {
+        term.target: term.delta.detach().double()
+        for term in payload
+        if isinstance(term, Additive) and term.delta.ndim == 1 and term.target.endswith("weight")
+    }
+    sites = [name for name in order if name in scales]
+    if not any(scales[name].any() for name in sites):
+        return None
+    matrix = torch.nn.utils.rnn.pad_sequence([scales[name] for name in sites], batch_first=True)
+    total = matrix.square().sum()
+    return {
+        "sites": [name.removesuffix(".weight").removeprefix("trunk.") for name in sites],
+        "energy": (matrix.square().sum(1) / total).round(decimals=8).tolist(),
+        "spectrum": (torch.linalg.svdvals(matrix).square() / total).round(decimals=8).tolist(),
+    }
+
+
+def measure_distances(
+    core_path: Path,
+    original_path: Path,
+    dense: Path,
+    cotrained: tuple[Path, Path],
+    ablations: Sequence[Path],
+) -> Json:
+    """`cotrained` is a Core and its light payload; `ablations` are files named VARIANT/MODEL."""
+    core, original = load_network(core_path), load_network(original_path)
+    full, wider = load_full(core_path, dense), original.blueprint
+    payload: Json = {}
+    for scope, buffers in (("all", True), ("parameters", False)):
+        c, f, o = (aligned(network, wider, buffers=buffers) for network in (core, full, original))
+        payload[scope] = {
+            "core_original": relative_distance(c, o),
+            "full_original": relative_distance(f, o),
+            "full_core": _norm(f, c) / _norm(o),
+            "orthogonal": orthogonal_share(c, f, o),
+        }
+    default = load_network(cotrained[0])
+    light, everyone = load_payload(cotrained[1], "network", digest_module(default))
+    reference = aligned(default, everyone, buffers=True)
+    cores = {path.parent.name: path for path in ablations if path.stem == "core"}
+    files = (core_path, original_path, dense, *cotrained, *ablations)
+    return {
+        "data": sorted({digest for path in files for digest in (header_of(path) or {})["data"]}),
+        "payload": payload,
+        "scales": scale_spectrum(light, list(default.state_dict())),
+        "ablation": {
+            name: relative_distance(aligned(load_network(path), everyone, buffers=True), reference)
+            for name, path in ({"default": cotrained[0], **cores} if cores else {}).items()
+        },
+    }

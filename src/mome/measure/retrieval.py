@@ -1,0 +1,34 @@
+"""How well Core retrieves the test identities: all that a study without research measures."""
+
+from collections.abc import Sequence
+
+import torch
+
+from mome.audit.utility import retrievals
+from mome.base.errors import InputError
+from mome.base.files import Json
+from mome.datasets.manifest import Image, census, having, list_digest
+from mome.datasets.pack import Pack
+from mome.models.network import Network
+from mome.numerics.runtime import Runtime
+from mome.train.feed import outputs_over
+
+
+def measure(core: Network, pack: Pack, test: Sequence[Image], runtime: Runtime) -> Json:
+    """`test` holds the queries and the gallery. No other image of the pack is read."""
+    found = None
+    if test:
+        runtime.activate()
+        embedding, done = torch.empty(len(test), core.embedding_width), 0
+        for output in outputs_over(runtime.place(core), pack, pack.rows_of(test), runtime):
+            part = output.embedding
+            embedding[done : done + len(part)] = part
+            done += len(part)
+        if not embedding.isfinite().all():
+            raise InputError("Core's outputs are not finite: it diverged. Lower core.recipe.lr.")
+        found = retrievals(embedding.numpy(), test)["test"]
+    return {
+        "data": [list_digest(test)],
+        "census": {role: census(having(test, role)) for role in ("query", "gallery")},
+        "retrieval": found,
+    }

@@ -1,0 +1,141 @@
+"""The one pass that each model makes over the data."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from mome.audit.cosines import unit
+from mome.audit.scores import ROLES, SIGNALS, write_scores
+from mome.audit.utility import accuracies, retrievals
+from mome.base.errors import InputError
+from mome.base.files import Json, digest_text
+from mome.base.formats import header_of
+from mome.base.progress import Progress
+from mome.datasets.manifest import Image, census, having, identities_of, to_csv
+from mome.datasets.pack import Pack
+from mome.deletion.split import FULL
+from mome.models.network import Network, numbered
+from mome.models.weights import digest_module, load_network
+from mome.numerics.runtime import Runtime
+from mome.switch.storage import load_full
+from mome.switch.terms import widened
+from mome.train.feed import outputs_over
+
+_REPORTED = ("steps", "skipped", "curve", "notes", "imported")
+
+
+def read_head(logits: Tensor, columns: Tensor, labels: Tensor) -> Tensor:
+    """Entropy, label-free loss and true-label loss of each row, in double precision.
+
+    `columns` gives the model's own column for each identity of `full`. One that it lacks, -1, reads
+    as logit 0, so that every model's softmax is over the same identities.
+    """
+    log_p = widened(logits.double().T, columns).T.log_softmax(1)
+    true = log_p.gather(1, labels.clamp(min=0)[:, None])[:, 0]
+    entropy = -(log_p.exp() * log_p).sum(1)
+    return torch.stack([entropy, -log_p.amax(1), torch.where(labels >= 0, -true, torch.nan)])
+
+
+def confidences(logits: Tensor, columns: Tensor, labels: Tensor) -> Tensor:
+    """log(p / (1 - p)) of the model's own prediction, and of the true label."""
+    wide = widened(logits.double().T, columns).T
+
+    def odds(chosen: Tensor) -> Tensor:
+        own = chosen[:, None] == torch.arange(wide.shape[1], device=wide.device)
+        return (wide * own).sum(1) - wide.masked_fill(own, -torch.inf).logsumexp(1)
+
+    return torch.stack([odds(wide.argmax(1)), torch.where(labels >= 0, odds(labels), torch.nan)])
+
+
+def score_files(
+    output: Path, model: Sequence[Path], pack: Pack, roles: Sequence[Image], runtime: Runtime
+) -> None:
+    """Score a model file, or a Core's file followed by a payload's.
+
+    A baseline that diverged gets a file that says so. Any other model that did is an error.
+    """
+    source = header_of(model[-1]) or {}
+    training = source["training"]
+    header = {
+        "data": sorted({pack.digest, *source["data"]}),
+        **{key: training[key] for key in _REPORTED if key in training},
+    }
+    try:
+        if training.get("diverged"):
+            raise FloatingPointError
+        network = load_network(model[0]) if len(model) == 1 else load_full(*model)
+        score(output, network, pack, roles, runtime, header)
+    except FloatingPointError:
+        if "diverged" not in training:
+            raise InputError(
+                f"{model[-1]} gives outputs that are not finite: its training diverged. "
+                "Lower its recipe's lr."
+            ) from None
+        write_scores(output, {}, {**header, "diverged": True})
+
+
+def score(
+    output: Path,
+    network: Network,
+    pack: Pack,
+    roles: Sequence[Image],
+    runtime: Runtime,
+    header: Json,
+) -> None:
+    runtime.activate()
+    images = having(roles, *ROLES)
+    embedding, heads, predicted = _run(runtime.place(network), pack, images, runtime)
+    identity, role = np.array([(image.identity, image.role) for image in images]).T
+    # The embedding audit compares `forget` with the controls, or failing those with the gallery.
+    outsiders = "control" if "control" in role else "gallery"
+    kept = np.flatnonzero(np.isin(role, ["forget", outsiders]))
+    identities, codes = np.unique(identity, return_inverse=True)
+    arrays = {
+        "role": np.array([ROLES.index(name) for name in role], np.uint8),
+        "identity": codes.astype(np.int32),
+        **dict(zip(SIGNALS, heads, strict=True)),
+        "embedded": kept,
+        "embedding": unit(embedding[kept]).astype(np.float16),
+    }
+    header = {
+        **header,
+        "model": digest_module(network),
+        "images": digest_text(to_csv(images)),
+        "roles": ROLES,
+        "identities": identities.tolist(),
+        "trained": network.blueprint.identities,
+        "census": {name: census(having(images, name)) for name in ROLES},
+    }
+    if network.blueprint.model.task == "classification":
+        correct = np.array(network.blueprint.identities)[predicted] == identity
+        header |= {"retrieval": {}, "accuracy": accuracies(correct, identity, role)}
+    else:
+        header["retrieval"] = retrievals(embedding, images)
+    write_scores(output, arrays, header)
+
+
+def _run(
+    network: Network, pack: Pack, images: Sequence[Image], runtime: Runtime
+) -> tuple[NDArray[np.float32], NDArray[np.float64], NDArray[np.int64]]:
+    everyone = identities_of(having(images, *FULL))
+    columns = numbered(everyone, network.blueprint.identities).to(runtime.device)
+    labels = numbered((image.identity for image in images), everyone).to(runtime.device)
+    progress, done = Progress("scoring", len(images)), 0
+    # Filled in place: pieces kept from each batch would fragment the heap.
+    embeddings = torch.empty(len(images), network.embedding_width)
+    heads = torch.empty(len(SIGNALS), len(images), dtype=torch.float64)
+    predicted = torch.empty(len(images), dtype=torch.int64)
+    for output in outputs_over(network, pack, pack.rows_of(images), runtime):
+        logits, embedding = output.logits[0], output.embedding
+        if not (embedding.isfinite().all() and logits.isfinite().all()):
+            raise FloatingPointError
+        rows = slice(done, done := done + len(logits))
+        head = logits, columns, labels[rows]
+        embeddings[rows], predicted[rows] = embedding, logits.argmax(1)
+        heads[:, rows] = torch.cat([read_head(*head), confidences(*head)])
+        progress.update(done)
+    return embeddings.numpy(), heads.numpy(), predicted.numpy()

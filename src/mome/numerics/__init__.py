@@ -1,0 +1,1 @@
+"""Devices, precision and random streams."""

@@ -1,0 +1,49 @@
+"""Where and how numbers are computed. All three settings change the bytes of a model."""
+
+import os
+from dataclasses import dataclass
+from typing import TypeVar
+
+import torch
+import torch.utils.deterministic
+from torch import nn
+
+from mome.base.errors import InputError
+from mome.cluster.environment import CUBLAS_WORKSPACE
+
+M = TypeVar("M", bound=nn.Module)
+
+
+@dataclass(frozen=True)
+class Runtime:
+    device: str = "cpu"
+    precision: str = "fp32"
+    threads: int = 1
+
+    def activate(self) -> None:
+        torch.set_num_threads(self.threads)
+        if self.device != "cuda":
+            return
+        os.environ.setdefault(*CUBLAS_WORKSPACE)
+        if not torch.cuda.is_available():
+            raise InputError(
+                "device: torch cannot use this machine's GPU. Install a build of torch that "
+                "matches the driver, or set device to cpu."
+            )
+        torch.cuda.init()
+        torch.use_deterministic_algorithms(True)
+        torch.utils.deterministic.fill_uninitialized_memory = False  # type: ignore[attr-defined]
+        torch.backends.cudnn.benchmark = False
+        torch.backends.cudnn.allow_tf32 = False  # so that fp32 means fp32
+        # Newer torch hands some operations, such as AGW's outer products, to kernels that it
+        # compiles on first use. Those need a C compiler, and vary with what else is installed.
+        if compiled := getattr(torch.backends, "python_native", None):
+            compiled.disable_dispatch_keys("CUDA")
+
+    def place(self, module: M) -> M:
+        return module.to(self.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+
+    def autocast(self) -> torch.autocast:
+        # No cache: it is keyed by tensor, and a switch makes new tensors at every call.
+        bf16 = self.precision == "bf16"
+        return torch.autocast(self.device, torch.bfloat16, enabled=bf16, cache_enabled=False)

@@ -1,1 +1,0 @@
-"""Studies, their jobs, and what both engines share."""

@@ -1,0 +1,1 @@
+"""Making, checking and planning a study, and what binds the engine to unlearning."""

@@ -1,0 +1,110 @@
+"""Images that may show a forgotten person under another name, or someone else under theirs.
+
+Only the user can tell.
+"""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
+
+from mome.base.errors import InputError, some
+from mome.base.progress import log
+from mome.datasets.manifest import Image, identities_of, read_list
+from mome.datasets.names import folded, has_letters, normalise
+from mome.deletion.sightings import Sighting, ledger_command, sightings
+from mome.study.study import Study
+
+_LAST_LIST = "results/prepare/manifest.csv"
+
+
+def ambiguities(
+    study: Study, images: Sequence[Image], is_forgotten: Callable[[str], bool]
+) -> Iterator[str]:
+    """Those that stop a build or a purge. The lesser ones are warnings."""
+    others = _others(study, images, is_forgotten)
+    for name in filter(study.ledger.resembles, identities_of(others)):
+        yield (
+            f"{name!r} is nearly the name of someone in the ledger. If it is that person, add it "
+            f"to the request; if not, run: {ledger_command('distinct', name)}"
+        )
+
+    earlier: dict[str, str] = {}
+    with suppress(InputError, OSError):
+        listed = read_list(study.root / _LAST_LIST)
+        earlier = {i.sha256: i.identity for i in listed if is_forgotten(i.identity)}
+    for image in (image for image in others if image.sha256 in earlier):
+        yield (
+            f"{image.path} was a photo of {earlier[image.sha256]!r} at the last build. If it shows "
+            f"them, remove it; if that label was wrong, delete {_LAST_LIST}."
+        )
+
+    yield from _namesakes(study, images, others, is_forgotten)
+
+
+def _namesakes(
+    study: Study,
+    images: Sequence[Image],
+    others: Sequence[Image],
+    is_forgotten: Callable[[str], bool],
+) -> Iterator[str]:
+    """The forgotten's names among the others' images, and the others' on their folders."""
+    everyone = set(identities_of(images))
+    listed = {normalise(name) for name in study.settings.split.absent}
+    absent = {folded(name): name for name in filter(is_forgotten, listed - everyone)}
+    forgotten = {*filter(is_forgotten, everyone), *absent.values()}
+    theirs = (image for image in images if image.identity in forgotten)
+    found = sightings(others, forgotten, study.ledger)
+    clear = [one for one in found if one.plain and one.name not in absent]
+    nested = (
+        one
+        for one in sightings(theirs, everyone - forgotten)
+        if one.kind == "folder" and one.whole
+        if not study.ledger.is_coincidence(one.name, one.place)
+    )
+    for key, places, otherwise in _by_name(one for one in found if one.name in absent):
+        yield (
+            f"split.absent says that {absent[key]!r} has no images, but that name is in {places}. "
+            f"If those show them, correct data.root, data.format or the request. {otherwise}"
+        )
+    for _, places, otherwise in _by_name(one for one in clear if one.kind == "folder"):
+        yield (
+            f"{places} has a forgotten person's name, among someone else's images. Move it out if "
+            f"it shows them. {otherwise}"
+        )
+    for _, places, otherwise in _by_name(nested):
+        yield (
+            f"{places} has another person's name, among a forgotten person's images. Move it out "
+            f"if it shows that other person. {otherwise}"
+        )
+    for _, places, otherwise in _by_name(filter(_is_suggestive, clear)):
+        log.warning(
+            f"{places} holds a forgotten person's name, and will stay in the model. If it shows "
+            f"them, add it to the request or remove it. {otherwise}"
+        )
+
+
+def _others(
+    study: Study, images: Sequence[Image], is_forgotten: Callable[[str], bool]
+) -> list[Image]:
+    theirs = {image.sha256 for image in images if is_forgotten(image.identity)}
+    return [
+        image
+        for image in images
+        if image.sha256 and image.sha256 not in theirs and not study.ledger.owner(image.sha256)
+    ]
+
+
+def _is_suggestive(one: Sighting) -> bool:
+    """Twins are reported with the request, and a number in a file's name is most often a count."""
+    if one.kind == "identity":
+        return not one.whole
+    return one.kind == "file" and has_letters(one.name)
+
+
+def _by_name(found: Iterable[Sighting]) -> Iterator[tuple[str, str, str]]:
+    """Each folded name, the places that hold it, and how to say that they only happen to."""
+    groups = defaultdict(list)
+    for one in found:
+        groups[one.name].append(one.place)
+    for key, places in groups.items():
+        yield key, some(places), f"If not, run: {ledger_command('coincidence', key)}"

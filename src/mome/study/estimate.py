@@ -1,0 +1,168 @@
+"""Hours, disk and GPU memory for a study, from a few real steps of each kind on this device."""
+
+import tempfile
+import time
+from collections import Counter
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+import torch
+from torch import nn
+
+from mome.audit.retrieval import Embedded, retrieve
+from mome.base.progress import log, quietly
+from mome.config.params import overridden
+from mome.config.schema import Settings
+from mome.datasets.manifest import Image, census, having
+from mome.datasets.pack import Pack
+from mome.deletion.split import FULL
+from mome.engine.graph import JobSpec
+from mome.models.pretrained import started_prompt_encoder
+from mome.numerics.runtime import Runtime
+from mome.study.plan import Plan, Planned
+from mome.study.sample import sample_of
+from mome.study.study import Study
+from mome.switch.attach import attach_difference
+from mome.train.cotrain import Cotraining
+from mome.train.feed import outputs_over
+from mome.train.loop import Lane
+from mome.train.optimiser import Optimiser
+from mome.train.run import Setup, objective_of, plain_run
+
+_ENOUGH_SECONDS = 2.0  # of one kind of step
+_START_SECONDS = 4.0  # of a job: Python, torch and its inputs
+_BASELINE_BATCHES = 2  # most methods run a retain and a forget batch, or a batch and its teachers
+_SEARCHED = 2000  # images, in the timed retrieval
+_COPIES = 2  # results/ and the store
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """For the jobs not yet built, one at a time."""
+
+    seconds_per: dict[str, float]  # each kind of step, and a scored `image`
+    scoring_seconds: float
+    disk_bytes: int  # for the whole study
+    gpu_bytes: int = 0  # of a co-training, with its two packs; 0 on a CPU
+
+    def seconds(self, planned: Planned) -> float:
+        steps = (count * self.seconds_per[kind] for kind, count in (planned.steps or {}).items())
+        return 0.0 if planned.built else _START_SECONDS + sum(steps)
+
+
+def estimate(study: Study, plan: Plan) -> Estimate:
+    roles = plan.roles(study.settings.split.seeds[0], None)
+    with sample_of(study, roles) as (retain, full, setup), tempfile.TemporaryDirectory() as folder:
+        seconds_per, sizes = _measure(study.settings, retain, full, setup, Path(folder))
+    scored = roles if study.settings.research else having(roles, "query", "gallery")
+    per_model = len(scored) * seconds_per["image"] + _retrieval_seconds(scored, sizes["embedding"])
+    scoring = sum(
+        _START_SECONDS + len(job.outputs) * per_model
+        for job in study.graph.jobs()
+        if Path(job.script).stem in ("score", "evaluate") and not study.is_current(job)
+    )
+    # The sample has few identities, so the classifiers are counted apart.
+    sizes["model"] += 4 * sizes["embedding"] * census(having(roles, *FULL))["identities"]
+    stored = having(roles, "forget", "control" if having(roles, "control") else "gallery")
+    sizes["scores"] = 2 * sizes["embedding"] * len(stored) + 45 * len(roles)
+    frame = full.pixels[0].nbytes
+    sizes |= {
+        "images.pack": frame * len(roles),
+        "full.pack": frame * len(having(roles, *FULL)),
+        "retain.pack": frame * len(having(roles, "retain")),
+    }
+    disk = sum(_bytes_of(job, sizes) for job in study.graph.jobs())
+    on_gpu = sizes["step"] and sizes["step"] + sizes["full.pack"] + sizes["retain.pack"]
+    return Estimate(seconds_per, scoring, _COPIES * disk, on_gpu)
+
+
+def _retrieval_seconds(roles: Sequence[Image], width: int) -> float:
+    """It runs on the CPU, and can outlast a GPU's pass over the images."""
+    sizes = Counter(image.role for image in roles)
+    if not sizes["gallery"]:
+        return 0.0
+    rows = np.arange(_SEARCHED)
+    vectors = np.random.default_rng(0).standard_normal((_SEARCHED, width), np.float32)
+    trial, started = Embedded(vectors, rows // 8, rows % 2, rows), time.perf_counter()
+    retrieve(trial, trial)
+    pairs = sizes["query"] * sizes["gallery"] + sum(sizes[role] ** 2 for role in FULL)
+    return (time.perf_counter() - started) * pairs / _SEARCHED**2
+
+
+def _bytes_of(job: JobSpec, sizes: dict[str, int]) -> int:
+    def size(path: Path) -> int:
+        if path.suffix == ".pack":
+            return sizes.get(path.name, sizes["retain.pack"])
+        if Path(job.script).stem == "score":
+            return sizes["scores"]
+        if path.stem == "payload" and job.stage != "consolidate":
+            return sizes["payload"]
+        return sizes["model"] if path.suffix == ".safetensors" or job.stage == "release" else 0
+
+    return sum(size(Path(output.path)) for output in job.outputs)
+
+
+def _gpu_peak(runtime: Runtime) -> int:
+    return torch.cuda.max_memory_reserved() if runtime.device == "cuda" else 0
+
+
+def _measure(
+    settings: Settings, retain: Pack, full: Pack, setup: Setup, folder: Path
+) -> tuple[dict[str, float], dict[str, int]]:
+    """With random weights, which cost what trained ones do."""
+    prompts = {"clipreid.prompts.recipe.steps": 1, "clipreid.prompts.recipe.epochs": None}
+    setup = replace(setup, model=overridden(setup.model, prompts))
+    runtime, seconds = setup.runtime, {}
+
+    def timed(kind: str, step: Callable[[int], object]) -> None:
+        log.info(f"timing {kind} steps")
+        times: list[float] = []
+        while len(times) < 2 or (sum(times[1:]) < _ENOUGH_SECONDS and len(times) < 12):
+            started = time.perf_counter()
+            step(len(times))
+            if runtime.device == "cuda":
+                torch.cuda.synchronize()
+            times.append(time.perf_counter() - started)
+        seconds[kind] = sum(times[1:]) / len(times[1:])  # the first also warms up
+
+    def stepping(lane: Lane) -> Callable[[int], None]:
+        def step(number: int) -> None:
+            lane.backward(number)
+            lane.update(number, 1000)
+
+        return step
+
+    with quietly():
+        plain = plain_run(retain, setup, settings.teachers.recipe, 0)
+    plain.save(teacher := folder / "teacher.safetensors")
+    timed("plain", stepping(plain.lane))
+    teachers = [teacher] * len(settings.teachers.seeds)
+    with quietly():
+        both = Cotraining(retain, full, setup, settings.core, settings.cotrain, teachers, 0)
+    timed("core", stepping(both.run.lane))
+    timed("payload", stepping(both.lane))
+    step_bytes = _gpu_peak(runtime)
+
+    network, recipe = plain.network, settings.consolidate.recipe
+    dense = attach_difference(network, network, {})
+    dense.mode = "full"
+    optimiser = Optimiser(dense.payload.parameters(), recipe, setup.train.clip_norm)
+    objective = objective_of(dense, plain.feed, recipe, runtime)
+    timed("dense", stepping(Lane("dense", dense.payload, objective, optimiser)))
+    timed("image", lambda _: list(outputs_over(network, full, range(len(full.images)), runtime)))
+    seconds["image"] /= len(full.images)
+    seconds["baseline"] = _BASELINE_BATCHES * seconds["plain"]
+    if network.prompts is not None:
+        encoder, clip = started_prompt_encoder(setup.model, None), setup.model.clipreid
+        shape = (clip.prompts.batch_size, clip.prompts.tokens, clip.text_width)
+        vectors = torch.zeros(shape, device=runtime.device, requires_grad=True)
+        encoder.to(runtime.device)
+        timed("prompt", lambda _: runtime.autocast()(encoder)(vectors).sum().backward())
+
+    def size(module: nn.Module) -> int:
+        return sum(tensor.nbytes for tensor in module.state_dict().values())
+
+    sizes = {"model": size(network), "payload": size(both.switch.payload), "step": step_bytes}
+    return seconds, sizes | {"embedding": sum(network.trunk.widths)}  # type: ignore[arg-type]

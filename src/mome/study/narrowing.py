@@ -1,0 +1,70 @@
+"""The graph without its research stages, for a study with `research: false`.
+
+No setting can turn a stage off in DVC. So such a study's `dvc.yaml` is the narrow graph, and the
+whole one waits in `workflow/research.yaml`.
+"""
+
+import io
+import itertools
+from pathlib import Path
+
+from ruamel.yaml import YAML
+
+from mome.base.errors import InputError
+from mome.base.files import read_text, write_text
+from mome.config.values import parse_yaml
+
+WHOLE, NARROWING = "workflow/research.yaml", "workflow/release.yaml"
+
+_HEADING = f"""\
+# The stages that lead to a release, written from {WHOLE} and {NARROWING}.
+# `mome research` puts the whole graph back.
+"""
+
+
+def is_narrow(root: Path) -> bool:
+    return (root / WHOLE).is_file()
+
+
+def whole_graph(root: Path) -> Path:
+    return root / (WHOLE if is_narrow(root) else "dvc.yaml")
+
+
+def definition(root: Path, research: bool) -> str:
+    """What `dvc.yaml` is, or would be once arranged."""
+    if is_narrow(root) != research:
+        return read_text(root / "dvc.yaml")
+    return read_text(root / WHOLE) if research else _narrowed(root)
+
+
+def _narrowed(root: Path) -> str:
+    if not (root / NARROWING).is_file():
+        raise InputError(f"research is false, which needs {NARROWING}. Run `mome upgrade`.")
+    whole = parse_yaml(read_text(whole_graph(root)), "dvc.yaml")["stages"]
+    narrowing = parse_yaml(read_text(root / NARROWING), NARROWING)
+    stages = {name: body for name, body in whole.items() if name in narrowing["keep"]}
+    yaml, text = YAML(), io.StringIO()
+    yaml.width = 200
+    yaml.indent(mapping=2, sequence=4, offset=2)
+    yaml.dump({"stages": stages | narrowing["stages"]}, text)
+    return _HEADING + text.getvalue()
+
+
+def place_for_replaced(root: Path) -> Path:
+    folders = (root / ".mome" / "replaced" / str(number) for number in itertools.count(1))
+    return next(folder for folder in folders if not folder.exists())
+
+
+def arrange(root: Path, research: bool) -> None:
+    """Make `dvc.yaml` the graph that the setting asks for. An edited narrow one is kept."""
+    graph = root / "dvc.yaml"
+    if is_narrow(root) != research:
+        return
+    if research:
+        if read_text(graph) != _narrowed(root):
+            write_text(place_for_replaced(root) / "dvc.yaml", read_text(graph))
+        (root / WHOLE).replace(graph)
+    else:
+        narrow = _narrowed(root)
+        write_text(root / WHOLE, read_text(graph))
+        write_text(graph, narrow)

@@ -1,0 +1,105 @@
+"""From the digests of the image lists behind an artefact, to whether anyone in them has asked."""
+
+from collections.abc import Callable, Collection, Iterable
+from enum import Enum
+from pathlib import Path
+from typing import Any
+
+from mome.base.errors import InputError
+from mome.base.files import Json, digest_text, regular
+from mome.base.formats import header_of, parse_json
+from mome.datasets.manifest import (
+    LIST_STARTS,
+    Image,
+    digest_of_list_file,
+    list_digest,
+    read_list,
+    to_csv,
+    write_list,
+)
+
+_LARGEST_JSON = 2**28  # bytes
+
+
+class Standing(Enum):
+    CLEAN = "depends on nobody who has asked"
+    TAINTED = "depends on someone who has asked"
+    UNKNOWN = "its list of images is gone, so it may depend on someone who has asked"
+
+
+def own_header(file: Path) -> Json | None:
+    """What a file says of itself, going by its content: DVC's cache drops the suffixes."""
+    try:
+        with regular(file).open("rb") as opened:
+            start = opened.read(max(map(len, LIST_STARTS)))
+        if start.startswith(LIST_STARTS):
+            return {"format": "mome-list", "data": [digest_of_list_file(file)]}
+        found: Any = None
+        if start[8:9] == b"{" and b"\0" in start[:8]:
+            found = header_of(file)
+        elif start[:1] == b"{" and file.stat().st_size <= _LARGEST_JSON:
+            found = parse_json(file)
+    except (InputError, OSError):
+        return None
+    return (
+        found if isinstance(found, dict) and str(found.get("format")).startswith("mome-") else None
+    )
+
+
+class Lineage:
+    """Every list that a study still holds, in a CSV file or in a pack."""
+
+    def __init__(self, headers: Iterable[tuple[Path, Json]]) -> None:
+        self.lists: dict[str, list[Image]] = {}
+        self._tainted: set[str] = set()
+        for file, header in headers:
+            if header["format"] == "mome-pack" and header["data"][0] not in self.lists:
+                self.lists[header["data"][0]] = [Image(*row) for row in header["images"]]
+            elif header["format"] == "mome-list" and header["data"][0] not in self.lists:
+                try:
+                    images = read_list(file)
+                except InputError:
+                    continue
+                self.lists |= dict.fromkeys((header["data"][0], list_digest(images)), images)
+
+    @property
+    def images(self) -> Iterable[Image]:
+        return (image for images in self.lists.values() for image in images)
+
+    def judge(self, is_forgotten: Callable[[Image], bool]) -> None:
+        self._tainted = {key for key, own in self.lists.items() if any(map(is_forgotten, own))}
+
+    def standing(self, data: Collection[str] | None) -> Standing:
+        if data and self._tainted.intersection(data):
+            return Standing.TAINTED
+        return Standing.CLEAN if data and set(data) <= self.lists.keys() else Standing.UNKNOWN
+
+    def of_file(self, header: Json | None) -> Standing:
+        """Only the start may come from no list at all."""
+        if header and header["format"] == "mome-pretrained" and header.get("data") == []:
+            return Standing.CLEAN
+        data = (header or {}).get("data")
+        return self.standing(data if isinstance(data, list) else None)
+
+    def of_record(self, record: Json | None) -> Standing:
+        """A store entry's very name is a digest of its inputs, so they count as its outputs do."""
+        if not record or record["format"] != "mome-record":
+            return Standing.UNKNOWN
+        if not (data := cited_by(record)) and {o["kind"] for o in record["outputs"]} == {
+            "retained"
+        }:
+            return Standing.CLEAN
+        return self.standing(data)
+
+    def write(self, path: Path, digest: str) -> None:
+        write_list(path, self.lists[digest], roles=list_digest(self.lists[digest]) != digest)
+
+    def text_of(self, digest: str) -> str:
+        plain = to_csv(self.lists[digest], roles=False)
+        return plain if digest_text(plain) == digest else to_csv(self.lists[digest])
+
+
+def cited_by(header: Json) -> set[str]:
+    if header["format"] == "mome-record":
+        return set(header.get("read", [])).union(*(out["data"] for out in header["outputs"]))
+    return set(header["data"]) if isinstance(header.get("data"), list) else set()

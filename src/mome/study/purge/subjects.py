@@ -1,0 +1,136 @@
+"""Whom a purge is about, and which source files show them."""
+
+import os
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from mome.base.digest_cache import DigestCache
+from mome.base.errors import InputError, Problems
+from mome.base.files import digest_file, real
+from mome.base.progress import quietly
+from mome.datasets.manifest import Image, having, identities_of
+from mome.datasets.market import parse_name
+from mome.datasets.names import folded, normalise
+from mome.datasets.own import identity_folders
+from mome.datasets.readers import read_dataset
+from mome.datasets.walk import is_image
+from mome.deletion.ledger import Ledger
+from mome.deletion.sightings import sightings
+from mome.study.ambiguities import ambiguities
+from mome.study.check import roles_of
+from mome.study.forgetting import requested
+from mome.study.purge.lineage import Lineage
+from mome.study.purge.reach import Reach, entries
+from mome.study.study import Study
+
+_NAMED_FILES = ("generated", "market", "veri")
+
+
+class Subjects:
+    """The request's people and the ledger's; with neither, the first split's draw."""
+
+    def __init__(self, study: Study, lineage: Lineage) -> None:
+        self._ledger = ledger = study.ledger
+        self.listed, self.unlisted = _listed(study)
+        # Earlier lists remember deleted files. Where a label has changed, today's stands.
+        present = {image.sha256 for image in self.listed}
+        self.earlier = sorted(
+            {i._replace(role="") for i in lineage.images if i.sha256 not in present}
+        )
+        self.images = [*self.listed, *self.earlier]
+        everyone = {
+            normalise(name) for name in {i.identity for i in (*self.listed, *lineage.images)}
+        }
+        named, self.drawn = requested(study, everyone, self.listed), set()
+        if named is None and not ledger.people:
+            with quietly():
+                forget = having(roles_of(study, study.settings.split.seeds[0]), "forget")
+            self.drawn = {normalise(n) for n in identities_of(forget) if not ledger.person(n)}
+        self.names = self.drawn.union(named or (), filter(ledger.person, everyone))
+        self._digests = {i.sha256 for i in self.images if self.include(i.identity)} - {""}
+        if problems := list(ambiguities(study, self.listed, self.include)):
+            raise Problems(problems)
+
+    def include(self, identity: str) -> bool:
+        return self._ledger.forgets(self.names, identity)
+
+    def own(self, sha256: str) -> bool:
+        return sha256 in self._digests or bool(self._ledger.owner(sha256))
+
+    def are_in(self, image: Image) -> bool:
+        return self.include(image.identity) or self.own(image.sha256)
+
+
+def note_coincidences(study: Study, names: Iterable[str]) -> list[str]:
+    """Tell the ledger that the places which hold these names only happen to. Returns the places."""
+    images, keys = _listed(study)[0], {folded(name): name for name in names}
+    spellings = {i.identity for i in images if folded(i.identity) in keys}.union(keys.values())
+    seen = {*sightings(images, spellings), *sightings(images, spellings, study.ledger)}
+    found = [one for one in seen if one.name in keys]
+    if unseen := [name for key, name in keys.items() if all(one.name != key for one in found)]:
+        raise InputError(f"no folder or file has the name {unseen[0]!r}. Check its spelling.")
+    with Ledger.editing(study.home) as ledger:
+        ledger.note_coincidences((one.name, one.place) for one in found)
+    return sorted({one.place for one in found})
+
+
+def _listed(study: Study) -> tuple[list[Image], str | None]:
+    """Every image, purged or not, decodable or not; or why none can be listed.
+
+    One that is gone has a blank digest.
+    """
+    problems: list[str] = []
+    cache = DigestCache(study.private / "images.json")  # never saved: these may not decode
+    try:
+        with quietly():
+            listed = read_dataset(
+                study.image_root, study.settings.data, cache, study.root, problems
+            )
+    except InputError as error:
+        if study.path(study.settings.data.root).is_file():
+            raise
+        return [], str(error)
+    if problems:
+        raise Problems(problems)
+    files = ((image, study.image_root / image.path) for image in listed)
+    return [
+        i._replace(sha256=cache.digest(file)) if file.is_file() else i for i, file in files
+    ], None
+
+
+@dataclass
+class Sources:
+    files: set[Path] = field(default_factory=set)
+    folders: list[Path] = field(default_factory=list)  # that are the people's own
+    beyond: set[Path] = field(default_factory=set)  # links that lead out, to their photos
+
+
+def sources_of(study: Study, subjects: Subjects, loose: Iterable[Path]) -> Sources:
+    """Their photos, the copies that others have, and whatever else is in their own folders.
+
+    `loose` are the image files in the study that no reader lists.
+    """
+    root, found, kind = study.image_root, Sources(), study.settings.data.format
+    reach = Reach(study.root, root)
+    theirs = [root / image.path for image in subjects.listed if subjects.are_in(image)]
+    unlisted = {*loose, *(root / i.path for i in subjects.earlier if subjects.are_in(i))}
+    if subjects.listed and kind == "folders":
+        unlisted.update(file for file in root.iterdir() if is_image(file.name))
+    theirs += [file for file in unlisted if file.is_file() and subjects.own(digest_file(file))]
+    if subjects.listed and kind in _NAMED_FILES:  # such as Market-1501's gt_bbox, which is not read
+        named = ((file, parse_name(file.name)) for file in entries(root) if is_image(file.name))
+        theirs += [file for file, name in named if name and subjects.include(name[0])]
+    for folder, _ in identity_folders(root) if kind == "folders" and not subjects.unlisted else ():
+        if subjects.include(folder.name) and reach.exit_on(root / folder.parent) is None:
+            own = (root / folder.parent).resolve() / folder.name
+            found.files.update([own] if own.is_symlink() else entries(own))
+            found.folders.append(own)
+    for file in filter(os.path.lexists, theirs):
+        itself = file.parent.resolve() / file.name
+        if (link := reach.exit_on(file)) is None:
+            found.files.update(filter(os.path.lexists, (itself, real(file))))
+        else:
+            found.beyond.add(link)
+            found.files.update([link] if link == itself else [])
+    return found

@@ -1,0 +1,42 @@
+"""What users have made from a study and keep inside it: exports, embeddings and heads."""
+
+import zipfile
+import zlib
+from collections.abc import Collection
+from pathlib import Path
+
+import numpy as np
+
+from mome.head.storage import read_state
+from mome.study.purge.subjects import Subjects
+
+
+def is_export_of(file: Path, releases: Collection[str]) -> bool:
+    """An ONNX file holds its release's digest as text."""
+    content = file.read_bytes() if releases else b""
+    return any(digest.encode() in content for digest in releases)
+
+
+def flaw_of_embeddings(file: Path, subjects: Subjects, releases: Collection[str]) -> str | None:
+    """Why an `.npz` file must be replaced, if it must."""
+    try:
+        with np.load(file, allow_pickle=False) as arrays:
+            names, digests, model = (
+                set(np.ravel(arrays[key]).astype(str).tolist()) if key in arrays.files else set()
+                for key in ("identity", "sha256", "model")
+            )
+    except (EOFError, OSError, TypeError, ValueError, zipfile.BadZipFile, zlib.error):
+        return None
+    if any(map(subjects.include, names)) or any(map(subjects.own, digests)):
+        return "holds embeddings of someone who has asked"
+    return "holds embeddings from a withdrawn release" if model.intersection(releases) else None
+
+
+def flaw_of_head(state: Path, subjects: Subjects, releases: Collection[str]) -> str | None:
+    head = read_state(state)
+    if head.model in releases:
+        return "is a head on a withdrawn release; delete it, and fit a new one"
+    names, digests = (set(head.about[key].tolist()) for key in ("identity", "sha256"))
+    if any(map(subjects.include, names)) or any(map(subjects.own, digests - {""})):
+        return "is a head with rows of someone who has asked; run `mome head remove`"
+    return None

@@ -1,0 +1,34 @@
+"""A few batches' worth of a study, for trying its model before anything is built."""
+
+import tempfile
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+
+from mome.certify.isolation import few
+from mome.datasets.manifest import Image, having
+from mome.datasets.pack import Pack, decoded
+from mome.models.pretrained import write_pretrained
+from mome.numerics.runtime import Runtime
+from mome.study.study import Study
+from mome.train.run import Setup
+
+
+@contextmanager
+def sample_of(
+    study: Study, roles: Sequence[Image], start: Path | None = None
+) -> Iterator[tuple[Pack, Pack, Setup]]:
+    """Small `retain` and `full` packs, and the study's setup. Nothing is downloaded."""
+    settings, train = study.settings, study.settings.train
+    size, each = (settings.data.height, settings.data.width), train.batch_size or train.batch_images
+    retain, forget = (
+        few(having(roles, role), train.fewest_identities, each) for role in ("retain", "forget")
+    )
+    full = decoded(study.image_root, [*retain, *forget], size)
+    here = ("cpu", "fp32") if study.remote else (study.device, study.precision)
+    runtime = Runtime(*here, settings.threads)
+    with tempfile.TemporaryDirectory() as folder:
+        weights = Path(folder) / "start.safetensors" if start else None
+        if weights:
+            write_pretrained(weights, settings.model, size, start)
+        yield full.subset(retain), full, Setup(settings.model, train, runtime, weights)
