@@ -13,6 +13,7 @@ study = SnakemakeStudy(
     scheduling=workflow.is_main_process,
     planning=workflow.output_settings.dryrun,
     remote=bool(config.get("cluster")),  # the executor is not known yet, so its profile says
+    workflow=workflow,
 )
 
 if study.gpus and not workflow.remote_exec and GPU_SLOTS not in workflow.global_resources:

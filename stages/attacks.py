@@ -1,6 +1,6 @@
 """Run the membership attacks on one split's scores."""
 
-from mome.study.runner import Job, run
+from mome.study.job import Job, run
 
 
 def main(job: Job) -> None:
@@ -9,8 +9,8 @@ def main(job: Job) -> None:
     from mome.audit.summaries import ATTACK_SUMMARY
     from mome.base.files import write_json
 
-    summary = audit_membership(Scored.open(job.within(job.inputs[0])), job.settings.attacks)
-    write_json(job.outputs[0], ATTACK_SUMMARY.stamp(summary))
+    summary = audit_membership(Scored.open(job.within("score")), job.settings.attacks)
+    write_json(job.outputs["attacks"], ATTACK_SUMMARY.stamp(summary))
 
 
 if __name__ == "__main__":

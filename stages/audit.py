@@ -1,6 +1,6 @@
 """Test each model's embedding, and measure what every audit can detect."""
 
-from mome.study.runner import Job, run
+from mome.study.job import Job, run
 
 
 def main(job: Job) -> None:
@@ -9,10 +9,10 @@ def main(job: Job) -> None:
     from mome.audit.summaries import AUDIT_SUMMARY, AUDITED_IDENTITIES
     from mome.base.files import write_json
 
-    scored, drawn = Scored.open(job.within(job.inputs[0])), job.settings.split.request is None
+    scored, drawn = Scored.open(job.within("score")), job.settings.split.request is None
     summary, identities = audit_split(scored, job.settings.audit, job.seed, drawn=drawn)
-    write_json(job.outputs[0], AUDIT_SUMMARY.stamp(summary))
-    write_json(job.outputs[1], AUDITED_IDENTITIES.stamp(identities))
+    write_json(job.outputs["summary"], AUDIT_SUMMARY.stamp(summary))
+    write_json(job.outputs["identities"], AUDITED_IDENTITIES.stamp(identities))
 
 
 if __name__ == "__main__":

@@ -1,6 +1,6 @@
 """Run one unlearning method, at one point of its sweep, on Original."""
 
-from mome.study.runner import Job, run
+from mome.study.job import Job, run
 
 
 def main(job: Job) -> None:
@@ -8,10 +8,11 @@ def main(job: Job) -> None:
     from mome.datasets.manifest import read_list
     from mome.datasets.pack import Pack
 
-    roles, full, original = job.inputs
     ((name, settings),) = job.settings.baselines.items()
-    method, sets = bind(name, settings, job.study.root), (Pack.open(full), read_list(roles))
-    run_baseline(job.outputs[0], method, original, *sets, job.settings.train, job.runtime, job.seed)
+    method, original = bind(name, settings, job.sources["method"]), job.inputs["original"]
+    sets = Pack.open(job.inputs["full.pack"]), read_list(job.inputs["roles.csv"])
+    output, train = job.outputs["baselines"], job.settings.train
+    run_baseline(output, method, original, *sets, train, job.runtime, job.seed)
 
 
 if __name__ == "__main__":

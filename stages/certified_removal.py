@@ -1,6 +1,6 @@
 """Remove successive requests from a linear head on Core's features."""
 
-from mome.study.runner import Job, run
+from mome.study.job import Job, run
 
 
 def main(job: Job) -> None:
@@ -9,8 +9,8 @@ def main(job: Job) -> None:
     from mome.base.files import write_json
     from mome.head.trial import trial_on_core
 
-    summary = trial_on_core(Scores.open(job.inputs[0]), job.settings.certified_removal)
-    write_json(job.outputs[0], REMOVAL_SUMMARY.stamp(summary))
+    summary = trial_on_core(Scores.open(job.inputs["score"]), job.settings.certified_removal)
+    write_json(job.outputs["summary"], REMOVAL_SUMMARY.stamp(summary))
 
 
 if __name__ == "__main__":

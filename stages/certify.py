@@ -1,6 +1,6 @@
 """Fail the build unless the co-trained Core is the same bytes as Core."""
 
-from mome.study.runner import Job, run
+from mome.study.job import Job, run
 
 
 def main(job: Job) -> None:
@@ -8,9 +8,9 @@ def main(job: Job) -> None:
     from mome.base.files import write_json
     from mome.certify.agreement import compare_cores
 
-    alone, cotrained = job.inputs
+    alone, cotrained = job.inputs["results/core"], job.inputs["cotrain"]
     summary = compare_cores(alone, cotrained, job.settings.cotrain.ablations)
-    write_json(job.outputs[0], CERTIFY_SUMMARY.stamp(summary))
+    write_json(job.outputs["certify"], CERTIFY_SUMMARY.stamp(summary))
 
 
 if __name__ == "__main__":

@@ -1,6 +1,6 @@
 """Measure the distances between the first split's models, and its payload's scales."""
 
-from mome.study.runner import Job, run
+from mome.study.job import Job, run
 
 
 def main(job: Job) -> None:
@@ -8,9 +8,10 @@ def main(job: Job) -> None:
     from mome.base.files import write_json
     from mome.measure.distances import measure_distances
 
-    core, original, dense, cotrained, light, ablations = job.inputs
-    summary = measure_distances(core, original, dense, (cotrained, light), job.within(ablations))
-    write_json(job.outputs[0], DISTANCE_SUMMARY.stamp(summary))
+    core, original, dense = (job.inputs[name] for name in ("core", "original", "consolidate"))
+    cotrained, light = job.within("cotrain")
+    summary = measure_distances(core, original, dense, (cotrained, light), job.within("ablation"))
+    write_json(job.outputs["summary"], DISTANCE_SUMMARY.stamp(summary))
 
 
 if __name__ == "__main__":

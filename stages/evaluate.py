@@ -1,6 +1,6 @@
 """Measure Core's retrieval on the test identities."""
 
-from mome.study.runner import Job, run
+from mome.study.job import Job, run
 
 
 def main(job: Job) -> None:
@@ -11,12 +11,11 @@ def main(job: Job) -> None:
     from mome.measure.retrieval import measure
     from mome.models.weights import MODEL, load_network
 
-    (images, roles, core), (listing, summary) = job.inputs, job.outputs
-    test = having(read_list(roles), "query", "gallery")
-    write_list(listing, test, roles=False)
-    found = measure(load_network(core), Pack.open(images), test, job.runtime)
+    core, test = job.inputs["core"], having(read_list(job.inputs["roles.csv"]), "query", "gallery")
+    write_list(job.outputs["test.csv"], test, roles=False)
+    found = measure(load_network(core), Pack.open(job.inputs["images.pack"]), test, job.runtime)
     found["data"] += MODEL.read_header(core)["data"]
-    write_json(summary, EVALUATION.stamp(found))
+    write_json(job.outputs["core.json"], EVALUATION.stamp(found))
 
 
 if __name__ == "__main__":

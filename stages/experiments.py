@@ -1,6 +1,6 @@
 """Read the experiments' scores, and map the forgotten identities' embeddings."""
 
-from mome.study.runner import Job, run
+from mome.study.job import Job, run
 
 
 def main(job: Job) -> None:
@@ -9,9 +9,9 @@ def main(job: Job) -> None:
     from mome.audit.summaries import EXPERIMENT_SUMMARY
     from mome.base.files import write_json
 
-    first, variants = (job.within(folder) for folder in job.inputs)
+    first, variants = job.within(f"score/{job.seed}"), job.within("score/experiments")
     summary = audit_experiments(Scored.open(first), variants, job.settings.audit, job.seed)
-    write_json(job.outputs[0], EXPERIMENT_SUMMARY.stamp(summary))
+    write_json(job.outputs["summary"], EXPERIMENT_SUMMARY.stamp(summary))
 
 
 if __name__ == "__main__":

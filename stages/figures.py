@@ -1,6 +1,6 @@
 """Draw the figures, and write the curves that `dvc plots` compares."""
 
-from mome.study.runner import Job, run
+from mome.study.job import Job, run
 
 
 def main(job: Job) -> None:
@@ -8,9 +8,9 @@ def main(job: Job) -> None:
     from mome.report.plots import write_plots
     from mome.study.results import results_of
 
-    (results, _), (figures, plots) = results_of(job), job.outputs
-    write_figures(figures, results)
-    write_plots(plots, results)
+    results, _ = results_of(job)
+    write_figures(job.outputs["figures"], results)
+    write_plots(job.outputs["plots"], results)
 
 
 if __name__ == "__main__":

@@ -1,6 +1,6 @@
 """Rank each model's losses on the forgotten images among the shadows'."""
 
-from mome.study.runner import Job, run
+from mome.study.job import Job, run
 
 
 def main(job: Job) -> None:
@@ -9,8 +9,8 @@ def main(job: Job) -> None:
     from mome.audit.summaries import RANK_SUMMARY
     from mome.base.files import write_json
 
-    summary = audit_ranks(Scored.open(job.within(job.inputs[0])))
-    write_json(job.outputs[0], RANK_SUMMARY.stamp(summary))
+    summary = audit_ranks(Scored.open(job.within("score")))
+    write_json(job.outputs["forgetting_rank"], RANK_SUMMARY.stamp(summary))
 
 
 if __name__ == "__main__":

@@ -1,6 +1,6 @@
 """Perturb the forget side of short co-trainings, and compare their Cores."""
 
-from mome.study.runner import Job, run
+from mome.study.job import Job, run
 
 
 def main(job: Job) -> None:
@@ -10,17 +10,13 @@ def main(job: Job) -> None:
     from mome.datasets.pack import Pack
     from mome.train.run import Setup
 
-    retain, full, pretrained, teachers = job.inputs
-    settings = job.settings
-    setup = Setup(settings.model, settings.train, job.runtime, pretrained)
-    packs = Pack.open(retain), Pack.open(full)
-    trials = Isolation(
-        *packs, setup, settings.core, settings.cotrain, job.within(teachers), job.seed
-    )
-    summary = trials.check()
-    if not settings.cotrain.ablations:
+    setup = Setup(job.settings.model, job.settings.train, job.runtime, job.inputs["pretrained"])
+    packs = Pack.open(job.inputs["retain.pack"]), Pack.open(job.inputs["full.pack"])
+    core, cotrain = job.settings.core, job.settings.cotrain
+    summary = Isolation(*packs, setup, core, cotrain, job.within("teachers"), job.seed).check()
+    if not cotrain.ablations:
         require_closed(summary)
-    write_json(job.outputs[0], ISOLATION_SUMMARY.stamp(summary))
+    write_json(job.outputs["channels"], ISOLATION_SUMMARY.stamp(summary))
 
 
 if __name__ == "__main__":

@@ -1,6 +1,6 @@
 """Pack a violator's training set: the retain set, and some people who should be gone."""
 
-from mome.study.runner import Job, run
+from mome.study.job import Job, run
 
 
 def main(job: Job) -> None:
@@ -8,10 +8,9 @@ def main(job: Job) -> None:
     from mome.datasets.pack import Pack
     from mome.deletion.planted import planted_images
 
-    roles, full = job.inputs
-    percent = job.spec.meta["variant"]
-    images = planted_images(read_list(roles), percent, job.settings.split.keep, job.seed)
-    Pack.open(full).write_subset(job.outputs[0], images)
+    roles, percent = read_list(job.inputs["roles.csv"]), job.spec.meta["variant"]
+    images = planted_images(roles, percent, job.settings.split.keep, job.seed)
+    Pack.open(job.inputs["full.pack"]).write_subset(job.outputs["plant"], images)
 
 
 if __name__ == "__main__":

@@ -1,6 +1,6 @@
 """Co-train from Original instead of from the start: a retrofit, which proves nothing."""
 
-from mome.study.runner import Job, run
+from mome.study.job import Job, run
 
 
 def main(job: Job) -> None:
@@ -8,11 +8,11 @@ def main(job: Job) -> None:
     from mome.train.cotrain import Cotraining
     from mome.train.run import Setup
 
-    (retain, full, original), settings = job.inputs, job.settings
-    setup = Setup(settings.model, settings.train, job.runtime, retrofit=original)
-    packs = Pack.open(retain), Pack.open(full)
+    settings = job.settings
+    setup = Setup(settings.model, settings.train, job.runtime, retrofit=job.inputs["original"])
+    packs = Pack.open(job.inputs["retain.pack"]), Pack.open(job.inputs["full.pack"])
     cotraining = Cotraining(*packs, setup, settings.core, settings.cotrain, [], job.seed)
-    cotraining.train().save(*job.outputs)
+    cotraining.train().save(job.outputs["core"], job.outputs["payload"])
 
 
 if __name__ == "__main__":

@@ -1,16 +1,15 @@
 """List the images and decode them once."""
 
-from mome.study.runner import Job, run
+from mome.study.job import Job, run
 
 
 def main(job: Job) -> None:
     from mome.datasets.manifest import write_list
     from mome.datasets.pack import pack_files
 
-    manifest, pack = job.outputs
-    data, images = job.settings.data, job.study.manifest
-    write_list(manifest, images)
-    pack_files(pack, job.study.image_root, images, (data.height, data.width))
+    data, (root, images) = job.settings.data, job.sources["images"]
+    write_list(job.outputs["manifest.csv"], images)
+    pack_files(job.outputs["images.pack"], root, images, (data.height, data.width))
 
 
 if __name__ == "__main__":

@@ -1,6 +1,6 @@
 """Cut the first split's full set another way, and pack what that retains."""
 
-from mome.study.runner import Job, run
+from mome.study.job import Job, run
 
 
 def main(job: Job) -> None:
@@ -8,11 +8,13 @@ def main(job: Job) -> None:
     from mome.datasets.pack import Pack
     from mome.deletion.protocols import recut
 
-    (first, full), (roles_list, retain_pack) = job.inputs, job.outputs
+    first, protocol = read_list(job.inputs["roles.csv"]), job.spec.meta["variant"]
     keep, identities = job.settings.split.keep, job.settings.experiments.skew_identities
-    roles = recut(read_list(first), job.spec.meta["variant"], keep, identities, job.seed)
-    write_list(roles_list, roles)
-    Pack.open(full).write_subset(retain_pack, having(roles, "retain"))
+    roles = recut(first, protocol, keep, identities, job.seed)
+    write_list(job.outputs["roles.csv"], roles)
+    Pack.open(job.inputs["full.pack"]).write_subset(
+        job.outputs["retain.pack"], having(roles, "retain")
+    )
 
 
 if __name__ == "__main__":

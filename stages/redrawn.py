@@ -1,6 +1,6 @@
 """Train a shadow that deletes classes of its own drawing, with its own teachers."""
 
-from mome.study.runner import Job, run
+from mome.study.job import Job, run
 
 
 def main(job: Job) -> None:
@@ -8,12 +8,10 @@ def main(job: Job) -> None:
     from mome.train.redrawn import redrawn_shadow
     from mome.train.run import Setup
 
-    (full, pretrained), settings = job.inputs, job.settings
-    setup = Setup(settings.model, settings.train, job.runtime, pretrained)
-    shadow = redrawn_shadow(
-        Pack.open(full), settings.split, setup, settings.teachers, settings.core, job.seed
-    )
-    shadow.save(job.outputs[0])
+    settings, full = job.settings, Pack.open(job.inputs["full.pack"])
+    setup = Setup(settings.model, settings.train, job.runtime, job.inputs["pretrained"])
+    shadow = redrawn_shadow(full, settings.split, setup, settings.teachers, settings.core, job.seed)
+    shadow.save(job.outputs["redrawn"])
 
 
 if __name__ == "__main__":

@@ -1,6 +1,6 @@
 """Run one model over every image, and store what the audits need."""
 
-from mome.study.runner import Job, run
+from mome.study.job import Job, run
 
 
 def main(job: Job) -> None:
@@ -8,10 +8,9 @@ def main(job: Job) -> None:
     from mome.datasets.pack import Pack
     from mome.measure.score import score_files
 
-    images, roles, *model = job.inputs
-    models = [model[:1], model] if len(job.outputs) == 2 else [model]  # a Core, and then Full
-    for output, files in zip(job.outputs, models, strict=True):
-        score_files(output, files, Pack.open(images), read_list(roles), job.runtime)
+    model = [file for file in job.inputs if file.suffix == ".safetensors"]  # a Core, then a payload
+    images, roles = Pack.open(job.inputs["images.pack"]), read_list(job.inputs["roles.csv"])
+    score_files(job.outputs["score"], model, images, roles, job.runtime)
 
 
 if __name__ == "__main__":

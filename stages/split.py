@@ -1,6 +1,6 @@
 """Give each image its role in one deletion, and pack the two training sets."""
 
-from mome.study.runner import Job, run
+from mome.study.job import Job, run
 
 
 def main(job: Job) -> None:
@@ -9,16 +9,14 @@ def main(job: Job) -> None:
     from mome.deletion.feasibility import trainable_roles
     from mome.deletion.split import FULL
 
-    manifest, images = job.inputs
-    roles_list, retain_list, retain_pack, full_pack = job.outputs
     split, per_batch = job.settings.split, job.settings.train.fewest_identities
-    barred, named = job.study.forgetting.barred, job.study.forgetting.named is not None
-    roles = trainable_roles(read_list(manifest), split, job.seed, barred, per_batch, named=named)
-    write_list(roles_list, roles)
-    write_list(retain_list, having(roles, "retain"), roles=False)
-    pack = Pack.open(images)
-    pack.write_subset(retain_pack, having(roles, "retain"))
-    pack.write_subset(full_pack, having(roles, *FULL))
+    manifest, (barred, named) = read_list(job.inputs["manifest.csv"]), job.sources["forgetting"]
+    roles = trainable_roles(manifest, split, job.seed, barred, per_batch, named=named)
+    write_list(job.outputs["roles.csv"], roles)
+    write_list(job.outputs["retain.csv"], having(roles, "retain"), roles=False)
+    pack = Pack.open(job.inputs["images.pack"])
+    pack.write_subset(job.outputs["retain.pack"], having(roles, "retain"))
+    pack.write_subset(job.outputs["full.pack"], having(roles, *FULL))
 
 
 if __name__ == "__main__":

@@ -1,15 +1,14 @@
 """Write the table and the metrics of a study that builds its release alone."""
 
-from mome.study.runner import Job, run
+from mome.study.job import Job, run
 
 
 def main(job: Job) -> None:
     from mome.report.summary import write_summary
 
-    (evaluation, release), (tables, metrics), settings = job.inputs, job.outputs, job.settings
-    write_summary(
-        tables, metrics, evaluation, release, settings.data.format, settings.tables.digits
-    )
+    written = job.outputs["tables"], job.outputs["metrics.json"]
+    read = job.inputs["evaluate"], job.inputs["release"]
+    write_summary(*written, *read, job.settings.data.format, job.settings.tables.digits)
 
 
 if __name__ == "__main__":

@@ -1,6 +1,6 @@
 """Train Core on a planted set; save it as it is, and with the telltale rows dropped."""
 
-from mome.study.runner import Job, run
+from mome.study.job import Job, run
 
 
 def main(job: Job) -> None:
@@ -9,14 +9,12 @@ def main(job: Job) -> None:
     from mome.datasets.pack import Pack
     from mome.train.run import Setup, core_run
 
-    planted, retain, pretrained, teachers = job.inputs
-    setup = Setup(job.settings.model, job.settings.train, job.runtime, pretrained)
-    training = core_run(
-        Pack.open(planted), setup, job.settings.core, job.within(teachers), job.seed
-    )
-    training.train().save(job.outputs[0])
-    drop_rows(training.network, set(identities_of(read_list(retain))))
-    training.save(job.outputs[1])
+    setup = Setup(job.settings.model, job.settings.train, job.runtime, job.inputs["pretrained"])
+    planted, retain = Pack.open(job.inputs["plant"]), read_list(job.inputs["retain.csv"])
+    training = core_run(planted, setup, job.settings.core, job.within("teachers"), job.seed)
+    training.train().save(job.outputs[f"{job.spec.item['percent']}_open"])
+    drop_rows(training.network, set(identities_of(retain)))
+    training.save(job.outputs[f"{job.spec.item['percent']}_hidden"])
 
 
 if __name__ == "__main__":

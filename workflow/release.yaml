@@ -14,8 +14,6 @@ stages:
     outs:
       - results/evaluate/test.csv: {type: sensitive, push: false}
       - results/evaluate/core.json: {type: aggregate}
-    meta:
-      threads: ${threads}
 
   tables:
     desc: What people read. It waits for the release.

@@ -1,5 +1,11 @@
 import re
 
+
+def flagged(output):
+    path = directory(output.path) if output.is_folder else output.path
+    return update(path) if output.persists else path
+
+
 for stage in study.stages:
     job = stage.template
 
@@ -9,7 +15,9 @@ for stage in study.stages:
         input:
             lambda wildcards, stage=stage: study.inputs(stage, dict(wildcards.items())),
         output:
-            [directory(out.path) if out.is_folder else out.path for out in job.outputs],
+            [flagged(out) for out in job.outputs],
+        log:
+            study.log(stage),
         wildcard_constraints:
             **{axis: "|".join(re.escape(str(v)) for v in values) for axis, values in job.item.items()},
         threads: job.meta.get("threads", 1)
@@ -17,8 +25,8 @@ for stage in study.stages:
         resources:
             **study.resources(stage),
         params:
-            command=job.command,
+            command=lambda wildcards, stage=stage: study.command(stage, dict(wildcards.items())),
         message:
             "{params.command}"
         shell:
-            "{params.command}"
+            "MOME_LOG={log:q} {params.command}"

@@ -17,8 +17,8 @@ class DigestCache:
     The file is disposable: when two processes save at once, the loser's entries are recomputed.
     """
 
-    def __init__(self, path: Path) -> None:
-        self._path = path
+    def __init__(self, path: Path, *, read_only: bool = False) -> None:
+        self._path, self._read_only = path, read_only
         self._changed = False
         try:
             self._entries: dict[str, list[str]] = dict(json.loads(path.read_bytes()))
@@ -39,6 +39,6 @@ class DigestCache:
         return digest
 
     def save(self) -> None:
-        if self._changed:
+        if self._changed and not self._read_only:
             write_text(self._path, canonical(self._entries))
             self._changed = False

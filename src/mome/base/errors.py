@@ -1,9 +1,20 @@
 """The errors that end a command with a message instead of a traceback."""
 
+import errno
 import sys
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from difflib import get_close_matches
+
+TRY_AGAIN = 75
+"""The status after an I/O error that may pass, on which a launcher submits the job again."""
+
+_PASSING = (errno.EAGAIN, errno.EBUSY, errno.EIO, errno.ENOLCK, errno.ESTALE, errno.ETIMEDOUT)
+
+
+def is_passing(error: BaseException) -> bool:
+    """Whether it is how a shared disk fails for a moment."""
+    return isinstance(error, OSError) and error.errno in _PASSING
 
 
 class InputError(ValueError):
@@ -49,7 +60,7 @@ def exit_on_bad_input() -> Iterator[None]:
     except OSError as error:
         where = f"{error.filename}: " if error.filename else ""
         print(f"error: {where}{error.strerror or error}. Fix that and run again.", file=sys.stderr)
-        raise SystemExit(2) from None
+        raise SystemExit(TRY_AGAIN if is_passing(error) else 2) from None
 
 
 def suggest(name: str, known: Iterable[str]) -> str:
@@ -58,8 +69,8 @@ def suggest(name: str, known: Iterable[str]) -> str:
     return f" Did you mean {' or '.join(near)}?" if near else ""
 
 
-def some(names: Iterable[str], limit: int = 5) -> str:
+def some(names: Iterable[str], limit: int = 5, between: str = ", ") -> str:
     """The first few names, and how many are left unsaid."""
     listed = list(names)
     rest = f" and {len(listed) - limit} more" if len(listed) > limit else ""
-    return ", ".join(listed[:limit]) + rest
+    return between.join(listed[:limit]) + rest

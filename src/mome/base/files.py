@@ -85,4 +85,8 @@ def read_text(path: Path) -> str:
 
 
 def write_json(path: Path, value: Json) -> None:
-    write_text(path, json.dumps(value, indent=2, allow_nan=False) + "\n")
+    write_text(path, json_text(value))
+
+
+def json_text(value: Json) -> str:
+    return json.dumps(value, indent=2, allow_nan=False) + "\n"

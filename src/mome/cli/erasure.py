@@ -12,7 +12,7 @@ import typer
 
 from mome.base.errors import InputError, some
 from mome.base.files import Json
-from mome.cli.options import AsJson
+from mome.cli.options import AsJson, Yes, confirm
 
 if TYPE_CHECKING:
     from mome.study.purge.inventory import Inventory
@@ -89,7 +89,7 @@ def inventory(as_json: AsJson = False) -> None:
 
 
 def purge(
-    yes: Annotated[bool, typer.Option("--yes", help="Do not ask.")] = False,
+    yes: Yes = False,
     sources: Annotated[
         bool, typer.Option("--sources", help="Remove their source images too.")
     ] = False,
@@ -113,14 +113,7 @@ def _purge(found: Inventory, yes: bool, sources: bool) -> None:
         print("\nThese people were drawn at random. Once purged, this study cannot be built again.")
     what = f"{len(found.built)} built files"
     what += f" and {len(found.sources.files)} source files" if sources else ""
-    if not yes:
-        try:
-            answer = input(f"\nRemove {what}, for good? [y/N] ")
-        except EOFError:
-            raise InputError("nobody answered, so nothing was removed. Give --yes.") from None
-        if answer.strip().lower() not in ("y", "yes"):
-            print("Nothing was removed.")
-            raise typer.Exit(1)
+    confirm(f"Remove {what}, for good?", yes)
     receipt = remove(found, sources=sources)
     print(f"\nRemoved {what}. The receipt is {found.name(receipt)}.")
 

@@ -4,11 +4,25 @@ from typing import Annotated
 
 import typer
 
+from mome.base.errors import InputError
+
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON instead of text.")]
 Column = Annotated[
     str | None, typer.Option(metavar="HEADING", help="The request's column of identities.")
 ]
+Yes = Annotated[bool, typer.Option("--yes", help="Do not ask.")]
 Overrides = Annotated[
     list[str] | None,
     typer.Option("--set", metavar="KEY=VALUE", help="Change a setting; may be repeated."),
 ]
+
+
+def confirm(question: str, yes: bool) -> None:
+    """End the command, with nothing removed, unless the user agrees."""
+    try:
+        answer = "yes" if yes else input(f"\n{question} [y/N] ")
+    except EOFError:
+        raise InputError("nobody answered, so nothing was removed. Give --yes.") from None
+    if answer.strip().lower() not in ("y", "yes"):
+        print("Nothing was removed.")
+        raise typer.Exit(1)

@@ -7,7 +7,7 @@ import sys
 import time
 from pathlib import Path
 
-from mome.base.errors import InputError
+from mome.base.errors import CheckFailed, InputError
 from mome.base.progress import log
 from mome.config.schema import Settings
 from mome.engine.graph import JobSpec
@@ -50,7 +50,17 @@ def launch(settings: Settings, job: JobSpec, root: Path) -> None:
     if status:
         log.error(f"ended with status {status}; see {job.log}")
         raise SystemExit(status if status > 0 else 128 - status)
+    if not _appeared(root, job):
+        raise CheckFailed(
+            f"the launcher ended with status 0, but {job.name} has not written its outputs. "
+            "cluster.launcher must wait for the job, as srun does, in a folder that both share."
+        )
+
+
+def _appeared(root: Path, job: JobSpec) -> bool:
+    """Whether the outputs of a job that said it had succeeded are there."""
     for _ in range(_LATENCY):
         if all((root / output.path).exists() for output in job.outputs):
-            break
+            return True
         time.sleep(1)
+    return False

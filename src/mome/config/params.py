@@ -1,7 +1,8 @@
 """Reading and editing `params.yaml`, with errors that name the key."""
 
 import io
-from collections.abc import Collection, Iterable, Mapping
+import re
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -27,7 +28,32 @@ def parse_settings(text: str, source: str) -> Settings:
 
 
 def load_settings(path: Path) -> Settings:
-    return parse_settings(read_text(path), path.name)
+    """Less any section that is there for a stage of the user's own."""
+    params = parse_yaml(read_text(path), path.name)
+    own = own_sections(params, path.parent)
+    return validate(
+        Settings, {k: params[k] for k in params if k not in own} if own else params, path.name
+    )
+
+
+def own_sections(params: Any, study: Path) -> set[str]:
+    """The keys that are no settings, but that the graph reads. Any other is a misspelling."""
+    unknown = set(params) - set(Settings.model_fields) if isinstance(params, Mapping) else set()
+    files = [study / name for name in ("dvc.yaml", "workflow/research.yaml")] if unknown else []
+    graphs = [parse_yaml(read_text(file), file.name) for file in files if file.is_file()]
+    return unknown & {re.split(r"[.\[]", key)[0] for key in _keys_read(graphs)}
+
+
+def _keys_read(node: Any, listed: bool = False) -> Iterator[str]:
+    """Those in `${}`, and those `listed` under `params` or `optional`."""
+    if isinstance(node, str):
+        yield from [node] if listed else re.findall(r"\$\{\s*([^}\s]+)", node)
+    elif isinstance(node, list):
+        yield from (key for child in node for key in _keys_read(child, listed))
+    elif isinstance(node, Mapping):
+        for name, child in node.items():
+            yield from _keys_read(name)
+            yield from _keys_read(child, listed or name in ("params", "optional"))
 
 
 def with_overrides(text: str, overrides: Iterable[str]) -> str:

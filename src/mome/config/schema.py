@@ -1,8 +1,4 @@
-"""Every setting, its type and its range. `docs/settings.md` says how to choose them.
-
-Only declarations and validation belong here. This package is left out of the code digests, because
-what it does reaches a job as the values it reads.
-"""
+"""`params.yaml` as a whole, and the rules that span its sections. See `docs/settings.md`."""
 
 from itertools import combinations
 from typing import Annotated, Literal, Self
@@ -21,6 +17,8 @@ from mome.config.head import CertifiedRemoval
 from mome.config.model import Model
 from mome.config.model import Timm as Timm
 from mome.config.model import TransReID as TransReID
+from mome.config.recipe import Recipe as Recipe
+from mome.config.recipe import SharpRecipe as SharpRecipe
 from mome.config.section import (
     Count,
     Natural,

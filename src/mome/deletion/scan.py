@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from mome.base.digest_cache import DigestCache
-from mome.base.errors import InputError, Problems
+from mome.base.errors import InputError, Problems, is_passing
 from mome.base.files import digest_file, regular
 from mome.base.progress import Progress
 from mome.config.data import Data
@@ -53,6 +53,8 @@ def survey(
         except InputError as problem:
             found.problems.append(str(problem))
         except OSError as error:
+            if is_passing(error):
+                raise
             deleted = isinstance(error, FileNotFoundError)
             if not (deleted and ledger and (person or ledger.had_copy_at(image.path))):
                 found.problems.append(f"{file}: {error.strerror}. Replace or remove it.")

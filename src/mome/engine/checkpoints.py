@@ -23,7 +23,7 @@ _CAUSES = {"inputs": "the data", "code": "the code"}
 
 
 class Checkpoints:
-    """One job's. The folder is named by its fingerprint, so no other job can resume from it."""
+    """One job's. The folder is named by its key, so no other job can resume from it."""
 
     def __init__(self, folder: Path, record: Json, seconds: float) -> None:
         self.folder, self._record, self.seconds = folder, record, seconds
@@ -53,7 +53,8 @@ class Checkpoints:
         now = flattened(self._record["ingredients"])
         for _, record in self._others():
             then = flattened(record["ingredients"])
-            changed = (_CAUSES.get(k, k) for k in now | then if now.get(k) != then.get(k))
+            keys = (key for key in now | then if now.get(key) != then.get(key))
+            changed = dict.fromkeys(_CAUSES.get(key.partition(".")[0], key) for key in keys)
             log.info(f"not resuming an earlier checkpoint, which differs in {some(changed)}")
 
     def discard(self) -> None:

@@ -12,11 +12,13 @@ from typing import Any, get_type_hints
 
 from pydantic import PydanticUserError, create_model
 
-from mome.base.errors import InputError, suggest
+from mome.base.errors import CheckFailed, InputError, is_passing, suggest
 from mome.base.files import digest_text, expanded, read_text
+from mome.base.places import is_study
 from mome.config.recipe import Recipe
 from mome.config.section import Section
 from mome.config.validation import validate
+from mome.engine.source import PACKAGE, reach
 
 _TRUSTED: dict[str, Path] = {}
 _NO_ROOM = (0, errno.EDQUOT, errno.EFBIG, errno.ENOSPC)  # 0 is a failed write of tensors
@@ -32,19 +34,35 @@ def locate(reference: str, root: Path, key: str) -> tuple[Path, str]:
 
 
 def source_digest(path: Path) -> str:
-    """Of the text, so that a checkout's line ends do not count."""
-    return digest_text(read_text(path))
+    """Of its text and that of the user's files that it imports, whatever their line ends."""
+    texts = [read_text(file) for file in (path, *sorted(_helpers(path)))]
+    return digest_text("\0".join(texts))
+
+
+def _helpers(path: Path) -> set[Path]:
+    files = reach([path], _study_of(path)).files
+    return {file for file in files if PACKAGE not in file.parents} - {path}
+
+
+def _study_of(path: Path) -> Path | None:
+    return next(filter(is_study, path.parents), None)
 
 
 def trust(path: Path) -> str:
     """Let models that record this file's digest run it. A model file alone can never run code."""
     _TRUSTED[digest := source_digest(path)] = path
+    _TRUSTED[digest_text(read_text(path))] = path  # release 0.2.0 recorded the one file's
     return digest
 
 
 def trusted(digest: str | None) -> Path | None:
     path = _TRUSTED.get(digest or "")
-    return path if path and path.is_file() and source_digest(path) == digest else None
+    there = path and path.is_file()
+    return (
+        path
+        if path and there and digest in (source_digest(path), digest_text(read_text(path)))
+        else None
+    )
 
 
 @contextmanager
@@ -52,10 +70,10 @@ def blaming(path: Path) -> Iterator[None]:
     """Turn an exception that passed through the user's file into a message with its line."""
     try:
         yield
-    except (InputError, FloatingPointError):
+    except (CheckFailed, InputError, FloatingPointError):
         raise
     except Exception as error:
-        if isinstance(error, OSError) and error.errno in _NO_ROOM:
+        if is_passing(error) or (isinstance(error, OSError) and error.errno in _NO_ROOM):
             raise
         frames = traceback.extract_tb(error.__traceback__)
         lines = [frame.lineno for frame in frames if frame.filename == str(path)]
@@ -70,14 +88,19 @@ def blaming(path: Path) -> Iterator[None]:
 
 
 def load_function(path: Path, name: str) -> Callable[..., Any]:
-    source = read_text(path)
-    key = f"mome_custom_{digest_text(f'{path}{source}')[:16]}"
-    if key not in sys.modules:
+    """The file may import others beside it or in its study, by name or relatively."""
+    package = f"mome_custom_{digest_text(f'{path}{source_digest(path)}')[:16]}"
+    if (key := f"{package}.{path.stem}") not in sys.modules:
+        sys.path += [
+            str(one) for one in (path.parent, _study_of(path)) if one and str(one) not in sys.path
+        ]
+        sys.modules[package] = types.ModuleType(package)
+        sys.modules[package].__path__ = [str(path.parent)]
         module = sys.modules[key] = types.ModuleType(key)
-        module.__file__ = str(path)
+        module.__file__, module.__package__ = str(path), package
         try:
             with blaming(path):  # compiled from the very text that was digested, never a .pyc
-                exec(compile(source, str(path), "exec"), vars(module))
+                exec(compile(read_text(path), str(path), "exec"), vars(module))
         except BaseException:
             del sys.modules[key]
             raise

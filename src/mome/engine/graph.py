@@ -1,95 +1,31 @@
 """`dvc.yaml`, expanded into jobs. It is the only definition of the graph.
 
-This reads the part of DVC's syntax that the project uses, and refuses the rest, so that the two
-engines cannot silently disagree.
+A key that this does not know is refused, so that the two engines cannot silently disagree.
 """
 
-import itertools
-import re
+import posixpath
 import shlex
-from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass, field, replace
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import PurePosixPath
 from typing import Any
 
 from mome.base.errors import InputError
 from mome.base.files import Json
-from mome.config.values import lookup, parse_yaml
+from mome.config.values import parse_yaml
+from mome.engine.families import PART, mapped_job, mapped_jobs, member_job, members
+from mome.engine.families import Families as Families
+from mome.engine.spec import JobSpec as JobSpec
+from mome.engine.spec import Output as Output
+from mome.engine.templates import Point, Reader, interpolated, points_of, value_of, with_vars
 
 DIGESTS = "digests"
 """The stage that tells DVC about code, data and hardware. Snakemake learns them as it loads."""
 
-KINDS = ("retained", "aggregate", "sensitive")
-
-Families = Mapping[str, Mapping[str, Json]]
-"""Lists that DVC cannot make from `params.yaml`: each member's name, and its overrides."""
-
-_STAGE_KEYS = {
-    "always_changed",
-    "cmd",
-    "deps",
-    "desc",
-    "matrix",
-    "meta",
-    "metrics",
-    "outs",
-    "params",
-}
-_META_KEYS = {
-    "each",
-    "ledger",
-    "optional",
-    "seed",
-    "show",
-    "sources",
-    "threads",
-    "variant",
-    "within",
-}
-_VARIABLE = re.compile(r"\$\{([^{}]*)\}")
-
-
-@dataclass(frozen=True)
-class Output:
-    path: str
-    kind: str
-
-    @property
-    def is_folder(self) -> bool:
-        return not PurePosixPath(self.path).suffix
-
-
-@dataclass(frozen=True)
-class JobSpec:
-    """One job: a stage at one point of its matrix."""
-
-    stage: str
-    item: Mapping[str, Any]
-    command: str
-    deps: tuple[str, ...]
-    outputs: tuple[Output, ...]
-    params: tuple[str, ...]
-    meta: Json
-    overrides: Json = field(default_factory=dict)
-
-    @property
-    def name(self) -> str:
-        """As DVC names it, if it is one that DVC sees."""
-        values = "-".join(map(str, self.item.values()))
-        return f"{self.stage}@{values}" if values else self.stage
-
-    @property
-    def script(self) -> str:
-        return shlex.split(self.command)[1]
-
-    @property
-    def options(self) -> dict[str, str]:
-        words = shlex.split(self.command)[2:]
-        return {flag.removeprefix("--"): v for flag, v in zip(words[::2], words[1::2], strict=True)}
-
-    @property
-    def log(self) -> str:
-        return f"logs/{self.name}.log"
+_TOP_KEYS = {"artifacts", "metrics", "params", "plots", "stages", "vars"}
+_STAGE_KEYS = {"always_changed", "cmd", "deps", "desc", "frozen", "matrix", "meta", "metrics"}
+_STAGE_KEYS |= {"outs", "params", "plots", "vars", "wdir"}
 
 
 @dataclass(frozen=True)
@@ -99,42 +35,81 @@ class Stage:
     template: JobSpec
     description: str
     jobs: tuple[JobSpec, ...]
-    # With `meta.each`: the jobs as DVC sees them, each with the finer ones that it runs in turn.
+    # With `meta.each` or `meta.map`: the jobs as DVC sees them, each with those that it runs.
     groups: tuple[tuple[JobSpec, tuple[JobSpec, ...]], ...] = ()
 
+    @cached_property
+    def _by_item(self) -> dict[tuple[str, ...], JobSpec]:
+        return {tuple(str(job.item[axis]) for axis in self.template.item): job for job in self.jobs}
+
     def job_at(self, wildcards: Mapping[str, str]) -> JobSpec:
-        return next(j for j in self.jobs if all(str(v) == wildcards[k] for k, v in j.item.items()))
+        return self._by_item[tuple(wildcards[axis] for axis in self.template.item)]
+
+
+def no_file(name: str) -> Json:
+    raise InputError(f"dvc.yaml: `vars` names {name}, which cannot be read here.")
 
 
 class Graph:
-    def __init__(self, definition: str, params: Json, families: Families | None = None) -> None:
+    def __init__(
+        self,
+        definition: str,
+        params: Json,
+        families: Families | None = None,
+        read: Reader = no_file,
+    ) -> None:
         document = parse_yaml(definition, "dvc.yaml")
         if not isinstance(document, dict) or not isinstance(document.get("stages"), dict):
             raise InputError(
                 "dvc.yaml has no `stages`. Restore it; `mome init` writes a fresh one."
             )
-        _refuse_unknown(document, {"metrics", "plots", "stages"}, "dvc.yaml")
-        stages = (_stage(name, body, params) for name, body in document["stages"].items())
-        self.declared = [_divided(stage, families or {}) for stage in stages]
-        self.stages = [
-            stage for stage in self.declared if stage.jobs
-        ]  # an empty list turns one off
+        _refuse_unknown(document, _TOP_KEYS, "dvc.yaml")
+        context = with_vars(params, document.get("vars", []), read)
+        self.declared: list[Stage] = []
+        self.makers: dict[str, JobSpec] = {}
+        for name, body in document["stages"].items():
+            stage = self._divided(_stage(name, body, params, context, read), families or {})
+            self.declared.append(stage)
+            self.makers |= {output.path: job for job in stage.jobs for output in job.outputs}
+        self.stages = [stage for stage in self.declared if stage.jobs]
         self.groups = [group for stage in self.declared for group in stage.groups]
-        self._beneath: dict[str, list[str]] = {
-            str(folder): []
-            for whole, _ in self.groups
-            for output in whole.outputs
-            for folder in (output.path, *PurePosixPath(output.path).parents)
-        }
-        for output in (output for job in self.jobs() for output in job.outputs):
-            for folder in PurePosixPath(output.path).parents:
-                self._beneath.setdefault(str(folder), []).append(output.path)
+
+        # A stage with no jobs still has its folder, which stands for no files.
+        wholes = (out.path for whole, _ in self.groups for out in whole.outputs)
+        unfilled = (out.path for stage in self.declared for out in stage.template.outputs)
+        self._beneath: dict[str, list[str]] = {path: [] for path in wholes}
+        self._beneath |= {str(f): [] for p in (*self._beneath, *unfilled) for f in _parents(p)}
+        for path in self.makers:
+            for folder in _parents(path):
+                self._beneath.setdefault(folder, []).append(path)
+
+    def _divided(self, stage: Stage, families: Families) -> Stage:
+        template = stage.template
+        if each := template.meta.get("each"):
+            points = list(members(template, each, families))
+            parts = [[member_job(job, at, families) for at in points] for job in stage.jobs]
+            template = member_job(template, {axis: f"{{{axis}}}" for axis in each}, families)
+            axes = {axis: list(families[family]) for axis, family in each.items()}
+        elif "map" in template.meta:
+            made = {posixpath.splitext(p.removeprefix("results/"))[0]: p for p in self.makers}
+            parts = [list(mapped_jobs(job, families, made)) for job in stage.jobs]
+            first = next((job.deps for own in parts for job in own), template.deps)
+            template = mapped_job(template, f"{{{PART}}}", first)
+            axes = {PART: list({job.item[PART]: None for own in parts for job in own})}
+        else:
+            return stage
+        return Stage(
+            replace(template, item={**stage.template.item, **axes}),
+            stage.description,
+            tuple(job for own in parts for job in own),
+            tuple(zip(stage.jobs, map(tuple, parts), strict=True)),
+        )
 
     def jobs(self) -> Iterator[JobSpec]:
         return (job for stage in self.stages for job in stage.jobs)
 
     def files(self, dep: str) -> list[str]:
-        """A file stands for itself; a folder for the outputs declared in it, never for strays."""
+        """A file stands for itself, and a folder for the outputs declared in it, and no others."""
         return self._beneath.get(dep, [dep])
 
     def gathered(self, job: JobSpec) -> list[str]:
@@ -144,128 +119,77 @@ class Graph:
     def inputs(self, job: JobSpec) -> list[str]:
         return [file for dep in job.deps for file in self.files(dep)]
 
-
-def _stage(name: str, body: Json, params: Json) -> Stage:
-    where = f"dvc.yaml, stage {name}"
-    _refuse_unknown(body, _STAGE_KEYS, where)
-    _refuse_unknown(body.get("meta", {}), _META_KEYS, f"{where}, meta")
-
-    def setting(key: str) -> Any:
-        try:
-            return lookup(params, key)
-        except KeyError:
-            raise InputError(
-                f"params.yaml: {key} is missing, and stage {name} needs it. "
-                "Add it; every preset has an example."
-            ) from None
-
-    def at(item: Mapping[str, Any]) -> JobSpec:
-        def value(key: str) -> Any:
-            return item[key[5:]] if key.startswith("item.") and key[5:] in item else setting(key)
-
-        return _job(name, item, _interpolate({**body, "matrix": None}, value), where)
-
-    for key in body.get("params", []):
-        if not isinstance(key, str):
-            raise InputError(f"{where}: `params` may only list keys of params.yaml.")
-        setting(key)
-    matrix = _interpolate(body.get("matrix", {}), setting)
-    for axis, values in matrix.items():
-        if not isinstance(values, list) or not all(type(v) in (int, str) for v in values):
-            raise InputError(
-                f"{where}: matrix axis {axis} must be a list of whole numbers or text."
-            )
-    points = itertools.product(*matrix.values())
-    jobs = tuple(at(dict(zip(matrix, point, strict=True))) for point in points)
-    template = replace(at({axis: f"{{{axis}}}" for axis in matrix}), item=matrix)
-    return Stage(template, body.get("desc", ""), jobs)
+    def maker_of(self, file: str) -> JobSpec | None:
+        """The job that writes a file, or the folder that it is in."""
+        return next((self.makers[p] for p in (file, *_parents(file)) if p in self.makers), None)
 
 
-def _divided(stage: Stage, families: Families) -> Stage:
-    """With `meta.each`, a job for each member of some families, inside DVC's folders."""
-    if not (each := stage.template.meta.get("each")):
-        return stage
-    if unknown := sorted(set(each.values()) - set(families)):
-        raise InputError(
-            f"dvc.yaml, stage {stage.template.stage}: `each` names {unknown[0]}, which is not one "
-            f"of {', '.join(families)}."
-        )
-    axes = {axis: list(families[family]) for axis, family in each.items()}
+def _parents(path: str) -> list[str]:
+    return [str(folder) for folder in PurePosixPath(path).parents]
 
-    def part(whole: JobSpec, names: Mapping[str, str]) -> JobSpec:
-        def filled(text: Any) -> Any:
-            if not isinstance(text, str):
-                return text
-            return re.sub(r"\{(\w+)\}", lambda blank: names.get(blank[1], blank[0]), text)
 
-        def inside(folder: str) -> list[str]:
-            files = whole.meta.get("within", {}).get(folder)
-            files = [files] if isinstance(files, str) else files
-            return [f"{folder}/{filled(file)}" for file in files] if files else [folder]
+def _stage(name: str, body: Json, params: Json, context: Json, read: Reader) -> Stage:
+    if not isinstance(body, dict) or not isinstance(body.get("do", body), dict):
+        raise InputError(f"dvc.yaml, stage {name}: give it a `cmd`, its `deps` and its `outs`.")
+    axes, points = points_of(body, context, name)
+    own = {key: value for key, value in body.get("do", body).items() if key != "matrix"}
+    _refuse_unknown(own, _STAGE_KEYS, f"dvc.yaml, stage {name}")
 
-        overrides = (families[each[axis]].get(name, {}) for axis, name in names.items())
-        return replace(
-            whole,
-            item={**whole.item, **names},
-            command=whole.command + "".join(f" --{axis} {name}" for axis, name in names.items()),
-            deps=tuple(file for dep in whole.deps for file in inside(dep)),
-            outputs=tuple(Output(f, out.kind) for out in whole.outputs for f in inside(out.path)),
-            meta={key: filled(value) for key, value in whole.meta.items()},
-            overrides={key: value for one in overrides for key, value in one.items()},
-        )
+    def at(point: Point) -> JobSpec:
+        local = with_vars(context | point.context, own.get("vars", []), read)
+        return _job(name, point, interpolated(own, local, name), params)
 
-    points = [dict(zip(axes, point, strict=True)) for point in itertools.product(*axes.values())]
-    groups = tuple((whole, tuple(part(whole, point) for point in points)) for whole in stage.jobs)
-    template = part(stage.template, {axis: f"{{{axis}}}" for axis in axes})
-    return Stage(
-        replace(template, item={**stage.template.item, **axes}),
-        stage.description,
-        tuple(job for _, jobs in groups for job in jobs),
-        groups,
+    jobs = tuple(map(at, points))
+    blanks = {axis: f"{{{axis}}}" for axis in axes}
+    try:
+        template = at(Point("", blanks, {"item": blanks["item"] if "do" in body else blanks}))
+    except InputError:  # its items have parts, or pick its params, so wildcards cannot stand in
+        template = jobs[0] if jobs else JobSpec(name, {}, "", (), (), (), {})
+    return Stage(replace(template, item=axes, label=None), own.get("desc", ""), jobs)
+
+
+def _job(stage: str, point: Point, body: Json, params: Json) -> JobSpec:
+    def placed(path: str) -> str:
+        return posixpath.normpath(posixpath.join(body.get("wdir", ""), path))
+
+    commands = [body["cmd"]] if isinstance(body.get("cmd"), str) else body.get("cmd")
+    if not commands:
+        raise InputError(f"dvc.yaml, stage {stage}: give it a `cmd`.")
+    if placed(".") != ".":
+        commands = [f"cd {shlex.quote(placed('.'))}", *commands]
+    outputs = []
+    for entry in (entry for key in ("outs", "metrics", "plots") for entry in body.get(key, [])):
+        ((path, own),) = (entry if isinstance(entry, dict) else {entry: {}}).items()
+        pushed = own.get("push", True) and own.get("cache", True)
+        outputs.append(Output(placed(path), own.get("type", ""), pushed, own.get("persist", False)))
+    deps = [placed(dep) for dep in body.get("deps", [])]
+    keys: list[str] = []
+    for entry in body.get("params", []):
+        for file, own in (entry if isinstance(entry, dict) else {"params.yaml": [entry]}).items():
+            if placed(file) == "params.yaml":
+                keys += own or params
+            else:
+                deps.append(placed(file))
+    for key in keys:
+        value_of(key, params, stage)
+    meta = body.get("meta") or {}
+    if "threads" in keys:
+        meta = {"threads": params["threads"], **meta}
+    return JobSpec(
+        stage,
+        point.item,
+        " && ".join(commands),
+        tuple(dep for dep in deps if not dep.startswith(f"results/{DIGESTS}/")),
+        tuple(outputs),
+        (*keys, *meta.get("optional", [])),
+        meta,
+        label=point.label,
+        frozen=body.get("frozen", False),
+        always_changed=body.get("always_changed", False),
     )
 
 
-def _job(stage: str, item: Mapping[str, Any], body: Json, where: str) -> JobSpec:
-    if not re.fullmatch(r"python \S+\.py( --\S+ \S+)*", str(body.get("cmd"))):
-        raise InputError(f"{where}: `cmd` must be `python SCRIPT.py --OPTION VALUE ...`.")
-    outputs = []
-    for entry in [*body.get("outs", []), *body.get("metrics", [])]:
-        ((path, options),) = (entry if isinstance(entry, dict) else {entry: {}}).items()
-        _refuse_unknown(options, {"cache", "push", "type"}, f"{where}, output {path}")
-        if options.get("type") not in KINDS:
-            raise InputError(f"{where}: give {path} a `type`, one of {', '.join(KINDS)}.")
-        if options["type"] == "sensitive" and options.get("push", True):
-            raise InputError(f"{where}: {path} is sensitive, so give it `push: false`.")
-        outputs.append(Output(path, options["type"]))
-    deps = tuple(dep for dep in body.get("deps", []) if not dep.startswith(f"results/{DIGESTS}/"))
-    meta = body.get("meta", {})
-    params = (*body.get("params", []), *meta.get("optional", []))
-    return JobSpec(stage, item, body["cmd"], deps, tuple(outputs), params, meta)
-
-
-def _interpolate(node: Any, value: Callable[[str], Any]) -> Any:
-    if isinstance(node, dict):
-        return {_interpolate(key, value): _interpolate(child, value) for key, child in node.items()}
-    if isinstance(node, list):
-        return [_interpolate(child, value) for child in node]
-    if not isinstance(node, str):
-        return node
-    if whole := _VARIABLE.fullmatch(node):
-        return value(whole[1])
-
-    def scalar(match: re.Match[str]) -> str:
-        found = value(match[1])
-        if type(found) not in (int, str):
-            raise InputError(f"dvc.yaml: {match[0]} in {node!r} must be a whole number or text.")
-        return str(found)
-
-    text = _VARIABLE.sub(scalar, node)
-    if "${" in text:
-        raise InputError(f"dvc.yaml: cannot read {node!r}. Nested ${{}} is not supported.")
-    return text
-
-
-def _refuse_unknown(section: Json, known: set[str], where: str) -> None:
+def _refuse_unknown(section: Mapping[str, Any], known: set[str], where: str) -> None:
     if unknown := sorted(set(section) - known):
         raise InputError(
             f"{where}: `{unknown[0]}` is not supported. Use only {', '.join(sorted(known))}."

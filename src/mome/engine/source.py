@@ -1,33 +1,26 @@
-"""Which code a stage runs, found by following its imports, so that nobody has to list it."""
+"""Which code a job runs, found by following its imports, so that nobody has to list it.
+
+Code is compared as syntax, less comments and docstrings.
+"""
 
 import ast
+import json
 import sys
-from collections.abc import Iterator
-from dataclasses import dataclass
+import sysconfig
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
 from functools import cache
-from importlib.util import decode_source
+from importlib import import_module
 from pathlib import Path
+from typing import Any
 
 import mome
+from mome.base.digest_cache import DigestCache
 from mome.base.errors import InputError
 from mome.base.files import digest_json, digest_text, read_text
 
-_PACKAGES = Path(mome.__file__).parent.parent
+PACKAGE = Path(__file__).parents[1]
 
-# These schedule, validate and report. What they decide reaches a job as its settings and inputs.
-_PLUMBING = tuple(
-    f"mome.{name}"
-    for name in (
-        "checkpoints",
-        "config",
-        "digest_cache",
-        "environment",
-        "errors",
-        "pipeline",
-        "progress",
-        "source",
-    )
-)
 _COMPANIONS = (".csv", ".html")  # a module's data or template, under its own name
 
 
@@ -35,58 +28,150 @@ _COMPANIONS = (".csv", ".html")  # a module's data or template, under its own na
 class Code:
     digest: str
     libraries: tuple[str, ...]  # by import name
+    modules: dict[str, str] = field(default_factory=dict)  # the digest of each, by name
+    files: frozenset[Path] = frozenset()
 
 
 @cache
 def code_of(*roots: Path | str) -> Code:
-    """The code reachable from scripts, given as paths, or from modules, given by name."""
-    digests: dict[str, str] = {}
+    """`reach`, for code that stays as it is while this process runs."""
+    return reach(roots)
+
+
+def reach(
+    roots: Iterable[Path | str], home: Path | None = None, memo: DigestCache | None = None
+) -> Code:
+    """The code reachable from files, or from mome's modules by name.
+
+    A user's imports are looked for beside the file, in `home`, and on Python's path.
+    """
+    waiting = [f for root in roots for f in ([root] if isinstance(root, Path) else _ours(root))]
+    folders = [*(file.parent for file in waiting if not _is_ours(file)), *filter(None, [home])]
+    files: dict[Path, str] = {}
     libraries: set[str] = set()
-    waiting = list(roots)
-    path: Path | None
     while waiting:
-        root = waiting.pop()
-        if isinstance(root, Path):  # a user's file may have a stage script's name
-            name, path = "/" * roots.index(root) + root.name, root
-        else:
-            name, path = root, _file_of(root)
-        if path is None or name in digests or name.startswith(_PLUMBING):
+        if (file := waiting.pop()) in files:
             continue
-        digests[name], imported = _read(path)
-        for suffix in _COMPANIONS if isinstance(root, str) else ():
-            if (companion := path.with_suffix(suffix)).is_file():
-                digests[name + suffix] = digest_text(read_text(companion))
-        for module in imported:
-            top = module.partition(".")[0]
-            if top == "mome":
-                waiting.append(module)
+        stat = file.stat()
+        files[file], references = _read(file, (stat.st_size, stat.st_ctime_ns), memo)
+        for level, name in references:
+            top = name.partition(".")[0]
+            if level:
+                waiting += _beneath(file.parents[level - 1], name, package=True)
+            elif top == "mome":
+                waiting += _ours(name)
             elif top not in sys.stdlib_module_names:
                 libraries.add(top)
-    return Code(digest_json(digests), tuple(sorted(libraries)))
+                places = () if _is_ours(file) else (*folders, *_source_folders())
+                waiting += (found for folder in places for found in _beneath(folder, name))
+    modules = {_name_of(file, home): digest for file, digest in files.items()}
+    for file in filter(_is_ours, files):
+        modules |= _companions(file)
+    modules = dict(sorted(modules.items()))
+    return Code(digest_json(modules), tuple(sorted(libraries)), modules, frozenset(files))
 
 
-def _file_of(module: str) -> Path | None:
-    path = _PACKAGES.joinpath(*module.split(".")).with_suffix(".py")
-    return path if path.is_file() else None
+def is_installed(file: Path) -> bool:
+    """Whether it belongs to Python or to a library, which count by their versions."""
+    site = not {"site-packages", "dist-packages"}.isdisjoint(file.parts)
+    return site or file.is_relative_to(sysconfig.get_path("stdlib"))
+
+
+def _source_folders() -> list[Path]:
+    """Those on Python's path that no installer keeps, such as an editable project's."""
+    folders = (Path(entry) for entry in sys.path[1:] if entry)
+    return [one for one in folders if not is_installed(one) and not any(one.glob("*.dist-info"))]
 
 
 @cache
-def _read(path: Path) -> tuple[str, tuple[str, ...]]:
-    source = path.read_bytes()
+def _is_ours(file: Path) -> bool:
+    return file.is_relative_to(PACKAGE)
+
+
+@cache
+def _name_of(file: Path, home: Path | None) -> str:
+    if _is_ours(file):
+        return ".".join(file.relative_to(PACKAGE.parent).with_suffix("").parts)
+    return file.relative_to(home if home and home in file.parents else file.parents[1]).as_posix()
+
+
+@cache
+def _companions(file: Path) -> dict[str, str]:
+    found = (file.with_suffix(suffix) for suffix in _COMPANIONS)
+    return {
+        _name_of(file, None) + f.suffix: digest_text(read_text(f)) for f in found if f.is_file()
+    }
+
+
+def _beneath(folder: Path, name: str, *, package: bool = False) -> list[Path]:
+    """The files that importing a dotted name runs: each package on the way, and the module."""
+    found = [folder / "__init__.py"] if package else []
+    for part in filter(None, name.split(".")):
+        folder /= part
+        found += [folder / "__init__.py", folder.with_suffix(".py")]
+    return [file for file in found if file.is_file()]
+
+
+@cache
+def _ours(name: str) -> list[Path]:
+    """As `_beneath`, through the names that `mome` exports and those that have moved."""
+    found, parts = _beneath(PACKAGE.parent, name), name.split(".")
+    if len(parts) > 1 and parts[1] in mome.EXPORTS:
+        return _ours(mome.EXPORTS[parts[1]])
+    ends_in_a_package = found[-1].name == "__init__.py" and len(found) < len(parts)
+    if ends_in_a_package and (home := import_module("mome.moved").home_of(name)) != name:
+        return [*found, *_ours("mome.moved"), *_ours(home)]
+    return found
+
+
+@cache
+def _read(path: Path, state: object = None, memo: DigestCache | None = None) -> list[Any]:
+    """The digest of a file's syntax, and the level and dotted name of each of its imports."""
+    return json.loads(memo.digest(path, _parsed) if memo else _parsed(path))
+
+
+def _parsed(path: Path) -> str:
     try:
-        tree = ast.parse(source, path)
+        tree = ast.parse(path.read_bytes(), path)
     except SyntaxError as error:
         raise InputError(f"{path}, line {error.lineno}: {error.msg}. Correct the code.") from None
-    # Decoding normalises line ends, which a checkout may change.
-    return digest_text(decode_source(source)), tuple(_imports(tree))
+    return json.dumps([digest_text(repr(_syntax(tree))), sorted(set(_references(tree)))])
 
 
-def _imports(node: ast.AST) -> Iterator[str]:
-    if isinstance(node, ast.Import):
-        yield from (alias.name for alias in node.names)
-    elif isinstance(node, ast.ImportFrom) and node.module:
-        yield node.module
-        yield from (f"{node.module}.{alias.name}" for alias in node.names)
-    elif not isinstance(node, ast.expr):
-        for child in ast.iter_child_nodes(node):
-            yield from _imports(child)
+def _syntax(node: Any) -> Any:
+    """Less the text that stands alone, and the empty fields, which vary with Python's version."""
+    if isinstance(node, list):
+        return [_syntax(child) for child in node if not _is_prose(child)]
+    if not isinstance(node, ast.AST):
+        return node
+    fields = ((name, _syntax(value)) for name, value in ast.iter_fields(node))
+    return type(node).__name__, [(name, own) for name, own in fields if own not in (None, [])]
+
+
+def _is_prose(node: Any) -> bool:
+    return isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant)
+
+
+def _references(tree: ast.AST) -> Iterator[tuple[int, str]]:
+    """Imports, and the attributes read from mome's packages, which may import on first use."""
+    nodes, packages = list(_running(tree)), {}
+    for node in nodes:
+        if isinstance(node, ast.Import | ast.ImportFrom):
+            for alias in node.names:
+                name = ".".join(filter(None, [getattr(node, "module", None), alias.name]))
+                yield getattr(node, "level", 0), name
+                bare = isinstance(node, ast.Import) and not alias.asname
+                bound = alias.asname or alias.name.partition(".")[0]
+                packages[bound] = bound if bare else name
+    for node in (node for node in nodes if isinstance(node, ast.Attribute)):
+        package = packages.get(getattr(node.value, "id", ""), "")
+        if package.partition(".")[0] == "mome":
+            yield 0, f"{package}.{node.attr}"
+
+
+def _running(node: ast.AST) -> Iterator[ast.AST]:
+    """Every node but those that only a type checker sees."""
+    yield node
+    checking = isinstance(node, ast.If) and ast.unparse(node.test).endswith("TYPE_CHECKING")
+    for child in node.orelse if checking else ast.iter_child_nodes(node):  # type: ignore[attr-defined]
+        yield from _running(child)

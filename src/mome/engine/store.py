@@ -1,4 +1,4 @@
-"""Finished jobs, kept by fingerprint.
+"""Finished jobs, kept by key.
 
 Both engines delete a job's outputs before running it, and neither knows what the other built. The
 store belongs to neither, so a job that has ever finished is restored instead of being run again.
@@ -6,17 +6,16 @@ store belongs to neither, so a job that has ever finished is restored instead of
 
 import os
 import shutil
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
 from filelock import FileLock
 
-from mome.base.errors import InputError
+from mome.base.errors import CheckFailed, InputError, is_passing
 from mome.base.files import Json, digest_file, digest_json, replacing, write_json
-from mome.base.formats import Format, header_of, parse_json
-from mome.datasets.manifest import digest_of_list_file
-from mome.engine.graph import Output
+from mome.base.formats import Format
+from mome.engine.spec import Output
 
 RECORD = Format("record", 1)
 
@@ -29,20 +28,6 @@ def digest_folder(folder: Path) -> str:
 
 def digest_path(path: Path) -> str:
     return digest_folder(path) if path.is_dir() else digest_file(path)
-
-
-def data_behind(path: Path) -> list[str] | None:
-    """The digests of the image lists that an artefact says it came from, if it can say."""
-    match path.suffix:
-        case ".csv":
-            return [digest_of_list_file(path)]
-        case "" if (path / "core.safetensors").is_file():  # a release
-            return data_behind(path / "core.safetensors")
-        case ".pack" | ".safetensors":
-            return (header_of(path) or {}).get("data")
-        case ".json":
-            return parse_json(path).get("data")
-    return None
 
 
 class Entry:
@@ -62,7 +47,7 @@ class Entry:
         return self._paths(self.folder)
 
     def lock(self) -> FileLock:
-        """Two jobs can share a fingerprint, as Original does across splits; one then waits."""
+        """Two jobs can share a key; one then waits."""
         self.folder.parent.mkdir(parents=True, exist_ok=True)
         return FileLock(self.folder.with_suffix(".lock"))
 
@@ -72,15 +57,30 @@ class Entry:
             return [
                 one["digest"] for one in RECORD.read_json(self.folder / "record.json")["outputs"]
             ]
-        except (InputError, OSError, KeyError):
+        except (InputError, OSError, KeyError) as error:
+            if is_passing(error):
+                raise
             return None
 
     def is_intact(self) -> bool:
         found = [digest_path(path) if path.exists() else None for path in self._paths(self.folder)]
         return found == self.digests()
 
+    def fill(self, root: Path, drafts: Sequence[Path]) -> None:
+        """Copy outputs that were written in place."""
+        for output, draft in zip(self._outputs, drafts, strict=True):
+            if (path := root / output.path).is_dir():
+                shutil.copytree(path, draft, ignore=shutil.ignore_patterns(".snakemake_timestamp"))
+            elif path.exists():
+                shutil.copyfile(path, draft)
+
     @contextmanager
-    def building(self, record: Json, inputs: Sequence[Path]) -> Iterator[list[Path]]:
+    def building(
+        self,
+        record: Json,
+        inputs: Sequence[Path],
+        data_behind: Callable[[Path], list[str] | None] = lambda path: None,
+    ) -> Iterator[list[Path]]:
         """Yield paths for the outputs, which enter the store only if the block finishes."""
         draft = self.folder.with_suffix(".draft")
         shutil.rmtree(draft, ignore_errors=True)
@@ -92,7 +92,7 @@ class Entry:
             outputs = []
             for output, path in zip(self._outputs, paths, strict=True):
                 if not path.exists():
-                    raise RuntimeError(f"the stage did not write {output.path}")
+                    raise CheckFailed(f"{record['job']} did not write {output.path}.")
                 data = inherited if (own := data_behind(path)) is None else own
                 outputs.append(
                     {

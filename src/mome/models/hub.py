@@ -14,9 +14,9 @@ def weight_files(backbone: str) -> tuple[str, ...]:
 
 
 def download(source: str, cache: Path | None = None, *, backbone: str = "") -> tuple[Path, str]:
-    """The weights of `REPOSITORY` or `REPOSITORY@COMMIT`, and their name in the second form."""
+    """The weights of `REPOSITORY` or `REPOSITORY@REVISION`, and their name by commit."""
     from huggingface_hub import hf_hub_download
-    from huggingface_hub.errors import EntryNotFoundError, LocalEntryNotFoundError
+    from huggingface_hub.errors import EntryNotFoundError
 
     repository, _, commit = source.partition("@")
     names, cause = weight_files(backbone), ""
@@ -25,9 +25,7 @@ def download(source: str, cache: Path | None = None, *, backbone: str = "") -> t
             file = Path(hf_hub_download(repository, name, revision=commit or None, cache_dir=cache))
         except Exception as error:  # the hub raises the errors of whichever HTTP client it has
             cause = type(error).__name__
-            if not isinstance(error, EntryNotFoundError) or isinstance(
-                error, LocalEntryNotFoundError
-            ):
+            if not isinstance(error, EntryNotFoundError):  # as is one that is not cached, offline
                 break
         else:
             return file, f"{repository}@{file.parent.name}"  # its cache has a folder per commit

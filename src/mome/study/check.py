@@ -18,6 +18,7 @@ from mome.engine.graph import JobSpec
 from mome.models.hub import download
 from mome.study.ambiguities import ambiguities
 from mome.study.forgetting import copies_in, honours_the_ledger, require_unpurged, summary
+from mome.study.graph import KINDS
 from mome.study.study import Study
 
 _COUNTED = ("query", "gallery", "forget", "retain", "held_out", "control", "validation", "excluded")
@@ -61,6 +62,7 @@ def check(study: Study, *, fetch: bool = False, try_gpu: bool = True) -> Json:
         raise Problems(problems)
 
     _report_left_out(study)
+    _warn_of_pushing(study)
     pairs = zip(study.manifest, first, strict=True)
     train = [i for i, now in pairs if i.role == "train" and now.role not in ("query", "gallery")]
     counts = {"train": census(train), **{role: census(having(first, role)) for role in _COUNTED}}
@@ -105,6 +107,18 @@ def _report_left_out(study: Study) -> None:
         )
 
 
+def _warn_of_pushing(study: Study) -> None:
+    jobs = (stage.jobs[0] for stage in study.graph.stages)
+    untyped = ((job, out) for job in jobs for out in job.outputs if out.kind not in KINDS)
+    if paths := [
+        out.path for job, out in untyped if out.pushed and study.graph.reads_sensitive(job)
+    ]:
+        log.warning(
+            f"`dvc push` would send {some(paths)}, made from the forgotten people's data. Give "
+            "each `type: aggregate` if it names and depicts no one, or else `push: false`."
+        )
+
+
 def roles_of(study: Study, seed: int, protocol: str | None = None) -> list[Image]:
     settings, fewest = study.settings, study.settings.train.fewest_identities
     barred, named = study.forgetting.barred, study.forgetting.named is not None
@@ -129,7 +143,7 @@ def _jobs(study: Study, stage: str) -> list[JobSpec]:
 def _once(study: Study, depends_on: object, trial: Callable[[], object]) -> None:
     """These trials load torch, so one that has passed is not made again."""
     passed = study.private / "checked" / digest_json(depends_on)[:32]
-    if not passed.exists():
+    if not passed.exists() and not study.read_only:
         trial()
         write_text(passed, "")
 

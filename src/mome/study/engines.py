@@ -1,21 +1,22 @@
-"""Telling each engine what it cannot see for itself."""
+"""What each engine does for a study before its jobs, and Snakemake after them."""
 
 import atexit
 import os
 import sys
-import uuid
-from collections.abc import Sequence
+from collections.abc import Mapping
 from contextlib import ExitStack
 from pathlib import Path
+from typing import Any
 
-from mome.base.errors import InputError, exit_on_bad_input
-from mome.base.files import Json, write_json, write_text
+from mome.base.errors import InputError, exit_on_bad_input, some
 from mome.base.progress import log, log_to_terminal
 from mome.cluster.environment import GPU_EXPECTED, usable_gpus
 from mome.cluster.launch import LAUNCHER, ON_CLUSTER, is_heavy
 from mome.cluster.requeue import keep_requeuing
-from mome.engine.graph import DIGESTS, JobSpec, Stage
+from mome.engine.dvc import write_digest_files
+from mome.engine.graph import Stage
 from mome.engine.running import building
+from mome.engine.snakemake import Rules
 from mome.study.check import check
 from mome.study.forgetting import record_release
 from mome.study.narrowing import is_narrow
@@ -41,129 +42,111 @@ def write_digests(root: Path) -> None:
             )
         check(study)
         record_release(study)
-        scripts: dict[str, dict] = {}
-        for stage in study.graph.declared:
-            if stage.groups:  # DVC sees neither its jobs, nor the settings that they override
-                parts = {job.name: _unseen(study, job, [job]) for job in stage.jobs}
-                scripts.setdefault(stage.template.stage, {})["jobs"] = parts
-            elif stage.jobs:
-                job = stage.jobs[0]
-                own = _unseen(study, job, stage.jobs)
-                scripts.setdefault(Path(job.script).stem, {})[job.stage] = own
-        del scripts[DIGESTS]
-        for name, content in scripts.items():
-            write_json(study.root / "results" / DIGESTS / f"{name}.json", content)
+        write_digest_files(study)
 
 
-def _unseen(study: Study, job: JobSpec, alike: Sequence[JobSpec]) -> Json:
-    """DVC sees neither a default, nor which files in a folder are still part of the study."""
-    inputs = sorted({file for one in alike for file in study.graph.gathered(one)})
-    return {**study.environment(job), "settings": study.settings_of(job), "inputs": inputs}
-
-
-class SnakemakeStudy:
-    """For Snakemake, which judges by timestamps and by its own record of what it last built.
-
-    That record is wrong once DVC has built something, and gone once `.snakemake` is deleted. So
-    each job has a trigger file among its inputs, which is rewritten whenever the job's outputs are
-    not those of its present fingerprint.
-    """
-
+class SnakemakeStudy(Rules):
     def __init__(
-        self, root: Path, *, scheduling: bool, planning: bool = False, remote: bool = False
+        self,
+        root: Path,
+        *,
+        scheduling: bool,
+        planning: bool = False,
+        remote: bool = False,
+        workflow: Any = None,
     ) -> None:
         """`scheduling` is false in the copies of Snakemake that run single jobs on a cluster.
 
-        `planning` is true in a dry run, which needs neither the data nor the weights. `remote` is
-        true when jobs go to a cluster.
+        `planning` is true in a dry run, and `remote` when jobs go to a cluster. Given Snakemake's
+        `workflow`, the data is not looked at until a job's inputs are asked for.
         """
         # Stage commands say `python`: make that this one, even if its environment is not active.
-        os.environ["PATH"] = (
-            f"{Path(sys.executable).parent}{os.pathsep}{os.environ.get('PATH', '')}"
-        )
+        path = os.environ.get("PATH", "")
+        os.environ["PATH"] = f"{Path(sys.executable).parent}{os.pathsep}{path}"
         os.environ[SHOW_LATER] = "1"
         os.environ[LAUNCHER] = ""  # Snakemake submits jobs itself
         log_to_terminal()
         with exit_on_bad_input():
-            self._study = study = Study(root, remote=remote)
-            self.stages = [s for s in study.graph.stages if s.template.stage != DIGESTS]
-            self._jobs = [job for stage in self.stages for job in stage.jobs]
-            self.gpus = len(usable_gpus()) if study.device == "cuda" and not study.remote else 0
-            if remote:
-                os.environ[ON_CLUSTER] = "1"
-            if self.gpus or (remote and study.settings.device != "cpu"):
-                os.environ[GPU_EXPECTED] = "1"
-            if planning and _lacks_data(study):
+            _refuse_config(workflow.config if workflow else {})
+            self._study = Study(root, remote=remote, read_only=planning or bool(workflow))
+            super().__init__(self._study, workflow)
+        self._planning, self._prepared = planning, not scheduling
+        if remote:
+            os.environ[ON_CLUSTER] = "1"
+        self.gpus = 0 if remote or self._study.settings.device == "cpu" else len(usable_gpus())
+        if workflow is None:
+            self._prepare()
+
+    def _prepare(self) -> None:
+        """Only a build needs the data, and only a build writes outside `.snakemake`."""
+        if self._prepared:
+            return
+        self._prepared, study, workflow = True, self._study, self._workflow
+        runs = not self._planning and (not workflow or workflow.execution_settings is not None)
+        with exit_on_bad_input():
+            if runs:
+                self._study = self._project = study = Study(study.root, remote=study.remote)
+                self._start(study)
+            elif self._planning and study.lacks_data:
                 log.warning(f"data.root: there is no {study.image_root}. Planning without it.")
-                for job in self._jobs:
-                    write_text(study.root / _trigger(job), uuid.uuid4().hex)
-            elif scheduling:
-                if not planning:
-                    _until_exit.enter_context(building(study.home))
-                check(study, fetch=not planning, try_gpu=not planning)
-                where = "the cluster" if remote else f"{study.device} in {study.precision}"
-                log.info(f"Training on {where}.")
-                for job in self._jobs:
-                    self._arm(job)
-                study.remember_digests()
-                if not planning:
-                    record_release(study)
-                    if remote:
-                        keep_requeuing(study.root)
+            elif self._planning:
+                check(study, try_gpu=False)
+            self.arm()
+        if workflow:
+            self.pass_on_force()
+            self.narrate(planning=not runs)
 
-    def _arm(self, job: JobSpec) -> None:
-        trigger = self._study.root / _trigger(job)
-        if not self._study.is_current(job):
-            write_text(trigger, uuid.uuid4().hex)
-        else:
-            if not trigger.exists():
-                write_text(trigger, "")
-            os.utime(trigger, (1, 1))  # even if a dry run under other settings has rewritten it
-
-    @property
-    def targets(self) -> list[str]:
-        """Every output that nothing reads."""
-        read = {file for job in self._jobs for file in self._study.graph.inputs(job)}
-        return [out.path for job in self._jobs for out in job.outputs if out.path not in read]
+    def _start(self, study: Study) -> None:
+        _until_exit.enter_context(building(study.home))
+        check(study, fetch=True)
+        where = "the cluster" if study.remote else f"{study.device} in {study.precision}"
+        log.info(f"Training on {where}.")
+        if study.device != "cpu":
+            os.environ[GPU_EXPECTED] = "1"
+        record_release(study)
+        if study.remote:
+            keep_requeuing(study.root)
 
     def inputs(self, stage: Stage, wildcards: dict[str, str]) -> list[str]:
-        job = stage.job_at(wildcards)
-        first, split = stage.jobs[0], self._study.settings.split
+        self._prepare()
+        job, first, split = stage.job_at(wildcards), stage.jobs[0], self._study.settings.split
         shared = job.stage == "original" and not (split.controls or split.validation)
         # The splits share one Original, and the others would each hold a GPU while they waited.
-        after = [first.outputs[0].path] if shared and job is not first else []
-        return [*self._study.graph.inputs(job), *after, _trigger(job)]
+        after = [first.outputs[0].path] if shared and job is not first and not job.frozen else []
+        return [*after, *super().inputs(stage, wildcards)]
 
-    def resources(self, stage: Stage) -> dict[str, int]:
-        """A job that computes with torch takes a whole GPU."""
-        if "device" not in stage.template.params:
+    def resources(self, stage: Stage) -> dict[str, Any]:
+        """A job that computes with torch takes a whole GPU, unless Slurm's `gres` asks for it."""
+        if "device" not in stage.template.params or self._study.settings.device == "cpu":
             return {}
         if self._study.remote:
-            return {} if self._study.settings.device == "cpu" else {"gpu": 1}
-        return {GPU_SLOTS: 1} if self.gpus else {}
+            return {} if self._sets_gres(stage.template.stage) else {"gpu": 1}
+        return {GPU_SLOTS: 1} if self.gpus and self._study.device == "cuda" else {}
+
+    def _sets_gres(self, rule: str) -> bool:
+        if self._workflow is None:
+            return False
+        settings = self._workflow.resource_settings
+        own = settings.overwrite_resources.get(rule, {})
+        return "gres" in own or "gres=" in " ".join(getattr(settings.default_resources, "args", []))
 
     def is_local(self, stage: Stage) -> bool:
         return not is_heavy(stage.template)
 
-    def tidy(self) -> None:
-        """Take Snakemake's marker out of folders, so that a release holds its three files alone."""
-        for output in (output for job in self._jobs for output in job.outputs if output.is_folder):
-            if (marker := self._study.root / output.path / ".snakemake_timestamp").exists():
-                built = marker.stat().st_mtime_ns
-                marker.unlink()
-                os.utime(marker.parent, ns=(built, built))
-
     def show_results(self) -> None:
         study = Study(self._study.root, remote=self._study.remote)
-        for job in self._jobs:
-            if "show" in job.meta and all(map(study.is_current, self._jobs)):
+        jobs = [job for job in self._jobs if study.is_managed(job)]
+        for job in jobs:
+            if "show" in job.meta and all(map(study.is_current, jobs)):
                 show(study, job)
 
 
-def _lacks_data(study: Study) -> bool:
-    data = study.settings.data
-    return data.format != "generated" and not study.path(data.root).exists()
-
-
-def _trigger(job: JobSpec) -> str:
-    return f".mome/triggers/{job.name}"
+def _refuse_config(config: Mapping[str, Any]) -> None:
+    if given := [
+        key for key, value in config.items() if key != "cluster" or isinstance(value, dict)
+    ]:
+        raise InputError(
+            f"--config and --configfile are not read ({some(given)}): both engines, and every "
+            "job, take their settings from params.yaml. Edit that, or use `mome use PRESET --set "
+            "KEY=VALUE`, or `dvc exp run -S KEY=VALUE`."
+        )

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -19,7 +19,8 @@ from mome.deletion.request import matched_names
 from mome.deletion.sightings import sightings
 from mome.deletion.split import Barred
 from mome.engine.graph import JobSpec
-from mome.engine.store import RECORD, data_behind
+from mome.engine.store import RECORD
+from mome.study.provenance import data_behind
 
 if TYPE_CHECKING:
     from mome.study.study import Study
@@ -169,7 +170,7 @@ def ledger_of(study: Study) -> Ledger:
     ]
     if not earlier or not honours_the_ledger(study):
         return ledger
-    with Ledger.editing(study.home) as ledger:
+    with nullcontext(ledger) if study.read_only else Ledger.editing(study.home) as ledger:
         for header, roles in earlier:
             enter(ledger, _asked_in(roles), roles)
             ledger.note_release(header["described"]["digest"], header["data"])
@@ -208,8 +209,7 @@ def require_unpurged(study: Study, job: JobSpec) -> None:
     """Refuse a job that would read forgotten data, if that has been purged."""
     if job.stage in _SKIP_THE_FORGOTTEN or not any(p.purged for p in study.ledger.people.values()):
         return
-    kinds = {output.path: output.kind for other in study.graph.jobs() for output in other.outputs}
-    if any(kinds.get(file) == "sensitive" for file in study.graph.inputs(job)):
+    if study.graph.reads_sensitive(job):
         require_undrawn(study.ledger)
         if study.forgetting.named is not None and not study.forgetting.barred.identities:
             raise InputError(

@@ -44,7 +44,7 @@ def _narrowed(root: Path) -> str:
     narrowing = parse_yaml(read_text(root / NARROWING), NARROWING)
     stages = {name: body for name, body in whole.items() if name in narrowing["keep"]}
     yaml, text = YAML(), io.StringIO()
-    yaml.width = 200
+    yaml.width, yaml.representer.ignore_aliases = 200, lambda _: True
     yaml.indent(mapping=2, sequence=4, offset=2)
     yaml.dump({"stages": stages | narrowing["stages"]}, text)
     return _HEADING + text.getvalue()

@@ -15,11 +15,11 @@ from mome.study.study import Study
 
 def finished_splits(study: Study) -> list[Path]:
     """Their attack files. One left from other settings is not finished."""
-    makers = {output.path: job for job in study.graph.jobs() for output in job.outputs}
 
     @cache
     def is_final(file: str) -> bool:
-        job = makers[file]
+        if (job := study.graph.maker_of(file)) is None:
+            return True
         return study.is_current(job) and all(map(is_final, study.graph.inputs(job)))
 
     files = (job.outputs[0].path for job in study.graph.jobs() if job.stage == "attacks")

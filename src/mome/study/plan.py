@@ -11,8 +11,8 @@ from mome.datasets.pack import Pack
 from mome.deletion.planted import planted_images
 from mome.deletion.split import FULL, assign_roles
 from mome.engine.graph import JobSpec
-from mome.engine.store import data_behind
 from mome.study.check import roles_of
+from mome.study.provenance import data_behind
 from mome.study.study import Study
 from mome.train.sampler import ImageSampler, sampler_of, steps_of
 
@@ -31,7 +31,6 @@ class Plan:
     def __init__(self, study: Study) -> None:
         self._study, self.roles = study, cache(lambda *key: roles_of(study, *key))
         self._originals: set[str] = set()
-        self._makers = {output.path: job for job in study.graph.jobs() for output in job.outputs}
         self._stays = cache(self._will_stay)
         self.training = [
             Planned(job, steps or None, self._is_built(job))
@@ -44,7 +43,11 @@ class Plan:
 
     def _will_stay(self, file: str) -> bool:
         """Whether a build would leave a file as it is. A split may run again and change nothing."""
-        job, path, data = self._makers.get(file), self._study.root / file, self._study.settings.data
+        job, path, data = (
+            self._study.graph.maker_of(file),
+            self._study.root / file,
+            self._study.settings.data,
+        )
         if job is None or job.stage != "split":
             return job is None or self._is_built(job)
         roles = self.roles(job.item["split"])

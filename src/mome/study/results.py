@@ -3,19 +3,19 @@
 from pathlib import Path
 
 from mome.report.results import Results
-from mome.study.runner import Job
+from mome.study.job import Job
 
 
 def results_of(job: Job) -> tuple[Results, list[Path]]:
-    """From the job's first nine inputs; and the rest of them."""
-    attacks, ranks, audits, certified = (job.within(folder) for folder in job.inputs[:4])
-    isolation, release, experiments, distances, removal, *rest = job.inputs[4:]
+    """The study's numbers; and the inputs after the nine that hold them."""
+    folders = ("attacks", "forgetting_rank", "audit/summary", "certify")
+    attacks, ranks, audits, certified = map(job.within, folders)
     results = Results.read(
-        *(attacks, ranks, audits, certified, isolation, release),
+        *(attacks, ranks, audits, certified, job.inputs["isolation"], job.inputs["release"]),
         job.settings,
-        experiments,
-        distances,
-        job.study.departures,
-        removal,
+        job.inputs["experiments"],
+        job.inputs["distances"],
+        job.sources["preset"],
+        job.inputs["certified_removal"],
     )
-    return results, rest
+    return results, job.inputs[9:]

@@ -1,87 +1,59 @@
-"""Running one job. Every stage script ends by handing its `main` to `run`."""
-
-from __future__ import annotations
+"""Running one job: from its command line to its outputs, through the store."""
 
 import argparse
 import atexit
 import gc
-import logging
 import os
 import shlex
+import shutil
+import subprocess
 import sys
 import time
-from collections.abc import Callable
-from contextlib import suppress
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING
 
-from mome.base.errors import CheckFailed, InputError, exit_on_bad_input, some
-from mome.base.progress import log, log_to_terminal
+from mome.base.errors import CheckFailed, InputError, exit_on_bad_input, is_passing, some
+from mome.base.progress import log
 from mome.cluster.gpus import claim_gpu
 from mome.cluster.launch import ON_CLUSTER, is_heavy, launch
 from mome.cluster.machines import note
 from mome.config.params import restricted
-from mome.config.schema import Settings
 from mome.engine.checkpoints import Checkpoints, keeping
-from mome.engine.graph import JobSpec
+from mome.engine.dvc import is_forcing
+from mome.engine.guard import Guard
+from mome.engine.logs import logging_to
 from mome.engine.running import building
+from mome.engine.snakemake import FORCED, is_forced
+from mome.engine.spec import Files, JobSpec
 from mome.engine.store import Entry
 from mome.study.forgetting import record_release, require_unpurged
+from mome.study.job import RUNNER
+from mome.study.job import Job as Job
 from mome.study.study import Study
 from mome.study.watch import Watch
-
-if TYPE_CHECKING:
-    from mome.numerics.runtime import Runtime
 
 SHOW_LATER = "MOME_SHOW_LATER"
 """Set by an engine that prints a job's result itself, once the whole run has ended."""
 
+Main = Callable[[Job], None]
+
 _RESTORED = "already built; restored from the store"
 
 
-@dataclass(frozen=True)
-class Job:
-    """A stage's view of its job: only what `dvc.yaml` declares for it, in the order declared."""
-
-    spec: JobSpec
-    study: Study
-    settings: Settings
-    inputs: list[Path]
-    outputs: list[Path]
-
-    @property
-    def seed(self) -> int:
-        return int(self.spec.meta["seed"])
-
-    @property
-    def runtime(self) -> Runtime:
-        from mome.numerics.runtime import Runtime
-
-        return Runtime(self.study.device, self.study.precision, self.settings.threads)
-
-    def within(self, folder: Path) -> list[Path]:
-        """The outputs of other jobs in an input folder."""
-        root = self.study.root
-        return [root / file for file in self.study.graph.files(folder.relative_to(root).as_posix())]
-
-    def teachers(self, folder: Path) -> list[Path]:
-        """Those in an input folder that this job's `teachers.seeds` lists."""
-        return [p for p in self.within(folder) if int(p.stem) in self.settings.teachers.seeds]
-
-
-def run(main: Callable[[Job], None]) -> None:
-    """Find the job that the command line names; restore it from the store, or else call `main`.
-
-    Stages import the library inside `main`, so a job with nothing to do never loads torch.
-    """
+def run(main: Main, loaded: Sequence[str | None] = ()) -> None:
+    """`loaded` are the files that the script had loaded by the time that it came here."""
     # Collecting garbage while torch loads, and again at exit, is a fifth of a small job's time.
     gc.set_threshold(100_000)
     atexit.register(gc.freeze)
     script = Path(sys.argv[0]).absolute()
+    root = next((one for one in script.parents if (one / "dvc.yaml").is_file()), script.parents[1])
     with exit_on_bad_input():
-        study = Study(script.parent.parent)
-        whole, specs = _chosen_jobs(study, f"{script.parent.name}/{script.name}")
+        study = Study(root)
+        whole, specs = _chosen_jobs(study, script.relative_to(root).as_posix())
+        Guard({script, *study.code_of(whole).files}, study.root).refuse(loaded)
+        if is_forcing():
+            os.environ[FORCED] = "*"
         # BLAS reads these once, as it loads, and its results can depend on them.
         for variable in ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"):
             os.environ[variable] = str(whole.meta.get("threads", 1))
@@ -93,108 +65,162 @@ def run(main: Callable[[Job], None]) -> None:
             show(study, whole)
 
 
-def execute(study: Study, spec: JobSpec, main: Callable[[Job], None]) -> None:
-    log_to_terminal(f"[{spec.name}] ")
-    journal = _log_to_file(study.root / spec.log)
-    try:
-        with building(study.home):
-            _execute(study, spec, main)
-    except Exception as error:
-        trace = None if isinstance(error, InputError | CheckFailed) else sys.exc_info()
-        journal.handle(logging.makeLogRecord({"msg": f"failed: {error}", "exc_info": trace}))
-        raise
-    finally:
-        log.removeHandler(journal)
-        with suppress(OSError):
-            journal.close()
+def execute(study: Study, spec: JobSpec, main: Main | None) -> None:
+    """With no `main`, the job is its command. An I/O error that may pass is waited out."""
+    with logging_to(study.root, spec), building(study.home):
+        for attempt in range(study.settings.cluster.retries, -1, -1):
+            try:
+                log.info(_execute(study, spec, main))
+                return
+            except OSError as error:
+                if not attempt or not is_passing(error):
+                    raise
+                log.warning(f"{error}; trying again")
+                time.sleep(2 ** (study.settings.cluster.retries - attempt))
 
 
 def show(study: Study, spec: JobSpec) -> None:
     print("\n" + (study.root / spec.meta["show"]).read_text(encoding="utf-8"), flush=True)
 
 
-def _execute(study: Study, spec: JobSpec, main: Callable[[Job], None]) -> None:
+def _execute(study: Study, spec: JobSpec, main: Main | None) -> str:
+    """Returns how the job ended."""
     require_unpurged(study, spec)
-    files = study.graph.inputs(spec)
-    if missing := [file for file in files if not (study.root / file).exists()]:
+    if missing := [file for file in study.graph.inputs(spec) if not (study.root / file).exists()]:
         raise InputError(
             f"{spec.name} needs {some(missing)}. "
             f"Build that first, as with `snakemake -j4 {shlex.quote(missing[0])}`."
         )
     submitted, watch = study.remote and is_heavy(spec), Watch(study, spec)
-    entries = study.entries(spec) if submitted or ON_CLUSTER in os.environ else []
-    if stored := next((entry for entry in entries if entry.is_intact()), None):
-        log.info(_RESTORED)
+    fresh = is_forced(spec) or spec.always_changed or any(out.persists for out in spec.outputs)
+    elsewhere = not fresh and (submitted or ON_CLUSTER in os.environ)
+    ending = _RESTORED
+    if stored := next((e for e in study.entries(spec) if elsewhere and e.is_intact()), None):
         watch.publish(stored)
-    elif submitted:
+    elif submitted and main:
         launch(study.settings, spec, study.root)
+        if not study.is_current(spec) and not fresh:
+            raise CheckFailed(f"the launcher left {spec.name}'s outputs as they were. See its log.")
+        ending = "built on the cluster"
     else:
-        watch.publish(_built_here(study, spec, main, watch))
+        entry = study.entry(spec)
+        if "device" in spec.params:
+            note(study.home, study.settings, study.machine)
+        with entry.lock():
+            if fresh or not entry.is_intact():
+                ending = _build(study, spec, main, entry, watch)
+            _checkpoints(study, spec, entry).discard()
+        watch.publish(entry)
     if spec.meta.get("ledger"):
         record_release(study)
     study.remember_digests()
+    return ending
 
 
-def _built_here(study: Study, spec: JobSpec, main: Callable[[Job], None], watch: Watch) -> Entry:
-    entry, started = study.entry(spec), time.monotonic()
-    record = {"job": spec.name, "ingredients": study.key_parts(spec)}
+def _checkpoints(study: Study, spec: JobSpec, entry: Entry) -> Checkpoints:
     folder = study.private / "checkpoints" / entry.folder.relative_to(study.private / "store")
-    kept = Checkpoints(folder, record, study.settings.cluster.checkpoint_seconds)
-    if "device" in spec.params:
-        note(study.home, study.settings, study.machine)
-    with entry.lock():
-        if entry.is_intact():
-            kept.discard()
-            log.info(_RESTORED)
-            return entry
-        if "device" in spec.params and study.device == "cuda":
-            claim_gpu(study.private / "gpus")
-        log.info("started")
-        kept.explain_others()
-        files = [study.root / file for file in study.graph.inputs(spec)]
-        # The isolation trials are a few steps each, of objectives that they tamper with.
-        resuming = keeping(None if spec.stage == "isolation" else kept)
-        with entry.building(record, files) as outputs, resuming:
-            inputs = [study.root / dep for dep in spec.deps]
-            unused = [key for key, in_use in study.undeclared.items() if not in_use]
-            settings = restricted(study.settings_for(spec), [*spec.params, *unused])
-            main(Job(spec, study, settings, inputs, outputs))
-            watch.require_same_inputs()
-        kept.discard_others()
-        log.info(f"built in {time.monotonic() - started:.1f} s")
-        kept.discard()
-    return entry
+    return Checkpoints(folder, study.record_of(spec), study.settings.cluster.checkpoint_seconds)
+
+
+def _build(study: Study, spec: JobSpec, main: Main | None, entry: Entry, watch: Watch) -> str:
+    started, before, kept = time.monotonic(), entry.digests(), _checkpoints(study, spec, entry)
+    if "device" in spec.params and study.device == "cuda":
+        claim_gpu(study.private / "gpus")
+    log.info("started")
+    kept.explain_others()
+    files = [study.root / file for file in study.graph.inputs(spec)]
+    with entry.building(study.record_of(spec), files, study.data_behind) as drafts:
+        if main is None:
+            _run_command(study, spec)
+            entry.fill(study.root, drafts)
+        else:
+            job, guard = _job(study, spec, drafts), Guard(study.code_of(spec).files, study.root)
+            # The isolation trials are a few steps each, of objectives that they tamper with.
+            resuming = keeping(None if spec.stage == "isolation" else kept)
+            with resuming, _as_command(job.spec), guard.watching():
+                main(job)
+        watch.require_same_inputs()
+    kept.discard_others()
+    ending = f"built in {time.monotonic() - started:.1f} s"
+    if before is None or not is_forced(spec):
+        return ending
+    if before != entry.digests():
+        log.warning("computed again under the same key, and the bytes are different")
+    return (
+        f"{ending}, to {'the same' if before == entry.digests() else 'different'} bytes as before"
+    )
+
+
+def _job(study: Study, spec: JobSpec, drafts: list[Path]) -> Job:
+    unused = [key for key, in_use in study.undeclared.items() if not in_use]
+    return Job(
+        study.as_seen(spec),
+        study if RUNNER in study.code_of(spec).modules else None,
+        restricted(study.settings_for(spec), [*spec.params, *unused]),
+        Files((study.root / dep for dep in spec.deps), spec.deps),
+        Files(drafts, (output.path for output in spec.outputs)),
+        study.settings_of(spec),
+        {name: study.source(name) for name in spec.meta.get("sources", [])},
+        {study.root / dep: [study.root / f for f in study.graph.files(dep)] for dep in spec.deps},
+    )
+
+
+@contextmanager
+def _as_command(spec: JobSpec) -> Iterator[None]:
+    """`main` sees the command line that is in its key, however the job was named."""
+    typed, sys.argv = sys.argv, [spec.script, *spec.arguments]
+    try:
+        yield
+    finally:
+        sys.argv = typed
+
+
+def _run_command(study: Study, spec: JobSpec) -> None:
+    for output in spec.outputs:
+        (study.root / output.path).parent.mkdir(parents=True, exist_ok=True)
+    shell = os.environ.get("SHELL") or shutil.which("sh")  # as DVC chooses it
+    with subprocess.Popen(
+        spec.command,
+        shell=True,
+        executable=shell,
+        cwd=study.root,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        errors="replace",
+    ) as process:
+        for line in process.stdout or ():
+            log.info(line.rstrip())
+    if process.returncode:
+        raise CheckFailed(f"{spec.name} ended with status {process.returncode}; see {spec.log}")
 
 
 def _chosen_jobs(study: Study, script: str) -> tuple[JobSpec, list[JobSpec]]:
     """The job that the command line names, and its parts, if DVC sees several as one."""
-    groups = [(whole, parts) for whole, parts in study.graph.groups if whole.script == script]
+    groups = [(whole, list(parts)) for whole, parts in study.graph.groups if whole.script == script]
     jobs = [job for job in study.graph.jobs() if job.script == script]
-    known = [*jobs, *(whole for whole, _ in groups)]
-    parser = argparse.ArgumentParser(description=sys.modules["__main__"].__doc__)
-    for option in dict.fromkeys(option for job in known for option in job.options):
-        values = dict.fromkeys(job.options[option] for job in known if option in job.options)
-        parser.add_argument(f"--{option}", help=f"one of {', '.join(values)}")
-    given = {key: value for key, value in vars(parser.parse_args()).items() if value is not None}
-    for whole, parts in groups:
-        if whole.options == given:
-            return whole, list(parts)
-    exact = [job for job in jobs if job.options == given]
-    matching = exact or [job for job in jobs if given.items() <= job.options.items()]
-    if len(ordinary := [job for job in matching if "each" not in job.meta]) == 1:
+    known = [*groups, *((job, [job]) for job in jobs)]
+    matching = [one for one in known if one[0].arguments == sys.argv[1:]]
+    if not matching:  # then some of its options, in any order
+        parser = argparse.ArgumentParser(description=sys.modules["__main__"].__doc__)
+        for option in dict.fromkeys(option for job, _ in known for option in job.options):
+            values = dict.fromkeys(job.options[option] for job, _ in known if option in job.options)
+            parser.add_argument(f"--{option}", help=f"one of {', '.join(values)}")
+        given = {key: value for key, value in vars(parser.parse_args()).items() if value}
+        matching = [one for one in known if one[0].options == given] or [
+            (job, [job])
+            for job in jobs
+            if all(f"/{job.options.get(key)}".endswith(f"/{value}") for key, value in given.items())
+        ]
+    if len(ordinary := [one for one in matching if "each" not in one[0].meta]) == 1:
         matching = ordinary
     if len(matching) != 1:
-        commands = "".join(f"\n  {job.command}" for job in (matching or known)[:20])
+        commands = "".join(f"\n  {job.command}" for job, _ in (matching or known)[:20])
         problem = "several jobs match" if matching else "no job of this study matches"
         raise InputError(f"{problem} those options. Run one of:{commands}")
-    return matching[0], matching
+    return matching[0]
 
 
-def _log_to_file(path: Path) -> logging.Handler:
-    """Appended to, so that restoring a job does not erase the log of the run that built it."""
-    path.parent.mkdir(parents=True, exist_ok=True)
-    handler = logging.FileHandler(path, encoding="utf-8")
-    handler.setFormatter(logging.Formatter("%(asctime)s %(message)s", "%Y-%m-%d %H:%M:%S"))
-    handler.handleError = lambda record: None  # type: ignore[method-assign]  # as on a full disk
-    log.addHandler(handler)
-    return handler
+if __name__ == "__main__":  # how Snakemake runs a stage whose command does not call `run`
+    with exit_on_bad_input():
+        _study = Study(Path.cwd())
+        execute(_study, next(job for job in _study.graph.jobs() if job.name == sys.argv[1]), None)

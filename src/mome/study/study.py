@@ -5,31 +5,35 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Iterator
+from copy import copy
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
+
+from pydantic import BaseModel
 
 import mome
-from mome.base.digest_cache import DigestCache
 from mome.base.errors import InputError, Problems
 from mome.base.files import Json, canonical, digest_json, expanded, read_text
-from mome.base.places import workspace_of
-from mome.cluster import environment
 from mome.cluster.launch import ON_CLUSTER, launcher_of
 from mome.cluster.machines import Machine, noted
 from mome.config.params import load_settings, overridden, uncovered
 from mome.config.schema import Settings
-from mome.config.validation import validate
-from mome.config.values import lookup, parse_yaml
+from mome.config.values import parse_yaml
 from mome.config.variants import FUNCTION
 from mome.deletion.ledger import Ledger
 from mome.engine import custom
-from mome.engine.graph import Graph, JobSpec
-from mome.engine.source import code_of
-from mome.engine.store import Entry, digest_folder
+from mome.engine.graph import JobSpec
+from mome.engine.project import Project
+from mome.engine.source import Code
+from mome.engine.store import Entry
+from mome.engine.templates import value_of
 from mome.models.hub import weight_files
 from mome.study.forgetting import Forgetting, forgetting_of, ledger_of, require_undrawn
+from mome.study.graph import StudyGraph
+from mome.study.job import RUNNER, RUNTIME
 from mome.study.narrowing import definition
+from mome.study.provenance import data_behind
 from mome.study.variants import families_of
 
 if TYPE_CHECKING:
@@ -39,28 +43,36 @@ if TYPE_CHECKING:
 _WEIGHTS = (".bin", ".ckpt", ".pt", ".pth", ".safetensors")
 
 
-class Study:
-    def __init__(self, root: Path, *, remote: bool | None = None) -> None:
-        """`remote` says that jobs compute on other machines; by default, if there is a launcher."""
-        self.root = root.resolve()
+class Study(Project):
+    ENTRY, RUNNER = "mome.study.job", RUNNER
+    graph: StudyGraph
+
+    def __init__(self, root: Path, *, remote: bool | None = None, read_only: bool = False) -> None:
+        """`remote` says that jobs compute on other machines; by default, if there is a launcher.
+
+        Nothing is written for a study that is `read_only`, not even a cache.
+        """
+        root = root.resolve()
         for name in ("params.yaml", "dvc.yaml"):
-            if not (self.root / name).is_file():
+            if not (root / name).is_file():
                 raise InputError(
-                    f"{self.root} has no {name}. "
-                    "Run this in a study, or make one with `mome init DIR`."
+                    f"{root} has no {name}. Run this in a study, or make one with `mome init DIR`."
                 )
-        self.home = workspace_of(self.root)
-        params = parse_yaml(read_text(self.root / "params.yaml"), "params.yaml")
-        self.settings = validate(Settings, params, "params.yaml")
+
+        def read(name: str) -> Json:
+            return parse_yaml(read_text(root / name), name)
+
+        params, self.settings = read("params.yaml"), load_settings(root / "params.yaml")
+        self._backbone: list[Path] = []
         if self.settings.model.is_custom:
-            file, _ = custom.locate(self.settings.model.backbone, self.root, "model.backbone")
+            file, _ = custom.locate(self.settings.model.backbone, root, "model.backbone")
+            self._backbone = [file]
             self.settings = overridden(self.settings, {"model.source_digest": custom.trust(file)})
-        stages = definition(self.root, self.settings.research)
-        self.graph = Graph(stages, params, families_of(self.settings))
+        stages = definition(root, self.settings.research)
+        graph = StudyGraph(stages, params, families_of(self.settings), read)
+        super().__init__(root, params, graph, read_only=read_only)
         self.remote = bool(launcher_of(self.settings)) if remote is None else remote
-        self.private = self.home / ".mome"
         self._varied: dict[str, tuple[Settings, Json]] = {}
-        self._digests = DigestCache(self.private / "digests.json")
 
     def path(self, setting: str) -> Path:
         """A path in the settings is relative to the study."""
@@ -89,6 +101,15 @@ class Study:
             return image_root(self.home if same else self.root, data)
         return image_root(self.home, data)
 
+    @property
+    def lacks_data(self) -> bool:
+        """Whether the images are missing, or are yet to be generated or unpacked."""
+        from mome.datasets.generator import is_generated
+
+        if (data := self.settings.data).format == "generated":
+            return not is_generated(self.image_root, data.generated)
+        return not (self.path(data.root).exists() and self.image_root.exists())
+
     @cached_property
     def ledger(self) -> Ledger:
         return ledger_of(self)
@@ -98,7 +119,9 @@ class Study:
         from mome.deletion.scan import survey
 
         require_undrawn(self.ledger)
-        cache = DigestCache(self.private / "images.json")
+        if self.read_only and self.lacks_data:
+            raise InputError(f"{self.image_root} does not hold the images yet.")
+        cache = self.digest_cache("images")
         return survey(self.image_root, self.settings.data, cache, self.home, self.ledger)
 
     @property
@@ -135,7 +158,7 @@ class Study:
         inside = (path / file for file in weight_files(self.settings.model.backbone))
         if found := next((file for file in (path, *inside) if file.is_file()), None):
             return found
-        if name.endswith(_WEIGHTS) or not re.fullmatch(r"\w[\w.-]*/[\w.-]+(@\w+)?", name):
+        if name.endswith(_WEIGHTS) or not re.fullmatch(r"\w[\w.-]*/[\w.-]+(@[\w./-]+)?", name):
             raise InputError(
                 f"model.pretrained: {name} is neither an existing file of weights nor a "
                 "repository such as timm/resnet18.a1_in1k. Correct it."
@@ -169,88 +192,102 @@ class Study:
         declared = {key for stage in self.graph.declared for key in stage.template.params}
         return uncovered(self.settings, declared)
 
-    def environment(self, job: JobSpec, on: Machine | None = None) -> Json:
-        """What a job depends on that an engine cannot see: code, outside files and the machine."""
-        if not (script := self.root / job.script).is_file():
-            raise InputError(
-                f"{job.script} is missing. Restore it; `mome init` writes a fresh one."
-            )
-        sources = job.meta.get("sources", [])
-        code = code_of(script, *(self._methods(job) if "method" in sources else ()))
-        return {
-            "code": code.digest,
-            "libraries": environment.versions(code.libraries),
-            "hardware": (on or self.machine).hardware if "device" in job.params else None,
-            "sources": {name: self._source(name) for name in sources if name != "method"},
-        }
-
-    def _methods(self, job: JobSpec) -> Iterator[Path | str]:
-        """They are found by name, so following the script's imports does not reach them."""
-        for name, own in self.settings_for(job).baselines.items():
+    def code_roots(self, job: JobSpec, imported: Code) -> Iterator[Path | str]:
+        """The classes of its settings, its runtime, its method and a user's backbone."""
+        if not self.is_managed(job):
+            return
+        for name in (key.partition(".")[0] for key in job.params):
+            if isinstance(section := getattr(self.settings, name, None), BaseModel):
+                yield type(section).__module__
+        if "device" in job.params:
+            yield RUNTIME
+        if "mome.models.custom_trunk" in imported.modules:
+            yield from self._backbone
+        methods = (
+            self.settings_for(job).baselines if "method" in job.meta.get("sources", []) else {}
+        )
+        for name, own in methods.items():
             if FUNCTION in own:
                 yield custom.locate(own[FUNCTION], self.root, f"baselines.{name}.{FUNCTION}")[0]
             else:
                 yield f"mome.baselines.{name}"
 
-    def _source(self, name: str) -> str | None:
-        if name == "preset":
-            return digest_json(self.departures)
-        if name == "version":
-            return mome.__version__
-        if name == "images":
-            return self._manifest_digest
+    def source(self, name: str) -> Any:
+        """What a job that lists this in `meta.sources` is given, from outside the graph."""
+        match name:
+            case "images":
+                return self.image_root, self.manifest
+            case "forgetting":
+                return self.forgetting.barred, self.forgetting.named is not None
+            case "method":
+                return self.root
+            case "version":
+                return mome.__version__
+            case "preset":
+                return self.departures
+            case "pretrained":
+                return self.local_pretrained
+            case "checkpoint" | "request":
+                return getattr(self, name)
+        raise InputError(f"dvc.yaml: `sources` has no {name}. List a file under `deps` instead.")
+
+    def _source_digest(self, name: str) -> str | None:
         if name == "forgetting":
             return self.forgetting.digest if self.request or self.ledger.people else None
-        path = getattr(self, "local_pretrained" if name == "pretrained" else name)
-        return self.digest(path) if path else None
+        if name == "images":
+            return self._manifest_digest
+        value = self.source(name)
+        return self.digest(value) if isinstance(value, Path) else digest_json(value)
 
     @cached_property
     def _manifest_digest(self) -> str:
         return digest_json(self.manifest)
 
-    def digest(self, path: Path) -> str:
-        return digest_folder(path) if path.is_dir() else self._digests.digest(path)
+    def _on(self, machine: Machine | None) -> Study:
+        """A view of the study from another kind of machine."""
+        if machine is None:
+            return self
+        view = copy(self)
+        view.machine = machine
+        return view
 
-    def remember_digests(self) -> None:
-        self._digests.save()
-
-    def key_parts(self, job: JobSpec, on: Machine | None = None) -> Json:
-        """All that a job's outputs are a function of. Its inputs must exist.
-
-        An input counts by content and not by name, so the same work is done once however it is
-        reached. Inside a folder that the job reads, the names count too.
-        """
-        meta: Json = {key: job.meta[key] for key in ("seed", "variant") if key in job.meta}
+    def environment(self, job: JobSpec, on: Machine | None = None) -> Json:
+        """Its code, its libraries, its sources and, if it computes with torch, the hardware."""
+        sources = [name for name in job.meta.get("sources", []) if name != "method"]
         return {
-            **self.environment(job, on),
-            **meta,
-            "settings": self.settings_of(job, on),
-            "inputs": self.input_digests(job),
+            **super().environment(job),
+            "hardware": (on or self.machine).hardware if "device" in job.params else None,
+            "sources": {name: self._source_digest(name) for name in sources},
         }
 
-    def input_digests(self, job: JobSpec) -> list[list[list[str]]]:
-        return [
-            [[f.removeprefix(dep), self.digest(self.root / f)] for f in self.graph.files(dep)]
-            for dep in job.deps
-        ]
+    def key_parts(self, job: JobSpec, on: Machine | None = None) -> Json:
+        return Project.key_parts(self._on(on), job)
+
+    surroundings, ingredients = environment, key_parts  # their names in release 0.2.0
+
+    def data_behind(self, path: Path) -> list[str] | None:
+        return data_behind(path)
 
     def _settings_and_values(self, job: JobSpec) -> tuple[Settings, Json]:
         if (key := canonical(job.overrides)) not in self._varied:
             settings = overridden(self.settings, job.overrides)
-            self._varied[key] = settings, settings.model_dump()
+            self._varied[key] = settings, self.params | settings.model_dump()
         return self._varied[key]
 
     def settings_for(self, job: JobSpec) -> Settings:
-        """The study's, as the job's variant changes them."""
+        """The study's settings, as the job's variant changes them."""
         return self._settings_and_values(job)[0]
 
     def settings_of(self, job: JobSpec, on: Machine | None = None) -> Json:
-        """With defaults filled in, and `auto` replaced by what it comes to on this machine."""
+        """Its declared settings, with the defaults, and with `auto` as it is on this machine."""
         values = self._settings_and_values(job)[1]
         if {"device", "precision"} & set(job.params):
             machine = on or self.machine
             values = values | {"device": machine.device, "precision": machine.precision}
-        return {key: lookup(values, key) for key in job.params}
+        return {key: value_of(key, values, job.stage) for key in job.params}
+
+    def entry(self, job: JobSpec, on: Machine | None = None) -> Entry:
+        return Project.entry(self._on(on), job)
 
     def entries(self, job: JobSpec) -> list[Entry]:
         """Where its outputs may be: a cluster's job can have run on any kind of node."""
@@ -262,16 +299,3 @@ class Study:
         entries = (self.entry(job, machine) for machine in noted(self.home, self.settings))
         built = (entry for entry in entries if entry.folder.is_dir())
         return sorted(built, key=lambda entry: -entry.folder.stat().st_mtime_ns)
-
-    def entry(self, job: JobSpec, on: Machine | None = None) -> Entry:
-        fingerprint = digest_json([self.key_parts(job, on), len(job.outputs)])
-        return Entry(self.private / "store", job.script, fingerprint, job.outputs)
-
-    def is_current(self, job: JobSpec) -> bool:
-        """Whether the outputs on disk are what this job gives for the inputs on disk."""
-        outputs = [self.root / output.path for output in job.outputs]
-        inputs = [self.root / file for file in self.graph.inputs(job)]
-        if not all(path.exists() for path in inputs + outputs):
-            return False
-        found = [self.digest(path) for path in outputs]
-        return any(entry.digests() == found for entry in self.entries(job))

@@ -1,7 +1,6 @@
 """The variants that a study asks for, each as the settings that it overrides.
 
-`meta.each` in `dvc.yaml` names these families. A job is fingerprinted by its settings and not by
-its name, so a variant that comes to a model the study already has is restored, not trained.
+`meta.each` and `meta.map` in `dvc.yaml` name these families.
 """
 
 from mome.base.files import Json
@@ -47,6 +46,9 @@ def families_of(settings: Settings) -> Families:
         "post_hoc": chosen("post_hoc", _retrofits(settings)),
         "protocols": plain([*protocols, *experiments.chosen("skew")]),
         "teachers": plain(teachers),
+        "references": plain(settings.references.seeds),
+        "shadows": plain(settings.shadows.seeds),
+        "violations": plain(settings.violations.percents),
         "retrains": plain([settings.split.seeds[0], *settings.references.seeds]),
         "teachers_as_references": plain(teachers if experiments.references else []),
         "redrawn": plain(settings.shadows.redrawn),

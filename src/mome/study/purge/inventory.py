@@ -11,9 +11,10 @@ from mome.certify.evidence import Evidence
 from mome.datasets.walk import is_image
 from mome.deletion import ledger
 from mome.engine import running
+from mome.study.provenance import own_header
 from mome.study.purge import dvc
 from mome.study.purge.journal import SOURCES, Journal
-from mome.study.purge.lineage import Lineage, Standing, cited_by, own_header
+from mome.study.purge.lineage import Lineage, Standing, cited_by
 from mome.study.purge.reach import entries
 from mome.study.purge.subjects import Subjects, sources_of
 from mome.study.purge.user_files import flaw_of_embeddings, flaw_of_head, is_export_of

@@ -3,47 +3,23 @@
 from collections.abc import Callable, Collection, Iterable
 from enum import Enum
 from pathlib import Path
-from typing import Any
 
 from mome.base.errors import InputError
-from mome.base.files import Json, digest_text, regular
-from mome.base.formats import header_of, parse_json
+from mome.base.files import Json, digest_text
 from mome.datasets.manifest import (
-    LIST_STARTS,
     Image,
-    digest_of_list_file,
     list_digest,
     read_list,
     to_csv,
     write_list,
 )
-
-_LARGEST_JSON = 2**28  # bytes
+from mome.study.provenance import own_header as own_header
 
 
 class Standing(Enum):
     CLEAN = "depends on nobody who has asked"
     TAINTED = "depends on someone who has asked"
     UNKNOWN = "its list of images is gone, so it may depend on someone who has asked"
-
-
-def own_header(file: Path) -> Json | None:
-    """What a file says of itself, going by its content: DVC's cache drops the suffixes."""
-    try:
-        with regular(file).open("rb") as opened:
-            start = opened.read(max(map(len, LIST_STARTS)))
-        if start.startswith(LIST_STARTS):
-            return {"format": "mome-list", "data": [digest_of_list_file(file)]}
-        found: Any = None
-        if start[8:9] == b"{" and b"\0" in start[:8]:
-            found = header_of(file)
-        elif start[:1] == b"{" and file.stat().st_size <= _LARGEST_JSON:
-            found = parse_json(file)
-    except (InputError, OSError):
-        return None
-    return (
-        found if isinstance(found, dict) and str(found.get("format")).startswith("mome-") else None
-    )
 
 
 class Lineage:

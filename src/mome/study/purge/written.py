@@ -6,6 +6,8 @@ from pathlib import Path, PurePosixPath
 
 from mome.base.files import Json
 from mome.config.values import parse_yaml
+from mome.engine.graph import DIGESTS, JobSpec
+from mome.study.graph import KINDS
 from mome.study.narrowing import definition
 from mome.study.purge import dvc
 from mome.study.study import Study
@@ -22,6 +24,8 @@ class Written:
         self._root, self._headers = study.root, headers
         whole = parse_yaml(definition(study.root, research=True), "dvc.yaml")["stages"]
         self._stages = {*whole, *(job.stage for job in study.graph.jobs()), "evaluate", "protocols"}
+        # A user's stage that reads nothing of ours writes nothing that is ours to remove.
+        apart = {o.path for job in study.graph.jobs() if _is_apart(study, job) for o in job.outputs}
         self._outputs = {output.path for job in study.graph.jobs() for output in job.outputs}
         self._outputs.update(job.log for job in study.graph.jobs())
         for file, header in headers.items():
@@ -33,6 +37,9 @@ class Written:
                         f"{output['path']}/{one.relative_to(file.parent / str(at))}"
                         for one in inside
                     )
+        self._outputs = {
+            p for p in self._outputs if apart.isdisjoint([p, *map(str, Path(p).parents)])
+        }
 
     def __contains__(self, file: Path) -> bool:
         """An output that the graph or the store names, a job's log, or what bears mome's mark."""
@@ -44,14 +51,26 @@ class Written:
         path = PurePosixPath(_DRAFT.sub(r"\1", name))
         if str(path) in self._outputs or path.name == ".snakemake_timestamp":
             return True
+        if name.startswith("logs/last/"):
+            return path.suffix == ".log"
         if str(path.parent) == "logs" and path.suffix == ".log":
-            return path.stem.partition("@")[0] in self._stages and _is_log(file)
+            return re.sub(r"(?<=^score)_.*|@.*", "", path.stem) in self._stages and _is_log(file)
         if path.parts[0] != "results" or len(path.parts) < 3 or path.parts[1] not in self._stages:
             return False
         if path.parts[1] == "digests":
-            return path.suffix == ".json" and path.stem in {*self._stages, "summary"}
+            return path.suffix == ".json" and (
+                path.stem in {*self._stages, "summary"} or path.stem.startswith("score_")
+            )
         killed = file.name != path.name
         return killed or file in self._headers
+
+
+def _is_apart(study: Study, job: JobSpec) -> bool:
+    makers = filter(None, map(study.graph.maker_of, study.graph.inputs(job)))
+    ours = (
+        job.stage == DIGESTS or job.meta.get("sources") or any(o.kind in KINDS for o in job.outputs)
+    )
+    return not ours and all(_is_apart(study, maker) for maker in makers)
 
 
 def _is_log(file: Path) -> bool:

@@ -1,0 +1,124 @@
+"""Telling DVC what it cannot see, and learning from it what it has built."""
+
+import hashlib
+import json
+import os
+import re
+from collections.abc import Sequence
+from contextlib import suppress
+from functools import cached_property
+from pathlib import Path
+
+import psutil
+
+from mome.base.errors import InputError
+from mome.base.files import Json, json_text, read_text, write_text
+from mome.config.values import lookup, parse_yaml
+from mome.engine.graph import DIGESTS
+from mome.engine.project import Project
+from mome.engine.spec import JobSpec
+
+STAGE = "DVC_STAGE"
+"""Set by DVC for the command of a stage."""
+
+_FORCING = re.compile(r"-[a-zA-Z]*f[a-zA-Z]*|--force(-downstream)?")
+
+
+def digest_files(project: Project) -> dict[str, str]:
+    """By path, the text of a file for each script, which changes when its jobs should run."""
+
+    def unseen(job: JobSpec, alike: Sequence[JobSpec]) -> Json:
+        """DVC sees neither a default, nor which files in a folder are still part of the graph."""
+        inputs = sorted({file for one in alike for file in project.graph.gathered(one)})
+        own = {"settings": project.settings_of(job), "meta": project.as_seen(job).meta}
+        return {**project.environment(job), **own, "inputs": inputs}
+
+    scripts: dict[str, Json] = {}
+    for stage in project.graph.declared:
+        if stage.groups:  # DVC sees neither its jobs, nor the settings that they override
+            parts = {job.name: [unseen(job, [job]), job.deps] for job in stage.jobs}
+            scripts.setdefault(stage.template.stage, {})["jobs"] = parts
+        elif stage.jobs and (job := stage.jobs[0]).script and job.stage != DIGESTS:
+            scripts.setdefault(Path(job.script).stem, {})[job.stage] = unseen(job, stage.jobs)
+    return {f"results/{DIGESTS}/{name}.json": json_text(own) for name, own in scripts.items()}
+
+
+def write_digest_files(project: Project) -> None:
+    for path, text in digest_files(project).items():
+        write_text(project.root / path, text)
+    # DVC refuses a dependency that does not exist, as the folder of a stage with no jobs would not.
+    for whole, _ in project.graph.groups:
+        for dep in (dep for dep in whole.deps if not project.graph.files(dep)):
+            (project.root / dep).mkdir(parents=True, exist_ok=True)
+    project.remember_digests()
+
+
+def is_forcing() -> bool:
+    """Whether DVC is running this stage under `--force`. It tells a stage only its name."""
+    with suppress(psutil.Error):
+        for parent in psutil.Process().parents() if STAGE in os.environ else ():
+            words = parent.cmdline()
+            if "dvc" in (Path(word).stem for word in words[:3]):
+                return any(map(_FORCING.fullmatch, words[2:]))
+    return False
+
+
+def md5_of(path: Path) -> str:
+    """As DVC has it: a folder's is that of its listing."""
+    if not path.is_dir():
+        with path.open("rb") as file:
+            return hashlib.file_digest(file, lambda: hashlib.md5(usedforsecurity=False)).hexdigest()
+    files = {f.relative_to(path).as_posix(): f for f in path.rglob("[!.]*") if f.is_file()}
+    listing = [{"md5": md5_of(files[name]), "relpath": name} for name in sorted(files)]
+    return f"{_md5_of_text(json.dumps(listing, sort_keys=True))}.dir"
+
+
+def _md5_of_text(text: str) -> str:
+    return hashlib.md5(text.encode(), usedforsecurity=False).hexdigest()
+
+
+class Lock:
+    """`dvc.lock`, which travels with a clone as the store does not."""
+
+    def __init__(self, project: Project) -> None:
+        self._project = project
+        self._wholes = {job.name: whole for whole, own in project.graph.groups for job in own}
+        self._verdicts: dict[str, bool] = {}
+
+    @cached_property
+    def _stages(self) -> Json:
+        with suppress(InputError, KeyError, OSError, TypeError):
+            return parse_yaml(read_text(self._project.root / "dvc.lock"), "dvc.lock")["stages"]
+        return {}
+
+    @cached_property
+    def _digest_files(self) -> dict[str, str]:
+        return {path: _md5_of_text(text) for path, text in digest_files(self._project).items()}
+
+    def vouches_for(self, job: JobSpec) -> bool:
+        """Whether DVC built the outputs on disk from the inputs on disk, under today's key."""
+        job = self._wholes.get(job.name, job)
+        if job.name not in self._verdicts:
+            paths = [*job.deps, *(output.path for output in job.outputs)]
+            there = all((self._project.root / path).exists() for path in paths)
+            self._verdicts[job.name] = False
+            with suppress(InputError, KeyError, TypeError):
+                self._verdicts[job.name] = there and self._matches(job, paths)
+        return self._verdicts[job.name]
+
+    def _matches(self, job: JobSpec, paths: list[str]) -> bool:
+        project, locked = self._project, self._stages[job.name]
+        files = {own["path"]: own["md5"] for own in (*locked.get("deps", []), *locked["outs"])}
+        told = {
+            path: files.pop(path) for path in [*files] if path.startswith(f"results/{DIGESTS}/")
+        }
+        values = locked.get("params", {}).get("params.yaml", {})
+        return (
+            locked["cmd"] == job.command
+            and not job.always_changed
+            and files.keys() == set(paths)
+            and all(lookup(project.params, key) == value for key, value in values.items())
+            and (bool(told) or (values.keys() == set(job.params) and not project.is_managed(job)))
+            and all(self._digest_files[path] == md5 for path, md5 in told.items())
+            and all(md5_of(project.root / path) == md5 for path, md5 in files.items())
+        )

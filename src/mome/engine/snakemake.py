@@ -1,0 +1,202 @@
+"""What a Snakefile needs of a project.
+
+Snakemake judges by timestamps and by its own record, which is wrong once DVC has built something
+and gone once `.snakemake` is deleted. So each job has a trigger file among its inputs, which is
+rewritten whenever the job's outputs are not those of its present key.
+"""
+
+import logging
+import os
+import re
+import shlex
+import sys
+import uuid
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from mome.base.errors import InputError
+from mome.base.files import write_text
+from mome.engine.dvc import Lock
+from mome.engine.forecast import Forecast
+from mome.engine.graph import DIGESTS, Stage
+from mome.engine.project import Project
+from mome.engine.spec import JobSpec
+from mome.engine.templates import is_scalar
+
+FORCED = "MOME_FORCE"
+"""The names of the jobs to compute even if they are stored, one to a line; or `*` for all."""
+
+LAST_LOG = "MOME_LOG"
+"""The rule's log, which Snakemake empties before each run. A job's own log keeps every run."""
+
+
+class Rules:
+    """A rule for each stage, or for each of its jobs where wildcards cannot tell them apart."""
+
+    def __init__(self, project: Project, workflow: Any = None) -> None:
+        self._project, self._workflow = project, workflow
+        self.stages = [
+            rule
+            for stage in project.graph.stages
+            if stage.template.stage != DIGESTS
+            for rule in _rules_of(stage)
+        ]
+        self._jobs = [job for stage in self.stages for job in stage.jobs]
+        self._rules = {stage.template.stage: stage for stage in self.stages}
+
+    @property
+    def targets(self) -> list[str]:
+        """Every output that nothing reads."""
+        graph = self._project.graph
+        read = {file for job in self._jobs if not job.frozen for file in graph.inputs(job)}
+        return [out.path for job in self._jobs for out in job.outputs if out.path not in read]
+
+    def inputs(self, stage: Stage, wildcards: dict[str, str]) -> list[str]:
+        job, graph = stage.job_at(wildcards), self._project.graph
+        # Snakemake knows a folder that a job writes, but not the files in it.
+        owners = ((file, graph.maker_of(file)) for file in graph.inputs(job))
+        files = [
+            next(o.path for o in maker.outputs if f"{file}/".startswith(f"{o.path}/"))
+            if maker
+            else file
+            for file, maker in owners
+        ]
+        return [] if job.frozen else [*files, _trigger(job)]
+
+    def log(self, stage: Stage) -> str:
+        blanks = "-".join(f"{{{axis}}}" for axis in stage.template.item)
+        return f"logs/last/{stage.template.stage}{'@' * bool(blanks)}{blanks}.log"
+
+    def command(self, stage: Stage, wildcards: dict[str, str]) -> str:
+        """A job that does not manage its own key is run by a wrapper that does."""
+        job = stage.job_at(wildcards)
+        managed = self._project.is_managed(job)
+        return (
+            job.command if managed else f"python -m {self._project.RUNNER} {shlex.quote(job.name)}"
+        )
+
+    def arm(self) -> None:
+        project, lock = self._project, Lock(self._project)
+        for job in self._jobs:
+            try:
+                current = project.is_current(job)
+                if not current and (current := lock.vouches_for(job)) and not project.read_only:
+                    project.adopt(job)  # as after `dvc pull`
+            except InputError:  # only a command that runs nothing gets here with bad input
+                current = False
+            trigger = project.root / _trigger(job)
+            if not current or not trigger.exists():
+                write_text(trigger, "" if current else uuid.uuid4().hex)
+            if current:
+                os.utime(trigger, (1, 1))  # even if a dry run under other settings has rewritten it
+        project.remember_digests()
+
+    def pass_on_force(self) -> None:
+        asked = self._workflow.dag_settings
+        targets = asked.targets if asked.forcetargets else ()
+        named = {os.path.normpath(one) for one in (*asked.forcerun, *targets)}
+        forced = [
+            job.name
+            for rule, stage in self._rules.items()
+            for job in stage.jobs
+            if not named.isdisjoint([rule, *(output.path for output in job.outputs)])
+        ]
+        os.environ[FORCED] = "*" if asked.forceall else "\n".join(forced)
+
+    def narrate(self, *, planning: bool) -> None:
+        """Give a dry run each job's real cause, and a build one line for each job."""
+        if not planning and self._workflow.output_settings.verbose:
+            return
+        for handler in logging.getLogger("snakemake.logging").handlers:
+            if isinstance(handler, logging.StreamHandler) and not isinstance(
+                handler, logging.FileHandler
+            ):
+                handler.addFilter(self._explain if planning else _Progress(self._project.root))
+
+    @cached_property
+    def _forecast(self) -> Forecast:
+        return Forecast(self._project)
+
+    def _explain(self, record: Any) -> bool:
+        if _event(record) == "job_info" and (stage := self._rules.get(record.rule_name)):
+            job = stage.job_at(record.wildcards)
+            why = self._forecast.explained(job)
+            if is_forced(job):
+                why = "will run: it is forced"
+            record.rule_msg = f"{job.command}\n{job.name} {why}"
+            record.reason = why
+        return True
+
+    def tidy(self) -> None:
+        """Take Snakemake's marker out of folders, so that they hold only what their jobs wrote."""
+        for output in (output for job in self._jobs for output in job.outputs if output.is_folder):
+            if (marker := self._project.root / output.path / ".snakemake_timestamp").exists():
+                built = marker.stat().st_mtime_ns
+                marker.unlink()
+                os.utime(marker.parent, ns=(built, built))
+
+
+class _Progress:
+    """Passes warnings and errors, and turns the rest into each finished job's last words."""
+
+    def __init__(self, root: Path) -> None:
+        self._root, self._logs, self._finished = root, dict[int, list[str]](), list[str]()
+
+    def filter(self, record: Any) -> bool:
+        match _event(record):
+            case "job_info":
+                self._logs[record.jobid] = record.log
+            case "job_finished":
+                self._finished = self._logs.get(record.job_id, [])
+            case "progress":
+                for log in filter(Path.is_file, (self._root / name for name in self._finished)):
+                    last = ["", *log.read_text(errors="replace").splitlines()][-1]
+                    print(f"[{record.done}/{record.total}] {last}", file=sys.stderr, flush=True)
+            case "shellcmd":
+                return True
+        return record.levelno >= logging.WARNING or "Nothing to be done" in str(record.msg)
+
+
+def is_forced(job: JobSpec) -> bool:
+    return not {"*", job.name}.isdisjoint(os.environ.get(FORCED, "").split("\n"))
+
+
+def _event(record: Any) -> str:
+    return str(getattr(getattr(record, "event", None), "value", ""))
+
+
+def _trigger(job: JobSpec) -> str:
+    return f".snakemake/keys/{re.sub(r'[{}]', '_', job.name)}"
+
+
+def _rules_of(stage: Stage) -> Iterator[Stage]:
+    template = stage.template
+
+    def fills_the_template(job: JobSpec) -> bool:
+        names = {f"{{{axis}}}": str(value) for axis, value in job.item.items()}
+        paths = [
+            re.sub(r"\{\w+\}", lambda blank: names.get(blank[0], ""), o.path)
+            for o in template.outputs
+        ]
+        return paths == [output.path for output in job.outputs] and all(
+            map(is_scalar, job.item.values())
+        )
+
+    told_apart = all(
+        f"{{{axis}}}" in out.path for axis in template.item for out in template.outputs
+    )
+    if (
+        template.stage.isidentifier()
+        and (not template.item or template.outputs)
+        and told_apart
+        and all(map(fills_the_template, stage.jobs))
+    ):
+        yield stage
+        return
+    for job in stage.jobs:
+        yield Stage(
+            replace(job, stage=re.sub(r"\W", "_", job.name), item={}), stage.description, (job,)
+        )

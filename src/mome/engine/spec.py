@@ -1,0 +1,91 @@
+"""What `dvc.yaml` says of one job."""
+
+import re
+import shlex
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path, PurePosixPath
+from typing import Any
+
+from mome.base.errors import InputError
+from mome.base.files import Json
+
+
+@dataclass(frozen=True)
+class Output:
+    path: str
+    kind: str  # DVC's `type`
+    pushed: bool = True
+    persists: bool = False
+
+    @property
+    def is_folder(self) -> bool:
+        return not PurePosixPath(self.path).suffix
+
+
+@dataclass(frozen=True)
+class JobSpec:
+    """One job: a stage at one point of its matrix."""
+
+    stage: str
+    item: Mapping[str, Any]
+    command: str
+    deps: tuple[str, ...]
+    outputs: tuple[Output, ...]
+    params: tuple[str, ...]
+    meta: Json
+    overrides: Json = field(default_factory=dict)
+    label: str | None = None  # what follows the @ in its name, unless that is the item's values
+    frozen: bool = False
+    always_changed: bool = False
+
+    @property
+    def name(self) -> str:
+        """As DVC names it, if it is a job that DVC sees."""
+        label = "-".join(map(str, self.item.values())) if self.label is None else self.label
+        return f"{self.stage}@{label}".replace("/", "-") if label else self.stage
+
+    @property
+    def script(self) -> str:
+        """The Python file that the command starts by running, or nothing."""
+        found = re.match(r"python3? (?:-\w+ )*(\S+\.py)(?: |$)", self.command)
+        return str(PurePosixPath(found[1])) if found else ""
+
+    @property
+    def arguments(self) -> list[str]:
+        return shlex.split(self.command.partition(".py")[2]) if self.script else []
+
+    @property
+    def options(self) -> dict[str, str]:
+        pairs = zip(self.arguments, self.arguments[1:], strict=False)
+        return {flag[2:]: value for flag, value in pairs if flag[:2] == "--" != value[:2]}
+
+    @property
+    def log(self) -> str:
+        return f"logs/{self.name}.log"
+
+
+class Files(list[Path]):
+    """A job's inputs or outputs, in the order declared, and by name.
+
+    A name is any part of the declared path that only one of them has, with or without its suffix:
+    `retain.pack`, `teachers`, or `audit/summary`.
+    """
+
+    def __init__(self, paths: Any = (), declared: Any = ()) -> None:
+        super().__init__(paths)
+        self._declared = list(declared) or list(map(str, self))
+
+    def named(self, name: str) -> list[Path]:
+        part = re.compile(rf"(^|/){re.escape(name)}(/|$|\.[^/]*$)")
+        return [path for path, own in zip(self, self._declared, strict=True) if part.search(own)]
+
+    def __getitem__(self, key: Any) -> Any:
+        if not isinstance(key, str):
+            return super().__getitem__(key)
+        if len(found := self.named(key)) != 1:
+            raise InputError(
+                f"the script asks for {key!r}, which names {len(found) or 'none'} of "
+                f"{', '.join(self._declared)}. Correct the script, or its stage in dvc.yaml."
+            )
+        return found[0]
