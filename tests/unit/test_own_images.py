@@ -73,6 +73,10 @@ def test_every_kind_of_image_decodes_to_the_same_picture(tmp_path):
         ("print.JPG", upright.convert("CMYK"), {"quality": 95}),
         ("large.webp", upright.resize((64, 200)), {"lossless": True}),
         ("turned.jpg", upright.rotate(90, expand=True), {"exif": turned, "quality": 95}),
+        ("plain.bmp", upright, {}),
+        ("palette.gif", upright, {}),
+        ("colour.avif", upright.convert("RGB"), {"quality": 95}),
+        ("turned.avif", upright.rotate(90, expand=True), {"exif": turned, "quality": 95}),
     ]:
         picture.save(file := tmp_path / name, **options)
         pixels = decode(file.read_bytes(), file, 32, 16)
