@@ -50,11 +50,13 @@ def test_weights_that_cannot_be_fetched_stop_snakemake_with_status_2(tmp_path):
 def test_snakemake_is_given_a_slot_for_each_gpu(tmp_path):
     root = make(tmp_path / "study", "quick", *TINY, "device=cuda")
     (root / "Snakefile").write_text(
-        "from mome import environment\n"
+        "from mome.cluster import environment\n"
         "environment._listed = lambda _: ([environment._Gpu(n, 'H100', 9) for n in 'ab'], None)\n"
         + (root / "Snakefile").read_text()
-        + "\nprint('slots', *(own[GPU_SLOTS].value if GPU_SLOTS in own else 0 for own in ("
-        "workflow.global_resources, rules.core.rule.resources, rules.tables.rule.resources)))\n"
+        + "\nasked = [workflow.get_rule(name).resources for name in ('core', 'tables')]\n"
+        "held = [workflow.global_resources, *asked]\n"
+        "slots = [own[GPU_SLOTS] if GPU_SLOTS in own else 0 for own in held]\n"
+        "print('slots', *(getattr(n, 'value', n) for n in slots))\n"  # older ones hold an int
     )
     done = snakemake(root, "-n", "--quiet", "rules", CUDA_VISIBLE_DEVICES="0,1")
     assert "slots 2 1 0" in done.stdout, done.stderr
