@@ -1,26 +1,65 @@
 """Building a study in this process, job by job, which spares each job the start of torch."""
 
+import os
 import runpy
+import sys
+from contextlib import contextmanager
 from graphlib import TopologicalSorter
 from pathlib import Path
 
-from mome.engine import source
 from mome.engine.graph import DIGESTS
 from mome.study import scaffold
 from mome.study.check import check
 from mome.study.runner import execute
 from mome.study.study import Study
 
+_opened = []
+sys.addaudithook(lambda event, args: _opened and event == "open" and _opened[-1](args[0]))
+
+
+@contextmanager
+def declared_files_only(study, job):
+    """Fail a job whose `main` opens a file of the study that its key does not cover."""
+    files = set()
+
+    def note(file):
+        frame = sys._getframe()
+        while frame and not (frame.f_code.co_name == "main" and "job" in frame.f_locals):
+            frame = frame.f_back
+        if frame and not isinstance(file, int):
+            files.add(Path(os.path.abspath(os.fsdecode(file))))  # noqa: PTH100
+
+    _opened.append(note)
+    try:
+        yield
+    finally:
+        _opened.remove(note)
+    sources = [study.source(name) for name in job.meta.get("sources", []) if name != "method"]
+    listed = [study.source("images")] if "images" in job.meta.get("sources", []) else []
+    allowed = {
+        *(study.root / file for file in study.graph.inputs(job)),
+        *study.code_of(job).files,
+        *(source for source in sources if isinstance(source, Path)),
+        study.entry(job).folder.with_suffix(".draft"),
+        study.private / "checkpoints",
+        *(Path(os.path.normpath(root / image.path)) for root, images in listed for image in images),
+    }
+    inside = (
+        file for file in files if study.root in file.parents and "__pycache__" not in file.parts
+    )
+    undeclared = [file for file in inside if allowed.isdisjoint([file, *file.parents])]
+    assert not undeclared, f"{job.name} opened {undeclared}, which it does not declare"
+
 
 def build(root, skip=()):
     """Every job but those of the stages in `skip`. Returns the names of those that did any work."""
-    source.code_of.cache_clear()  # a process takes its code to be fixed, and a test may edit it
-    source._read.cache_clear()
     study = Study(root)
     check(study)
     jobs = {job.name: job for job in study.graph.jobs() if job.stage != DIGESTS}
-    makers = {output.path: name for name, job in jobs.items() for output in job.outputs}
-    needs = {name: [makers[file] for file in study.graph.inputs(job)] for name, job in jobs.items()}
+    needs = {
+        name: [maker.name for maker in map(study.graph.maker_of, study.graph.inputs(job)) if maker]
+        for name, job in jobs.items()
+    }
     worked = []
     for job in map(jobs.get, TopologicalSorter(needs).static_order()):
         if job.stage in skip:
@@ -29,7 +68,8 @@ def build(root, skip=()):
             stand_in.mkdir(exist_ok=True) if job.outputs[0].is_folder else stand_in.touch()
         elif not study.is_current(job):
             worked += [job.name] if study.entry(job).digests() is None else []
-            execute(study, job, runpy.run_path(study.root / job.script)["main"])
+            with declared_files_only(study, job):
+                execute(study, job, runpy.run_path(study.root / job.script)["main"])
     return worked
 
 

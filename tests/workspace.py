@@ -8,9 +8,12 @@ from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
 
+from ruamel.yaml import YAML
+
 from mome.config.params import with_overrides
 from mome.study.study import Study
 
+RELEASED = Path(__file__).parent / "released"
 ENGINES = ("snakemake", "dvc")
 TRAINING = ("teachers", "references", "original", "core", "shadows", "cotrain", "consolidate")
 TINY = [
@@ -95,10 +98,23 @@ class Workspace:
         params = self.root / "params.yaml"
         params.write_text(with_overrides(params.read_text(), settings))
 
-    def edit_source(self, module):
-        self.site = shutil.copytree(self.site, self.root.parent / "edited")
-        with (self.site / "mome" / module).open("a") as file:
-            file.write("\nEDITED = True\n")
+    def edit_source(self, module, old=None, new="\nEDITED = True\n"):
+        """Replace some text in a module of this study's own copy of mome, or else add to it."""
+        if self.site != (edited := self.root.parent / "edited"):
+            self.site = shutil.copytree(self.site, edited)
+        text = (file := self.site / "mome" / module).read_text()
+        assert old is None or old in text
+        file.write_text(text + new if old is None else text.replace(old, new))
+
+    def add_stages(self, text, **files):
+        """`text` is YAML for the top of dvc.yaml. A file's name has `__` for each slash."""
+        yaml = YAML()
+        graph, own = yaml.load(self.root / "dvc.yaml"), yaml.load(text)
+        graph["stages"].update(own.pop("stages"))
+        yaml.dump({**graph, **own}, self.root / "dvc.yaml")
+        for name, content in files.items():
+            (file := self.root / f"{name.replace('__', '/')}.py").parent.mkdir(exist_ok=True)
+            file.write_text(content)
 
     def git(self, *arguments):
         who = ["-c", "user.name=test", "-c", "user.email=test@example.invalid"]

@@ -23,7 +23,7 @@ default-resources:
   # SIGTERM two minutes before the time limit, which is time for a last checkpoint.
   slurm_extra: "'--signal=TERM@120'"
 
-# Each stage that computes with torch asks for one GPU, unless `device` is cpu.
+# Each stage that computes with torch asks for one GPU, unless `device` is cpu or you set `gres`.
 set-resources:
   prepare: {mem_mb: 4000, runtime: 120}
   original: {runtime: 1440}

@@ -49,7 +49,8 @@ def built(once, installed):
     def of(engine):
         def fill(root):
             workspace = Workspace.init(root, installed, TINY)
-            (root.parent / f"{engine}.txt").write_text(workspace.build(engine).stdout)
+            done = workspace.build(engine)
+            (root.parent / f"{engine}.txt").write_text(done.stderr + done.stdout)
 
         return Workspace(once(engine, fill), installed)
 
@@ -87,3 +88,13 @@ def own(released, tmp_path, monkeypatch):
     """A copy of that study, to change, as the working directory."""
     monkeypatch.chdir(shutil.copytree(released, tmp_path / "study"))
     return tmp_path / "study"
+
+
+@pytest.fixture
+def small(released, installed, once, engine, tmp_path):
+    """A copy of that study, as an engine has left it. Its seven jobs make it quick to run."""
+
+    def fill(root):
+        Workspace(released, installed).copy(root).build(engine)
+
+    return Workspace(once(f"small {engine}", fill), installed).copy(tmp_path / "small")

@@ -129,3 +129,29 @@ def test_a_clone_pulls_the_results_and_nothing_sensitive_left_home(built, tmp_pa
         "results/plots/roc.csv",
         "results/plots/training.csv",
     }
+
+
+@pytest.mark.parametrize(
+    ("flags", "asked"),
+    [
+        ([], "core True False"),
+        (["--default-resources", "gres='gpu:1'"], "core False False"),
+        (["--set-resources", "core:gres=gpu:a100:1"], "core False False"),
+    ],
+)
+def test_a_job_asks_for_a_gpu_unless_gres_does(tmp_path, flags, asked):
+    root = make(tmp_path, "custom", "device=cuda")
+    with (root / "Snakefile").open("a") as file:
+        file.write(
+            "\nprint('core', *('gpu' in workflow.get_rule(n).resources for n in ('core', 'split')))\n"
+        )
+    command = [
+        sys.executable,
+        "-m",
+        "snakemake",
+        "--list-rules",
+        "--config",
+        "cluster=True",
+        *flags,
+    ]
+    assert asked in subprocess.run(command, cwd=root, capture_output=True, text=True).stdout

@@ -59,10 +59,11 @@ def test_what_the_user_gave_to_dvc_stays_but_for_the_photos(own, cli, installed)
     assert (b"mine" in cached, others in cached, theirs in cached) == (True, True, False)
 
 
-@pytest.mark.parametrize("target", ["2023", "2023/a.png", "abroad"])
+@pytest.mark.parametrize("target", ["2023", "2023/a.png", "abroad", ".originals"])
 def test_a_link_to_anothers_photos_does_not_make_them_the_requesters(own, cli, target):
     folder, (bob, alice) = own / "data/photos", retained(own)[-2:]
     photo(folder / bob / "2023/a.png", "his")
+    photo(folder / bob / ".originals/c.png", "his, unlisted")
     (folder / bob / "abroad").symlink_to(photo(own / "data/elsewhere/b.png", "his too").parent)
     (folder / alice / f"trip{Path(target).suffix}").symlink_to(f"../{bob}/{target}")
     request(own, alice)
@@ -70,8 +71,22 @@ def test_a_link_to_anothers_photos_does_not_make_them_the_requesters(own, cli, t
     his = {f"{bob}/2023/a.png", f"{bob}/abroad/b.png"}
     assert his <= {image.path for image in read_list(own / "results/split/42/retain.csv")}
     assert cli("purge", "--yes", "--sources")[0] == 0
-    assert all((folder / path).is_file() for path in his)
+    assert all((folder / path).is_file() for path in (*his, f"{bob}/.originals/c.png"))
     assert not (folder / alice).exists()
+
+
+def test_a_link_to_a_purged_photo_goes_with_it(own, cli):
+    (own / "data/photos/7/x.png").symlink_to("../007/1.png")
+    assert cli("purge", "--yes", "--sources")[0] == cli("check")[0] == 0
+
+
+def test_whoever_leaves_the_ledger_is_spared_by_a_purge_that_was_stopped(own, cli, monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr("mome.study.purge.removal._remove", lambda files: ["stopped"])
+        assert cli("purge", "--yes", "--sources")[0] == 2
+    request(own, "007")
+    assert cli("ledger", "remove", "Zoë Li")[0] == cli("purge", "--yes", "--sources")[0] == 0
+    assert len(list(own.glob("data/photos/Zoë Li/*"))) == 4
 
 
 def test_a_purge_that_is_stopped_after_any_removal_finishes_next_time(own, cli, monkeypatch):

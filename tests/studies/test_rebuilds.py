@@ -92,3 +92,50 @@ def test_the_training_loops_source(study, engine):
     study.edit_source("train/loop.py")
     trained = study.rebuild(engine, [*TRAINING, "violations"])[0]
     assert trained == training_jobs(42) | {"violations@25"}
+
+
+def test_comments_docstrings_and_the_scheduler(study, engine):
+    study.edit_source("base/files.py", "Digests, atomic", "Hashes, atomic")
+    study.edit_source("train/loop.py", new="\n# a remark\n")
+    study.edit_source("study/runner.py")
+    study.edit_source("engine/graph.py")
+    assert study.rebuild(engine) == [set(), set()]
+
+
+def test_what_a_class_of_settings_computes(study, engine):
+    study.edit_source(
+        "config/head.py", "return (self.sigma or 0)", "return 100 * (self.sigma or 0)"
+    )
+    assert study.rebuild(engine) == [set(), {"certified_removal", "figures", "report", "tables"}]
+
+
+def test_a_library_that_another_one_calls(study, engine):
+    study.edit_source("__init__.py", new="")
+    (listed := study.site / "scipy-99.dist-info").mkdir()
+    (listed / "METADATA").write_text("Name: scipy\nVersion: 99\n")
+    (listed / "RECORD").write_text("scipy/compiled.so,,\n")
+    assert study.rebuild(engine) == [set(), {"experiments", "certified_removal"}]
+
+
+def test_a_baselines_source_and_a_method_in_two_files(study, engine):
+    study.edit_source("baselines/ga.py")
+    study.add_stages(
+        "stages: {}",
+        methods__scaled="from .factor import FACTOR\n\n\ndef scaled(task):\n"
+        "    next(task.network.parameters()).data.mul_(FACTOR)\n",
+        methods__factor="FACTOR = 0.5\n",
+    )
+    study.set("baselines.scaled.function=methods/scaled.py:scaled")
+    stage = "baselines@42" if engine == "dvc" else "results/baselines/42/{}.safetensors"
+
+    def rebuilt():
+        before = study.logged(" started\n")
+        targets = dict.fromkeys(stage.format(row) for row in ("ga", "scaled"))
+        study.run(engine, "repro" if engine == "dvc" else "-j2", *targets)
+        return set(study.logged(" started\n") - before)
+
+    assert rebuilt() == {"baselines@42-ga", "baselines@42-scaled"}
+    first = study.results()["results/baselines/42/scaled.safetensors"]
+    (study.root / "methods/factor.py").write_text("FACTOR = 0.25\n")
+    assert rebuilt() == {"baselines@42-scaled"}
+    assert study.results()["results/baselines/42/scaled.safetensors"] != first

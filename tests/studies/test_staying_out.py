@@ -17,7 +17,7 @@ from mome.base.errors import CheckFailed
 from mome.study.runner import execute
 from mome.study.study import Study
 from own import FIRST, SMALL, change, contents, digest, photo, photos, request, retained
-from workspace import Workspace
+from workspace import RELEASED, Workspace
 
 
 def follow(cli, message):
@@ -64,6 +64,7 @@ def test_requests_from_before_the_ledger_enter_it(tmp_path, cli, first):
     for graph in (root / "dvc.yaml", root / "workflow/research.yaml"):
         older = graph.read_text().replace("ledger: true", "").replace("forgetting]", "request]")
         graph.write_text(older.replace("- forgetting\n", "- request\n"))
+    shutil.copyfile(RELEASED / "0.2.0/study/stages/split.py", root / "stages/split.py")
     photos(root / "data/photos")
     request(root, *FIRST)
     build(root)
@@ -81,6 +82,11 @@ def test_requests_from_before_the_ledger_enter_it(tmp_path, cli, first):
     assert "not in the ledger" in cli("ledger", "show", "007")[1]
 
 
+def arrays(path):
+    np.savez(path, embedding=np.eye(3).repeat(4, 0), identity=np.repeat(list("efg"), 4))
+    return path
+
+
 def test_removal_from_a_head_takes_copies_and_reaches_the_ledger(own, cli, tmp_path):
     joined = photos(tmp_path / "joined", list("abcde"))
     shutil.copyfile(joined / "a/0.png", joined / "b/copy.png")
@@ -90,8 +96,11 @@ def test_removal_from_a_head_takes_copies_and_reaches_the_ledger(own, cli, tmp_p
     assert cli("head", "remove", "head", "--request", tmp_path / "ditto.csv")[0] == 2
     assert mome.head.remove("head", identities=["a"]).rows == 5
     assert "b/copy.png" not in mome.head.load("head").about["path"]
-    mome.head.remove("head", paths=[f"c/{shot}.png" for shot in range(4)])
-    assert "Only some rows of d" in cli("head", "remove", "head", "--row", 13)[2]
+    assert "no single rows" in cli("head", "remove", "head", "--row", 13)[2]
+    outside = (own / "head").rename(tmp_path / "head")
+    mome.head.remove(outside, identities=["c"])
+    mome.head.fit(arrays(tmp_path / "other.npz"), tmp_path / "other", public=True)
+    mome.head.remove(tmp_path / "other", identities=["e"])  # another e, of other data
 
     shutil.copytree(joined, own / "data/photos", dirs_exist_ok=True)
     change(own, "split.test_fraction=0")
@@ -100,7 +109,7 @@ def test_removal_from_a_head_takes_copies_and_reaches_the_ledger(own, cli, tmp_p
     assert "b/copy.png" not in (own / "results/split/42/retain.csv").read_text()
 
 
-@pytest.mark.parametrize("inner", ["7/007", "7/2023/ZOE LI", "7/Zoë Li (1)", "007/7"])
+@pytest.mark.parametrize("inner", ["7/007", "7/2023/ZOE LI", "7/Zoë Li (1)", "7/id007", "007/7"])
 def test_a_folder_with_the_wrong_persons_name_stops_until_it_is_a_coincidence(own, cli, inner):
     photo(own / "data/photos" / inner / "a.png", "new")
     assert cli("purge", "--yes", "--sources")[0] == 2
@@ -148,6 +157,31 @@ def test_verify_looks_in_folders_file_names_and_other_columns(own, cli, tmp_path
     asked.write_text('ID,Badge\n101,"7"\n102,"99"\n')
     assert cli("verify", release, "--request", asked)[0] == 2
     assert cli("verify", release, "--request", asked, "--column", "Badge")[0] == 1
+
+
+def test_cameras_and_months_are_not_people(own, cli):
+    for person in retained(own):
+        photo(own / "data/photos" / person / "7/a.png", person)
+    photo(own / "data/photos" / retained(own)[-1] / "2024/07/a.png", "July")
+    request(own, "7")
+    assert cli("check")[0] == 0
+
+
+def test_an_alias_is_neither_absent_nor_the_person_it_links_to(own, cli):
+    (own / "data/photos/alias").symlink_to("7")
+    request(own, "alias")
+    change(own, "split.absent=[alias]")
+    status, _, error = cli("check")
+    assert (status, "all links to another identity's" in error) == (2, True)
+
+
+def test_an_earlier_build_that_comes_back_is_not_passed_on(own, cli, tmp_path):
+    earlier = shutil.copytree(own / "results", tmp_path / "earlier")
+    request(own, retained(own)[-1])
+    build(own)
+    shutil.copytree(earlier, own / "results", dirs_exist_ok=True)
+    assert "people in the ledger" in cli("bundle", "-o", tmp_path / "bundle")[2]
+    assert cli("verify", "results/release")[1].startswith("Verified, and to be withdrawn")
 
 
 def job(root, name):

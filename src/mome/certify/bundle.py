@@ -41,6 +41,11 @@ def write_bundle(folder: Path, release: Path) -> int:
             checked_start(certificate, source.start)
     except Mismatch as mismatch:
         raise InputError(f"{mismatch}. Restore that, or build the release again.") from None
+    if count := source.forgotten_among(images):
+        raise InputError(
+            f"{release} trained on {count} images of people in the ledger, which a bundle would "
+            "pass on. Build the release again."
+        )
 
     folder = folder.resolve()
     folder.parent.mkdir(parents=True, exist_ok=True)

@@ -9,6 +9,7 @@ from mome.certify.certificate import Certificate
 from mome.config.params import load_settings
 from mome.datasets.manifest import Image, read_list
 from mome.datasets.readers import image_root
+from mome.deletion import ledger
 
 BUNDLE = Format("bundle", 1)
 
@@ -64,6 +65,13 @@ class Evidence:
             f"{release} is in no study, so the retained images cannot be found. "
             "Run this in its study, or give --bundle."
         )
+
+    def forgotten_among(self, images: list[Image]) -> int:
+        """How many are of people in the study's ledger, as after going back to an earlier build."""
+        if self.study is None or not (self.study / ledger.FILE).is_file():
+            return 0
+        book = ledger.Ledger.of(self.study)
+        return sum(bool(book.person(i.identity) or book.owner(i.sha256)) for i in images)
 
     def images(self) -> list[Image]:
         if not self.listing.is_file():

@@ -107,6 +107,9 @@ def verify(
         notes.append(f"The backbone is the code of {model.backbone}: read what else it loads.")
     verdict = "Verified, given that start" if replay.unvouched else "Verified"
     verdict += ", but for the certificate's fields below" if unconfirmed else ""
+    if count := evidence.forgotten_among(list(replay.pack.images)):
+        verdict += ", and to be withdrawn"
+        notes.insert(0, f"It trained on {count} images of people who are now in the ledger.")
     summary = (
         f"{verdict}: training again on "
         f"{retained.images} images of {retained.identities} identities gave this release byte for "

@@ -53,7 +53,7 @@ def research(
     from mome.study import scaffold
 
     scaffold.set_research(Path.cwd(), not off)
-    print("The study builds " + ("its release alone." if off else "every stage."))
+    print("The study builds " + ("its release alone." if off else "every stage. Run `mome check`."))
 
 
 def check(

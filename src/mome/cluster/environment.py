@@ -66,13 +66,14 @@ class _Gpu(NamedTuple):
 
 
 def versions(libraries: Iterable[str]) -> dict[str, str]:
+    """Those that a certificate records, of the ones that are installed."""
     names = sorted(_DISTRIBUTIONS[name] for name in libraries if name in _DISTRIBUTIONS)
-    return {name: _version(name) for name in names}
+    return {name: version for name in names if (version := _version(name))}
 
 
 @cache
-def _version(distribution: str) -> str:
-    return metadata.version(distribution)
+def _version(distribution: str) -> str | None:
+    return next((found.version for found in metadata.distributions(name=distribution)), None)
 
 
 def resolve_device(setting: str) -> str:

@@ -23,17 +23,16 @@ _PATHS = ("data.root", "split.request")
 _NULLS = ("", "~", "null", "Null", "NULL")
 
 
-def parse_settings(text: str, source: str) -> Settings:
-    return validate(Settings, parse_yaml(text, source), source)
+def parse_settings(text: str, source: str, study: Path | None = None) -> Settings:
+    """Less any section that is there for a stage of the user's own in that study."""
+    params = parse_yaml(text, source)
+    if own := study and own_sections(params, study):
+        params = {key: value for key, value in params.items() if key not in own}
+    return validate(Settings, params, source)
 
 
 def load_settings(path: Path) -> Settings:
-    """Less any section that is there for a stage of the user's own."""
-    params = parse_yaml(read_text(path), path.name)
-    own = own_sections(params, path.parent)
-    return validate(
-        Settings, {k: params[k] for k in params if k not in own} if own else params, path.name
-    )
+    return parse_settings(read_text(path), path.name, path.parent)
 
 
 def own_sections(params: Any, study: Path) -> set[str]:

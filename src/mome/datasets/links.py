@@ -8,33 +8,56 @@ from pathlib import Path
 
 from mome.base.files import real
 from mome.datasets.manifest import Image
+from mome.datasets.names import normalise
 
 _MOST_LINKS = 40  # where the system gives up too
 
 
 def borrowed(root: Path, images: Sequence[Image]) -> set[Image]:
-    """The images that are only links to a file which another identity holds more directly."""
+    """The images that only link into another identity's folder, or to a file nearer to it."""
 
     @cache
-    def followed(path: str, allowed: int = _MOST_LINKS) -> tuple[int, int]:
-        """How many links lead to a path, and how deep in it the first one is."""
-        parent = os.path.dirname(path)  # noqa: PTH120
-        links, depth = followed(parent, allowed) if parent != path else (0, 0)
+    def followed(path: str, allowed: int = _MOST_LINKS) -> tuple[int, str]:
+        """How many links lead to a path, and the name of the first."""
+        parent, name = os.path.split(path)
+        links, first = followed(parent, allowed) if parent != path else (0, "")
         if allowed and os.path.islink(path):  # noqa: PTH114
             target = os.path.normpath(real(Path(parent)) / Path(path).readlink())
-            return links + 1 + followed(target, allowed - 1)[0], depth or path.count(os.sep)
-        return links, depth
+            return links + 1 + followed(target, allowed - 1)[0], first or name
+        return links, first
+
+    def distance(image: Image) -> tuple[int, bool]:
+        """A link to one photo, or for a whole person, says more than one to some folder."""
+        links, first = followed(os.path.normpath(f"{base}/{image.path}"))
+        return links, normalise(first) not in ("", image.identity, image.path.rpartition("/")[2])
 
     base = real(root)
-    ways = {image: followed(os.path.normpath(f"{base}/{image.path}")) for image in images}
-    if not any(links for links, _ in ways.values()):
+    distances = {image: distance(image) for image in images}
+    if not any(links for links, _ in distances.values()):
         return set()
-    names = defaultdict(list)
+    folders, names = _own_folders(base, images), defaultdict(list)
     for image in images:
         names[real(base / image.path)].append(image)
     found: set[Image] = set()
-    for sharing in names.values():
-        nearest = min(map(ways.__getitem__, sharing))
-        owners = {image.identity for image in sharing if ways[image] == nearest}
+    for file, sharing in names.items():
+        hosts = {identity for folder in file.parents for identity in folders.get(folder, ())}
+        claims = [
+            one for one in sharing if one.identity in hosts or not hosts or not distances[one][0]
+        ]
+        nearest = min(map(distances.__getitem__, claims), default=None)
+        owners = {image.identity for image in claims if distances[image] == nearest}
         found.update(image for image in sharing if image.identity not in owners)
+    return found
+
+
+def _own_folders(base: Path, images: Sequence[Image]) -> dict[Path, set[str]]:
+    """Where the outermost folders that list one identity alone really are."""
+    listed = defaultdict(set)
+    found: dict[Path, set[str]] = defaultdict(set)
+    for image in images:
+        for folder in Path(image.path).parents:
+            listed[folder].add(image.identity)
+    for folder, identities in listed.items():
+        if len(identities) == 1 < len(listed[folder.parent]):
+            found[real(base / folder)] |= identities
     return found

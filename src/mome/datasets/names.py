@@ -12,6 +12,7 @@ from mome.base.errors import suggest
 _INVISIBLE = dict.fromkeys(map(ord, "\u200b\u200e\u200f\u2060\ufeff"))
 _WIDEST = 20  # digits that a number may have been padded to
 _LONGEST = 6  # words in a name that is looked for inside other text
+_UNSPACED = re.compile("[\\u0e00-\\u0e7f\\u3040-\\u9fff\\uac00-\\ud7af]")  # scripts that join words
 _NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)(e[+-]?\d+)?", re.IGNORECASE)
 
 
@@ -116,7 +117,11 @@ class Known:
         """Those whose names stand in a longer text. A number must be a word there, as written."""
         keys = filter(has_letters, names_within(text, self._spellings.__contains__))
         written = (word.strip(".:!?()[]#'\"") for word in text.split())
-        found = (name for key in keys for name in self._spellings[key])
+        found = [name for key in keys for name in self._spellings[key]]
+        if not has_letters(text):
+            found += (run for run in re.findall(r"\b0\d+", text) if run in self.names)
+        elif _UNSPACED.search(text):
+            found += (name for name in self.names if _UNSPACED.search(name) and name in text)
         return sorted({*found, *(w for w in written if w in self.names and not has_letters(w))})
 
     def hint(self, name: str) -> str:

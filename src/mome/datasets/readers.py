@@ -34,11 +34,17 @@ def image_root(study: Path, data: Data, *, replaying: bool = False) -> Path:
 
 
 def read_dataset(
-    root: Path, data: Data, cache: DigestCache, study: Path, problems: list[str]
+    root: Path,
+    data: Data,
+    cache: DigestCache,
+    study: Path,
+    problems: list[str],
+    links: list[Image] | None = None,
 ) -> list[Image]:
     """Every image, in a fixed order, with its digest left blank. `root` is `image_root`.
 
-    What is wrong with single rows or files is added to `problems`.
+    What is wrong with single rows or files is added to `problems`, and the links that are left
+    out, for being another identity's photos, to `links`.
     """
     images = [i for i in _read(root, data, cache, study, problems) if is_text(root, i, problems)]
     if linked := borrowed(root, images):
@@ -46,6 +52,8 @@ def read_dataset(
             "data.root: these only link to another identity's photos, and count as that one's "
             f"alone: {some(sorted(image.path for image in linked))}"
         )
+    if links is not None:
+        links += sorted(linked)
     return [image for image in images if image not in linked]
 
 

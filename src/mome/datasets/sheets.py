@@ -71,7 +71,9 @@ def _rows(path: Path, text: str, is_header: Callable[[Sequence[str]], bool]) -> 
     line = 1
     try:
         for row in reader:
-            if any("\n" in cell and cell[0] in (delimiter, "\n") for cell in row):
+            if any(
+                "\n" in cell and cell[0] in (delimiter, "\n") and delimiter in cell for cell in row
+            ):
                 raise InputError(
                     f'{path}, line {line}: a lone " runs on to line {reader.line_num}, and would '
                     "swallow the rows between. If it is a ditto mark, write the value out."

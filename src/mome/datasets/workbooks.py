@@ -15,6 +15,10 @@ from mome.datasets.cells import Garbled, Numeral, Rows, hidden
 
 _EXACT = 10**15  # a spreadsheet keeps 15 digits
 _WHITE = ("rgb", "FFFFFF")
+_SAME_COLOURS = {
+    **dict.fromkeys([("theme", (0, 0)), ("indexed", (9, 0))], _WHITE),
+    **dict.fromkeys([("theme", (1, 0)), ("indexed", (8, 0))], ("rgb", "000000")),
+}
 _NOTES = re.compile(r"xl/(.*[cC]omment|drawings/drawing)[^/]*\.xml")
 
 
@@ -97,11 +101,12 @@ def _is_effaced(cell: Any) -> bool:
     return blank or bool(cell.font.strike) or _colour(cell.font.color) == ground
 
 
-def _colour(colour: Any) -> tuple[str, Any] | None:
+def _colour(colour: Any) -> tuple[str, Any]:
+    """No colour is a font's default, which is black."""
     if colour is None or colour.type == "rgb":
-        return colour and ("rgb", colour.value[-6:].upper())
+        return "rgb", colour.value[-6:].upper() if colour else "000000"
     own = colour.type, (colour.value, colour.tint)
-    return _WHITE if own == ("theme", (0, 0)) else own
+    return _SAME_COLOURS.get(own, own)
 
 
 def _text(cell: Any, typed: Any) -> str:
@@ -114,7 +119,8 @@ def _text(cell: Any, typed: Any) -> str:
         picture = next((one for one in sections if "@" in one), "@")
         shown = _literal(picture).replace("@", value).strip()
         return shown if shown == value.strip() else Garbled(shown)
-    if cell.data_type != "n" or value != int(value) or abs(value) >= _EXACT:
+    conditional = re.search(r"\[[<>=]", cell.number_format)
+    if cell.data_type != "n" or value != int(value) or abs(value) >= _EXACT or conditional:
         return Garbled(value)
     picture = sections[0].replace("General", "#").strip()
     if re.fullmatch("00+", picture):  # its zeros are on show

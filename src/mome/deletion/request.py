@@ -71,14 +71,15 @@ def parse_request(
     plain = settled or "identity" in map(heading, sheet.header)
     unread = [one for one in unread_in(sheet, columns, plain=plain) if not (settled and one.column)]
     for other in others:
-        # The column settles a sheet that has headings of its own, such as a list of everyone.
-        if not settled or _names_someone(other.rows[:1], known):
+        # The column settles a table with headings of its own, such as a list of everyone.
+        headed = sum(map(bool, other.rows[0][1])) > 1 and not _names_someone(other.rows[:1], known)
+        if not (settled and headed):
             place = f"the second of the sheets {sheet.name}, {other.name}"
             unread += [Unread(cell, place) for _, cells in other.rows for cell in cells]
     if is_workbook(path):
         from mome.datasets.workbooks import read_notes
 
-        unread += [Unread(note, "a comment or text box") for note in read_notes(path)]
+        unread += [Unread(note, "a comment or text box", "") for note in read_notes(path)]
     doubts = list(_doubts(path, sheet.title(columns[0]), doubtful(unread, known, names)))
     if not plain and not bad and len(columns) == 1 and _may_only_count(sheet, columns[0]):
         doubts.append(f"{path}: the numbers read may only count the rows, as in a form. {_SETTLE}")
@@ -214,10 +215,16 @@ def _matching_column(path: Path, sheet: Sheet, columns: list[int], known: Known)
 
 
 def _may_only_count(sheet: Sheet, at: int) -> bool:
-    """A form numbers its answers under `ID`, and says who asked in some other column."""
-    beside = (cell for _, cells in sheet.rows for cell in (*cells[:at], *cells[at + 1 :]))
-    unspecific = heading(sheet.title(at)) in ("", "id")
-    return unspecific and sheet.counts_rows(at) and any(map(without_dates, beside))
+    """A form numbers its answers under `ID`, and says who asked by an address or a number."""
+    own = sheet.column(at)
+    if heading(sheet.title(at)) not in ("", "id") or not all(
+        re.fullmatch(r"[1-9]\d*", c) for c in own
+    ):
+        return False
+    beside = [without_dates(c) for _, cells in sheet.rows for c in (*cells[:at], *cells[at + 1 :])]
+    if sheet.header and sheet.counts_rows(at, leading=False) and any(beside):
+        return True
+    return own == sorted(own, key=int) and any(re.search(r"[@\d]", cell) for cell in beside)
 
 
 def _named_in(

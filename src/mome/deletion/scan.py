@@ -22,6 +22,7 @@ class Survey:
     problems: list[str] = field(default_factory=list)
     identities: set[str] = field(default_factory=set)  # those with unreadable images too
     purged: list[Image] = field(default_factory=list)  # still on disk, and left out
+    links: list[Image] = field(default_factory=list)  # to another identity's photos, and left out
 
 
 def scan(root: Path, data: Data, cache: DigestCache, study: Path = Path()) -> list[Image]:
@@ -37,7 +38,7 @@ def survey(
 ) -> Survey:
     """As `scan`, but it goes on past a problem. It never decodes a purged person's file."""
     found = Survey()
-    listed = read_dataset(root, data, cache, study, found.problems)
+    listed = read_dataset(root, data, cache, study, found.problems, found.links)
     progress = Progress("reading images", len(listed))
     for done, image in enumerate(listed, start=1):
         file, person = root / image.path, ledger and ledger.person(image.identity)

@@ -2,6 +2,7 @@
 
 import re
 import shlex
+from collections import Counter
 from collections.abc import Collection, Iterable, Iterator
 from functools import cache
 from pathlib import PurePosixPath
@@ -11,6 +12,8 @@ from mome.datasets.manifest import Image
 from mome.datasets.names import folded, has_letters, names_within, normalise, words
 from mome.deletion.ledger import Ledger
 
+_DATED = re.compile(r"(^|/)(19|20)\d\d([-_./]\d\d?){1,2}$")
+
 Kind = Literal["identity", "folder", "file"]
 
 
@@ -19,7 +22,7 @@ class Sighting(NamedTuple):
     kind: Kind
     place: str  # the identity, or the path
     whole: bool  # whether an identity or a folder has just that name
-    plain: bool  # false for a number that is padded otherwise, or joined to letters
+    plain: bool  # false for a number that is more likely something else
 
 
 def sightings(
@@ -43,7 +46,7 @@ def sightings(
         """`bob smith 2.jpg` among bob smith's images does not name bob; `7/007` does name 007."""
         own, test = folded(owner), keys.__contains__ if kind == "file" else is_name
         for key in names_within(text, lambda key: key == own or test(key)):
-            fields = (text, *re.findall(r"[^\W_]+", text))
+            fields = (text, *re.findall(r"[^\W_]+", text), *re.findall(r"(?<!\d)0\d\d+", text))
             exact = any(is_exact(field) for field in fields if folded(field) == key)
             whole = kind != "file" and folded(text) == key
             if exact or key != own:
@@ -57,10 +60,22 @@ def sightings(
         parents.add((image.identity, parent))
         if not vocabulary.isdisjoint(words(stem := file.rpartition(".")[0] or file)):
             found += seen_in("file", image.path, stem, image.identity)
-    for identity, parent in parents:
+    folders = {
+        (who, f)
+        for who, parent in parents
+        for f in (parent, *map(str, PurePosixPath(parent).parents))
+    }
+    everyone = {identity for identity, _ in parents}
+    holders = Counter(name for _, name in {(who, f.rpartition("/")[2]) for who, f in folders})
+    for identity in everyone:
         found += seen_in("identity", identity, identity, "")
-        for folder in (PurePosixPath(parent), *PurePosixPath(parent).parents):
-            found += seen_in("folder", str(folder), folder.name, identity)
+    for identity, folder in folders:
+        name = folder.rpartition("/")[2]
+        # A camera's number recurs under most people, and a month follows its year.
+        camera = len(name) < 3 and name.isdecimal() and holders[name] > len(everyone) / 2
+        routine = camera or bool(_DATED.search(folder))
+        own = seen_in("folder", folder, name, identity)
+        found += (one._replace(plain=one.plain and not routine) for one in own)
     return sorted({s for s in found if not (ledger and ledger.is_coincidence(s.name, s.place))})
 
 

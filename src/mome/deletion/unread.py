@@ -2,23 +2,29 @@
 
 import re
 from collections.abc import Collection, Iterable, Iterator, Sequence
+from itertools import pairwise
 from typing import NamedTuple
 
 from mome.datasets.cells import Rows
 from mome.datasets.names import Known, normalise
 from mome.datasets.sheets import heading
-from mome.datasets.walk import is_image
+from mome.datasets.walk import SUFFIXES
 
 _MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
 _DAY = r"\d{1,2}(st|nd|rd|th|\.)?"
 _DATE = re.compile(
-    r"\b(\d{1,4}([-./])\d{1,2}\2\d{1,4}T?|\d{1,2}(:\d\d){1,2}([.+-][\d:]+)?Z?( ?[AP]M\b)?"
-    rf"|({_DAY}[ -]{_MONTH}|{_MONTH} {_DAY})(,? \d{{4}}|-\d{{2,4}})?(?!\w))",
+    r"(?<!\d)(\d{1,4}([-./]) ?\d{1,2}\2 ?\d{1,4}T?|\d{1,2}(:\d\d){1,2}([.+-][\d:]+)*Z?( ?[AP]M\b)?"
+    rf"|({_DAY}[ -]{_MONTH}|\b{_MONTH} {_DAY})(,? \d{{4}}|-\d{{2,4}})?(?!\w))",
     re.IGNORECASE,
 )
 _CONTACT = re.compile(r"@[\w.-]+\.\w+|\+\d[\d ()-]{6,}")  # a mail domain; a telephone number
-_COUNTERS = ("", "#", "no", "no.", "nr", "nr.", "row", "line", "index")
+_PHOTO = re.compile(rf"\S({'|'.join(map(re.escape, (*SUFFIXES, '.heic')))})\b", re.IGNORECASE)
+# What a heading says of its column.
+_COUNTING = re.compile(r"^$|#|\b(no|nr|row|line|index|request|ticket)\b")
+_DATED = re.compile(r"\b(date|datum|day|time|timestamp|when|received)\b")
+_PICTURED = re.compile(r"\b(path|photo|image|picture)s?$")
 _PERSONAL = re.compile(r"\b(identit\w+|p?ids?|persons?|people|names?|subjects?)\d*\b")
+_ONE_PHOTO = "a single photo, where a request removes all of a person's"
 _MISSPELT = 200  # cells; looking for a misspelt name takes a pass over the identities for each
 
 
@@ -45,21 +51,27 @@ class Sheet(NamedTuple):
     def column(self, at: int) -> list[str]:
         return [cells[at] for _, cells in self.rows if at < len(cells) and cells[at]]
 
-    def counts_rows(self, at: int) -> bool:
-        """Whether a column numbers the rows: one by one from the first, or as its heading says."""
-        cells = self.column(at)
-        if not cells or not all(re.fullmatch(r"0|[1-9]\d{0,8}", cell) for cell in cells):
+    def counts_rows(self, at: int, *, leading: bool) -> bool:
+        """Whether a column numbers the rows: one by one from the first, or as its heading says.
+
+        One that is `leading`, to the left of the identities, may then skip numbers.
+        """
+        cells = [cell.removesuffix(".") for cell in self.column(at)]
+        if not cells or not all(re.fullmatch(r"0?\d|[1-9]\d{1,8}", cell) for cell in cells):
             return False
         numbers = [int(cell) for cell in cells]
-        if self.header and heading(self.title(at)) in _COUNTERS:
-            return numbers == sorted(set(numbers))
-        return numbers in (list(range(first, first + len(cells))) for first in (0, 1))
+        steps = {later - earlier for earlier, later in pairwise(numbers)}
+        if _COUNTING.search(heading(self.title(at))):
+            one_way = all(step > 0 for step in steps) or all(step < 0 for step in steps)
+            if one_way and (leading or steps in ({1}, {-1})):
+                return True
+        return numbers[0] <= 1 and steps <= {1}
 
 
 class Unread(NamedTuple):
     text: str
     place: str  # as a message puts it
-    column: str | None = None  # its heading, if it is in a column beside the request
+    column: str | None = None  # its heading, or blank, if it stands beside a row of the request
 
 
 def without_dates(text: str) -> str:
@@ -71,7 +83,9 @@ def unread_in(sheet: Sheet, read: Collection[int], *, plain: bool) -> Iterator[U
     counters = [
         at
         for at, title in enumerate(sheet.header)
-        if plain and sheet.counts_rows(at) and "identit" not in heading(title)
+        if plain
+        and sheet.counts_rows(at, leading=at < min(read))
+        and "identit" not in heading(title)
     ]
     for line, cells in sheet.titles:
         yield from (Unread(cell, f"line {line}, above the header") for cell in cells)
@@ -83,7 +97,7 @@ def unread_in(sheet: Sheet, read: Collection[int], *, plain: bool) -> Iterator[U
             # In a text file, a stray quote makes the rows below it part of its cell.
             own, _, swallowed = (cell, "", "") if sheet.name else cell.partition("\n")
             for part in re.split(r"[,;\t\n]", swallowed):
-                yield Unread(part, f"line {line}, inside quotes that run on to later lines")
+                yield Unread(part, f"line {line}, inside quotes that run on to later lines", "")
             if at not in read and at not in counters:
                 yield Unread(own, f"line {line}", sheet.title(at))
 
@@ -92,15 +106,15 @@ def mentioned(text: str, known: Known, besides: Collection[str] = ()) -> list[st
     """Whom a text could name, by itself, in a list or in a sentence; or else which photo."""
     if (whole := normalise(text)) in known:
         return [] if whole in besides else [whole]
-    if is_image(whole):
-        return ["a single photo"]
+    if _PHOTO.search(whole):
+        return [_ONE_PHOTO]
     plain = _CONTACT.sub(" ", without_dates(text))
     pieces = [plain] if known.alike(plain) else re.split(r"[,;|&/\\\n]| and ", plain)
     found = []
     for piece in map(normalise, pieces):
         found += [piece] if piece in known else known.alike(piece) or known.within(piece)
         if piece in besides and re.search(rf"{re.escape(piece)}[/\\]\S", whole):
-            found.append(f"only some photos of {piece}")
+            found.append(f"only some photos of {piece}, where a request removes them all")
     return [name for name in dict.fromkeys(found) if name not in besides]
 
 
@@ -115,8 +129,14 @@ def doubtful(
     tried = 0
     for piece in (piece for piece in unread if piece.text):
         besides = () if piece.column is None else requested
-        names = mentioned(piece.text, known, besides)
-        personal = piece.column is None or _PERSONAL.search(heading(piece.column))
+        title = heading(piece.column or "")
+        dated = _DATED.search(title) and not piece.text.isdecimal()
+        names = mentioned(
+            re.sub(r"\b\d+\b", "", piece.text) if dated else piece.text, known, besides
+        )
+        if _PICTURED.search(title) and piece.text != piece.column and not names:
+            names = [_ONE_PHOTO] if normalise(piece.text) not in besides else []
+        personal = not title or _PERSONAL.search(title)
         if not names and personal and (tried := tried + 1) <= _MISSPELT:
             near = known.near(without_dates(piece.text))
             names = [] if any(name in besides for name in near) else near

@@ -1,7 +1,8 @@
 """Fails a job that loads a module of ours, or of the user's, which its key does not cover."""
 
+import os
 import sys
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
@@ -15,15 +16,18 @@ _guards: list["Guard"] = []
 
 class Guard:
     def __init__(self, covered: Collection[Path], study: Path) -> None:
-        self._covered = covered
-        self._folders = {study, *(file.parent for file in covered)}
+        self._covered = {file.resolve() for file in covered}
+        self._folders = {study, PACKAGE.resolve(), *(file.parent for file in self._covered)}
         self._loaded: list[Path] = []
 
     def _is_outside(self, name: str | None) -> bool:
-        if not name or not name.endswith(".py") or (file := Path(name).absolute()) in self._covered:
+        if not name or not name.endswith(".py"):
             return False
-        users = not is_installed(file) and not self._folders.isdisjoint(file.parents)
-        return users or PACKAGE in file.parents
+        ours = name.startswith(f"{PACKAGE}{os.sep}")
+        if not ours and is_installed(Path(name)):
+            return False
+        file = Path(name).resolve()
+        return file not in self._covered and not self._folders.isdisjoint(file.parents)
 
     def refuse(self, names: Iterable[str | None]) -> None:
         self._loaded += (Path(name) for name in names if name and self._is_outside(name))
@@ -34,8 +38,17 @@ class Guard:
             )
 
     @contextmanager
-    def watching(self) -> Iterator[None]:
-        """What the scheduler has loaded is hidden meanwhile, so importing that is loading it."""
+    def watching(self, main: Callable[..., object]) -> Iterator[None]:
+        """What the scheduler has loaded is hidden meanwhile, so importing that is loading it.
+
+        A program that hands the runner a `main` of its own, and not the script's, answers for it.
+        """
+        if (
+            Path(getattr(main, "__globals__", {}).get("__file__", "")).resolve()
+            not in self._covered
+        ):
+            yield
+            return
         _listen()
         hidden = {name: own for name, own in loaded_files().items() if self._is_outside(own)}
         modules = {name: sys.modules.pop(name) for name in hidden}

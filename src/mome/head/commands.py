@@ -4,8 +4,6 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from mome.audit.arrays import read_arrays, read_column
 from mome.base.errors import InputError, some
 from mome.base.files import Json, PathLike
@@ -18,7 +16,7 @@ from mome.datasets.names import Known, normalise
 from mome.deletion.ledger import Ledger
 from mome.deletion.request import column_in, parse_request, warn_of_twins
 from mome.head.linear import Entry, Head, listed
-from mome.head.origin import learnt_rows
+from mome.head.origin import is_from, learnt_rows
 from mome.head.storage import editing, read_head, require_new, write_head
 
 
@@ -77,7 +75,7 @@ def remove(
 ) -> Entry:
     """Remove all of these as one request, and save the head. If it fails, the head is as it was.
 
-    The people removed enter the ledger of `study`: by default, the one that the head or we are in.
+    The people removed enter the ledger of `study`: by default, the head's own.
     """
     home = _study_of(Path(head), study)
     setting = load_settings(home / "params.yaml").split.column if home else None
@@ -87,7 +85,7 @@ def remove(
         if before_commit:
             before_commit()
         if home:
-            _enter(home, before, names, rows, paths)
+            _enter(home, before, names, singly=bool(rows or paths))
 
     with editing(Path(head), commit) as opened:
         before = {key: values.copy() for key, values in opened.about.items()}
@@ -100,31 +98,29 @@ def remove(
 
 
 def _study_of(head: Path, named: PathLike | None) -> Path | None:
-    """The study named, or around the head; or else the one that we are in, if it takes requests."""
+    """The study named, or around the head; or the one that we are in, if it made the features."""
     if named is not None and enclosing(Path(named)) is None:
         raise InputError(f"--study: {named} is not a study. Correct the path.")
-    if found := enclosing(head if named is None else Path(named)):
+    found, here = enclosing(head if named is None else Path(named)), enclosing(Path.cwd())
+    if found or not here:
         return found
-    here = enclosing(Path.cwd())
-    asked = here and (load_settings(here / "params.yaml").split.request or Ledger.of(here).people)
-    return here if asked else None
+    if is_from(read_head(head).model, here):
+        return here
+    log.warning("This head is not this study's, so nobody enters its ledger. --study . says it is.")
+    return None
 
 
-def _enter(study: Path, about: Json, names: list[Any], rows: list[int], paths: list[str]) -> None:
-    """Enter those named, and those whose every row was, so that no later Core learns them."""
-    identity, named = about["identity"], {normalise(str(name)) for name in names}
-    singly = np.isin(about["row"], rows) | np.isin(about["path"], paths)
-    touched = set(identity[singly].tolist()) - named
-    partly = touched.intersection(identity[~singly].tolist())
-    if people := named | (touched - partly):
-        digests = {name: about["sha256"][identity == name].tolist() for name in people}
+def _enter(study: Path, about: Json, names: list[Any], *, singly: bool) -> None:
+    """Enter those who were named, so that no later Core learns them. A row is not a person."""
+    if people := {normalise(str(name)) for name in names}:
+        digests = {name: about["sha256"][about["identity"] == name].tolist() for name in people}
         with Ledger.editing(study) as ledger:
             ledger.enter((name, filter(None, own), []) for name, own in digests.items())
-        log.info(f"Entered {len(people)} people in the ledger of {study}.")
-    if partly:
+        log.info(f"Entered in the ledger of {study}: {some(sorted(people), 20)}.")
+    if singly:
         log.warning(
-            f"Only some rows of {some(sorted(partly))} are gone, and the ledger holds whole "
-            "people. Take those photos out of data.root, or the next Core will train on them."
+            "The ledger holds whole people, and no single rows. Take those photos out of "
+            "data.root, or name their people in a request; else the next Core trains on them."
         )
 
 

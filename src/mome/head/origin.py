@@ -11,6 +11,7 @@ from mome.base.errors import InputError
 from mome.base.formats import header_of
 from mome.datasets.manifest import Image, digest_of_list_file, read_list
 from mome.datasets.names import normalise
+from mome.deletion.ledger import Ledger
 
 _RELEASES = ("results/release", "release", ".mome/store/release/*/0")
 _LISTS = (
@@ -50,6 +51,14 @@ def learnt_rows(arrays: Arrays, study: Path | None, *, public: bool) -> NDArray[
     names |= {name.lstrip("0") or "0" for name in names - own if name.isdecimal()}
     known = [name for name in own if normalise(name) in names]
     return np.isin(arrays.identity, [*known, *seen])
+
+
+def is_from(digest: str | None, study: Path) -> bool:
+    """Whether a model is one of a study's releases, past or present."""
+    weights = (file for place in _RELEASES for file in study.glob(f"{place}/core.safetensors"))
+    present = ((header_of(file) or {}).get("described", {}).get("digest") for file in weights)
+    past = (release.digest for release in Ledger.of(study).content.releases)
+    return digest is not None and digest in (*present, *past)
 
 
 def _trained_on(digest: str | None, folders: Iterable[Path]) -> list[Image] | None:

@@ -3,9 +3,11 @@
 Only the user can tell.
 """
 
+import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
+from pathlib import PurePosixPath
 
 from mome.base.errors import InputError, some
 from mome.base.progress import log
@@ -58,7 +60,7 @@ def _namesakes(
     nested = (
         one
         for one in sightings(theirs, everyone - forgotten)
-        if one.kind == "folder" and one.whole
+        if one.kind == "folder" and one.plain and (one.whole or has_letters(one.name))
         if not study.ledger.is_coincidence(one.name, one.place)
     )
     for key, places, otherwise in _by_name(one for one in found if one.name in absent):
@@ -95,10 +97,12 @@ def _others(
 
 
 def _is_suggestive(one: Sighting) -> bool:
-    """Twins are reported with the request, and a number in a file's name is most often a count."""
+    """Twins are reported with the request, and a file's own number is most often a count."""
     if one.kind == "identity":
         return not one.whole
-    return one.kind == "file" and has_letters(one.name)
+    leading = re.match(r"(0\d\d+)\D", PurePosixPath(one.place).stem)
+    named = has_letters(one.name) or (leading and folded(leading[1]) == one.name)
+    return one.kind == "file" and bool(named)
 
 
 def _by_name(found: Iterable[Sighting]) -> Iterator[tuple[str, str, str]]:

@@ -40,7 +40,10 @@ class Forgetting:
 
 
 def requested(
-    study: Study, identities: Collection[str], images: Sequence[Image] = ()
+    study: Study,
+    identities: Collection[str],
+    images: Sequence[Image] = (),
+    links: Sequence[Image] = (),
 ) -> set[str] | None:
     """The request's names, each of which is in the data, in the ledger or accepted as absent."""
     if (path := study.request) is None:
@@ -58,15 +61,22 @@ def requested(
             for name in unmatched
         }
 
-    known = Known(identities, lambda name: name in absent or bool(study.ledger.person(name)))
-    return matched_names(path, known, study.settings.split.column, advice if images else None)
+    aliases = set(identities_of(links)).difference(identities)
+    known = Known({*identities, *aliases}, lambda n: n in absent or bool(study.ledger.person(n)))
+    named = matched_names(path, known, study.settings.split.column, advice if images else None)
+    if both := sorted(named & aliases):
+        raise InputError(
+            f"{path} names {some(both)}, whose images are all links to another identity's. If that "
+            "is the same person, name that identity instead; if not, remove the links."
+        )
+    return named
 
 
 def forgetting_of(study: Study) -> Forgetting:
     if study.request is None and not study.ledger.people:
         return Forgetting(None, Barred())
     found, ledger = study.survey, study.ledger
-    named = requested(study, found.identities, found.images)
+    named = requested(study, found.identities, found.images, found.links)
     people = {name for name in found.identities if ledger.forgets(named or (), name)}
     digests = {i.sha256 for i in found.images if i.identity in people or ledger.owner(i.sha256)}
     return Forgetting(

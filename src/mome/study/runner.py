@@ -137,7 +137,7 @@ def _build(study: Study, spec: JobSpec, main: Main | None, entry: Entry, watch: 
             job, guard = _job(study, spec, drafts), Guard(study.code_of(spec).files, study.root)
             # The isolation trials are a few steps each, of objectives that they tamper with.
             resuming = keeping(None if spec.stage == "isolation" else kept)
-            with resuming, _as_command(job.spec), guard.watching():
+            with resuming, _as_command(job.spec), guard.watching(main):
                 main(job)
         watch.require_same_inputs()
     kept.discard_others()

@@ -1,15 +1,20 @@
 """Making a study folder, and giving one a preset."""
 
+import io
+import json
 import shutil
 import subprocess
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
+
+from ruamel.yaml import YAML
 
 import mome
 from mome.base.errors import InputError, suggest
-from mome.base.files import read_text, write_text
+from mome.base.files import Json, read_text, write_text
 from mome.base.progress import log
-from mome.config.params import parse_settings, with_overrides
+from mome.config.params import own_sections, parse_settings, with_overrides
 from mome.config.schema import Settings
 from mome.config.values import flattened, parse_yaml
 from mome.deletion import ledger
@@ -103,7 +108,7 @@ def set_research(root: Path, research: bool) -> None:
     """Turn the research stages on or off, in the settings and in the graph."""
     _require_study(root)
     parse_yaml(text := read_text(root / "params.yaml"), "params.yaml")
-    parse_settings(text := with_overrides(text, [f"research={research}"]), "params.yaml")
+    parse_settings(text := with_overrides(text, [f"research={research}"]), "params.yaml", root)
     arrange(root, research)
     write_text(root / "params.yaml", text)
 
@@ -113,6 +118,7 @@ def upgrade(root: Path) -> Path | None:
     _require_study(root)
     narrow, kept = is_narrow(root), place_for_replaced(root)
     had_a_ledger = "ledger: true" in read_text(root / "dvc.yaml")
+    own = _own_stages(root)
     arrange(root, research=True)
     profiles = _study_files([_PROFILES])  # a user's own, once they exist
     for file in [*_study_files(_PIPELINE), *profiles]:
@@ -124,16 +130,38 @@ def upgrade(root: Path) -> Path | None:
             old.parent.mkdir(parents=True, exist_ok=True)
             shutil.copyfile(new, old)
     default = Path(_PROFILES.replace("*", "default"))
-    own, new_keys = (parse_yaml(read_text(f / default), str(default)) for f in (root, template()))
-    if added := [f"{key}: {value}\n" for key, value in new_keys.items() if key not in (own or {})]:
+    keys, new_keys = (parse_yaml(read_text(f / default), str(default)) for f in (root, template()))
+    if added := [f"{key}: {value}\n" for key, value in new_keys.items() if key not in (keys or {})]:
         write_text(root / default, read_text(root / default).rstrip() + "\n" + "".join(added))
     _extend_gitignore(root)
     arrange(root, research=not narrow)
+    _add_stages(root / "dvc.yaml", own)
     if (root / ledger.FOLDER).is_dir():
         ledger.hide_from_git(root)
     if not had_a_ledger:
         _start_the_ledger(root)
     return kept if kept.exists() else None
+
+
+def _own_stages(root: Path) -> Json:
+    """The user's part of `dvc.yaml`: its `vars`, and the stages that run none of our scripts."""
+    ours = {file.as_posix() for file in _study_files(["stages/*.py"])}
+    graph = parse_yaml(read_text(root / "dvc.yaml"), "dvc.yaml")
+    bodies = graph.get("stages", {}).items() if isinstance(graph, dict) else ()
+    stages = {name: own for name, own in bodies if ours.isdisjoint(str(own.get("cmd")).split())}
+    return {"stages": stages, "vars": graph.get("vars")} if stages else {}
+
+
+def _add_stages(file: Path, own: Json) -> None:
+    if own:
+        yaml, text = YAML(), io.StringIO()
+        yaml.width, yaml.preserve_quotes = 200, True
+        yaml.indent(mapping=2, sequence=4, offset=2)
+        graph = yaml.load(read_text(file))
+        graph["stages"].update(own["stages"])
+        graph.update({"vars": own["vars"]} if own["vars"] else {})
+        yaml.dump(graph, text)
+        write_text(file, text.getvalue())
 
 
 def _start_the_ledger(root: Path) -> None:
@@ -159,6 +187,11 @@ def use(root: Path, preset: str, overrides: Sequence[str] = ()) -> Path | None:
     _require_study(root)
     text, params = preset_text(preset, overrides), root / "params.yaml"
     arrange(root, parse_settings(text, preset).research)
+    with suppress(InputError, OSError):  # the file that it replaces may be broken, or gone
+        old = parse_yaml(read_text(params), params.name)
+        text += "".join(
+            f"\n{key}: {json.dumps(old[key])}\n" for key in sorted(own_sections(old, root))
+        )
     backup = None
     if params.is_file() and params.read_bytes() != text.encode():
         backup = shutil.copyfile(params, root / "params.yaml.bak")

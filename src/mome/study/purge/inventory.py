@@ -265,10 +265,8 @@ class Inventory:
         """What an interrupted purge had yet to remove may no longer be recognisable."""
         self.unfinished = Journal.read(self._root)
         for file, group in self.unfinished.remaining().items():
-            self.yours.pop(file, None)
-            if group == SOURCES:
-                self.sources.files.add(file)
-            else:
+            if group != SOURCES:  # those are found afresh, since someone may have left the ledger
+                self.yours.pop(file, None)
                 self.built[file] = group
 
     @property

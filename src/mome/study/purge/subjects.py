@@ -32,7 +32,8 @@ class Subjects:
 
     def __init__(self, study: Study, lineage: Lineage) -> None:
         self._ledger = ledger = study.ledger
-        self.listed, self.unlisted = _listed(study)
+        self.links: list[Image] = []
+        self.listed, self.unlisted = _listed(study, self.links)
         # Earlier lists remember deleted files. Where a label has changed, today's stands.
         present = {image.sha256 for image in self.listed}
         self.earlier = sorted(
@@ -42,7 +43,7 @@ class Subjects:
         everyone = {
             normalise(name) for name in {i.identity for i in (*self.listed, *lineage.images)}
         }
-        named, self.drawn = requested(study, everyone, self.listed), set()
+        named, self.drawn = requested(study, everyone, self.listed, self.links), set()
         if named is None and not ledger.people:
             with quietly():
                 forget = having(roles_of(study, study.settings.split.seeds[0]), "forget")
@@ -75,7 +76,7 @@ def note_coincidences(study: Study, names: Iterable[str]) -> list[str]:
     return sorted({one.place for one in found})
 
 
-def _listed(study: Study) -> tuple[list[Image], str | None]:
+def _listed(study: Study, links: list[Image] | None = None) -> tuple[list[Image], str | None]:
     """Every image, purged or not, decodable or not; or why none can be listed.
 
     One that is gone has a blank digest.
@@ -85,7 +86,7 @@ def _listed(study: Study) -> tuple[list[Image], str | None]:
     try:
         with quietly():
             listed = read_dataset(
-                study.image_root, study.settings.data, cache, study.root, problems
+                study.image_root, study.settings.data, cache, study.root, problems, links
             )
     except InputError as error:
         if study.path(study.settings.data.root).is_file():
@@ -133,4 +134,12 @@ def sources_of(study: Study, subjects: Subjects, loose: Iterable[Path]) -> Sourc
         else:
             found.beyond.add(link)
             found.files.update([link] if link == itself else [])
+    for file in (root / image.path for image in subjects.links):
+        if real(file) in found.files:  # the link would be left dangling
+            link = next(
+                one
+                for one in (*file.parents[::-1], file)
+                if one.is_symlink() and root in one.parents
+            )
+            found.files.add(link.parent.resolve() / link.name)
     return found

@@ -10,7 +10,7 @@ from mome.config.params import parse_settings, restricted
 from mome.config.schema import Settings
 from mome.study.scaffold import changed_from, preset_text, presets
 
-ROOT = Path(__file__).parents[2]
+ROOT = Path(__file__).parents[3]
 
 
 @pytest.mark.parametrize("name", presets())

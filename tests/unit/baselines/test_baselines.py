@@ -101,7 +101,7 @@ def test_a_users_signature_may_be_as_people_write_them(tmp_path, task):
     assert done.notes == [(0.9, 1.0), Path("a"), 2]
     with pytest.raises(InputError, match="A list is a sweep"):
         bind("own", settings | {"betas": 0.9}, tmp_path)
-    script = Path(__file__).parents[2] / "stages/baselines.py"
+    script = Path(__file__).parents[3] / "stages/baselines.py"
     assert "safetensors" in code_of(script, tmp_path / "baselines.py").libraries
 
 

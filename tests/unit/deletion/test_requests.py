@@ -34,6 +34,11 @@ def written(folder, text):
     [
         (NUMBERED, "ID,Email,Badge\n0001,a@b.invalid,17\n0002,b@b.invalid,99\n", "name 0017"),
         ([*NUMBERED, "1", "2"], 'ID,Email\n"1",a@b.invalid\n"2",b@b.invalid\n', "count the"),
+        (["2", "3"], "ID,Badge\n2,B-17\n3,B-23\n", "count the"),
+        (NUMBERED, "identity,No\n0007,12\n0009,17\n", "name 0012"),
+        (NUMBERED, "identity,note\n0001,0010-0012\n", "name 0010, 0012"),
+        (["alice", "李明"], "identity,note\nalice,还有李明也要删除\n", "name 李明"),
+        (NAMED, "identity,photo\nalice,IMG_0001\n", "removes all"),
         (NUMBERED, "identity,identity 2\n0017,1\n0018,2\n", "name 0001"),
         (NUMBERED, "identity,note\n0001,also 0017\n", "name 0017"),
         (NUMBERED, 'identity,with\n0001,"17, 18"\n', "name 0017, 0018"),
@@ -62,6 +67,9 @@ def test_whatever_could_name_someone_else_stops_it(tmp_path, known, text, messag
     [
         (NUMBERED, "No,identity,date\n4,0017,2026-05-01\n6,0023,3 May 2026\n", ["0017", "0023"]),
         (NUMBERED, "ID,identity,at\n1,0017,1/5/26 10:12\n2,0023,May 3\n", ["0017", "0023"]),
+        (NUMBERED, "identity,on\n0003,2024-03-05T10:11:12.013+01:00\n", ["0003"]),
+        (NUMBERED, "Request,identity,Date\n6,0003,5/3\n2,0004,5. März\n", ["0003", "0004"]),
+        (NAMED, 'identity,why\nalice,"\nPlease delete me.\nalice"\n', ["alice"]),
         (NUMBERED, ",identity\n0,0017\n1,0023\n", ["0017", "0023"]),
         (NUMBERED, "identity,why,ticket\n0003,GDPR Art. 17,REQ-0012\n", ["0003"]),
         (NUMBERED, "identity,phone\n0003,+44 20 0012 0013\n", ["0003"]),
@@ -93,6 +101,7 @@ def dressed(path, dress):
         (lambda sheet: setattr(sheet["A2"], "font", Font(color="FFFFFF")), "line 2 is hidden"),
         (lambda sheet: setattr(sheet["A2"], "number_format", ";;;"), "line 2 is hidden"),
         (lambda sheet: setattr(sheet["A3"], "number_format", '"P"000'), "holds P017 as"),
+        (lambda sheet: setattr(sheet["A3"], "number_format", '[<9]0;"P"000'), "formatted"),
         (lambda sheet: setattr(sheet["A2"], "number_format", '@" 2"'), "holds alice 2 as"),
         (lambda sheet: setattr(sheet["A2"], "comment", Comment("no: bob", "")), "comment.*bob"),
     ],
@@ -110,7 +119,7 @@ def test_a_column_settles_the_other_columns_and_no_more(tmp_path):
     with pytest.raises(InputError, match="no column headed 'Pass'"):
         match_request(workbook(form, FORM), NUMBERED, "Pass")
     with pytest.raises(InputError, match="sheets Sheet, June"):
-        match_request(workbook(form, FORM, June=[["0005"]]), NUMBERED, "Badge")
+        match_request(workbook(form, FORM, June=[["More"], ["0005"]]), NUMBERED, "Badge")
     with pytest.raises(InputError, match="name carol"):
         match_request(written(tmp_path, 'a,b\nbob,"x\ncarol,y"\n'), NAMED, "a")
 
