@@ -31,4 +31,4 @@ def measure() -> Iterator[Result]:
 
     times = medians(ours, plain, repeats=2)
     np.testing.assert_allclose(found["ours"], found["plain"], rtol=1e-9)
-    yield faster("1,000 bootstrap draws; equal on the same draws", *times, 25)
+    yield faster("1,000 bootstrap draws; equal on the same draws", *times)

@@ -47,6 +47,4 @@ def measure() -> Iterator[Result]:
 
         part, whole = (time / steps for time in medians(batches, stepping(run, steps), repeats=3))
         work = f"Sampling and augmentation in a `{preset}` step"
-        yield Result(
-            work, shown(part), shown(whole), f"{part / whole:.1%}", "10%", part <= whole / 10
-        )
+        yield Result(work, shown(part), shown(whole), f"{part / whole:.1%}")

@@ -50,14 +50,12 @@ def cotraining(preset: str, precision: str) -> Result:
     seconds = timed(step, 2)
     peaks = torch.cuda.max_memory_allocated() / 1e9, torch.cuda.max_memory_reserved() / 1e9
     memory = "{:.1f} GB allocated, {:.1f} GB reserved".format(*peaks)
-    return Result(
-        f"A `{preset}` co-training step, {precision}", shown(seconds), "", memory, "", None
-    )
+    return Result(f"A `{preset}` co-training step, {precision}", shown(seconds), "", memory)
 
 
 def measure() -> Iterator[Result]:
     if not torch.cuda.is_available():
-        yield Result("The GPU benchmarks: not run, for want of a GPU", "", "", "", "", None)
+        yield Result("The GPU benchmarks: not run, for want of a GPU", "", "", "")
         return
     yield from on_gpu()
     for preset in TRAINING_SETS:

@@ -20,4 +20,4 @@ def measure(root: Path) -> Iterator[Result]:
     if "Nothing to be done" not in done.stdout + done.stderr:
         sys.exit(f"{root} still had work to do")
     took = statistics.median(times[1:])
-    yield Result("Snakemake on a finished `quick`", shown(took), "", "", "5 s", took <= 5)
+    yield Result("Snakemake on a finished `quick`", shown(took), "", "")

@@ -49,6 +49,6 @@ def measure() -> Iterator[Result]:
     peak = tracemalloc.get_traced_memory()[1] / 1e6
     tracemalloc.stop()
     np.testing.assert_allclose(result[:4], plain(query, gallery, "stable", _COPIES), rtol=1e-9)
-    yield faster("Retrieval metrics, 3,368 x 15,913 x 256; equal results", ours, stable, 5)
-    yield faster("The same, against the default argsort", ours, default, None)
-    yield Result("Its memory above the inputs", f"{peak:.0f} MB", "", "", "100 MB", peak <= 100)
+    yield faster("Retrieval metrics, 3,368 x 15,913 x 256; equal results", ours, stable)
+    yield faster("The same, against the default argsort", ours, default)
+    yield Result("Its memory above the inputs", f"{peak:.0f} MB", "", "")

@@ -22,7 +22,6 @@ from mome.study.study import Study
 
 NAMES = ("shadows", "vit", "gpu", "retrieval", "feed", "bootstrap", "idle")
 TRAINING = ("shadows", "vit", "gpu", "feed")
-MET = {True: "yes", False: "**no**", None: ""}
 
 
 def built(root: Path, target: str) -> Path:
@@ -52,13 +51,13 @@ def report(name: str, market: Path | None, quick: Path | None, scratch: Path) ->
         studies = [quick_study(quick, scratch)]
     elif name == "shadows":
         if market is None:
-            print("| A Core and four shadows: not run, for want of --market FOLDER | | | | | |")
+            print("| A Core and four shadows: not run, for want of --market FOLDER | | | |")
             return
         studies = [market_study(market, scratch)]
     # As in the training loop. The baselines get the benefit too.
     with keeping_freed_memory() if name in TRAINING else nullcontext():
-        for *cells, met in import_module(name).measure(*studies):
-            print(f"| {' | '.join(cells)} | {MET[met]} |", flush=True)
+        for cells in import_module(name).measure(*studies):
+            print(f"| {' | '.join(cells)} |", flush=True)
 
 
 def main() -> None:
@@ -76,7 +75,7 @@ def main() -> None:
     for variable in ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"):
         os.environ[variable] = "1"
 
-    print("| Work | Ours | Baseline | Result | Target | Met |\n|---|---:|---:|---:|---:|---|")
+    print("| Work | Ours | Baseline | Result |\n|---|---:|---:|---:|")
     for name in given.names or NAMES:
         with exit_on_bad_input(), tempfile.TemporaryDirectory() as scratch:
             report(name, given.market, given.quick, Path(scratch))

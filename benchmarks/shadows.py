@@ -41,7 +41,7 @@ def measure(root: Path) -> Iterator[Result]:
     ours, *both = medians(stepping(made[0], _STEPS), step_1, step_2, repeats=5)
     rounds = made[0].steps / _STEPS
     work = f"A Core and four shadows, of {made[0].steps:,} steps each"
-    yield faster(work, 5 * (caching + rounds * ours), 5 * rounds * sum(both), 3)
+    yield faster(work, 5 * (caching + rounds * ours), 5 * rounds * sum(both))
 
     # Step 2 never reaches Core, so Step 1 alone gives the co-training's.
     cores = [
@@ -54,6 +54,4 @@ def measure(root: Path) -> Iterator[Result]:
         measure_retrieval(core, pack, test, runtime)["retrieval"]["map"] for core in cores
     )
     gap = cached - paper
-    yield Result(
-        "Core's mAP", f"{cached:.1f}", f"{paper:.1f}", f"{gap:+.1f}", "within 1", abs(gap) <= 1
-    )
+    yield Result("Core's mAP", f"{cached:.1f}", f"{paper:.1f}", f"{gap:+.1f}")

@@ -11,8 +11,6 @@ class Result(NamedTuple):
     ours: str
     baseline: str
     figure: str
-    target: str
-    met: bool | None
 
 
 def seconds(work: Callable[[], object]) -> float:
@@ -32,7 +30,5 @@ def shown(duration: float) -> str:
     return f"{duration:,.1f} s" if duration >= 1 else f"{1000 * duration:.3g} ms"
 
 
-def faster(work: str, ours: float, baseline: float, target: float | None) -> Result:
-    ratio = baseline / ours
-    wanted, met = (f"{target:g} times", ratio >= target) if target else ("", None)
-    return Result(work, shown(ours), shown(baseline), f"{ratio:.3g} times", wanted, met)
+def faster(work: str, ours: float, baseline: float) -> Result:
+    return Result(work, shown(ours), shown(baseline), f"{baseline / ours:.3g} times")

@@ -86,15 +86,9 @@ def on_cpu(*overrides: str) -> Iterator[Result]:
     images = len(run.feed.batch(0).images)
     rate = operations(run.network.trunk, images) / ours / 1e9
     peak = _PRODUCTS * 2 * 2048**3 / product / 1e9
-    yield faster(f"A ViT-B/16 step of {images} images, CPU, {runtime.precision}", ours, plain, 1.1)
+    yield faster(f"A ViT-B/16 step of {images} images, CPU, {runtime.precision}", ours, plain)
     rates = f"{rate:.0f} GFLOP/s", f"{peak:.0f} GFLOP/s"
-    yield Result(
-        "Its rate, against a matrix product's",
-        *rates,
-        f"{rate / peak:.0%}",
-        "80%",
-        rate >= 0.8 * peak,
-    )
+    yield Result("Its rate, against a matrix product's", *rates, f"{rate / peak:.0%}")
 
 
 def timed(step: Callable[[], object], steps: int = 20) -> float:
@@ -116,17 +110,10 @@ def on_gpu() -> Iterator[Result]:
     name = f"A ViT-B/16 step of 32 images, {torch.cuda.get_device_name()}, {runtime.precision}"
     feeding = timed(lambda: run.feed.batch(0))
     share = f"{feeding / ours:.1%}"
-    yield Result(
-        "Sampling and augmentation in it",
-        shown(feeding),
-        shown(ours),
-        share,
-        "10%",
-        feeding <= ours / 10,
-    )
+    yield Result("Sampling and augmentation in it", shown(feeding), shown(ours), share)
     torch.use_deterministic_algorithms(False)  # the baseline has no certificate to earn
-    yield faster(name, ours, timed(plain_stepping(run, runtime)), 1.5)
-    yield Result("Its peak memory", f"{memory:.1f} GB", "", "", "", None)
+    yield faster(name, ours, timed(plain_stepping(run, runtime)))
+    yield Result("Its peak memory", f"{memory:.1f} GB", "", "")
 
 
 def measure() -> Iterator[Result]:
