@@ -29,9 +29,10 @@ def stepping(run: Run, steps: int = 1) -> Callable[[], None]:
     numbers = count()
 
     def work() -> None:
-        for _ in range(steps):
-            run.lane.backward(number := next(numbers))
-            run.lane.update(number, 100_000)
+        with run.runtime.computing():
+            for _ in range(steps):
+                run.lane.backward(number := next(numbers))
+                run.lane.update(number, 100_000)
 
     return work
 
@@ -41,9 +42,10 @@ def measure() -> Iterator[Result]:
         run, other = (random_run(preset)[0] for _ in range(2))
         numbers = count()
 
-        def batches(feed=other.feed, numbers=numbers, steps=steps) -> None:
-            for _ in range(steps):
-                feed.batch(next(numbers))
+        def batches(run=other, numbers=numbers, steps=steps) -> None:
+            with run.runtime.computing():
+                for _ in range(steps):
+                    run.feed.batch(next(numbers))
 
         part, whole = (time / steps for time in medians(batches, stepping(run, steps), repeats=3))
         work = f"Sampling and augmentation in a `{preset}` step"

@@ -6,6 +6,7 @@ from torch import Tensor
 
 from mome.baselines.task import Unlearning
 from mome.config.section import Count, OpenUnit, Positive
+from mome.numerics.functions import whole_power
 
 _BETAS = (0.9, 0.999)
 
@@ -36,7 +37,7 @@ def fit_subspace(retain: Tensor, forget: Tensor, size: int, steps: int, lr: floa
         gradient = _tangent(basis, gradient)
         momentum = momentum.lerp(gradient, 1 - _BETAS[0])
         scale = scale.lerp(gradient.square().sum(), 1 - _BETAS[1])
-        first, second = (1 - beta**step for beta in _BETAS)
+        first, second = (1 - whole_power(beta, step) for beta in _BETAS)
         basis = _orthonormal(basis - lr * momentum / first / ((scale / second).sqrt() + 1e-8))
         momentum = _tangent(basis, momentum)
     return basis

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import nullcontext
-from dataclasses import asdict
 from importlib import import_module
 from itertools import islice
 from pathlib import Path
@@ -70,11 +69,12 @@ def run_baseline(
     retain, forget = (full.subset(having(roles, role)) for role in ("retain", "forget"))
     start = load_network(original)
     shapes = {name: tensor.shape for name, tensor in start.state_dict().items()}
-    task, diverged = Unlearning(start, retain, forget, train, runtime, seed), False
-    try:
-        method(task)
-    except FloatingPointError:
-        diverged = True
+    with runtime.computing():
+        task, diverged = Unlearning(start, retain, forget, train, runtime, seed), False
+        try:
+            method(task)
+        except FloatingPointError:
+            diverged = True
     tensors = task.network.state_dict()
     for name in sorted((shapes.keys() | tensors.keys()) - {"projection"}):
         if name not in tensors or tensors[name].shape != shapes.get(name):
@@ -91,7 +91,7 @@ def run_baseline(
         "curve": task.curve,
         "notes": _printable(task.notes),
         "diverged": diverged,
-        "runtime": asdict(runtime),
+        "runtime": runtime.record(),
     }
     data = sorted({full.digest, *MODEL.read_header(original)["data"]})
     save_network(output, task.network, {"data": data, "training": training})

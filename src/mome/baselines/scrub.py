@@ -40,7 +40,7 @@ def unlearn(
         before = max_steps_before[step]
         batch = task.forget.batch(before) if plan[step] else task.retain.batch(step - before)
         output, teacher = task.run(batch), task.run(batch, task.original)
-        gap = temperature**2 * divergence(teacher.logits, output.logits, temperature)
+        gap = temperature * temperature * divergence(teacher.logits, output.logits, temperature)
         if plan[step]:
             return -gap
         labelled = task.criterion(recipe.label_smoothing)(output, batch.labels)

@@ -73,7 +73,8 @@ class Isolation:
         with quietly():
             run.train()
         digests = digest_module(run.run.network), digest_module(run.switch.payload)
-        return Trial(*digests, run.run.steps, _parts(run.run.network))
+        with self._setup.runtime.computing():
+            return Trial(*digests, run.run.steps, _parts(run.run.network))
 
     def check(self) -> Json:
         """A perturbation that leaves the payload as it was has tested nothing, so that is noted."""

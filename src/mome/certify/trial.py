@@ -30,8 +30,8 @@ def try_backbone(retain: Pack, full: Pack, setup: Setup, core: Core, cotrain: Co
             f"{where} lets Step 2 reach Core. Keep all that its forward pass remembers in "
             "parameters or registered buffers, and update buffers in place."
         )
-    batch, switch, embeddings = both.feed.batch(0), both.switch.eval(), []
-    with torch.no_grad():
+    with torch.no_grad(), setup.runtime.computing():
+        batch, switch, embeddings = both.feed.batch(0), both.switch.eval(), []
         for switch.mode in ("core", "full"):
             embeddings.append(switch(batch.images, batch.cameras).embedding)
     if not all(embedding.isfinite().all() for embedding in embeddings):

@@ -67,7 +67,7 @@ class Cluster(Section):
 
 class Settings(Section):
     device: Literal["auto", "cpu", "cuda"]
-    precision: Literal["auto", "fp32", "bf16"]
+    precision: Literal["portable", "auto", "fp32", "bf16"]
     threads: Count
     data: Data
     split: Split

@@ -18,15 +18,15 @@ def measure(core: Network, pack: Pack, test: Sequence[Image], runtime: Runtime) 
     """`test` holds the queries and the gallery. No other image of the pack is read."""
     found = None
     if test:
-        runtime.activate()
-        embedding, done = torch.empty(len(test), core.embedding_width), 0
-        for output in outputs_over(runtime.place(core), pack, pack.rows_of(test), runtime):
-            part = output.embedding
-            embedding[done : done + len(part)] = part
-            done += len(part)
-        if not embedding.isfinite().all():
-            raise InputError("Core's outputs are not finite: it diverged. Lower core.recipe.lr.")
-        found = retrievals(embedding.numpy(), test)["test"]
+        with runtime.computing():
+            embedding, done = torch.empty(len(test), core.embedding_width), 0
+            for output in outputs_over(runtime.place(core), pack, pack.rows_of(test), runtime):
+                part = output.embedding
+                embedding[done : done + len(part)] = part
+                done += len(part)
+            if not embedding.isfinite().all():
+                raise InputError("Core's outputs are not finite: it diverged. Lower core.recipe.lr.")
+            found = retrievals(embedding.numpy(), test)["test"]
     return {
         "data": [list_digest(test)],
         "census": {role: census(having(test, role)) for role in ("query", "gallery")},

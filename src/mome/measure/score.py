@@ -67,7 +67,8 @@ def score_files(
     try:
         if training.get("diverged"):
             raise FloatingPointError
-        network = load_network(model[0]) if len(model) == 1 else load_full(*model)
+        with runtime.computing():
+            network = load_network(model[0]) if len(model) == 1 else load_full(*model)
         score(output, network, pack, roles, runtime, header)
     except FloatingPointError:
         if "diverged" not in training:
@@ -86,9 +87,11 @@ def score(
     runtime: Runtime,
     header: Json,
 ) -> None:
-    runtime.activate()
     images = having(roles, *ROLES)
-    embedding, heads, predicted = _run(runtime.place(network), pack, images, runtime)
+    with runtime.computing():
+        embedding, heads, predicted = _run(runtime.place(network), pack, images, runtime)
+        classifies = network.blueprint.model.task == "classification"
+        retrieval = {} if classifies else retrievals(embedding, images)
     identity, role = np.array([(image.identity, image.role) for image in images]).T
     # The embedding audit compares `forget` with the controls, or failing those with the gallery.
     outsiders = "control" if "control" in role else "gallery"
@@ -109,12 +112,11 @@ def score(
         "identities": identities.tolist(),
         "trained": network.blueprint.identities,
         "census": {name: census(having(images, name)) for name in ROLES},
+        "retrieval": retrieval,
     }
-    if network.blueprint.model.task == "classification":
+    if classifies:
         correct = np.array(network.blueprint.identities)[predicted] == identity
-        header |= {"retrieval": {}, "accuracy": accuracies(correct, identity, role)}
-    else:
-        header["retrieval"] = retrievals(embedding, images)
+        header["accuracy"] = accuracies(correct, identity, role)
     write_scores(output, arrays, header)
 
 
@@ -138,4 +140,4 @@ def _run(
         embeddings[rows], predicted[rows] = embedding, logits.argmax(1)
         heads[:, rows] = torch.cat([read_head(*head), confidences(*head)])
         progress.update(done)
-    return embeddings.numpy(), heads.numpy(), predicted.numpy()
+    return embeddings.add_(0).numpy(), heads.add_(0).numpy(), predicted.numpy()  # no zero is negative

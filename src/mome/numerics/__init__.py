@@ -1,1 +1,1 @@
-"""Devices, precision and random streams."""
+"""Portable arithmetic, random streams and the device. docs/portable.md has the method."""

@@ -1,7 +1,9 @@
-"""Where and how numbers are computed. All three settings change the bytes of a model."""
+"""Where and how numbers are computed. Unless it is portable, all three settings change the bytes."""
 
 import os
-from dataclasses import dataclass
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
+from dataclasses import asdict, dataclass
 from typing import TypeVar
 
 import torch
@@ -9,7 +11,10 @@ import torch.utils.deterministic
 from torch import nn
 
 from mome.base.errors import InputError
+from mome.base.files import Json
 from mome.cluster.environment import CUBLAS_WORKSPACE
+from mome.numerics.arithmetic import PORTABLE, VERSION, arithmetic, is_portable
+from mome.numerics.gate import gate
 
 M = TypeVar("M", bound=nn.Module)
 
@@ -20,7 +25,24 @@ class Runtime:
     precision: str = "fp32"
     threads: int = 1
 
+    @property
+    def portable(self) -> bool:
+        return self.precision == PORTABLE
+
+    def record(self) -> Json:
+        """What of it shapes a result, for that result's file."""
+        return {"precision": PORTABLE, "arithmetic": VERSION} if self.portable else asdict(self)
+
+    @contextmanager
+    def computing(self) -> Iterator[None]:
+        """Activates it, and holds its arithmetic for the block."""
+        with arithmetic(self.precision), gate() if self.portable else nullcontext():
+            self.activate()
+            yield
+
     def activate(self) -> None:
+        if self.portable and not is_portable():
+            raise InputError("portable arithmetic holds only inside `with runtime.computing():`.")
         torch.set_num_threads(self.threads)
         if self.device != "cuda":
             return

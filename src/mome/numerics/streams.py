@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from mome.base.files import Json, digest_text
 from mome.config.recipe import Recipe
 from mome.engine.checkpoints import carry
+from mome.numerics.draws import generator
 
 
 class Sampler(Protocol):
@@ -59,7 +60,7 @@ class Streams:
         return int(digest_text(f"{self.seed}/{role}/{step}")[:15], 16)
 
     def numpy(self, role: str, step: int = 0) -> np.random.Generator:
-        return np.random.default_rng(self.key(role, step))
+        return generator(self.key(role, step))
 
     def batch_order(self, sampler: Sampler, role: str) -> BatchOrder:
         return BatchOrder(sampler, lambda epoch: self.numpy(role, epoch))

@@ -9,10 +9,11 @@ from torch import Tensor
 from torch.nn import functional
 
 from mome.config.training import Train
+from mome.numerics.functions import exp, log, number
 from mome.numerics.transfer import to_device
 
 _ERASED_AREA = (0.02, 1 / 3)
-_ERASED_ASPECT = 0.3
+_ERASED_ASPECT = float(log(number(0.3)))  # the logarithm of the narrowest
 _ERASE_TRIES = 10
 
 
@@ -63,7 +64,7 @@ def _erased(
 ) -> tuple[NDArray[np.bool_], NDArray[np.bool_]]:
     """Per image, the rows and the columns of the first of a few boxes that fits inside it."""
     area = rng.uniform(*_ERASED_AREA, (count, _ERASE_TRIES)) * height * width
-    aspect = _ERASED_ASPECT ** rng.uniform(-1, 1, (count, _ERASE_TRIES))
+    aspect = exp(_ERASED_ASPECT * rng.uniform(-1, 1, (count, _ERASE_TRIES)))
     sides = np.rint(np.sqrt([area * aspect, area / aspect])).astype(int)
     fits = (sides[0] < height) & (sides[1] < width)
     chosen = fits.any(axis=1) & (rng.random(count) < probability)

@@ -1,6 +1,5 @@
 """Consolidation: a dense payload that starts at Original minus Core, fine-tuned on `full`."""
 
-from dataclasses import asdict
 from pathlib import Path
 
 from mome.config.recipe import Recipe
@@ -28,27 +27,27 @@ def consolidate(
     seed: int,
 ) -> None:
     """Write the payload as the last step leaves it. Core is only read."""
-    runtime.activate()
-    core, original = (runtime.place(load_network(path)) for path in (core_path, original_path))
-    blueprint = original.blueprint
-    switch = attach_difference(core, original, core.rows_in(blueprint)).train()
-    switch.mode = "full"
-    del original
+    with runtime.computing():
+        core, original = (runtime.place(load_network(path)) for path in (core_path, original_path))
+        blueprint = original.blueprint
+        switch = attach_difference(core, original, core.rows_in(blueprint)).train()
+        switch.mode = "full"
+        del original
 
-    feed = Feed(full, blueprint, settings, Streams(seed), "consolidate", runtime.device)
-    payload = switch.payload
-    biases = biases_of(payload)
-    optimiser = Optimiser(payload.parameters(), recipe, settings.clip_norm, biases=biases)
-    lane = Lane("payload", payload, objective_of(switch, feed, recipe, runtime), optimiser)
-    steps = feed.steps(recipe)
-    train([lane], steps)
+        feed = Feed(full, blueprint, settings, Streams(seed), "consolidate", runtime.device)
+        payload = switch.payload
+        biases = biases_of(payload)
+        optimiser = Optimiser(payload.parameters(), recipe, settings.clip_norm, biases=biases)
+        lane = Lane("payload", payload, objective_of(switch, feed, recipe, runtime), optimiser)
+        steps = feed.steps(recipe)
+        train([lane], steps)
 
     data = {full.digest}.union(*(MODEL.read_header(p)["data"] for p in (core_path, original_path)))
     training = {
         "seed": seed,
         "steps": steps,
         "recipe": recipe.model_dump(),
-        "runtime": asdict(runtime),
+        "runtime": runtime.record(),
         **lane.history(),
     }
     header = {"data": sorted(data), "training": training}

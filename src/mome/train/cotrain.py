@@ -1,7 +1,6 @@
 """Co-training: Step 1 moves Core on `retain`, while Step 2 moves the payload on `full`."""
 
 from collections.abc import Sequence
-from dataclasses import asdict
 from pathlib import Path
 
 from mome.config.training import Core, Cotrain
@@ -34,11 +33,16 @@ class Cotraining:
         teachers: Sequence[Path],
         seed: int,
     ) -> None:
-        streams = SharedStream(seed) if cotrain.shared_stream else Streams(seed)
-        taught_on = full if cotrain.no_isolation else retain
-        self.run = Run(taught_on, setup, core.recipe, streams, teachers, core.distill)
+        self._setup, self._cotrain = setup, cotrain
+        with setup.runtime.computing():
+            streams = SharedStream(seed) if cotrain.shared_stream else Streams(seed)
+            taught_on = full if cotrain.no_isolation else retain
+            self.run = Run(taught_on, setup, core.recipe, streams, teachers, core.distill)
+            self._add_payload(full, core, streams)
 
-        self._setup, self._cotrain, self._data = setup, cotrain, self.run.data | {full.digest}
+    def _add_payload(self, full: Pack, core: Core, streams: Streams) -> None:
+        setup, cotrain = self._setup, self._cotrain
+        self._data = self.run.data | {full.digest}
         if cotrain.batches and (cotrain.shared_stream or cotrain.shared_statistics):
             self.run.data = self._data
         network = self.run.network
@@ -80,7 +84,7 @@ class Cotraining:
         training = {
             "steps": self.run.steps * self._cotrain.batches,
             "cotrain": self._cotrain.model_dump(),
-            "runtime": asdict(self._setup.runtime),
+            "runtime": self._setup.runtime.record(),
             **self.lane.history(),
         }
         header = {"data": sorted(self._data), "training": training}

@@ -80,7 +80,9 @@ def outputs_over(
     blueprint, device = network.blueprint, torch.device(runtime.device)
     normalise = Normalise(blueprint.model.mean, blueprint.model.std, device)
     cameras = numbered((pack.images[row].camera for row in rows), blueprint.cameras).to(device)
-    size = max(8, _PIXELS_AT_ONCE // (pack.size[0] * pack.size[1])) if device.type == "cpu" else 256
+    size = max(8, _PIXELS_AT_ONCE // (pack.size[0] * pack.size[1]))
+    if device.type != "cpu" and not runtime.portable:  # where the size would change the bytes
+        size = 256
     network.eval()
     for start in range(0, len(rows), size):
         pixels = torch.from_numpy(pack.pixels[list(rows[start : start + size])]).to(device)

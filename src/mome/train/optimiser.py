@@ -14,6 +14,8 @@ from torch.optim.adamw import adamw
 from torch.optim.sgd import sgd
 
 from mome.config.recipe import Recipe
+from mome.numerics.arithmetic import is_portable
+from mome.numerics.functions import cos, number
 
 
 def rate_factor(
@@ -27,13 +29,15 @@ def rate_factor(
     if step < rise:
         return (step + 1) / rise
     if drops is not None:
-        return 0.1 ** sum(step >= round(drop * steps) for drop in drops)
-    return (1 + math.cos(math.pi * (step - rise) / (steps - rise))) / 2
+        passed = sum(step >= round(drop * steps) for drop in drops)
+        return 1 / 10**passed if is_portable() else 0.1**passed
+    angle = math.pi * (step - rise) / (steps - rise)
+    return (1 + (float(cos(number(angle))) if is_portable() else math.cos(angle))) / 2
 
 
 def _flat(tensor: Tensor) -> Tensor:
     """A view in memory order. The fused kernels would copy a channels-last tensor in and out."""
-    return tensor.detach().as_strided((tensor.numel(),), (1,))
+    return tensor.as_strided((tensor.numel(),), (1,))
 
 
 def _gradients(parameters: Iterable[Tensor]) -> list[Tensor]:
@@ -70,7 +74,7 @@ class Optimiser:
         for index, parameter in enumerate(self.parameters):
             factor = recipe.bias_factor if id(parameter) in faster else 1.0
             self._by_peak.setdefault(peak * factor, []).append(index)
-        self._flat = [_flat(parameter) for parameter in self.parameters]
+        self._flat = [_flat(parameter.detach()) for parameter in self.parameters]
         self._state = [self._fresh_state(parameter) for parameter in self._flat]
 
     def _fresh_state(self, parameter: Tensor) -> tuple[Tensor, ...]:

@@ -32,7 +32,7 @@ def _generators() -> State:
 
 def _set_generators(state: State) -> None:
     torch.set_rng_state(state["cpu"])
-    if "cuda" in state:
+    if "cuda" in state and torch.cuda.is_initialized():  # a portable run may change device
         torch.cuda.set_rng_state(state["cuda"])
 
 

@@ -1,7 +1,7 @@
 """One network learning from one pack: a teacher, a retrain, Original, Core or a shadow."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from pathlib import Path
 
 from torch import Tensor, nn
@@ -82,7 +82,10 @@ def _started(pack: Pack, setup: Setup, streams: Streams) -> tuple[Network, Json]
         return runtime.place(network).train(), start
     blueprint = Blueprint.of(setup.model, pack.size, pack.images)
     streams.seed_torch("init")
-    network = runtime.place(Network(blueprint, started_trunk(blueprint, setup.pretrained))).train()
+    trunk = started_trunk(blueprint, setup.pretrained)
+    if runtime.portable:  # another version of a library may draw more often for its layers
+        streams.seed_torch("init", 1)
+    network = runtime.place(Network(blueprint, trunk)).train()
     if network.prompts is not None:
         network.prompts = learn_prompts(network, pack, setup.pretrained, runtime, streams, "step1")
     return network, PRETRAINED.read_header(setup.pretrained) if setup.pretrained else SCRATCH
@@ -97,6 +100,10 @@ def environment_of(device: str, decoder: str) -> Json:
         **versions(code.libraries),
         **hardware(device),
     }
+
+
+def _environment(runtime: Runtime, decoder: str) -> Json:
+    return {"decoder": decoder} if runtime.portable else environment_of(runtime.device, decoder)
 
 
 def milestones_of(steps: int) -> set[int]:
@@ -116,8 +123,20 @@ class Run:
         teachers: Sequence[Path] = (),
         distill: Distill | None = None,
     ) -> None:
+        self.runtime = setup.runtime
+        with setup.runtime.computing():
+            self._start(pack, setup, recipe, streams, teachers, distill)
+
+    def _start(
+        self,
+        pack: Pack,
+        setup: Setup,
+        recipe: Recipe,
+        streams: Streams,
+        teachers: Sequence[Path],
+        distill: Distill | None,
+    ) -> None:
         runtime = setup.runtime
-        runtime.activate()
         self.network, start = _started(pack, setup, streams)
 
         if distill is None or not distill.weight:
@@ -136,8 +155,8 @@ class Run:
             "steps": self.steps,
             "recipe": recipe.model_dump(),
             "train": setup.train.model_dump(),
-            "runtime": asdict(runtime),
-            "environment": environment_of(runtime.device, pack.decoder),
+            "runtime": runtime.record(),
+            "environment": _environment(runtime, pack.decoder),
             "pack": {"list": pack.digest, "pixels": pack.pixel_digest},
             "start": {key: start[key] for key in ("origin", "source", "digest")},
             "teachers": [digest_module(tutor) for tutor in tutors],
@@ -170,7 +189,8 @@ class Run:
                     observer(*self.milestones[-1])
 
         after_step(0)
-        train([self.lane, *beside], self.steps, after_step)
+        with self.runtime.computing():
+            train([self.lane, *beside], self.steps, after_step)
         return self
 
     def save(self, path: Path) -> None:

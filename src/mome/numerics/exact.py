@@ -1,0 +1,134 @@
+"""Sums and products whose bytes are the same on every machine, for numpy arrays and tensors alike.
+
+They use only single IEEE operations, in a fixed order, and sums that never round. Code written
+on them must not divide an array by a number or a number by an array, since torch multiplies by
+a reciprocal there and numpy does not. The sign of a zero is no part of a result.
+"""
+
+import math
+import sys
+from collections.abc import Iterable
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+import numpy as np
+
+Array = Any
+"""A numpy array or a tensor."""
+Axes = int | Iterable[int] | None
+
+FINE_BITS = 22
+
+_TINY = 1e-30
+_NUMPY = (np.ndarray, np.generic)
+
+
+def library_of(x: Array) -> Any:
+    return np if isinstance(x, _NUMPY) else sys.modules["torch"]
+
+
+def cast(x: Array, dtype: Any) -> Array:
+    """`dtype` is one of `x`'s library, or its name."""
+    if (library := library_of(x)) is np:
+        return x.astype(dtype, copy=False)
+    return x.to(getattr(library, dtype) if isinstance(dtype, str) else dtype)
+
+
+class _Tree(NamedTuple):
+    axes: tuple[int, ...]
+    terms: int
+    left: tuple[int, ...]  # the shape without the axes
+    levels: list[list[tuple[slice, ...]]]  # the two halves and, of an odd number, both ends
+
+
+@lru_cache(4096)
+def _planned(shape: tuple[int, ...], given: Axes) -> _Tree:
+    given = range(len(shape)) if given is None or not shape else given
+    axes = sorted(axis % len(shape) for axis in ([given] if isinstance(given, int) else given))
+    levels = []
+    for axis in axes:
+        length = shape[axis]
+        while half := length // 2:
+            parts = [slice(half), slice(half, 2 * half), *[slice(1), slice(-1, None)] * (length % 2)]
+            levels.append([(*[slice(None)] * axis, part) for part in parts])
+            length = half
+    left = tuple(length for axis, length in enumerate(shape) if axis not in axes)
+    return _Tree(tuple(axes), math.prod(shape[axis] for axis in axes), left, levels)
+
+
+def _tree(x: Array, axes: Axes) -> _Tree:
+    return _planned(x.shape, tuple(axes) if isinstance(axes, list) else axes)
+
+
+def count(x: Array, axes: Axes) -> int:
+    return _tree(x, axes).terms
+
+
+def total(x: Array, axes: Axes = None, keep: bool = False) -> Array:
+    """Axis by axis, the second half is added to the first until one is left.
+
+    The last of an odd number joins the first.
+    """
+    tree = _tree(x, axes)
+    for low, high, *ends in tree.levels:
+        folded = x[low] + x[high]
+        if ends:
+            first = folded[ends[0]]
+            first += x[ends[1]]
+        x = folded
+    if tree.terms < 2:  # nothing to add, but a result of its own all the same
+        x = x.sum(tree.axes, keepdims=True)
+    return x if keep else x.reshape(tree.left)
+
+
+def mean(x: Array, axes: Axes = None, keep: bool = False) -> Array:
+    return total(x, axes, keep) * (1 / (count(x, axes) or math.nan))
+
+
+def variance(x: Array, axes: Axes = None, keep: bool = False, correction: float = 0) -> Array:
+    gaps = x - mean(x, axes, True)
+    return total(gaps * gaps, axes, keep) * (1 / (max(0, count(x, axes) - correction) or math.nan))
+
+
+def sqrt(x: Array) -> Array:
+    """Correctly rounded, which torch's is not on processors where it calls MKL."""
+    if (library := library_of(x)) is np:
+        return np.sqrt(x)
+    if x.is_cpu:
+        return library.from_numpy(np.asarray(np.sqrt(x.numpy(force=True))))
+    return x.double().sqrt().to(x.dtype)
+
+
+def reciprocal(x: Array) -> Array:
+    return library_of(x).reciprocal(x)
+
+
+def power_above(x: Array) -> Array:
+    """The least power of two that is more than a positive `x`; NaN if that is not finite."""
+    return x / library_of(x).frexp(x)[0]
+
+
+def on_grid(x: Array, step: Array) -> Array:
+    """To the nearest multiple of `step`, a power of two over 2^-22 of the largest magnitude."""
+    shift = step * (3 << (51 if x.itemsize == 8 else 22))  # the sum's last bit is worth a step
+    x = x + shift
+    x -= shift
+    return x
+
+
+def gridded(x: Array, bits: int = FINE_BITS) -> Array:
+    """All of `x` on one grid of at most 2^bits steps each way, so that its sums can be exact."""
+    if 0 in x.shape:
+        return x
+    return on_grid(x, power_above(abs(x).max() + _TINY) * (1 / (1 << bits)))
+
+
+def fine_operand(x: Array, terms: int) -> Array:
+    """In fp64, with so few bits that a sum of this many products of two such never rounds."""
+    return cast(gridded(x, min(FINE_BITS, (53 - terms.bit_length()) // 2)), "float64")
+
+
+def product(a: Array, b: Array) -> Array:
+    """A matrix product that is about as accurate as fp32's, relative to the largest entries."""
+    terms = a.shape[-1]
+    return cast(fine_operand(a, terms) @ fine_operand(b, terms), a.dtype)

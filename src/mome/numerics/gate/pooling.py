@@ -1,0 +1,59 @@
+"""Pooling and resampling. A window's sum is exact, because its terms lie on one grid."""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from mome.numerics.exact import FINE_BITS, gridded
+from mome.numerics.gate.forms import form
+
+aten = torch.ops.aten
+
+
+def _for_window(x: Tensor, kernel: list[int]) -> Tensor:
+    terms = kernel[0] * kernel[-1]
+    return gridded(x, min(FINE_BITS, 24 - terms.bit_length()))
+
+
+@form("max_pool2d_with_indices_backward")
+def max_pool_backward(gradient: Tensor, x: Tensor, kernel: list[int], *args: Any) -> Tensor:
+    return aten.max_pool2d_with_indices_backward(_for_window(gradient, kernel), x, kernel, *args)
+
+
+def _window_sizes(x: Tensor, *settings: Any) -> Tensor:
+    """What torch divides each window's sum by, as a whole number."""
+    ones = torch.ones(1, *x.shape[-2:], dtype=torch.float64, device=x.device)
+    sizes = aten.avg_pool2d(ones, *settings[:-1], 1) / aten.avg_pool2d(ones, *settings)
+    return sizes.round().to(x.dtype)
+
+
+@form("avg_pool2d")
+def average_pool(x: Tensor, kernel: list[int], *args: Any) -> Tensor:
+    settings = (kernel, *args, *([], [0], False, True, None)[len(args) :])
+    return aten.avg_pool2d(_for_window(x, kernel), *settings[:-1], 1) / _window_sizes(x, *settings)
+
+
+@form("avg_pool2d_backward")
+def average_pool_backward(gradient: Tensor, x: Tensor, *settings: Any) -> Tensor:
+    shares = _for_window(gradient / _window_sizes(x, *settings), settings[0])
+    return aten.avg_pool2d_backward(shares, x, *settings[:-1], 1)
+
+
+def _interpolated(x: Tensor, dim: int, size: int, corners: bool, scale: float | None) -> Tensor:
+    places, last = torch.arange(size, device=x.device).double(), x.shape[dim] - 1
+    if corners:
+        places = places * (last / max(1, size - 1))
+    else:
+        places = ((places + 0.5) * (1 / scale if scale else (last + 1) / size) - 0.5).clamp(0, last)
+    below = places.floor().long()
+    share = (places - below).to(x.dtype).view(-1, *[1] * (-1 - dim))
+    start, end = (x.index_select(dim, one) for one in (below, (below + 1).clamp(max=last)))
+    return start + (end - start) * share
+
+
+@form("upsample_bilinear2d")
+def bilinear(x: Tensor, size: list[int], corners: bool, *scales: float | None) -> Tensor:
+    for dim, length, scale in zip((-1, -2), size[::-1], (*scales, None, None)[1::-1], strict=True):
+        x = _interpolated(x, dim, length, corners, scale)
+    return x

@@ -1,0 +1,100 @@
+"""Random tensors. torch's CPU generator gives each a key, so it is seeded and saved as ever."""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from mome.numerics import functions
+from mome.numerics.draws import Draws
+from mome.numerics.gate.forms import Form, NoForm, form
+
+Source = torch.Generator | None
+
+
+def _filled(x: Tensor, source: Source, draw: Callable[[Draws, Any], NDArray]) -> Tensor:
+    if source is not None and source.device.type != "cpu":
+        raise NoForm("with a GPU's generator")
+    key = torch.empty((), dtype=torch.int64, device="cpu").random_(generator=source)
+    return x.copy_(torch.from_numpy(np.asarray(draw(Draws(int(key)), tuple(x.shape)))))
+
+
+@form("uniform_")
+def uniform(x: Tensor, low: float = 0, high: float = 1, generator: Source = None) -> Tensor:
+    def draw(rng: Draws, shape: Any) -> NDArray:  # of 24 bits, so that fp32 never rounds it to 1
+        return rng.integers(0, 1 << 24, shape) * ((high - low) / (1 << 24)) + low
+
+    return _filled(x, generator, draw)
+
+
+@form("normal_")
+def normal(x: Tensor, centre: float = 0, spread: float = 1, generator: Source = None) -> Tensor:
+    return _filled(x, generator, lambda rng, shape: rng.normal(centre, spread, shape))
+
+
+@form("bernoulli_")
+def coins(x: Tensor, chance: Any = 0.5, generator: Source = None) -> Tensor:
+    return x.copy_(uniform(x.new_empty(x.shape, dtype=torch.float32), generator=generator) < chance)
+
+
+@form("bernoulli")
+def tossed(x: Tensor, chance: Any = None, generator: Source = None) -> Tensor:
+    return coins(torch.empty_like(x), x if chance is None else chance, generator)
+
+
+def _integers(x: Tensor, *bounds: int, generator: Source = None) -> Tensor:
+    low, high = (0, *bounds)[-2:]
+    return _filled(x, generator, lambda rng, shape: rng.integers(low, high, shape))
+
+
+def _new(fill: Form, dtype: torch.dtype | None = None) -> Form:
+    def made(*args: Any, generator: Source = None, **options: Any) -> Tensor:
+        x = torch.empty(args[-1], **options | {"dtype": options.get("dtype") or dtype})
+        return fill(x, *args[:-1], generator=generator)
+
+    return made
+
+
+def _like(fill: Form) -> Form:
+    def made(x: Tensor, *args: Any, generator: Source = None, **options: Any) -> Tensor:
+        return fill(torch.empty_like(x, **options), *args, generator=generator)
+
+    return made
+
+
+def _shuffled(x: Tensor, generator: Source) -> Tensor:
+    return _filled(x, generator, lambda rng, shape: rng.permutation(shape[0]))
+
+
+for _name, _fill in {"rand": uniform, "randn": normal, "randint": _integers}.items():
+    form(_name)(_new(_fill, torch.int64 if _fill is _integers else None))
+    form(f"{_name}_like")(_like(_fill))
+form("randperm")(_new(_shuffled, torch.int64))
+
+
+@form("native_dropout")
+def dropout(x: Tensor, chance: float, training: bool | None) -> tuple[Tensor, Tensor]:
+    """A GPU's. This gives what the operations that torch uses on a CPU give."""
+    kept = coins(torch.empty_like(x, dtype=torch.bool), 1 - chance)
+    return dropout_backward(x, kept, 1 / (1 - chance)), kept
+
+
+@form("native_dropout_backward")
+def dropout_backward(gradient: Tensor, kept: Tensor, scale: float) -> Tensor:
+    return gradient * (kept.to(gradient.dtype) * scale)
+
+
+@torch.no_grad()
+def truncated_normal(
+    x: Tensor, centre: float, spread: float, low: float, high: float, generator: Source = None
+) -> Tensor:
+    """In place of `nn.init.trunc_normal_`'s method, which differs between versions of torch."""
+    ends = functions.normal_cdf((np.array([low, high]) - centre) * (1 / spread)) * 2 - 1
+    if ends.tolist() == [-1, 1]:
+        return x.normal_(centre, spread, generator=generator)
+    x.uniform_(*ends.tolist(), generator=generator).erfinv_()
+    return x.mul_(spread * math.sqrt(2)).add_(centre).clamp_(low, high)

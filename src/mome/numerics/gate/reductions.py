@@ -1,0 +1,161 @@
+"""Sums along one fixed tree, sums into places, and sorting with ties kept in order."""
+
+import math
+from collections.abc import Sequence
+from functools import reduce
+from itertools import accumulate
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from mome.numerics import exact
+from mome.numerics.exact import Array
+from mome.numerics.gate.forms import Form, NoForm, form, hosted
+
+aten = torch.ops.aten
+Dims = Sequence[int] | None
+
+_total, _mean, _variance = map(hosted, (exact.total, exact.mean, exact.variance))
+
+
+@form("sum")
+def summed(x: Tensor, dims: Dims = None, keepdim: bool = False, dtype: Any = None) -> Tensor:
+    x = x.to(dtype) if dtype else x
+    if not x.is_floating_point():
+        return torch.sum(x, dims, keepdim, dtype=dtype)
+    return _total(x, dims or None, keepdim).contiguous()
+
+
+@form("mean")
+def mean(x: Tensor, dims: Dims = None, keepdim: bool = False, dtype: Any = None) -> Tensor:
+    return _mean(x.to(dtype) if dtype else x, dims or None, keepdim).contiguous()
+
+
+@form("var")
+def variance(x: Tensor, dims: Dims = None, correction: Any = None, keepdim: bool = False) -> Tensor:
+    return _variance(x, dims or None, keepdim, 1 if correction is None else correction).contiguous()
+
+
+@form("var_mean")
+def moments(x: Tensor, dims: Dims = None, **options: Any) -> tuple[Tensor, Tensor]:
+    return variance(x, dims, **options), mean(x, dims, options.get("keepdim", False))
+
+
+form("std")(lambda *args, **kwargs: exact.sqrt(variance(*args, **kwargs)))
+form("trace")(lambda x: _total(x.diagonal()))
+form("dot")(lambda a, b: _total(a * b))
+
+
+@hosted
+def _length(x: Array, dims: Dims, keepdim: bool) -> Array:
+    return exact.sqrt(exact.total(x * x, dims, keepdim))
+
+
+@form("linalg_vector_norm")
+def norm(
+    x: Tensor, order: float = 2, dims: Dims = None, keepdim: bool = False, dtype: Any = None
+) -> Tensor:
+    x = x.to(dtype) if dtype else x
+    if order == 2:
+        return _length(x, dims or None, keepdim).contiguous()
+    if order == 1:
+        return summed(x.abs(), dims, keepdim)
+    if order == math.inf:
+        return x.abs().amax(tuple(dims or ()), keepdim)
+    raise NoForm(f"of order {order}")
+
+
+form("_foreach_norm")(lambda tensors, order=2, dtype=None: [norm(x, order) for x in tensors])
+
+
+@form("prod")
+def multiplied(x: Tensor, dim: int | None = None, keepdim: bool = False, **_: Any) -> Tensor:
+    x, dim = (x.flatten(), 0) if dim is None else (x, dim)
+    found = reduce(torch.mul, x.unbind(dim), 1)
+    return found.unsqueeze(dim) if keepdim else found  # type: ignore[attr-defined, return-value]
+
+
+@form("cumsum")
+def running_sums(x: Tensor, dim: int, dtype: Any = None) -> Tensor:
+    x = x.to(dtype) if dtype else x
+    if not x.is_floating_point():
+        return x.cumsum(dim, dtype=dtype)
+    return torch.stack([*accumulate(x.unbind(dim))], dim)
+
+
+@form("sort")
+def in_order(x: Tensor, dim: int = -1, descending: bool = False, **options: Any) -> Any:
+    return torch.sort(x, **{"dim": dim, "descending": descending, **options, "stable": True})
+
+
+@form("topk")
+def top(x: Tensor, k: int, dim: int = -1, largest: bool = True, _: bool = True) -> Any:
+    return tuple(part.narrow(dim, 0, k).contiguous() for part in in_order(x, dim, largest))
+
+
+def _scattering(operation: Any) -> Form:
+    """Values on one grid add up in fp64 without rounding, in whatever order they arrive."""
+
+    def add(x: Tensor, *args: Any, alpha: float = 1) -> Tensor:
+        *places, values = args
+        zeros = torch.zeros_like(x, dtype=torch.float64)
+        values = exact.gridded(values * alpha) if values.is_floating_point() else values * alpha
+        return x + operation(zeros, *places, values.double()).to(x.dtype)
+
+    return add
+
+
+_index_add = form("index_add")(_scattering(Tensor.index_add_))
+_put_add = _scattering(lambda x, places, values: aten.index_put_(x, places, values, True))
+form("scatter_add")(_scattering(Tensor.scatter_add_))
+
+
+@form("index_put", "_index_put_impl")
+def put(x: Tensor, places: Any, values: Tensor, accumulate: bool = False, *_: Any) -> Tensor:
+    return _put_add(x, places, values) if accumulate else aten.index_put(x, places, values)
+
+
+@form("scatter")
+def scatter(x: Tensor, dim: int, index: Tensor, values: Any, reduce: str | None = None) -> Tensor:
+    if reduce:
+        raise NoForm(f"with reduce={reduce}")
+    return x.scatter(dim, index, values)
+
+
+@form("embedding_dense_backward")
+def embedding_backward(
+    gradient: Tensor, rows: Tensor, count: int, padding: int, by_frequency: bool
+) -> Tensor:
+    if by_frequency:
+        raise NoForm("with scale_grad_by_freq")
+    zeros, used = gradient.new_zeros(count, gradient.shape[-1]), (rows != padding)[..., None]
+    return _index_add(zeros, 0, rows.flatten(), (gradient * used).reshape(-1, zeros.shape[1]))
+
+
+def _weights(x: Tensor, labels: Tensor, classes: Tensor | None, ignored: int) -> Tensor:
+    counted = labels != ignored
+    return counted.to(x.dtype) if classes is None else classes[labels * counted] * counted
+
+
+@form("nll_loss_forward")
+def label_loss(
+    x: Tensor, labels: Tensor, classes: Tensor | None, reduction: int, ignored: int
+) -> tuple[Tensor, Tensor]:
+    """`reduction` is 0 for none, 1 for the mean and 2 for the sum."""
+    weights = _weights(x, labels, classes, ignored)
+    chosen = x.gather(-1, (labels * (labels != ignored))[..., None])[..., 0]
+    losses, weight = torch.where(weights != 0, -chosen * weights, 0), _total(weights)
+    if reduction:
+        losses = _total(losses) / weight if reduction == 1 else _total(losses)
+    return losses, weight
+
+
+@form("nll_loss_backward")
+def label_loss_backward(
+    gradient: Tensor, x: Tensor, labels: Tensor, classes: Any, reduction: int, *rest: Any
+) -> Tensor:
+    ignored, weight = rest
+    each = _weights(x, labels, classes, ignored) * (gradient / weight if reduction == 1 else gradient)
+    own = labels[..., None] == torch.arange(x.shape[-1], device=x.device)
+    return torch.where(own, -each[..., None], 0)
