@@ -18,7 +18,7 @@ stages:
     desc: Lists the images and decodes them once.
     cmd: python stages/prepare.py
     deps: [results/digests/prepare.json]
-    params: [data]
+    params: [data, threads]
     outs:
       - &manifest results/prepare/manifest.csv: &sensitive {type: sensitive, push: false}
       - &images results/prepare/images.pack: *sensitive
