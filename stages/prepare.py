@@ -9,7 +9,8 @@ def main(job: Job) -> None:
 
     data, (root, images) = job.settings.data, job.sources["images"]
     write_list(job.outputs["manifest.csv"], images)
-    pack_files(job.outputs["images.pack"], root, images, (data.height, data.width))
+    size = data.height, data.width
+    pack_files(job.outputs["images.pack"], root, images, size, threads=job.settings.threads)
 
 
 if __name__ == "__main__":

@@ -3,9 +3,11 @@
 import io
 import struct
 import warnings
+from collections.abc import Iterable
 from pathlib import Path
 
 import numpy as np
+import pi_heif
 from numpy.typing import NDArray
 from PIL import Image, ImageOps, features
 
@@ -14,34 +16,64 @@ from mome.base.errors import InputError
 MOST_PIXELS = 178_956_970
 """Pillow's own bound, which it reads from the header, before any decoding."""
 
-_UNDECODABLE = (EOFError, OSError, SyntaxError, TypeError, ValueError, struct.error)
+STRETCHED = "mome.stretched"
+"""In the `info` of an image whose values were spread from their lowest to their highest."""
+
+_UNDECODABLE = (EOFError, OSError, RuntimeError, SyntaxError, TypeError, ValueError, struct.error)
+_FEWEST_LEVELS = 64  # of 256: a deep image that spans fewer does not use its type's range
+
+pi_heif.register_heif_opener()
+# Of large images, and of odd metadata. `catch_warnings` is not safe among threads.
+warnings.filterwarnings("ignore", module=r"PIL\.")
 
 
-def decoder() -> str:
-    """Another build may turn the same file into other pixels."""
+def decoder(paths: Iterable[str] = ()) -> str:
+    """The libraries that decode these files. Another build may give other pixels."""
     parts = {name: features.version(name) for name in ("pil", "jpg", "libjpeg_turbo", "webp")}
+    if any(path.lower().endswith((".heic", ".heif")) for path in paths):
+        parts["libheif"] = pi_heif.libheif_version()
     return ", ".join(f"{name} {version}" for name, version in parts.items() if version)
 
 
 def open_image(content: bytes, path: Path) -> Image.Image:
     """Decode a file's bytes in full, upright and as 8-bit RGB."""
     try:
-        with warnings.catch_warnings(action="ignore"):  # of large images, and of odd metadata
-            image = ImageOps.exif_transpose(Image.open(io.BytesIO(content)))
-            # `convert` would clip 16-bit greys to white, not scale them.
-            if image.mode.startswith("I;16") or (
-                image.mode == "I" and np.asarray(image).max() > 255
-            ):
-                grey = (np.asarray(image) >> 8).clip(0, 255)
-                image = Image.fromarray(grey.astype(np.uint8))
-            return image.convert("RGB")
+        opened = Image.open(io.BytesIO(content))
+        deep = opened.format in ("PNG", "TIFF") and any(";16" in str(t.args) for t in opened.tile)
+        image = ImageOps.exif_transpose(opened)
+        if image.mode[0] in "IF":
+            return _eight_bit(image).convert("RGB")
+        image = image.convert("RGB")
+        if deep and np.asarray(image).max() < _FEWEST_LEVELS:  # Pillow has dropped the low bytes
+            raise ValueError("its colours use 14 bits or fewer of 16; scale them to 8 or 16")
+        return image
     except Image.DecompressionBombError:
         raise InputError(
             f"{path} has more than {MOST_PIXELS:,} pixels, which is the limit. Scale it down."
         ) from None
     except _UNDECODABLE as error:
-        cause = "not an image" if isinstance(error, Image.UnidentifiedImageError) else error
+        unknown = isinstance(error, Image.UnidentifiedImageError)
+        cause = "not an image" if unknown else str(error).strip()
         raise InputError(f"{path} cannot be decoded ({cause}). Replace or remove it.") from None
+
+
+def _eight_bit(image: Image.Image) -> Image.Image:
+    """Scale a deep grey image by its type's range or, if that would flatten it, by its own."""
+    values = np.asarray(image).astype(np.float64)
+    if not np.isfinite(values).all():
+        raise ValueError("some of its values are not finite")
+    low, high = values.min(), values.max()
+    if image.mode == "F" and high <= 1:
+        levels = np.rint(values * 255)
+    else:
+        levels = values // (256 if image.mode.startswith("I;16") or high > 255 else 1)
+    fits = levels.min() >= 0 and levels.max() <= 255
+    whole = np.ptp(levels) >= _FEWEST_LEVELS or len(np.unique(levels)) == len(np.unique(values))
+    if low == high or (fits and whole):
+        return Image.fromarray(levels.clip(0, 255).astype(np.uint8))
+    stretched = Image.fromarray(np.rint((values - low) / (high - low) * 255).astype(np.uint8))
+    stretched.info[STRETCHED] = True
+    return stretched
 
 
 def decode(

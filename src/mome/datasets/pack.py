@@ -1,6 +1,7 @@
 """Packs: decoded images in one memory-mapped safetensors file, with the list they came from."""
 
 import hashlib
+import json
 import struct
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -12,12 +13,14 @@ from numpy.typing import NDArray
 
 from mome.base.errors import InputError
 from mome.base.files import canonical, replacing
-from mome.base.formats import LONGEST_HEADER, Format, layout_of
+from mome.base.formats import Format, damaged, layout_of
 from mome.base.progress import Progress
 from mome.datasets.decode import decode, decoder
 from mome.datasets.manifest import Image, list_digest
+from mome.datasets.threads import in_threads
 
-PACK = Format("pack", 1)
+PACK = Format("pack", 2)
+"""The list follows the pixels, as JSON. Version 1 had it in the header, which holds 100 MB."""
 
 
 @dataclass(frozen=True)
@@ -33,8 +36,7 @@ class Pack:
         table, start = layout_of(path)
         # Copy-on-write, because torch wants a writable array. Nothing writes to it.
         pixels = np.memmap(path, np.uint8, "c", start, tuple(table["pixels"]["shape"]))
-        images = [Image(*row) for row in header["images"]]
-        return cls(images, pixels, header["decoder"], (path, start))
+        return cls(listed_in(path), pixels, header["decoder"], (path, start))
 
     @property
     def size(self) -> tuple[int, int]:
@@ -72,6 +74,19 @@ class Pack:
                 yield np.frombuffer(file.read(length), np.uint8)
 
 
+def listed_in(path: Path) -> list[Image]:
+    """A pack's list of images."""
+    if (header := PACK.read_header(path))["version"] == 1:
+        return [Image(*row) for row in header["images"]]
+    table, start = layout_of(path)
+    try:
+        with path.open("rb") as file:
+            file.seek(start + table["list"]["data_offsets"][0])
+            return [Image(*row) for row in json.load(file)]
+    except (KeyError, TypeError, ValueError):
+        raise damaged(path, "its list of images cannot be read") from None
+
+
 def decoded(root: Path, images: Sequence[Image], size: tuple[int, int]) -> Pack:
     """A few images, in memory."""
     files = (root / image.path for image in images)
@@ -84,20 +99,24 @@ def pack_files(
     images: Sequence[Image],
     size: tuple[int, int],
     filed_as: Callable[[str], str] = str,
+    threads: int = 1,
 ) -> None:
     """Decode the listed files, checking each against its digest."""
 
+    def frame(image: Image) -> NDArray[np.uint8]:
+        file = root / filed_as(image.path)
+        content = file.read_bytes()
+        if hashlib.sha256(content).hexdigest() != image.sha256:
+            raise InputError(f"{file} changed after it was listed. Run again.")
+        return decode(content, file, *size)
+
     def frames() -> Iterator[NDArray[np.uint8]]:
         progress = Progress("decoding", len(images))
-        for done, image in enumerate(images, start=1):
-            file = root / filed_as(image.path)
-            content = file.read_bytes()
-            if hashlib.sha256(content).hexdigest() != image.sha256:
-                raise InputError(f"{file} changed after it was listed. Run again.")
-            yield decode(content, file, *size)
+        for done, pixels in enumerate(in_threads(frame, images, threads), start=1):
+            yield pixels
             progress.update(done)
 
-    _write(path, images, size, frames(), decoder())
+    _write(path, images, size, frames(), decoder(image.path for image in images))
 
 
 def _write(
@@ -109,23 +128,16 @@ def _write(
 ) -> None:
     # Streamed here, since safetensors' own writer needs the whole array in memory.
     shape = [len(images), *size, 3]
-    header = {
-        "images": [image[:4] for image in images],
-        "data": [list_digest(images)],
-        "decoder": decoded_by,
-    }
+    listed, end = canonical([image[:4] for image in images]).encode(), int(np.prod(shape))
     table = {
-        "__metadata__": PACK.metadata(header),
-        "pixels": {"dtype": "U8", "shape": shape, "data_offsets": [0, int(np.prod(shape))]},
+        "__metadata__": PACK.metadata({"data": [list_digest(images)], "decoder": decoded_by}),
+        "pixels": {"dtype": "U8", "shape": shape, "data_offsets": [0, end]},
+        "list": {"dtype": "U8", "shape": [len(listed)], "data_offsets": [end, end + len(listed)]},
     }
     encoded = canonical(table).encode()
-    if len(encoded) > LONGEST_HEADER - 8:
-        raise InputError(
-            f"the list of {len(images):,} images is over the limit of "
-            f"{LONGEST_HEADER // 10**6} MB. Use fewer images, or shorter paths."
-        )
     encoded += b" " * (-len(encoded) % 8)
     with replacing(path) as temporary, temporary.open("wb") as file:
         file.write(struct.pack("<Q", len(encoded)) + encoded)
         for frame in frames:
             file.write(frame.tobytes())
+        file.write(listed)

@@ -6,7 +6,10 @@ from pathlib import Path
 
 from mome.base.files import real
 
-SUFFIXES = (".avif", ".bmp", ".gif", ".jfif", ".jpeg", ".jpg", ".png", ".tif", ".tiff", ".webp")
+SUFFIXES = (
+    *(".avif", ".bmp", ".gif", ".heic", ".heif", ".jfif", ".jpeg", ".jpg", ".png", ".tif"),
+    *(".tiff", ".webp"),
+)
 LITTER = (".DS_Store", ".snakemake_timestamp", "Thumbs.db", "desktop.ini")
 
 _LITTER_FOLDERS = ("$RECYCLE.BIN", "@eaDir", "System Volume Information", "__MACOSX", "lost+found")

@@ -18,7 +18,7 @@ _DATE = re.compile(
     re.IGNORECASE,
 )
 _CONTACT = re.compile(r"@[\w.-]+\.\w+|\+\d[\d ()-]{6,}")  # a mail domain; a telephone number
-_PHOTO = re.compile(rf"\S({'|'.join(map(re.escape, (*SUFFIXES, '.heic')))})\b", re.IGNORECASE)
+_PHOTO = re.compile(rf"\S({'|'.join(map(re.escape, SUFFIXES))})\b", re.IGNORECASE)
 # What a heading says of its column.
 _COUNTING = re.compile(r"^$|#|\b(no|nr|row|line|index|request|ticket)\b")
 _DATED = re.compile(r"\b(date|datum|day|time|timestamp|when|received)\b")

@@ -13,7 +13,10 @@ from mome.datasets.manifest import (
     to_csv,
     write_list,
 )
+from mome.datasets.pack import listed_in
 from mome.study.provenance import own_header as own_header
+
+_LISTS = {"mome-pack": listed_in, "mome-list": read_list}
 
 
 class Standing(Enum):
@@ -29,11 +32,10 @@ class Lineage:
         self.lists: dict[str, list[Image]] = {}
         self._tainted: set[str] = set()
         for file, header in headers:
-            if header["format"] == "mome-pack" and header["data"][0] not in self.lists:
-                self.lists[header["data"][0]] = [Image(*row) for row in header["images"]]
-            elif header["format"] == "mome-list" and header["data"][0] not in self.lists:
+            read = _LISTS.get(header["format"])
+            if read and header["data"][0] not in self.lists:
                 try:
-                    images = read_list(file)
+                    images = read(file)
                 except InputError:
                     continue
                 self.lists |= dict.fromkeys((header["data"][0], list_digest(images)), images)
