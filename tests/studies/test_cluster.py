@@ -142,16 +142,8 @@ def test_a_clone_pulls_the_results_and_nothing_sensitive_left_home(built, tmp_pa
 def test_a_job_asks_for_a_gpu_unless_gres_does(tmp_path, flags, asked):
     root = make(tmp_path, "custom", "device=cuda")
     with (root / "Snakefile").open("a") as file:
-        file.write(
-            "\nprint('core', *('gpu' in workflow.get_rule(n).resources for n in ('core', 'split')))\n"
-        )
-    command = [
-        sys.executable,
-        "-m",
-        "snakemake",
-        "--list-rules",
-        "--config",
-        "cluster=True",
-        *flags,
-    ]
+        file.write("\nrules_ = map(workflow.get_rule, ('core', 'split'))\n")
+        file.write("print('core', *('gpu' in one.resources for one in rules_))\n")
+    command = [sys.executable, "-m", "snakemake", "--list-rules", "--config", "cluster=True"]
+    command += flags
     assert asked in subprocess.run(command, cwd=root, capture_output=True, text=True).stdout

@@ -9,12 +9,12 @@ from copy import deepcopy
 from html.parser import HTMLParser
 
 import pytest
-from mome.report.inputs import results_of
 
 from inprocess import build, make
 from mome.report import verdicts
 from mome.report.page import FIGURES, READING
-from mome.study.runner import Job
+from mome.study.results import results_of
+from mome.study.runner import _job
 from mome.study.study import Study
 from workspace import TINY
 
@@ -59,7 +59,7 @@ def root(tmp_path_factory):
 def results(root):
     study = Study(root)
     spec = next(job for job in study.graph.jobs() if job.stage == "tables")
-    return results_of(Job(spec, study, study.settings, [root / dep for dep in spec.deps], []))[0]
+    return results_of(_job(study, spec, [root / out.path for out in spec.outputs]))[0]
 
 
 def rows(root, name):

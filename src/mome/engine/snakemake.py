@@ -34,7 +34,10 @@ LAST_LOG = "MOME_LOG"
 
 
 class Rules:
-    """A rule for each stage, or for each of its jobs where wildcards cannot tell them apart."""
+    """A rule for each stage, or for each of its jobs where wildcards cannot tell them apart.
+
+    A frozen job that has its outputs has no rule, since Snakemake would find a reason to run it.
+    """
 
     def __init__(self, project: Project, workflow: Any = None) -> None:
         self._project, self._workflow = project, workflow
@@ -43,6 +46,7 @@ class Rules:
             for stage in project.graph.stages
             if stage.template.stage != DIGESTS
             for rule in _rules_of(stage)
+            if not all(job.frozen and project.is_current(job) for job in rule.jobs)
         ]
         self._jobs = [job for stage in self.stages for job in stage.jobs]
         self._rules = {stage.template.stage: stage for stage in self.stages}
@@ -192,6 +196,7 @@ def _rules_of(stage: Stage) -> Iterator[Stage]:
         template.stage.isidentifier()
         and (not template.item or template.outputs)
         and told_apart
+        and not any(job.frozen for job in stage.jobs)
         and all(map(fills_the_template, stage.jobs))
     ):
         yield stage
