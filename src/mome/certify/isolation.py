@@ -13,8 +13,8 @@ from mome.audit.channels import CHANNELS, PERTURBATIONS
 from mome.base.errors import CheckFailed
 from mome.base.files import Json
 from mome.base.progress import quietly
-from mome.config.params import overridden
 from mome.config.training import Core, Cotrain
+from mome.config.values import overridden
 from mome.datasets.manifest import Image, identities_of
 from mome.datasets.pack import Pack
 from mome.models.network import Network

@@ -17,6 +17,7 @@ from mome.config.validation import validate as validate
 from mome.config.validation import validate_stored as validate_stored
 from mome.config.values import flattened as flattened
 from mome.config.values import lookup as lookup
+from mome.config.values import overridden as overridden
 from mome.config.values import parse_yaml as parse_yaml
 
 _PATHS = ("data.root", "split.request")
@@ -83,15 +84,6 @@ def with_overrides(text: str, overrides: Iterable[str]) -> str:
     edited = io.StringIO()
     yaml.dump(document, edited)
     return edited.getvalue()
-
-
-def overridden(settings: M, overrides: Mapping[str, Any]) -> M:
-    """A copy with other values under some dotted keys."""
-    values = settings.model_dump()
-    for key, value in overrides.items():
-        parent, _, leaf = key.rpartition(".")
-        (lookup(values, parent) if parent else values)[leaf] = value
-    return type(settings).model_validate(values) if overrides else settings
 
 
 def uncovered(settings: BaseModel, keys: Collection[str], prefix: str = "") -> dict[str, bool]:

@@ -8,6 +8,7 @@ from typing import Any
 from ruamel.yaml import YAML, YAMLError
 
 from mome.base.errors import InputError
+from mome.config.validation import M
 
 
 @lru_cache(maxsize=8)
@@ -43,3 +44,12 @@ def flattened(values: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
         inner = isinstance(value, Mapping) and flattened(value, f"{prefix}{name}.")
         found |= inner or {prefix + name: value}
     return found
+
+
+def overridden(settings: M, overrides: Mapping[str, Any]) -> M:
+    """A copy with other values under some dotted keys."""
+    values = settings.model_dump()
+    for key, value in overrides.items():
+        parent, _, leaf = key.rpartition(".")
+        (lookup(values, parent) if parent else values)[leaf] = value
+    return type(settings).model_validate(values) if overrides else settings

@@ -7,7 +7,7 @@ import torch
 from mome.base.errors import InputError
 from mome.config.data import Data
 from mome.config.model import Model
-from mome.config.params import overridden
+from mome.config.values import overridden
 from mome.datasets.manifest import with_viewpoint
 from mome.datasets.veri import CAMERAS, VIEWPOINTS
 from mome.models.checkpoint import Checkpoint, read_checkpoint
