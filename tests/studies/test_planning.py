@@ -94,3 +94,15 @@ def test_a_study_with_an_older_graph_is_told_to_upgrade(cli, tmp_path):
     assert (root / ".gitignore").read_text() == "/results/*\n/dvc_plots/\nmine\n!/results/plots/\n"
     assert (root / "dvc.yaml").read_text() == current
     assert (root / ".mome/replaced/1/dvc.yaml").read_text() == older
+
+
+def test_no_training_depends_on_the_scheduler_or_on_settings_that_it_does_not_read(tmp_path):
+    study = Study(make(tmp_path, "quick-all"))
+    apart = ("config.schema", "config.head", "config.audits", "engine.graph", "study.study")
+    reached = {
+        (job.stage, name)
+        for job in study.graph.jobs()
+        for name in apart
+        if "device" in job.params and f"mome.{name}" in study.code_of(job).modules
+    }
+    assert not reached
