@@ -18,7 +18,7 @@ stages:
     desc: Lists the images and decodes them once.
     cmd: python stages/prepare.py
     deps: [results/digests/prepare.json]
-    params: [data, threads]
+    params: [data, precision, threads]
     outs:
       - &manifest results/prepare/manifest.csv: &sensitive {type: sensitive, push: false}
       - &images results/prepare/images.pack: *sensitive
@@ -390,7 +390,7 @@ stages:
     matrix: *splits
     cmd: python stages/attacks.py --split ${item.split}
     deps: [results/digests/attacks.json, *scores]
-    params: [attacks, references.seeds, shadows.seeds]
+    params: [precision, attacks, references.seeds, shadows.seeds]
     outs:
       - results/attacks/${item.split}.json: *aggregate
 
@@ -399,7 +399,7 @@ stages:
     matrix: *splits
     cmd: python stages/forgetting_rank.py --split ${item.split}
     deps: [results/digests/forgetting_rank.json, *scores]
-    params: [references.seeds, shadows.seeds, violations]
+    params: [precision, references.seeds, shadows.seeds, violations]
     outs:
       - results/forgetting_rank/${item.split}.json: *aggregate
     meta: {optional: [shadows.redrawn]}
@@ -409,7 +409,7 @@ stages:
     matrix: *splits
     cmd: python stages/audit.py --split ${item.split}
     deps: [results/digests/audit.json, *scores]
-    params: [audit, split.request, references.seeds, shadows.seeds, violations]
+    params: [precision, audit, split.request, references.seeds, shadows.seeds, violations]
     outs:
       - results/audit/summary/${item.split}.json: *aggregate
       - results/audit/identities/${item.split}.json: *sensitive
@@ -419,7 +419,7 @@ stages:
     desc: The readings of the experiments that are switched on, and the map of the embeddings.
     cmd: python stages/experiments.py
     deps: [results/digests/experiments.json, "results/score/${split.seeds[0]}", results/score/experiments]
-    params: [audit]
+    params: [precision, audit]
     outs:
       - &experiments results/experiments/summary.json: *aggregate
     meta:
@@ -433,6 +433,7 @@ stages:
     deps: [results/digests/distances.json, *core0, *original0,
            "results/consolidate/${split.seeds[0]}/payload.safetensors",
            "results/cotrain/${split.seeds[0]}", results/ablation]
+    params: [precision]
     outs:
       - &distances results/distances/summary.json: *aggregate
 

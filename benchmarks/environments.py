@@ -67,4 +67,11 @@ def arm64(folder: Path) -> list[str]:
             *_ARM_TORCH,
         )
         (folder / "ready").touch()
-    return ["qemu-aarch64-static", "-cpu", "neoverse-n1", "-L", str(root), f"{root}/usr/bin/python3"]
+    return [
+        "qemu-aarch64-static",
+        "-cpu",
+        "neoverse-n1",
+        "-L",
+        str(root),
+        f"{root}/usr/bin/python3",
+    ]

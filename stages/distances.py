@@ -7,10 +7,13 @@ def main(job: Job) -> None:
     from mome.audit.summaries import DISTANCE_SUMMARY
     from mome.base.files import write_json
     from mome.measure.distances import measure_distances
+    from mome.numerics.runtime import Runtime
 
     core, original, dense = (job.inputs[name] for name in ("core", "original", "consolidate"))
     cotrained, light = job.within("cotrain")
-    summary = measure_distances(core, original, dense, (cotrained, light), job.within("ablation"))
+    with Runtime(precision=job.params["precision"]).computing():
+        ablations = job.within("ablation")
+        summary = measure_distances(core, original, dense, (cotrained, light), ablations)
     write_json(job.outputs["summary"], DISTANCE_SUMMARY.stamp(summary))
 
 

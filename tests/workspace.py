@@ -8,6 +8,7 @@ from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
 
+import numpy as np
 from ruamel.yaml import YAML
 
 from mome.config.params import with_overrides
@@ -16,6 +17,13 @@ from mome.study.study import Study
 RELEASED = Path(__file__).parent / "released"
 ENGINES = ("snakemake", "dvc")
 TRAINING = ("teachers", "references", "original", "core", "shadows", "cotrain", "consolidate")
+FEWEST_INSTRUCTIONS = {
+    "ATEN_CPU_CAPABILITY": "default",
+    "ONEDNN_MAX_CPU_ISA": "SSE41",
+    "MKL_CBWR": "COMPATIBLE",
+    "OPENBLAS_CORETYPE": "Nehalem",
+    "NPY_DISABLE_CPU_FEATURES": " ".join(np._core._multiarray_umath.__cpu_dispatch__),
+}
 TINY = [
     "device=cpu",
     "data.generated={train_identities: 20, test_identities: 6, images: 6, cameras: 2}",

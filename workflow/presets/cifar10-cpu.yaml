@@ -2,7 +2,7 @@
 # A small model for a CPU, not the paper's. docs/data.md says how to obtain the images.
 
 device: auto
-precision: auto # bf16 where the device has instructions for it, else fp32
+precision: portable # the same bytes on every machine; auto is faster
 threads: 1
 
 data:

@@ -4,7 +4,7 @@
 research: false # the release alone; `mome research` adds Original, the audits and the report
 
 device: auto
-precision: auto # bf16 where the device has instructions for it, else fp32
+precision: portable # the same bytes on every machine; auto is faster
 threads: 1
 
 data:

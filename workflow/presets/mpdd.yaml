@@ -2,7 +2,7 @@
 # Real, openly licensed photos in minutes. docs/data.md says how to obtain them.
 
 device: auto
-precision: auto # bf16 where the processor has instructions for it, else fp32
+precision: portable # the same bytes on every machine; auto is faster
 threads: 1
 
 data:

@@ -2,7 +2,7 @@
 # Every setting is explained in docs/settings.md.
 
 device: auto
-precision: fp32
+precision: portable # the same bytes on every machine; auto is faster
 threads: 1
 
 data:
@@ -10,7 +10,7 @@ data:
   root: data/generated
   height: 32
   width: 16
-  generated: {seed: 0, train_identities: 160, test_identities: 120, images: 12, cameras: 4}
+  generated: {seed: 0, train_identities: 160, test_identities: 120, images: 12, cameras: 4, version: 2}
 
 split:
   seeds: [42]

@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mome.audit.scores import Scores
+from mome.numerics.exact import mean, variance
 
 Floats = NDArray[np.float64]
 
@@ -18,12 +19,12 @@ ATTACKS = {"entropy": "entropy", "rmia": "RMIA", "ulira": "U-LiRA"}
 
 def rmia(loss: Floats, references: Floats) -> Floats:
     """How far the target's loss lies below the references', which are model x image."""
-    return references.mean(axis=0) - loss
+    return mean(references, 0) - loss
 
 
 def ulira(loss: Floats, references: Floats) -> Floats:
     """The same gap, in units of the references' spread on that image."""
-    return rmia(loss, references) / (references.std(axis=0) + 1e-6)
+    return rmia(loss, references) / (np.sqrt(variance(references, 0)) + 1e-6)
 
 
 def attack(target: Scores, references: Sequence[Scores]) -> dict[str, Floats]:

@@ -20,6 +20,7 @@ from mome.audit.roc import auc, tpr_at
 from mome.audit.scores import Scores
 from mome.base.files import Json
 from mome.config.audits import Attacks
+from mome.numerics.functions import exp
 
 AUTHORS_ATTACKS = {
     "rmia_population": "RMIA, population",
@@ -45,7 +46,7 @@ def authors_readings(target: Scores, references: Sequence[Scores], settings: Att
     if any(one is None for one in found) or not population.any():
         return {}
     confidences: Floats = np.stack(found)
-    chances = np.exp(-np.stack([getattr(m, f"{signal}_loss") for m in (target, *references)]))
+    chances = exp(-np.stack([getattr(m, f"{signal}_loss") for m in (target, *references)]))
     ratio = likelihood_ratio(chances[0], chances[1:].clip(min=1e-300), settings.rmia_a)
     scores = {
         "rmia_population": population_rmia(ratio, ratio[population], settings.rmia_gamma),

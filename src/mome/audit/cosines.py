@@ -6,11 +6,15 @@ from collections.abc import Iterator
 import numpy as np
 from numpy.typing import NDArray
 
+from mome.numerics.arithmetic import is_portable
+from mome.numerics.exact import fine_operand, total
+
 _BLOCK = 4_000_000  # similarities held at once
 
 
 def unit(vectors: NDArray[np.floating]) -> NDArray[np.float32]:
-    lengths = np.sqrt(np.einsum("ij,ij->i", vectors, vectors, dtype=np.float64))
+    blocks = np.array_split(vectors, 1 + vectors.size // _BLOCK)
+    lengths = np.sqrt(np.concatenate([total(np.square(b, dtype=np.float64), 1) for b in blocks]))
     scaled = np.empty(vectors.shape, np.float32)
     return np.divide(vectors, np.where(lengths > 0, lengths, 1)[:, None], out=scaled)
 
@@ -20,13 +24,18 @@ def cosine_rows(
 ) -> Iterator[NDArray[np.float32]]:
     """Each query's cosine with every vector of the gallery. Equal vectors tie exactly.
 
-    The product alone would not tie them: OpenBLAS's AVX2 kernel rounds a column by its position.
+    A plain product would not tie them: OpenBLAS's AVX2 kernel rounds a column by its position.
     """
-    candidates = unit(gallery)
+
+    def operand(vectors: NDArray[np.float32]) -> NDArray:
+        return fine_operand(vectors, vectors.shape[1]) if is_portable() else vectors
+
+    candidates = operand(unit(gallery))
     copies, originals = _copies(candidates)
     block = max(1, _BLOCK // len(candidates))
     for start in range(0, len(queries), block):
-        for cosines in unit(queries[start : start + block]) @ candidates.T:
+        found = operand(unit(queries[start : start + block])) @ candidates.T
+        for cosines in found.astype(np.float32, copy=False):
             cosines[copies] = cosines[originals]
             yield cosines
 

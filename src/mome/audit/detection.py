@@ -14,6 +14,7 @@ from mome.audit.scores import Scored, Scores
 from mome.base.files import Json
 from mome.config.audits import Audit
 from mome.deletion.planted import kept_identities, violation_of
+from mome.numerics.exact import mean
 
 SIGMAS = 2
 
@@ -50,7 +51,7 @@ def detection(
             }
             audits[key] = reading | _points_to(per_identity(inside), guilty)
         ranks = mid_ranks(forget_losses([model])[0], shadow_losses)
-        rho = float(ranks.mean())
+        rho = float(mean(ranks))
         reading = {"reading": rho, "detects": rho < 0.5 - SIGMAS * spread}
         audits["rank"] = reading | _points_to(-per_identity(ranks), guilty)
         if found := embedding.get(name):

@@ -15,6 +15,9 @@ from mome.config.audits import Audit
 from mome.config.data import FEWEST_CONTROLS
 from mome.datasets.market import DISTRACTOR, JUNK
 from mome.deletion.split import ceil_share
+from mome.numerics.draws import generator
+from mome.numerics.exact import mean, variance
+from mome.numerics.functions import log
 
 Floats = NDArray[np.float64]
 Flags = NDArray[np.bool_]
@@ -53,37 +56,38 @@ class Pool:
     def scores(
         self, embedding: NDArray[np.floating], identity: NDArray[np.str_], kind: str = "rank"
     ) -> Floats:
-        """Per identity, the mean of its images' scores: lower where they are grouped tightly.
+        """Per identity, the mean logarithm over its pairs of images: low if they lie close.
 
         No score reads who is forgotten, which is what keeps the permutation test exact.
         """
-        score = {"rank": _log_rank, "margin": _log_margin}[kind]
+        ratios_of = {"rank": _ranks, "margin": _margins}[kind]
         inside = np.isin(identity, self.identities)
         vectors, codes = embedding[inside], np.searchsorted(self.identities, identity[inside])
         mates = [np.flatnonzero(codes == code) for code in range(len(self.identities))]
-        per_image = np.empty(len(codes))
+        ratios = []
         for row, cosines in enumerate(cosine_rows(vectors, vectors)):
             cosines[row] = -np.inf
             own = mates[codes[row]]
-            per_image[row] = score(cosines, own[own != row])
-        return np.bincount(codes, per_image) / np.bincount(codes)
+            ratios.append(ratios_of(cosines, own[own != row]))
+        pairs = codes.repeat([len(one) for one in ratios])
+        return np.bincount(pairs, log(np.concatenate(ratios))) / np.bincount(pairs)
 
 
-def _log_rank(cosines: NDArray[np.float32], mates: NDArray[np.int64]) -> float:
+def _ranks(cosines: NDArray[np.float32], mates: NDArray[np.int64]) -> Floats:
     """Of the identity's other images, in the whole pool. Ties share a rank."""
     own = cosines[mates]
     near = np.sort(cosines[cosines >= own.min()])
     below = np.searchsorted(near, own, "left") + np.searchsorted(near, own, "right")
-    return np.log(len(near) - (below - 1) / 2).mean()
+    return len(near) - (below - 1) / 2
 
 
-def _log_margin(cosines: NDArray[np.float32], mates: NDArray[np.int64]) -> float:
+def _margins(cosines: NDArray[np.float32], mates: NDArray[np.int64]) -> Floats:
     """Their distance over the nearest strangers'. It still moves when every rank is perfect."""
     strangers = np.delete(cosines, mates)
     count = min(_STRANGERS, len(strangers) - 1)  # one of them is the image itself, at -inf
-    nearest = np.partition(strangers, -count)[-count:].mean(dtype=np.float64)
-    logs = np.log((1 - np.append(cosines[mates], nearest)).clip(min=1e-6))
-    return logs[:-1].mean() - logs[-1]
+    nearest = math.fsum(np.partition(strangers, -count)[-count:]) / count
+    distances = (1 - np.append(cosines[mates].astype(float), nearest)).clip(min=1e-6)
+    return distances[:-1] / distances[-1]
 
 
 def controls_needed(forgotten: int) -> int:
@@ -98,11 +102,11 @@ def z_scores(target: Floats, shadows: Sequence[Floats]) -> Floats:
     """Large where the target groups an identity more tightly than the shadows do."""
     if len(shadows) < 2:
         raise InputError(f"too few shadows: the audit needs two or more, not {len(shadows)}.")
-    variance = np.var(shadows, axis=0, ddof=1)
+    variances = variance(np.stack(shadows), 0, correction=1)
     # A few shadows give a noisy variance, so each identity's is pulled towards the common one.
     # The floor is for shadows that all group everyone perfectly.
-    spread = np.sqrt((variance + variance.mean()) / 2).clip(min=1e-6)
-    return (np.mean(shadows, axis=0) - target) / spread
+    spread = np.sqrt((variances + mean(variances)) / 2).clip(min=1e-6)
+    return (mean(np.stack(shadows), 0) - target) / spread
 
 
 def permutation_test(z: Floats, forgotten: Flags, settings: Audit) -> Json:
@@ -113,10 +117,10 @@ def permutation_test(z: Floats, forgotten: Flags, settings: Audit) -> Json:
 
     def statistics(labels: Flags) -> Floats:
         chosen = np.broadcast_to(descending, labels.shape)[labels].reshape(-1, count)
-        return np.stack([chosen.mean(axis=1), chosen[:, :top].mean(axis=1)], axis=1)
+        return np.stack([mean(chosen, 1), mean(chosen[:, :top], 1)], axis=1)
 
     observed = statistics(forgotten[order][None])
-    rng, reached = np.random.default_rng(settings.seed), np.zeros(2)
+    rng, reached = generator(settings.seed), np.zeros(2)
     block = max(1, _BLOCK // len(z))
     for start in range(0, settings.permutations, block):
         draws = np.tile(np.sort(forgotten), (min(block, settings.permutations - start), 1))
@@ -157,6 +161,6 @@ def findings(pool: Pool, z: Floats, settings: Audit) -> Json:
         "forgotten": len(names),
         "controls": controls,
         "single_image": pool.single,
-        "mean_z": float(z[forgotten].mean() - z[~forgotten].mean()),
+        "mean_z": float(mean(z[forgotten]) - mean(z[~forgotten])),
         "z": dict(zip(names.tolist(), z[forgotten].round(6).tolist(), strict=True)),
     }

@@ -2,11 +2,11 @@
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.spatial.distance import pdist
 
 from mome.audit.scores import Scored, Scores
 from mome.base.files import Json
 from mome.datasets.manifest import shuffled
+from mome.numerics.exact import mean, total
 
 DRAWN = ("original", "full", "core", "retrain")
 
@@ -16,10 +16,14 @@ _IDENTITIES, _IMAGES = 8, 16
 def spread_ratio(embedding: NDArray[np.floating], identity: NDArray) -> float | None:
     """An image's mean distance to its identity's centre, over that between centres."""
     names, codes = np.unique(identity, return_inverse=True)
-    centres = np.stack([embedding[codes == code].mean(axis=0) for code in range(len(names))])
-    between = float(pdist(centres).mean())
-    within = float(np.linalg.norm(embedding - centres[codes], axis=1).mean())
-    return within / between if between else None
+    centres = np.stack([mean(embedding[codes == code], 0) for code in range(len(names))])
+    apart = [_lengths(centres[at + 1 :] - centre) for at, centre in enumerate(centres)]
+    between, within = mean(np.concatenate(apart)), mean(_lengths(embedding - centres[codes]))
+    return float(within / between) if between else None
+
+
+def _lengths(vectors: NDArray[np.floating]) -> NDArray[np.float64]:
+    return np.sqrt(total(np.square(vectors, dtype=np.float64), 1))
 
 
 def _forgotten(model: Scores) -> tuple[NDArray[np.float32], NDArray[np.str_]]:

@@ -8,12 +8,15 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import expit, logsumexp, ndtr
 
+from mome.numerics.exact import mean, variance
+from mome.numerics.functions import log
+
 Floats = NDArray[np.float64]
 
 
 def likelihood_ratio(target: Floats, references: Floats, a: float) -> Floats:
     """Offline RMIA's ratio, from true-label probabilities. No reference saw the sample."""
-    return target / ((1 + a) / 2 * references.mean(axis=0) + (1 - a) / 2)
+    return target / ((1 + a) / 2 * mean(references, 0) + (1 - a) / 2)
 
 
 def population_rmia(ratio: Floats, population: Floats, gamma: float = 1.0) -> Floats:
@@ -28,14 +31,14 @@ def logit_confidence(logits: Floats, labels: NDArray[np.int64]) -> Floats:
 
 
 def _standardised(confidence: Floats, shadows: Floats) -> tuple[Floats, Floats]:
-    spread = shadows.std(axis=0) + 1e-30
+    spread = np.sqrt(variance(shadows, 0)) + 1e-30
     return (confidence - np.median(shadows, axis=0)) / spread, spread
 
 
 def lira_two_sided(confidence: Floats, outside: Floats) -> Floats:
     """Offline LiRA as its authors coded it, which also sees over-forgetting."""
     z, spread = _standardised(confidence, outside)
-    return z**2 / 2 + np.log(spread * np.sqrt(2 * np.pi))
+    return z * z / 2 + log(spread * np.sqrt(2 * np.pi))
 
 
 def lira_z(confidence: Floats, outside: Floats) -> Floats:

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from statistics import NormalDist
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,6 +10,8 @@ from mome.audit.scores import Scored, Scores
 from mome.base.errors import InputError
 from mome.base.files import Json
 from mome.deletion.planted import violation_of
+from mome.numerics.exact import mean, variance
+from mome.numerics.functions import normal_quantile, number
 
 Floats = NDArray[np.float64]
 
@@ -31,10 +32,14 @@ def mid_ranks(target: Floats, shadows: Floats, unseen: NDArray[np.bool_] | None 
     return np.where(count >= 2, (below + 0.5) / (count + 1), np.nan)
 
 
+def _mean_rank(ranks: Floats) -> float:
+    return float(mean(ranks[np.isfinite(ranks)]))
+
+
 def forgetting_rank(
     target: Floats, shadows: Floats, unseen: NDArray[np.bool_] | None = None
 ) -> float:
-    return float(np.nanmean(mid_ranks(target, shadows, unseen)))
+    return _mean_rank(mid_ranks(target, shadows, unseen))
 
 
 def floor(shadows: int) -> float:
@@ -44,7 +49,7 @@ def floor(shadows: int) -> float:
 
 def leave_one_out(family: Floats) -> list[float]:
     """Each member against the rest. These average 1/2 by counting: only their spread informs."""
-    return [float(ranks.mean()) for ranks in _ranks_within(family)]
+    return [_mean_rank(ranks) for ranks in _ranks_within(family)]
 
 
 def _ranks_within(family: Floats) -> list[Floats]:
@@ -55,8 +60,8 @@ def identity_z(ranks: Floats, identities: NDArray, models: int) -> Floats:
     """Per identity, in order of name: how far its mean rank among `models` lies below 1/2."""
     codes = np.unique(identities, return_inverse=True)[1]
     images = np.bincount(codes)
-    mean = np.bincount(codes, ranks) / images
-    return (0.5 - mean) * np.sqrt(images) / np.sqrt((models**2 - 1) / (12 * models**2))
+    means = np.bincount(codes, ranks) / images
+    return (0.5 - means) * np.sqrt(images) / np.sqrt((models**2 - 1) / (12 * models**2))
 
 
 def forget_losses(models: Sequence[Scores]) -> Floats:
@@ -66,11 +71,11 @@ def forget_losses(models: Sequence[Scores]) -> Floats:
 def cell_summary(ranks: Sequence[Floats], identities: NDArray, models: int) -> Json:
     """The spread of z over every pair of a model, given by its ranks, and an identity."""
     z = np.stack([identity_z(own, identities, models) for own in ranks])
-    threshold = NormalDist().inv_cdf(1 - 0.025 / z.shape[1])
+    threshold = -float(normal_quantile(number(0.025 / z.shape[1])))
     return {
         "cells": z.size,
-        "mean": float(z.mean()),
-        "sd": float(z.std()),
+        "mean": float(mean(z)),
+        "sd": float(np.sqrt(variance(z))),
         "p99": float(np.quantile(z, 0.99)),
         "max": float(z.max()),
         "threshold": threshold,
@@ -98,12 +103,12 @@ class Shadows:
         return mid_ranks(forget_losses([model])[0], self.losses, self.unseen)
 
     def rank(self, model: Scores) -> float:
-        return float(np.nanmean(self.ranks(model)))
+        return _mean_rank(self.ranks(model))
 
     @property
     def floor(self) -> float:
         counts = self.unseen.sum(axis=0)
-        return float(np.mean([floor(count) for count in counts[counts >= 2]]))
+        return _mean_rank(np.array([floor(count) for count in counts[counts >= 2]]))
 
     def leave_one_out(self, core: Scores) -> list[float]:
         """Core, then each shadow that deleted a class which Core and two others did too."""
@@ -112,7 +117,7 @@ class Shadows:
         for index, own in enumerate(unseen):
             others = np.arange(len(losses)) != index
             ranks = mid_ranks(losses[index], losses[others], unseen[others])[own]
-            found += [float(np.nanmean(ranks))] if np.isfinite(ranks).any() else []
+            found += [_mean_rank(ranks)] if np.isfinite(ranks).any() else []
         return found
 
 

@@ -11,6 +11,7 @@ from mome.audit.roc import IdentityBootstrap, auc, interval
 from mome.audit.scores import Scored
 from mome.base.files import Json
 from mome.config.audits import Audit
+from mome.numerics.draws import generator
 
 COMPARED = ("retrain", "core", "full")
 
@@ -27,7 +28,7 @@ def resolution(
     rows = []
     for size in [*sorted({n for n in settings.request_sizes if n < len(everyone)}), len(everyone)]:
         readings: dict[str, list[float]] = defaultdict(list)
-        rng = np.random.default_rng([settings.seed, size])
+        rng = generator([settings.seed, size])
         for _ in range(settings.redraws if size < len(everyone) else 1):
             chosen = rng.choice(everyone, size, replace=False)
             members = forget & np.isin(core.identity, chosen)

@@ -1,5 +1,6 @@
 """mAP and CMC under Market-1501's protocol."""
 
+import math
 from collections import defaultdict
 from typing import NamedTuple
 
@@ -57,18 +58,18 @@ def retrieve(query: Embedded, gallery: Embedded) -> Retrieval | None:
             continue
         ranks = _ranks_of_matches(similarity, own, left_out)
         found = np.arange(1, len(ranks) + 1)
-        results.append((np.mean(found / ranks), ranks[0], found[-1] / ranks[-1]))
+        results.append((math.fsum(found / ranks) / len(ranks), ranks[0], found[-1] / ranks[-1]))
     if not results:
         return None
 
     precision, first, penalty = np.array(results).T
     rank1, rank5, rank10 = (100 * float(np.mean(first <= k)) for k in RANKS)
     return Retrieval(
-        map=100 * float(precision.mean()),
+        map=100 * math.fsum(precision) / len(results),
         rank1=rank1,
         rank5=rank5,
         rank10=rank10,
-        minp=100 * float(penalty.mean()),
+        minp=100 * math.fsum(penalty) / len(results),
         queries=len(results),
         skipped=len(identities) - len(results),
         one_camera=one_camera,

@@ -6,6 +6,9 @@ from fractions import Fraction
 import numpy as np
 from numpy.typing import NDArray
 
+from mome.numerics.draws import generator
+from mome.numerics.functions import exp, log, number
+
 Floats = NDArray[np.float64]
 
 _CURVE_POINTS = 40
@@ -40,7 +43,8 @@ def tpr_at(members: Floats, outsiders: Floats, rate: float) -> float | None:
 
 def roc_curve(members: Floats, outsiders: Floats) -> list[list[float]]:
     """False and true positive rates, evenly spaced on a log axis from one non-member to all."""
-    allowed = np.unique(np.geomspace(1, len(outsiders), _CURVE_POINTS).round().astype(int))
+    spaced = exp(np.arange(_CURVE_POINTS) / (_CURVE_POINTS - 1) * log(number(len(outsiders))))
+    allowed = np.unique(spaced.round().astype(int))
     thresholds = np.append(-np.inf, np.sort(outsiders))[len(outsiders) - allowed]
     found = len(members) - np.searchsorted(np.sort(members), thresholds, "right")
     return np.round([allowed / len(outsiders), found / len(members)], 6).tolist()
@@ -58,7 +62,7 @@ class IdentityBootstrap:
     """
 
     def __init__(self, members: NDArray, outsiders: NDArray, draws: int, seed: int) -> None:
-        rng = np.random.default_rng(seed)
+        rng = generator(seed)
         self._members, self._outsiders = (
             np.unique(side, return_inverse=True)[1] for side in (members, outsiders)
         )

@@ -7,6 +7,7 @@ from torch import Tensor
 from mome.baselines.task import Unlearning
 from mome.config.section import Count, OpenUnit, Positive
 from mome.numerics.functions import whole_power
+from mome.numerics.gate.decompositions import eigenvalues
 
 _BETAS = (0.9, 0.999)
 
@@ -51,7 +52,7 @@ def unlearn(
         retain, forget = (torch.cat([out.embedding for _, out in one]).T.cov() for one in passes)
     if not (retain.isfinite().all() and forget.isfinite().all()):
         raise FloatingPointError
-    held = torch.linalg.eigvalsh(retain.cpu().double()).flip(0).cumsum(0)
+    held = eigenvalues(retain.cpu().double()).flip(0).cumsum(0)
     size = min(1 + int((held < energy * held[-1]).sum()), len(retain) - 1)
     task.network.projection = fit_subspace(retain, forget, size, steps, lr)
     task.updates += steps

@@ -21,7 +21,7 @@ def _dot(first: Sequence[Tensor], second: Sequence[Tensor]) -> Tensor:
 def bargain(retain: Sequence[Tensor], forget: Sequence[Tensor]) -> tuple[Tensor, Tensor]:
     """The weights a with G a = 1 / a, where G holds the two gradients' inner products."""
     norms = torch.stack([_dot(retain, retain), _dot(forget, forget)]).sqrt()
-    weights = 1 / (norms * (1 + _dot(retain, forget) / norms.prod()).sqrt())
+    weights = 1 / (norms * (1 + _dot(retain, forget) / (norms[0] * norms[1])).sqrt())
     solved = weights.isfinite().all()  # not for opposite gradients, or one of zero
     return torch.where(solved, weights[0], _FALLBACK[0]), torch.where(
         solved, weights[1], _FALLBACK[1]

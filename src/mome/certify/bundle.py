@@ -16,12 +16,12 @@ from mome.release.folder import CERTIFICATE, DESCRIPTION, WEIGHTS
 _README = """\
 # A mome replay bundle
 
-With mome {package} installed from a source that you trust, and the versions in `requirements.txt`:
+With mome {package} installed from a source that you trust:
 
     mome verify release --bundle .
 
 That trains the model in `release/` again from `images/`, and compares digests. It runs nothing
-from this folder. Equal bytes can be expected on: {machine}.
+from this folder. Equal bytes can be expected {where}.
 
 `images/` shows the people who were retained. Handle it as personal data.
 """
@@ -74,8 +74,9 @@ def write_bundle(folder: Path, release: Path) -> int:
         write_json(draft / "bundle.json", BUNDLE.stamp(content))
         write_text(draft / "requirements.txt", "".join(f"{n}=={v}\n" for n, v in packages.items()))
         machine = trained.get("gpu") or trained.get("processor")
-        write_text(
-            draft / "README.md", _README.format(package=certificate.package, machine=machine)
-        )
+        where = f"with the versions in `requirements.txt`, on: {machine}"
+        if certificate.portable:
+            where = "on any machine, and with any later mome"
+        write_text(draft / "README.md", _README.format(package=certificate.package, where=where))
         draft.rename(folder)
     return len(images)

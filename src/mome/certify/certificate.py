@@ -46,6 +46,11 @@ class Computed(Section):
     threads: Annotated[int, Field(ge=1, le=4096)]
 
 
+class Portably(Section):
+    precision: Literal["portable"]
+    arithmetic: Count  # its version
+
+
 class Milestone(Section):
     step: Natural
     digest: Digest
@@ -57,7 +62,7 @@ class Trained(Section):
     seed: Natural
     recipe: Recipe
     distill: Distill | None
-    runtime: Computed
+    runtime: Computed | Portably
     environment: dict[str, Any]
     milestones: list[Milestone]
     digest: Digest  # as trained, heads and buffers included
@@ -76,6 +81,10 @@ class Certificate(Section):
     teachers: list[Trained]
     core: Trained
     released: Released
+
+    @property
+    def portable(self) -> bool:
+        return all(isinstance(run.runtime, Portably) for run in (*self.teachers, self.core))
 
     def write(self, path: Path) -> None:
         write_json(path, FORMAT.stamp(self.model_dump(exclude_unset=True)))

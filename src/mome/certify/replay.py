@@ -3,21 +3,24 @@
 from collections.abc import Sequence
 from pathlib import Path
 
+import torch
 from torch import Tensor
 
 import mome
 from mome.base.errors import InputError, some
 from mome.base.files import digest_file
 from mome.base.progress import log
-from mome.certify.certificate import Certificate, Start, Trained
+from mome.certify.certificate import Certificate, Portably, Start, Trained
 from mome.certify.evidence import Evidence
 from mome.cluster.environment import resolve_device
+from mome.datasets.decode import is_jpeg
 from mome.datasets.manifest import Image, census, list_digest
 from mome.datasets.pack import Pack, pack_files
 from mome.models.checkpoint import read_checkpoint
 from mome.models.hub import download
 from mome.models.pretrained import SCRATCH, write_start
 from mome.models.weights import digest_module, digest_tensors, read_tensors
+from mome.numerics.arithmetic import PORTABLE, VERSION, arithmetic
 from mome.numerics.runtime import Runtime
 from mome.numerics.streams import Streams
 from mome.release.folder import Description, write_model
@@ -74,7 +77,9 @@ class Replay:
         settings = certificate.settings
         images = checked_images(certificate, evidence)
         size = settings.height, settings.width
-        pack_files(scratch / "retain.pack", evidence.root, images, size, evidence.filed_as)
+        self._precision = _runtime(certificate.core).precision
+        with arithmetic(self._precision):
+            pack_files(scratch / "retain.pack", evidence.root, images, size, evidence.filed_as)
         self.pack = Pack.open(scratch / "retain.pack")
         self.unvouched: str | None = None  # why the start must be taken on trust
 
@@ -82,9 +87,7 @@ class Replay:
         """Describes the release that the retained images give."""
         certificate = self._certificate
         if self.pack.pixel_digest != certificate.retained.pixels:
-            raise Mismatch(
-                "the retained images decode to other pixels", self.differences(certificate.core)
-            )
+            raise Mismatch("the retained images decode to other pixels", self._decoding())
         start = self._start()
         teachers = []
         for number, teacher in enumerate(certificate.teachers, start=1):
@@ -92,10 +95,23 @@ class Replay:
             name = f"teacher {number} of {len(certificate.teachers)}"
             self._train(name, teacher, start, []).save(teachers[-1])
         core = self._train("Core", certificate.core, start, teachers)
-        return write_model(self._scratch / "release", core.network, core.data)
+        resize = PORTABLE if self._precision == PORTABLE else None
+        return write_model(self._scratch / "release", core.network, core.data, resize=resize)
+
+    def _decoding(self) -> list[str]:
+        """What could explain other pixels. Under portable arithmetic, only the JPEG decoder can."""
+        core = self._certificate.core
+        if not isinstance(core.runtime, Portably):
+            return self.differences(core)
+        then, now = core.environment.get("decoder"), self.pack.decoder
+        files = map(self._evidence.file, self.pack.images)
+        excused = then != now and any(is_jpeg(file.read_bytes()) for file in files)
+        return [f"JPEG decoder: {_contrast(then, now)}"] if excused else []
 
     def differences(self, run: Trained) -> list[str]:
-        """The fields in which this machine differs from the one that made the run."""
+        """The fields in which this machine differs from the one that made the run, if they count."""
+        if isinstance(run.runtime, Portably):
+            return []
         here = environment_of(_runtime(run).device, self.pack.decoder)
         return [
             f"{field}: {_contrast(run.environment.get(field), here.get(field))}"
@@ -112,8 +128,9 @@ class Replay:
             found.append(f"package: {_contrast(certificate.package, mome.__version__)}")
         runs = {f"teachers[{at}]": run for at, run in enumerate(certificate.teachers)}
         for name, run in (runs | {"core": certificate.core}).items():
-            if run.runtime.device != (device := _runtime(run).device):
-                found.append(f"{name}.runtime.device: {_contrast(run.runtime.device, device)}")
+            device = _runtime(run).device
+            if (claimed := getattr(run.runtime, "device", device)) != device:
+                found.append(f"{name}.runtime.device: {_contrast(claimed, device)}")
             if run.distill and name != "core":
                 found.append(f"{name}.distill: a teacher has no teachers")
             found += (f"{name}.environment.{difference}" for difference in self.differences(run))
@@ -163,6 +180,13 @@ class Replay:
 
 def _runtime(run: Trained) -> Runtime:
     """A GPU's run is tried on the CPU where there is no GPU; the verdict then names the device."""
+    if isinstance(run.runtime, Portably):
+        if run.runtime.arithmetic != VERSION:
+            raise InputError(
+                f"this certificate is of portable arithmetic {run.runtime.arithmetic}, and mome "
+                f"{mome.__version__} has {VERSION}. Upgrade mome."
+            )
+        return Runtime(resolve_device("auto"), PORTABLE, torch.get_num_threads())
     device = resolve_device("auto" if run.runtime.device == "cuda" else "cpu")
     return Runtime(device, run.runtime.precision, run.runtime.threads)
 

@@ -11,6 +11,7 @@ from mome.certify.certificate import Certificate
 from mome.datasets.manifest import census
 from mome.datasets.pack import Pack
 from mome.models.weights import MODEL, digest_tensors, load_network, read_tensors
+from mome.numerics.arithmetic import PORTABLE
 from mome.release.folder import CERTIFICATE, write_model
 
 
@@ -21,7 +22,8 @@ def write_release(
     header = MODEL.read_header(core)
     training = header["training"]
     refusal = _refusal(header, retain, ablations)
-    description = write_model(folder, load_network(core), header["data"], refusal)
+    resize = PORTABLE if training["runtime"]["precision"] == PORTABLE else None
+    description = write_model(folder, load_network(core), header["data"], refusal, resize=resize)
     if refusal:
         log.warning(f"This release gets no certificate: {refusal}.")
         return

@@ -19,6 +19,14 @@ from mome.release.embedder import trust_backbone
 from mome.release.folder import CERTIFICATE, DESCRIPTION, WEIGHTS, Description, Release
 
 _LARGEST_LITTER = 2**15  # bytes
+_OTHER_MACHINE = (
+    "and so does the code or the environment",
+    "Replay with the certified versions on the certified kind of machine.",
+)
+_OTHER_DECODER = (
+    "and this JPEG decoder is not the one that the certificate claims",
+    "Replay with the certified decoder: `mome doctor` prints each machine's.",
+)
 
 
 class Outcome(IntEnum):
@@ -92,8 +100,8 @@ def verify(
         except Mismatch as mismatch:
             if not mismatch.differences:
                 return Verdict(Outcome.DIFFERENT, f"Failed: {mismatch}.", notes)
-            summary = f"Inconclusive: {mismatch}, and so does the code or the environment."
-            advice = "Replay with the certified versions on the certified kind of machine."
+            cause, advice = _OTHER_DECODER if certificate.portable else _OTHER_MACHINE
+            summary = f"Inconclusive: {mismatch}, {cause}."
             return Verdict(Outcome.INCONCLUSIVE, summary, [*mismatch.differences, advice, *notes])
         unconfirmed = replay.unconfirmed()
     notes += [f"Not confirmed: {field}" for field in unconfirmed]

@@ -25,6 +25,7 @@ class Generated(Section):
     test_identities: Count = 80
     images: Annotated[int, Field(ge=4)] = 12
     cameras: Annotated[int, Field(ge=1, le=9)] = 4
+    version: Literal[1, 2] = 1  # 2 draws the same people under every version of numpy
 
 
 class PerClass(Section):

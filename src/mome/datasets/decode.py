@@ -1,5 +1,6 @@
 """From an image file to RGB pixels."""
 
+import hashlib
 import io
 import struct
 import warnings
@@ -12,10 +13,13 @@ from numpy.typing import NDArray
 from PIL import Image, ImageOps, features
 
 from mome.base.errors import InputError
+from mome.numerics.arithmetic import PORTABLE, is_portable
+from mome.numerics.resize import resized
 
 MOST_PIXELS = 178_956_970
 """Pillow's own bound, which it reads from the header, before any decoding."""
 
+FINGERPRINT = "JPEG fingerprint "
 STRETCHED = "mome.stretched"
 """In the `info` of an image whose values were spread from their lowest to their highest."""
 
@@ -29,10 +33,31 @@ warnings.filterwarnings("ignore", module=r"PIL\.")
 
 def decoder(paths: Iterable[str] = ()) -> str:
     """The libraries that decode these files. Another build may give other pixels."""
+    if is_portable():  # by behaviour, so that a version which decodes alike gives the same pack
+        return jpeg_fingerprint()
     parts = {name: features.version(name) for name in ("pil", "jpg", "libjpeg_turbo", "webp")}
     if any(path.lower().endswith((".heic", ".heif")) for path in paths):
         parts["libheif"] = pi_heif.libheif_version()
     return ", ".join(f"{name} {version}" for name, version in parts.items() if version)
+
+
+def jpeg_fingerprint() -> str:
+    """A digest of what the JPEG library makes of a test card: equal where it behaves alike."""
+    card, digest = (np.arange(37 * 29 * 3) ** 2 % 251).astype(np.uint8), hashlib.sha256()
+    for subsampling in ("4:4:4", "4:2:2", "4:2:0"):
+        file = io.BytesIO()
+        Image.fromarray(card.reshape(37, 29, 3)).save(file, "JPEG", subsampling=subsampling)
+        digest.update(Image.open(file).tobytes())
+    return FINGERPRINT + digest.hexdigest()[:16]
+
+
+def is_jpeg(content: bytes) -> bool:
+    return content.startswith(b"\xff\xd8")
+
+
+def resizing() -> str:
+    """The `resize` of the arithmetic that is in force."""
+    return PORTABLE if is_portable() else "bicubic"
 
 
 def open_image(content: bytes, path: Path) -> Image.Image:
@@ -80,5 +105,7 @@ def decode(
     content: bytes, path: Path, height: int, width: int, resize: str = "bicubic"
 ) -> NDArray[np.uint8]:
     """The pixels a model sees, as height x width x 3."""
+    if resize == PORTABLE:
+        return resized(np.asarray(open_image(content, path)), height, width)
     resampling = Image.Resampling[resize.upper()]
     return np.asarray(open_image(content, path).resize((width, height), resampling))

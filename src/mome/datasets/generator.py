@@ -16,6 +16,7 @@ from mome.base.files import write_json
 from mome.base.formats import Format
 from mome.base.progress import log
 from mome.config.data import Generated
+from mome.numerics.draws import generator
 
 MARKER = Format("generated", 1)
 HEIGHT, WIDTH = 64, 32
@@ -41,7 +42,7 @@ class _Outfit:
 def is_generated(root: Path, settings: Generated) -> bool:
     marker = root / "generated.json"
     drawn = MARKER.read_json(marker).get("drawn", {}) if marker.exists() else {}
-    return drawn.get("settings") == settings.model_dump()
+    return {"version": 1} | drawn.get("settings", {}) == settings.model_dump()
 
 
 def ensure_generated(root: Path, settings: Generated) -> None:
@@ -71,7 +72,7 @@ def ensure_generated(root: Path, settings: Generated) -> None:
         write_json(marker, MARKER.stamp({"files": list(shots)}))
         for name, (person, shot, camera) in shots.items():
             (root / name).parent.mkdir(exist_ok=True)
-            _photograph(settings.seed, person, shot, camera).save(root / name, quality=95)
+            photograph(settings, person, shot, camera).save(root / name, quality=95)
         drawn = {"settings": settings.model_dump()}
         write_json(marker, MARKER.stamp({"drawn": drawn, "files": list(shots)}))
 
@@ -113,10 +114,11 @@ def _outfit(rng: np.random.Generator) -> _Outfit:
     )
 
 
-def _photograph(seed: int, person: int, shot: int, camera: int) -> Image.Image:
-    lens = np.random.default_rng([seed, 0, camera])
-    outfit = _outfit(np.random.default_rng([seed, 1, person]))
-    rng = np.random.default_rng([seed, 2, person, shot])
+def photograph(settings: Generated, person: int, shot: int, camera: int) -> Image.Image:
+    def stream(*key: int) -> np.random.Generator:
+        return generator([settings.seed, *key], portable=settings.version > 1)
+
+    lens, outfit, rng = stream(0, camera), _outfit(stream(1, person)), stream(2, person, shot)
 
     canvas = Image.new("RGB", (WIDTH, HEIGHT), _colour(lens, 90, 170))
     draw = ImageDraw.Draw(canvas)

@@ -15,7 +15,7 @@ from mome.base.errors import InputError
 from mome.base.files import canonical, replacing
 from mome.base.formats import Format, damaged, layout_of
 from mome.base.progress import Progress
-from mome.datasets.decode import decode, decoder
+from mome.datasets.decode import decode, decoder, resizing
 from mome.datasets.manifest import Image, list_digest
 from mome.datasets.threads import in_threads
 
@@ -90,7 +90,7 @@ def listed_in(path: Path) -> list[Image]:
 def decoded(root: Path, images: Sequence[Image], size: tuple[int, int]) -> Pack:
     """A few images, in memory."""
     files = (root / image.path for image in images)
-    return Pack(images, np.stack([decode(file.read_bytes(), file, *size) for file in files]))
+    return Pack(images, np.stack([decode(f.read_bytes(), f, *size, resizing()) for f in files]))
 
 
 def pack_files(
@@ -102,13 +102,14 @@ def pack_files(
     threads: int = 1,
 ) -> None:
     """Decode the listed files, checking each against its digest."""
+    resize = resizing()
 
     def frame(image: Image) -> NDArray[np.uint8]:
         file = root / filed_as(image.path)
         content = file.read_bytes()
         if hashlib.sha256(content).hexdigest() != image.sha256:
             raise InputError(f"{file} changed after it was listed. Run again.")
-        return decode(content, file, *size)
+        return decode(content, file, *size, resize)
 
     def frames() -> Iterator[NDArray[np.uint8]]:
         progress = Progress("decoding", len(images))

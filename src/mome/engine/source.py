@@ -30,6 +30,7 @@ class Code:
     libraries: tuple[str, ...]  # by import name
     modules: dict[str, str] = field(default_factory=dict)  # the digest of each, by name
     files: frozenset[Path] = frozenset()
+    ours: frozenset[str] = frozenset()  # the libraries that mome's own modules import
 
 
 @cache
@@ -48,7 +49,7 @@ def reach(
     waiting = [f for root in roots for f in ([root] if isinstance(root, Path) else _ours(root))]
     folders = [*(file.parent for file in waiting if not _is_ours(file)), *filter(None, [home])]
     files: dict[Path, str] = {}
-    libraries: set[str] = set()
+    libraries: dict[str, bool] = {}
     while waiting:
         if (file := waiting.pop()) in files:
             continue
@@ -61,14 +62,15 @@ def reach(
             elif top == "mome":
                 waiting += _ours(name)
             elif top not in sys.stdlib_module_names:
-                libraries.add(top)
+                libraries[top] = libraries.get(top, False) or _is_ours(file)
                 places = () if _is_ours(file) else (*folders, *_source_folders())
                 waiting += (found for folder in places for found in _beneath(folder, name))
     modules = {_name_of(file, home): digest for file, digest in files.items()}
     for file in filter(_is_ours, files):
         modules |= _companions(file)
     modules = dict(sorted(modules.items()))
-    return Code(digest_json(modules), tuple(sorted(libraries)), modules, frozenset(files))
+    ours = frozenset(filter(libraries.get, libraries))
+    return Code(digest_json(modules), tuple(sorted(libraries)), modules, frozenset(files), ours)
 
 
 def is_installed(file: Path) -> bool:

@@ -11,6 +11,7 @@ from mome.base.files import Json
 from mome.base.formats import header_of
 from mome.models.network import Blueprint, Network, numbered
 from mome.models.weights import digest_module, load_network
+from mome.numerics.gate.decompositions import squared_singular_values
 from mome.switch.storage import load_full, load_payload
 from mome.switch.switch import Payload
 from mome.switch.terms import Additive, widened
@@ -35,7 +36,7 @@ def _gaps(first: Weights, second: Weights | None) -> Iterator[Tensor]:
 
 
 def _norm(first: Weights, second: Weights | None = None) -> float:
-    return math.sqrt(sum(float(gap.square().sum()) for gap in _gaps(first, second)))
+    return math.sqrt(math.fsum(float(gap.square().sum()) for gap in _gaps(first, second)))
 
 
 def relative_distance(model: Weights, reference: Weights) -> float:
@@ -46,10 +47,10 @@ def orthogonal_share(core: Weights, full: Weights, original: Weights) -> float |
     """Of the length of Full minus Core, the part at right angles to Original minus Core."""
     pairs = zip(_gaps(full, core), _gaps(original, core), strict=True)
     along, lengths = (
-        sum(float((a * b).sum()) for a, b in pairs),
+        math.fsum(float((a * b).sum()) for a, b in pairs),
         _norm(full, core) * _norm(original, core),
     )
-    return math.sqrt(max(0.0, 1 - (along / lengths) ** 2)) if lengths else None
+    return math.sqrt(max(0.0, 1 - along * along / (lengths * lengths))) if lengths else None
 
 
 def scale_spectrum(payload: Payload, order: Sequence[str]) -> Json | None:
@@ -67,7 +68,7 @@ def scale_spectrum(payload: Payload, order: Sequence[str]) -> Json | None:
     return {
         "sites": [name.removesuffix(".weight").removeprefix("trunk.") for name in sites],
         "energy": (matrix.square().sum(1) / total).round(decimals=8).tolist(),
-        "spectrum": (torch.linalg.svdvals(matrix).square() / total).round(decimals=8).tolist(),
+        "spectrum": (squared_singular_values(matrix) / total).round(decimals=8).tolist(),
     }
 
 

@@ -25,7 +25,9 @@ def measure(core: Network, pack: Pack, test: Sequence[Image], runtime: Runtime) 
                 embedding[done : done + len(part)] = part
                 done += len(part)
             if not embedding.isfinite().all():
-                raise InputError("Core's outputs are not finite: it diverged. Lower core.recipe.lr.")
+                raise InputError(
+                    "Core's outputs are not finite: it diverged. Lower core.recipe.lr."
+                )
             found = retrievals(embedding.numpy(), test)["test"]
     return {
         "data": [list_digest(test)],

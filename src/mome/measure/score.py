@@ -140,4 +140,8 @@ def _run(
         embeddings[rows], predicted[rows] = embedding, logits.argmax(1)
         heads[:, rows] = torch.cat([read_head(*head), confidences(*head)])
         progress.update(done)
-    return embeddings.add_(0).numpy(), heads.add_(0).numpy(), predicted.numpy()  # no zero is negative
+    return (
+        embeddings.add_(0).numpy(),
+        heads.add_(0).numpy(),
+        predicted.numpy(),
+    )  # no zero is negative

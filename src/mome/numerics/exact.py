@@ -18,6 +18,8 @@ Array = Any
 Axes = int | Iterable[int] | None
 
 FINE_BITS = 22
+FEW = 1 << 17
+"""Values, up to which numpy is faster than torch, since its calls cost less."""
 
 _TINY = 1e-30
 _NUMPY = (np.ndarray, np.generic)
@@ -49,7 +51,11 @@ def _planned(shape: tuple[int, ...], given: Axes) -> _Tree:
     for axis in axes:
         length = shape[axis]
         while half := length // 2:
-            parts = [slice(half), slice(half, 2 * half), *[slice(1), slice(-1, None)] * (length % 2)]
+            parts = [
+                slice(half),
+                slice(half, 2 * half),
+                *[slice(1), slice(-1, None)] * (length % 2),
+            ]
             levels.append([(*[slice(None)] * axis, part) for part in parts])
             length = half
     left = tuple(length for axis, length in enumerate(shape) if axis not in axes)
@@ -69,8 +75,10 @@ def total(x: Array, axes: Axes = None, keep: bool = False) -> Array:
 
     The last of an odd number joins the first.
     """
-    tree = _tree(x, axes)
+    tree, library = _tree(x, axes), library_of(x)
     for low, high, *ends in tree.levels:
+        if not isinstance(x, _NUMPY) and x.is_cpu and x.numel() <= FEW:
+            x = x.numpy(force=True)
         folded = x[low] + x[high]
         if ends:
             first = folded[ends[0]]
@@ -78,7 +86,8 @@ def total(x: Array, axes: Axes = None, keep: bool = False) -> Array:
         x = folded
     if tree.terms < 2:  # nothing to add, but a result of its own all the same
         x = x.sum(tree.axes, keepdims=True)
-    return x if keep else x.reshape(tree.left)
+    x = x if keep else x.reshape(tree.left)
+    return x if library_of(x) is library else library.from_numpy(x)
 
 
 def mean(x: Array, axes: Axes = None, keep: bool = False) -> Array:

@@ -1,4 +1,4 @@
-"""Where and how numbers are computed. Unless it is portable, all three settings change the bytes."""
+"""Where and how numbers are computed. Unless that is portably, each setting changes the bytes."""
 
 import os
 from collections.abc import Iterator

@@ -24,6 +24,11 @@ TOLERANCE = 1e-4
 
 _OPSET = 18
 _BATCH = 16
+_RESIZES = {
+    "bicubic": "bicubic, as Pillow's Image.resize does it",
+    "bilinear": "bilinear, as Pillow's Image.resize does it",
+    "portable": "bicubic, which Pillow's Image.resize matches but for rounding",
+}
 
 
 class _Graph(nn.Module):
@@ -45,8 +50,8 @@ def contract(model: Embedder) -> Json:
         "layout": "NCHW, float32",
         "decode": "apply the EXIF orientation, scale 16 bits to 8, and drop any alpha",
         "colour_order": "RGB",
-        "resize": f"{own.resize}, as Pillow's Image.resize does it: antialiased, to 8 bits, "
-        "without keeping the aspect ratio",
+        "resize": f"{_RESIZES[own.resize]}: antialiased, to 8 bits, without keeping the aspect "
+        "ratio",
         "normalisation": "(pixel / 255 - mean) / std",
         "mean": list(own.model.mean),
         "std": list(own.model.std),

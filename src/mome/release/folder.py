@@ -31,7 +31,7 @@ class Description(Section):
     digest: str  # of the tensors
     sha256: str  # of their file
     uncertified: str | None = None  # why there is no certificate
-    resize: Literal["bicubic", "bilinear"] = "bicubic"
+    resize: Literal["bicubic", "bilinear", "portable"] = "bicubic"
 
     @property
     def blueprint(self) -> Blueprint:

@@ -5,8 +5,10 @@ import io
 from pathlib import Path
 
 import numpy as np
+from numpy.typing import NDArray
 
 from mome.base.files import write_text
+from mome.numerics.functions import log, number
 from mome.report.results import Results
 
 _TRAINED = ("original", "retrain", "core", "full_cotrained", "full")
@@ -20,12 +22,21 @@ def write_plots(folder: Path, results: Results) -> None:
         curve = np.array([point for point in methods[method]["curve"] if point[1] is not None])
         training[method] = [""] * len(percents)
         if len(curve):
-            losses = np.interp(percents, 100 * curve[:, 0] / curve[-1, 0], curve[:, 1])
+            losses = _along(100 * curve[:, 0] / curve[-1, 0], curve[:, 1], percents)
             training[method] = losses.round(4).tolist()
     _write(folder / "training.csv", training)
     rates = methods["core"]["roc"]["rmia"][0]
     found = {method: methods[method]["roc"]["rmia"][1] for method in _ATTACKED}
-    _write(folder / "roc.csv", {"log10_fpr": np.log10(rates).round(4).tolist(), **found})
+    decades = log(np.array(rates)) / log(number(10))
+    _write(folder / "roc.csv", {"log10_fpr": decades.round(4).tolist(), **found})
+
+
+def _along(x: NDArray, y: NDArray, at: NDArray) -> NDArray:
+    """`np.interp`, whose multiplication and addition some machines fuse."""
+    after = np.searchsorted(x, at).clip(max=len(x) - 1)
+    before = (after - 1).clip(min=0)
+    share = (x[after] - at) / np.where(after > before, x[after] - x[before], np.inf)
+    return y[after] + (y[before] - y[after]) * share
 
 
 def _write(path: Path, columns: dict[str, list]) -> None:

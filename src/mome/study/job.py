@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Callable, Mapping
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from mome.engine.spec import Files, JobSpec
+from mome.numerics.arithmetic import PORTABLE, arithmetic
 
 if TYPE_CHECKING:
     from mome.config.schema import Settings
@@ -40,6 +42,12 @@ class Job:
     def runtime(self) -> Runtime:
         device, precision = self.params["device"], self.params["precision"]
         return import_module(RUNTIME).Runtime(device, precision, self.settings.threads)
+
+    def computing(self) -> AbstractContextManager[None]:
+        """The arithmetic that `main` runs in: portable, if that is a `precision` that it lists."""
+        precision = self.params.get("precision")
+        on_torch = precision == PORTABLE and "device" in self.params
+        return self.runtime.computing() if on_torch else arithmetic(precision)
 
     def within(self, folder: Path | str) -> list[Path]:
         """The outputs of other jobs in an input folder, which may be given by name."""

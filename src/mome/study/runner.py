@@ -137,7 +137,7 @@ def _build(study: Study, spec: JobSpec, main: Main | None, entry: Entry, watch: 
             job, guard = _job(study, spec, drafts), Guard(study.code_of(spec).files, study.root)
             # The isolation trials are a few steps each, of objectives that they tamper with.
             resuming = keeping(None if spec.stage == "isolation" else kept)
-            with resuming, _as_command(job.spec), guard.watching(main):
+            with resuming, _as_command(job.spec), guard.watching(main), job.computing():
                 main(job)
         watch.require_same_inputs()
     kept.discard_others()
@@ -159,7 +159,7 @@ def _job(study: Study, spec: JobSpec, drafts: list[Path]) -> Job:
         restricted(study.settings_for(spec), [*spec.params, *unused]),
         Files((study.root / dep for dep in spec.deps), spec.deps),
         Files(drafts, (output.path for output in spec.outputs)),
-        study.settings_of(spec),
+        study.params_of(spec),
         {name: study.source(name) for name in spec.meta.get("sources", [])},
         {study.root / dep: [study.root / f for f in study.graph.files(dep)] for dep in spec.deps},
     )

@@ -9,6 +9,7 @@ from mome.certify.isolation import few
 from mome.datasets.manifest import Image, having
 from mome.datasets.pack import Pack, decoded
 from mome.models.pretrained import write_pretrained
+from mome.numerics.arithmetic import PORTABLE
 from mome.numerics.runtime import Runtime
 from mome.study.study import Study
 from mome.train.run import Setup
@@ -25,7 +26,9 @@ def sample_of(
         few(having(roles, role), train.fewest_identities, each) for role in ("retain", "forget")
     )
     full = decoded(study.image_root, [*retain, *forget], size)
-    here = ("cpu", "fp32") if study.remote else (study.device, study.precision)
+    here = study.device, study.precision
+    if study.remote:
+        here = "cpu", PORTABLE if settings.precision == PORTABLE else "fp32"
     runtime = Runtime(*here, settings.threads)
     with tempfile.TemporaryDirectory() as folder:
         weights = Path(folder) / "start.safetensors" if start else None

@@ -29,6 +29,7 @@ from mome.engine.source import Code
 from mome.engine.store import Entry
 from mome.engine.templates import value_of
 from mome.models.hub import weight_files
+from mome.numerics.arithmetic import PORTABLE
 from mome.study.forgetting import Forgetting, forgetting_of, ledger_of, require_undrawn
 from mome.study.graph import StudyGraph
 from mome.study.job import RUNNER, RUNTIME
@@ -251,12 +252,24 @@ class Study(Project):
         view.machine = machine
         return view
 
+    def is_portable(self, job: JobSpec) -> bool:
+        """Whether it gives the same bytes on every machine, which then leaves its key."""
+        declared = "precision" in job.params and self.is_managed(job)
+        return declared and self.settings.precision == PORTABLE
+
+    def _depends_on_hardware(self, job: JobSpec) -> bool:
+        return "device" in job.params and not self.is_portable(job)
+
     def environment(self, job: JobSpec, on: Machine | None = None) -> Json:
         """Its code, its libraries, its sources and, if it computes with torch, the hardware."""
         sources = [name for name in job.meta.get("sources", []) if name != "method"]
+        found = super().environment(job)
+        if self.is_portable(job) and "images" not in sources:  # which libraries decode
+            ours = self._libraries().versions(self.code_of(job).ours)
+            found["libraries"] = {n: v for n, v in found["libraries"].items() if n not in ours}
         return {
-            **super().environment(job),
-            "hardware": (on or self.machine).hardware if "device" in job.params else None,
+            **found,
+            "hardware": (on or self.machine).hardware if self._depends_on_hardware(job) else None,
             "sources": {name: self._source_digest(name) for name in sources},
         }
 
@@ -279,9 +292,16 @@ class Study(Project):
         return self._settings_and_values(job)[0]
 
     def settings_of(self, job: JobSpec, on: Machine | None = None) -> Json:
-        """Its declared settings, with the defaults, and with `auto` as it is on this machine."""
+        """Those of `params_of` that shape its outputs."""
+        if not self.is_portable(job):
+            return self.params_of(job, on)
+        declared = self.params_of(job, Machine.any_node(self.settings))
+        return {key: own for key, own in declared.items() if key not in ("device", "threads")}
+
+    def params_of(self, job: JobSpec, on: Machine | None = None) -> Json:
+        """Its declared settings with their defaults; with `device`, `auto` is as it is here."""
         values = self._settings_and_values(job)[1]
-        if {"device", "precision"} & set(job.params):
+        if "device" in job.params:
             machine = on or self.machine
             values = values | {"device": machine.device, "precision": machine.precision}
         return {key: value_of(key, values, job.stage) for key in job.params}
@@ -292,7 +312,8 @@ class Study(Project):
     def entries(self, job: JobSpec) -> list[Entry]:
         """Where its outputs may be: a cluster's job can have run on any kind of node."""
         on_cluster = self.remote or ON_CLUSTER in os.environ
-        return self.anywhere(job) if on_cluster and "device" in job.params else [self.entry(job)]
+        varies = on_cluster and self._depends_on_hardware(job)
+        return self.anywhere(job) if varies else [self.entry(job)]
 
     def anywhere(self, job: JobSpec) -> list[Entry]:
         """What each kind of machine has built of it; the one last used comes first."""

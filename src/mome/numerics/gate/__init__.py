@@ -31,8 +31,8 @@ from mome.numerics.gate import (  # noqa: F401  each adds its forms
 from mome.numerics.gate.forms import EXACT, FORMS, Form, NoForm, setting
 
 _COMPOSITE = torch._C.DispatchKey.CompositeImplicitAutograd
-_VIEWS = """_unsafe_view alias as_strided detach expand permute select.int slice.Tensor squeeze.dim t
-transpose.int unbind.int unsqueeze view"""
+_VIEWS = """_unsafe_view alias as_strided detach expand permute select.int slice.Tensor squeeze.dim
+t transpose.int unbind.int unsqueeze view"""
 
 
 class Unportable(InputError):

@@ -1,13 +1,13 @@
 """QR, and the spectrum of a symmetric matrix, by Householder's reflections and by bisection."""
 
 import math
-from typing import Any
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
+from mome.numerics.arithmetic import is_portable
 from mome.numerics.exact import total
 from mome.numerics.gate.forms import NoForm, form
 
@@ -69,19 +69,20 @@ def _eigenvalues(matrix: Matrix) -> Matrix:
     return points
 
 
-@form("_linalg_eigh")
-def spectrum(x: Tensor, triangle: str = "L", vectors: bool = True) -> tuple[Tensor, Tensor]:
-    if vectors:
-        raise NoForm("with eigenvectors")
-    lower = np.tril(_matrix(x if triangle == "L" else x.mT))
-    return torch.from_numpy(_eigenvalues(lower + np.tril(lower, -1).T)).to(x), x.new_empty(0)
+# Under a gate torch asks for the vectors as well, so these two are called by name.
 
 
-@form("_linalg_svd")
-def singular_values(x: Tensor, _: bool = False, vectors: bool = True, **__: Any) -> Any:
-    """From the Gram matrix, so that they are good to 1e-8 of the largest."""
-    if vectors:
-        raise NoForm("with singular vectors")
+def eigenvalues(x: Tensor) -> Tensor:
+    """Of a symmetric matrix, ascending."""
+    if not is_portable():
+        return torch.linalg.eigvalsh(x)
+    return torch.from_numpy(_eigenvalues(_matrix(x))).to(x)
+
+
+def squared_singular_values(x: Tensor) -> Tensor:
+    """Descending."""
+    if not is_portable():
+        return torch.linalg.svdvals(x).square()
     rows = _matrix(x if len(x) <= x.shape[1] else x.T)
     squares = _eigenvalues(np.stack([total(rows * row, 1) for row in rows]))
-    return x.new_empty(0), torch.from_numpy(np.sqrt(squares[::-1].clip(0))).to(x), x.new_empty(0)
+    return torch.from_numpy(squares[::-1].clip(0)).to(x)

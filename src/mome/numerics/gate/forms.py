@@ -9,32 +9,27 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from mome.numerics.exact import FEW
+
 Form = Callable[..., Any]
 
-EXACT = frozenset(
-    # They move, make or describe values.
-    """_local_scalar_dense _pin_memory _reshape_alias _to_copy _unsafe_index _unsafe_view alias
-    as_strided cat clone constant_pad_nd copy detach diag_embed diagonal diagonal_backward embedding
-    empty empty_like empty_strided equal expand eye fill flip full full_like gather im2col index
-    index_select is_pinned is_same_size lift_fresh masked_fill masked_scatter masked_select narrow
-    new_empty new_empty_strided new_full new_ones new_zeros nonzero ones ones_like permute
-    pixel_shuffle pixel_unshuffle record_stream reflection_pad2d repeat replication_pad2d resize roll
-    scalar_tensor select select_backward set slice slice_backward split split_with_sizes squeeze
-    stack t transpose tril triu unbind unfold unsafe_split unsqueeze view where zero zeros zeros_like
-    _efficientzerotensor
-    """  # noqa: SIM905
-    # They compare. Among equals, torch promises the first.
-    """all amax amin aminmax any argmax argmin clamp clamp_max clamp_min count_nonzero eq ge gt
-    hardtanh hardtanh_backward isinf isnan isneginf isposinf le logical_and logical_not logical_or lt
-    max max_pool2d_with_indices maximum min minimum nan_to_num ne relu sgn sign threshold
-    threshold_backward
-    """
-    # They are one IEEE operation.
-    """abs ceil floor leaky_relu leaky_relu_backward mul neg reciprocal trunc""".split()
-)
+_MOVING = """_local_scalar_dense _pin_memory _reshape_alias _to_copy _unsafe_index _unsafe_view
+alias as_strided cat clone constant_pad_nd copy detach diag_embed diagonal diagonal_backward
+embedding empty empty_like empty_strided equal expand eye fill flip full full_like gather im2col
+index index_fill index_select is_pinned is_same_size lift_fresh masked_fill masked_scatter masked_select narrow
+new_empty new_empty_strided new_full new_ones new_zeros nonzero ones ones_like permute pixel_shuffle
+pixel_unshuffle record_stream reflection_pad2d repeat replication_pad2d resize roll scalar_tensor
+select select_backward set slice slice_backward split split_with_sizes squeeze stack t transpose
+tril triu unbind unfold unsafe_split unsqueeze view where zero zeros zeros_like
+_efficientzerotensor"""
+# Among equals, torch promises the first.
+_COMPARING = """all amax amin aminmax any argmax argmin clamp clamp_max clamp_min count_nonzero eq
+ge gt hardtanh hardtanh_backward isinf isnan isneginf isposinf le logical_and logical_not logical_or
+lt max max_pool2d_with_indices maximum min minimum nan_to_num ne relu sgn sign threshold
+threshold_backward"""
+_ONE_OPERATION = """abs ceil floor leaky_relu leaky_relu_backward mul neg reciprocal trunc"""
+EXACT = frozenset(f"{_MOVING} {_COMPARING} {_ONE_OPERATION}".split())
 FORMS: dict[str, Form] = {}
-
-_SMALL = 1 << 18
 
 
 class NoForm(Exception):
@@ -52,11 +47,11 @@ def form(*names: str) -> Callable[[Form], Form]:
 
 
 def hosted(function: Form) -> Form:
-    """Runs a function on numpy's views of small CPU tensors, since numpy's calls cost less."""
+    """Runs a function on numpy's views of its tensors, if the first is small and on the CPU."""
 
     @wraps(function)
     def run(*args: Any, **kwargs: Any) -> Any:
-        if not args[0].is_cpu or args[0].numel() > _SMALL:
+        if not args[0].is_cpu or args[0].numel() > FEW:
             return function(*args, **kwargs)
         views = [array_of(one) if isinstance(one, Tensor) else one for one in args]
         found = function(*views, **kwargs)

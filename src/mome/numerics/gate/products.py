@@ -26,21 +26,37 @@ _PIECE = 4096  # terms; each term of a longer sum would keep too few bits
 _total, _fine = hosted(total), hosted(exact.product)
 
 
-@hosted
 def _step(squares: Array, terms: int) -> Array:
-    """Leaves room for both roundings. It is 2^-60 or more, so no product of two is subnormal."""
+    """Leaves room for both roundings. It is 2^-59 or more, so no product of two is subnormal."""
     room = ROOM * 0.995 - math.sqrt(terms) / 2
     return exact.power_above(exact.sqrt(squares * 16) * (0.25 / room) + 1e-18)
 
 
-def _coarse(x: Tensor, squares: Tensor, terms: int) -> Tensor:
-    """`squares` bounds the squared norm of the vector that each value belongs to."""
-    return exact.on_grid(x, _step(squares, terms)).bfloat16()
+@hosted
+def _step_if_sure(squares: Array, terms: int, doubt: float) -> Array | None:
+    low, high = (_step(squares * (1 + error), terms) for error in (-doubt, doubt))
+    return low if (low == high).all() else None
 
 
-def _along(x: Tensor, dims: tuple[int, ...], squares: Tensor | None = None) -> Tensor:
-    squares = x * x if squares is None else squares
-    return _coarse(x, _total(squares, dims, True), exact.count(x, dims))
+def _coarse(x: Tensor, squares: Tensor, dims: tuple[int, ...], window: int = 0) -> Tensor:
+    """`x` on the grids of its vectors along `dims`; with a `window`, of an image's largest one.
+
+    The tree's sum sets the step. torch's own is faster, and serves unless its error could matter.
+    """
+
+    def bound(sums: Tensor) -> Tensor:
+        return sums.amax((-2, -1), True) * window if window else sums
+
+    count = exact.count(x, dims)
+    terms, doubt = count * (window or 1), (count + 64) / (1 << 24)
+    step = _step_if_sure(bound(squares.sum(dims, True)), terms, doubt) if x.is_cpu else None
+    if step is None:
+        step = _step(bound(total(squares, dims, True)), terms)
+    return exact.on_grid(x, step).bfloat16()
+
+
+def _along(x: Tensor, dims: tuple[int, ...]) -> Tensor:
+    return _coarse(x, x * x, dims)
 
 
 @form("mm", "bmm")
@@ -66,9 +82,8 @@ form("mv")(lambda a, b: product(a, b[:, None])[:, 0])
 
 def _by_image(x: Tensor, squares: Tensor, groups: int, window: int) -> Tensor:
     """One grid for each image and group of channels, fit for its largest window."""
-    grouped = x.unflatten(1, (groups, -1))
-    largest = _total(squares.unflatten(1, (groups, -1)), 2, True).amax((3, 4), True)
-    return _coarse(grouped, largest * window, grouped.shape[2] * window).flatten(1, 2)
+    x, squares = (one.unflatten(1, (groups, -1)) for one in (x, squares))
+    return _coarse(x, squares, (2,), window).flatten(1, 2)
 
 
 def _planar(x: Tensor) -> Tensor:
@@ -112,7 +127,7 @@ def convolution_backward(gradient: Tensor, x: Tensor, weight: Tensor, _: Any, *a
     if wanted[1]:
         size, kind = max(1, _PIECE // gradient[0, 0].numel()), "to_weight"
         parts = zip(*(one.split(size) for one in (gradient, squares, images)), strict=True)
-        operands = ((_along(g, (0, 2, 3), s), _along(i, (0, 2, 3))) for g, s, i in parts)
+        operands = ((_coarse(g, s, (0, 2, 3)), _along(i, (0, 2, 3))) for g, s, i in parts)
         pieces = (exactly(Product(kind, geometry, filters.shape), *pair) for pair in operands)
         found[1] = _like(reduce(Tensor.add_, pieces), weight)
     return tuple(found)

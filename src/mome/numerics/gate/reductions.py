@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Sequence
-from functools import reduce
 from itertools import accumulate
 from typing import Any
 
@@ -67,13 +66,6 @@ def norm(
 
 
 form("_foreach_norm")(lambda tensors, order=2, dtype=None: [norm(x, order) for x in tensors])
-
-
-@form("prod")
-def multiplied(x: Tensor, dim: int | None = None, keepdim: bool = False, **_: Any) -> Tensor:
-    x, dim = (x.flatten(), 0) if dim is None else (x, dim)
-    found = reduce(torch.mul, x.unbind(dim), 1)
-    return found.unsqueeze(dim) if keepdim else found  # type: ignore[attr-defined, return-value]
 
 
 @form("cumsum")
@@ -156,6 +148,8 @@ def label_loss_backward(
     gradient: Tensor, x: Tensor, labels: Tensor, classes: Any, reduction: int, *rest: Any
 ) -> Tensor:
     ignored, weight = rest
-    each = _weights(x, labels, classes, ignored) * (gradient / weight if reduction == 1 else gradient)
+    each = _weights(x, labels, classes, ignored) * (
+        gradient / weight if reduction == 1 else gradient
+    )
     own = labels[..., None] == torch.arange(x.shape[-1], device=x.device)
     return torch.where(own, -each[..., None], 0)

@@ -1,0 +1,39 @@
+"""Resizing in whole numbers: Keys's bicubic kernel, widened when it shrinks, an axis at a time."""
+
+from functools import lru_cache
+
+import numpy as np
+from numpy.typing import NDArray
+
+_ONE = 1 << 14  # a weight of 1; with 8-bit pixels, no sum reaches the 2^24 at which fp32 rounds
+_BAND = 32  # outputs computed at once
+
+
+@lru_cache(256)
+def _bands(old: int, new: int) -> list[tuple[slice, NDArray[np.float32]]]:
+    """For each band of outputs, the inputs that it reads and their weights."""
+    found, widest = [], max(old, new)
+    for first in range(0, new, _BAND):
+        centres = (2 * np.arange(first, min(first + _BAND, new)) + 1) * old
+        start = max(0, (int(centres[0]) - 4 * widest) // (2 * new))
+        stop = min(old, (int(centres[-1]) + 4 * widest) // (2 * new) + 1)
+        gaps = abs((2 * np.arange(start, stop) + 1) * new - centres[:, None]) * (0.5 / widest)
+        near = (1.5 * gaps - 2.5) * gaps * gaps + 1
+        far = ((2.5 - 0.5 * gaps) * gaps - 4) * gaps + 2
+        running = np.cumsum(np.where(gaps < 1, near, far * (gaps < 2)), axis=1)
+        # Rounding the running sums leaves weights that add up to exactly one.
+        weights = np.diff(np.rint(running / running[:, -1:] * _ONE), axis=1, prepend=0)
+        found.append((slice(start, stop), weights.astype(np.float32)))
+    return found
+
+
+def _rows(pixels: NDArray[np.uint8], count: int) -> NDArray[np.uint8]:
+    flat = pixels.reshape(len(pixels), -1)
+    sums = np.concatenate([weights @ flat[rows] for rows, weights in _bands(len(flat), count)])
+    levels = np.rint(sums * (1 / _ONE)).clip(0, 255).astype(np.uint8)
+    return levels.reshape(count, *pixels.shape[1:])
+
+
+def resized(pixels: NDArray[np.uint8], height: int, width: int) -> NDArray[np.uint8]:
+    """Of an array that is height x width x channel."""
+    return np.ascontiguousarray(_rows(_rows(pixels, height).swapaxes(0, 1), width).swapaxes(0, 1))
