@@ -109,7 +109,7 @@ class Replay:
         return [f"JPEG decoder: {_contrast(then, now)}"] if excused else []
 
     def differences(self, run: Trained) -> list[str]:
-        """The fields in which this machine differs from the one that made the run, if they count."""
+        """Where this machine differs from the one that made the run, if that could matter."""
         if isinstance(run.runtime, Portably):
             return []
         here = environment_of(_runtime(run).device, self.pack.decoder)

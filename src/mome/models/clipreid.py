@@ -1,13 +1,29 @@
 """CLIP-ReID (Li et al., AAAI 2023): CLIP's two encoders, on open_clip's layers."""
 
+from typing import Any
+
 import torch
 from open_clip import tokenize
 from open_clip.transformer import QuickGELU, TextTransformer, VisionTransformer
 from torch import Tensor, nn
+from torch.nn import functional
 
 from mome.config import model as schema
+from mome.numerics.arithmetic import is_portable
 
 _OPENING = "A photo of a"
+
+
+def _through(block: Any, x: Tensor, mask: Tensor | None = None) -> Tensor:
+    """A portable run takes its own way, since open_clip's versions group the products unalike."""
+    if not is_portable():
+        return block(x, attn_mask=mask)
+    own = block.attn
+    three = functional.linear(block.ln_1(x), own.in_proj_weight, own.in_proj_bias)
+    q, k, v = three.unflatten(-1, (3, own.num_heads, -1)).permute(2, 0, 3, 1, 4).unbind()
+    attended = functional.scaled_dot_product_attention(q, k, v, mask)
+    x = x + own.out_proj(attended.transpose(1, 2).flatten(2))
+    return x + block.mlp(block.ln_2(x))
 
 
 class CLIPReID(nn.Module):
@@ -37,8 +53,8 @@ class CLIPReID(nn.Module):
         x = visual.ln_pre(x + visual.positional_embedding)
         *blocks, last = visual.transformer.resblocks
         for block in blocks:
-            x = block(x)
-        token = visual.ln_post(last(x)[:, 0])
+            x = _through(block, x)
+        token = visual.ln_post(_through(last, x)[:, 0])
         return [token, token @ visual.proj, x[:, 0]]
 
 
@@ -68,5 +84,6 @@ class PromptEncoder(nn.Module):
         words = text.token_embedding(self.template).expand(len(vectors), -1, -1)
         before, after = words[:, : self._first], words[:, self._first + vectors.shape[1] :]
         x = torch.cat([before, vectors, after], dim=1) + text.positional_embedding[:length]
-        x = text.transformer(x, attn_mask=text.attn_mask[:length, :length])
+        for block in text.transformer.resblocks:
+            x = _through(block, x, text.attn_mask[:length, :length])
         return text.ln_final(x[:, -1]) @ text.text_projection

@@ -44,6 +44,8 @@ def learn_prompts(
 
     streams.seed_torch(f"{role}/prompts/init")
     encoder = started_prompt_encoder(model, start).to(device)
+    if runtime.portable:  # whatever open_clip drew for its layers
+        streams.seed_torch(f"{role}/prompts/init", 1)
     drawn = 0.02 * torch.randn(len(identities), settings.tokens, model.clipreid.text_width)
     vectors = nn.ParameterList([drawn]).to(device)
     sampler = ImageSampler(len(labels), settings.batch_size)

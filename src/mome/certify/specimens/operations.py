@@ -55,7 +55,7 @@ def _activations(x: Tensor) -> list[Tensor]:
 def _sums(x: Tensor) -> list[Tensor]:
     return [
         *(x.sum(), x.sum((0, 2)), x.mean(-1, True), x.var(1), x.std(), *torch.var_mean(x, 0)),
-        *(x.norm(), x.norm(1, 2), x.cumsum(1), x[0, 0].trace(), x[0, 0, 0] @ x[1, 1, 1]),
+        *(x.norm(), x.norm(1, 2), x.cumsum(1), x[0, 0, :7].trace(), x[0, 0, 0] @ x[1, 1, 1]),
         *(x.softmax(1), x.log_softmax(-1), x.logsumexp(2), F.normalize(x)),
     ]
 

@@ -16,11 +16,11 @@ Form = Callable[..., Any]
 _MOVING = """_local_scalar_dense _pin_memory _reshape_alias _to_copy _unsafe_index _unsafe_view
 alias as_strided cat clone constant_pad_nd copy detach diag_embed diagonal diagonal_backward
 embedding empty empty_like empty_strided equal expand eye fill flip full full_like gather im2col
-index index_fill index_select is_pinned is_same_size lift_fresh masked_fill masked_scatter masked_select narrow
-new_empty new_empty_strided new_full new_ones new_zeros nonzero ones ones_like permute pixel_shuffle
-pixel_unshuffle record_stream reflection_pad2d repeat replication_pad2d resize roll scalar_tensor
-select select_backward set slice slice_backward split split_with_sizes squeeze stack t transpose
-tril triu unbind unfold unsafe_split unsqueeze view where zero zeros zeros_like
+index index_fill index_select is_pinned is_same_size lift_fresh masked_fill masked_scatter
+masked_select narrow new_empty new_empty_strided new_full new_ones new_zeros nonzero ones ones_like
+permute pixel_shuffle pixel_unshuffle record_stream reflection_pad2d repeat replication_pad2d resize
+roll scalar_tensor select select_backward set slice slice_backward split split_with_sizes squeeze
+stack t transpose tril triu unbind unfold unsafe_split unsqueeze view where zero zeros zeros_like
 _efficientzerotensor"""
 # Among equals, torch promises the first.
 _COMPARING = """all amax amin aminmax any argmax argmin clamp clamp_max clamp_min count_nonzero eq
