@@ -38,7 +38,7 @@ def divided(a: Any, b: Any, rounding_mode: str | None = None) -> Tensor:
             raise NoForm("with a rounding_mode")
         return torch.div(a, b, rounding_mode=rounding_mode)
     if isinstance(b, Tensor):
-        return torch.div(a, b.to(a.device) if isinstance(a, Tensor) else b)
+        return torch.div(a, b.to(a.device) if isinstance(a, Tensor) and b.is_cpu else b)
     return a * (1 / b if b else math.inf)
 
 

@@ -2,7 +2,6 @@
 
 from typing import Any
 
-import torch
 from torch import Tensor
 
 from mome.numerics.exact import Array, count, mean, reciprocal, sqrt, total
@@ -145,7 +144,7 @@ def group_norm(x: Tensor, weight: Maybe, bias: Maybe, *args: Any) -> Any:
     *_, groups, eps = args
     vectors = (None if one is None else one.view(groups, -1, 1) for one in (weight, bias))
     found, centre, inverse = _by_sample(*_grouped(groups, x), *vectors, (2, 3), eps)
-    return torch.empty_like(x).copy_(found.view(x.shape)), centre.flatten(1), inverse.flatten(1)
+    return found.view(x.shape), centre.flatten(1), inverse.flatten(1)
 
 
 @form("native_group_norm_backward")
