@@ -2,13 +2,14 @@
 
     python benchmarks/accuracy.py STUDY [-j JOBS]
 
-It takes the study's data, first split, device and recipes. Each arithmetic trains its own teachers.
+It takes the study's data, first split, device and recipes. An arithmetic's Retrains are also its
+teachers, as many as the study has: the CPU presets train both by one recipe.
 """
 
 import argparse
 import statistics
 import tempfile
-from concurrent.futures import Future, ProcessPoolExecutor
+from concurrent.futures import ProcessPoolExecutor
 from multiprocessing import get_context
 from pathlib import Path
 
@@ -21,23 +22,22 @@ from mome.numerics.arithmetic import arithmetic
 from mome.numerics.runtime import Runtime
 from mome.train.run import Setup, core_run, plain_run
 
-SEEDS = (1, 2, 3)
+SEEDS = {"Retrain": (1, 2, 3), "Core": (4, 5, 6)}
 PRECISIONS = ("fp32", "portable")
 
 
-def trained(row: str, seed: int, own: Settings, roles: list[Image], setup: Setup) -> float | None:
+def trained(row: str, seed: int, own: Settings, roles: list[Image], setup: Setup) -> float:
     folder = setup.pretrained.with_name(setup.runtime.precision)
     pack = Pack.open(folder / "images.pack")
     retain = pack.subset(having(roles, "retain"))
-    if row == "teacher":
-        plain_run(retain, setup, own.teachers.recipe, seed).train().save(folder / str(seed))
-        return None
     if row == "Core":
-        run = core_run(retain, setup, own.core, [folder / str(s) for s in own.teachers.seeds], seed)
+        teachers = [folder / str(one) for one in SEEDS["Retrain"][: len(own.teachers.seeds)]]
+        run = core_run(retain, setup, own.core, teachers, seed)
     else:
         run = plain_run(retain, setup, own.references.recipe, seed)
+    run.train().save(folder / str(seed))
     test = having(roles, "query", "gallery")
-    return measure(run.train().network, pack, test, setup.runtime)["retrieval"]["map"]
+    return measure(run.network, pack, test, setup.runtime)["retrieval"]["map"]
 
 
 def compare(
@@ -52,22 +52,16 @@ def compare(
         for precision in PRECISIONS:
             with arithmetic(precision):
                 pack_files(Path(scratch) / precision / "images.pack", root, roles, size)
-
-        def started(row: str, seeds: tuple[int, ...], precision: str) -> list[Future]:
-            setup = Setup(own.model, own.train, Runtime(device, precision), weights)
-            return [pool.submit(trained, row, seed, own, roles, setup) for seed in seeds]
-
-        teachers = {one: started("teacher", own.teachers.seeds, one) for one in PRECISIONS}
-        rows = {("Retrain", one): started("Retrain", SEEDS, one) for one in PRECISIONS}
-        for precision, futures in teachers.items():
-            for future in futures:
-                future.result()
-            rows["Core", precision] = started("Core", SEEDS, precision)
-        for (row, precision), futures in rows.items():
-            found = [future.result() for future in futures]
-            spread = f"{statistics.fmean(found):.1f} ± {statistics.stdev(found):.1f}"
-            each = ", ".join(f"{one:.6f}" for one in found)
-            print(f"| {row} | {precision} | {spread} | {each} |", flush=True)
+        setups = [Setup(own.model, own.train, Runtime(device, one), weights) for one in PRECISIONS]
+        for row, seeds in SEEDS.items():
+            started = [
+                [pool.submit(trained, row, s, own, roles, on) for s in seeds] for on in setups
+            ]
+            for precision, futures in zip(PRECISIONS, started, strict=True):
+                found = [future.result() for future in futures]
+                spread = f"{statistics.fmean(found):.1f} ± {statistics.stdev(found):.1f}"
+                each = ", ".join(f"{one:.6f}" for one in found)
+                print(f"| {row} | {precision} | {spread} | {each} |", flush=True)
 
 
 def main() -> None:
