@@ -191,7 +191,7 @@ stages:
       - &redrawn results/redrawn/${item.split}: *sensitive
     meta:
       each: {seed: redrawn}
-      within: {*redrawn : "{seed}.safetensors"}
+      within: {"results/redrawn/${item.split}": "{seed}.safetensors"}
       seed: "{seed}"
       shared: true
       optional: [split.fraction, split.keep, split.controls, split.validation]
@@ -228,7 +228,7 @@ stages:
       - &baselines results/baselines/${item.split}: *sensitive
     meta:
       each: {row: baselines}
-      within: {*baselines : "{row}.safetensors"}
+      within: {"results/baselines/${item.split}": "{row}.safetensors"}
       seed: ${item.split}
       shared: true
       sources: [method]
