@@ -61,6 +61,8 @@ MOVED = {
 }
 """Below `mome`."""
 
+_unpatched: dict[tuple[ModuleType, str], Any] = {}
+
 
 def home_of(name: str) -> str:
     """Today's dotted name for a module, or for something in one."""
@@ -93,12 +95,24 @@ class _Forwarding(ModuleType):
         if name.startswith("__") or isinstance(value, _Forwarding):
             super().__setattr__(name, value)
         else:
+            if hasattr(self, name):
+                _unpatched.setdefault(self._home(name), getattr(self, name))
             setattr(*self._home(name), value)
+
+    def __delattr__(self, name: str) -> None:
+        """How a patch is undone when the name is not in the module's own `__dict__`."""
+        if (home := self._home(name)) in _unpatched:
+            setattr(*home, _unpatched.pop(home))
+        else:
+            delattr(*home)
 
 
 class _Loader(Loader):
     def create_module(self, spec: ModuleSpec) -> ModuleType:
-        return _Forwarding(spec.name)
+        module = _Forwarding(spec.name)
+        if spec.submodule_search_locations is not None:
+            module.__path__ = []  # with its home's, Python would load each module there again
+        return module
 
     def exec_module(self, module: ModuleType) -> None:
         import_module(home_of(module.__name__))

@@ -3,6 +3,7 @@
 import inspect
 from functools import reduce
 from importlib import import_module
+from unittest import mock
 
 import pytest
 
@@ -27,7 +28,7 @@ def test_every_name_imports_with_its_arguments():
                 now = [one for one in inspect.signature(found).parameters if one != "self"]
                 if [one for one in now if one in listed.split(",")] != listed.split(","):
                     broken.append(f"{module}.{entry} is now {now}")
-    assert not broken
+    assert not broken, broken
 
 
 def test_an_old_name_is_the_same_object_and_can_be_patched(monkeypatch):
@@ -36,6 +37,11 @@ def test_an_old_name_is_the_same_object_and_can_be_patched(monkeypatch):
 
     monkeypatch.setattr(sheets, "MOST_ROWS", 2)
     assert (old, import_module("mome.datasets.sheets").MOST_ROWS) == (digest_text, 2)
+    monkeypatch.undo()
+    with mock.patch("mome.data.sheets.MOST_ROWS", 3):
+        assert import_module("mome.datasets.sheets").MOST_ROWS == 3
+    assert sheets.MOST_ROWS == 2_000_000
+    assert import_module("mome.pipeline.study").Study is import_module("mome.study.study").Study
     with pytest.raises(ModuleNotFoundError):
         import_module("mome.data.nothing")
 

@@ -69,7 +69,7 @@ class Files(list[Path]):
     """A job's inputs or outputs, in the order declared, and by name.
 
     A name is any part of the declared path that only one of them has, with or without its suffix:
-    `retain.pack`, `teachers`, or `audit/summary`.
+    `scores`, `42.json` or `scores/42`, for `results/scores/42.json`.
     """
 
     def __init__(self, paths: Any = (), declared: Any = ()) -> None:
