@@ -16,6 +16,7 @@ from mome.study.study import Study
 RELEASED = Path(__file__).parent / "released"
 ENGINES = ("snakemake", "dvc")
 TRAINING = ("teachers", "references", "original", "core", "shadows", "cotrain", "consolidate")
+TRAINING += ("violations", "baselines")
 TINY = [
     "device=cpu",
     "data.generated={train_identities: 20, test_identities: 6, images: 6, cameras: 2}",
@@ -76,11 +77,14 @@ class Workspace:
 
     def build(self, engine, scripts=None, status=0):
         """Everything, or only the jobs of some scripts."""
-        jobs = []
+        jobs, wholes = [], {}
         if scripts:
-            jobs = [j for j in Study(self.root).graph.jobs() if Path(j.script).stem in scripts]
+            graph = Study(self.root).graph
+            jobs = [job for job in graph.jobs() if Path(job.script).stem in scripts]
+            wholes = {job.name: whole for whole, parts in graph.groups for job in parts}
         if engine == "dvc":
-            return self.run("dvc", "repro", *(job.name for job in jobs), status=status)
+            names = dict.fromkeys(wholes.get(job.name, job).name for job in jobs)
+            return self.run("dvc", "repro", *names, status=status)
         targets = [job.outputs[0].path for job in jobs] or ["results/tables/"]
         return self.run("snakemake", "-j4", *targets, status=status)
 

@@ -15,7 +15,7 @@ from mome.cluster import launch
 from mome.engine.store import Entry
 from mome.study.study import Study
 from own import change, contents, digest, request, retained
-from workspace import Workspace
+from workspace import ENGINES, Workspace
 
 only_snakemake = pytest.mark.parametrize(
     "engine", [pytest.param("snakemake", marks=pytest.mark.xdist_group("snakemake"))]
@@ -77,9 +77,8 @@ def test_commands_that_run_nothing_need_no_data(small):
         ("--summary", "results/release"),
     ]:
         assert shown in small.run("snakemake", flag).stdout
-    assert "Unlocked" in "".join(
-        small.run("snakemake", "--unlock").__dict__[s] for s in ("stdout", "stderr")
-    )
+    unlocked = small.run("snakemake", "--unlock")
+    assert "Unlocked" in unlocked.stdout + unlocked.stderr
     linted = small.run("snakemake", "--lint", status=None)
     assert "error:" not in linted.stderr
     assert re.search("Lints for|Congratulations", linted.stderr)
@@ -110,6 +109,14 @@ def test_a_clone_trains_nothing_that_it_pulled(small, tmp_path):
         shutil.copytree(small.root / private, clone.root / private, dirs_exist_ok=True)
     clone.set("core.recipe.lr=0.001")
     assert clone.rebuild("snakemake")[0] == {"core@42"}, "the lock vouches only for today's key"
+
+
+def test_without_the_store_only_what_the_lock_vouches_for_is_kept(small, engine):
+    before, locked = small.results(), engine == "dvc"
+    for by in ENGINES if locked else [engine]:
+        shutil.rmtree(small.root / ".mome")
+        assert small.rebuild(by)[0] == (set() if locked else {"teachers@42-1001", "core@42"})
+    assert small.results() == before
 
 
 @only_dvc

@@ -7,6 +7,7 @@ import subprocess
 import sys
 
 import pytest
+from dvc.repo import Repo
 
 import datasets
 from inprocess import make, shortened
@@ -94,6 +95,17 @@ def test_a_study_with_an_older_graph_is_told_to_upgrade(cli, tmp_path):
     assert (root / ".gitignore").read_text() == "/results/*\n/dvc_plots/\nmine\n!/results/plots/\n"
     assert (root / "dvc.yaml").read_text() == current
     assert (root / ".mome/replaced/1/dvc.yaml").read_text() == older
+
+
+def test_the_graph_survives_being_rewritten_by_dvc_and_by_an_upgrade(cli, tmp_path):
+    root = make(tmp_path, "quick-all")
+    before = list(Study(root).graph.jobs())
+    with Repo(str(root)) as repo:
+        repo.stage.add(name="own", cmd="touch own.txt", outs=["own.txt"])
+    for _ in ("as DVC wrote it", "as the upgrade did"):
+        *ours, own = Study(root).graph.jobs()
+        assert (ours, own.command) == (before, "touch own.txt")
+        assert cli("upgrade", cwd=root)[0] == 0
 
 
 def test_no_training_depends_on_the_scheduler_or_on_settings_that_it_does_not_read(tmp_path):

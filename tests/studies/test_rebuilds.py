@@ -1,40 +1,41 @@
-"""Which stages train again after each kind of edit, under both engines."""
+"""Which jobs run after each kind of edit, under both engines.
+
+`rebuild` gives the jobs that took training steps, and all that did any work. Edits whose jobs have
+nothing in common share a build.
+"""
 
 import shutil
 
 from PIL import Image
 
 from mome.datasets.manifest import having, read_list
+from mome.datasets.pack import Pack
 from workspace import ENGINES, TRAINING
 
-
-def training_jobs(split):
-    seeded = {"teachers": [1001], "references": [2001, 2002], "shadows": [3001, 3002]}
-    single = ["references_retrain", "references_matched", "original", "core", "cotrain"]
-    return {f"{stage}@{split}" for stage in [*single, "consolidate"]} | {
-        f"{stage}@{split}-{seed}" for stage, seeds in seeded.items() for seed in seeds
-    }
+SHOWN = {"figures", "report", "tables"}
+TRAINED = {
+    *("teachers@42-1001", "core@42", "original@42", "cotrain@42", "consolidate@42"),
+    *("references@42-2001", "references@42-2002", "references_retrain@42", "references_matched@42"),
+    *("shadows@42-3001", "shadows@42-3002", "violations@25", "baselines@42-ga"),
+}
 
 
 def test_an_empty_study_trains_everything(built, engine):
-    assert set(built(engine).logged(" trained ")) == training_jobs(42) | {
-        "violations@25",
-        "baselines@42-ga",
-    }
+    assert set(built(engine).logged(" trained ")) == TRAINED
 
 
-def test_nothing_and_touching_files(study, engine):
+def test_nothing_touched_files_comments_the_scheduler_and_the_other_engine(study, engine):
+    before = study.results()
     assert study.rebuild(engine) == [set(), set()]
     touched = ["params.yaml", "stages/core.py", "results/split/42/retain.pack", "data/*/query/*"]
     for path in (path for pattern in touched for path in study.root.glob(pattern)):
         path.touch()
-    assert study.rebuild(engine) == [set(), set()]
-
-
-def test_switching_engines(study, engine):
+    study.edit_source("base/files.py", "Digests, atomic", "Hashes, atomic")
+    study.edit_source("train/loop.py", new="\n# a remark\n")
+    study.edit_source("study/runner.py")
+    study.edit_source("engine/graph.py")
     (other,) = set(ENGINES) - {engine}
-    before = study.results()
-    assert study.rebuild(other) == [set(), set()]
+    assert study.rebuild(engine) == study.rebuild(other) == [set(), set()]
     assert study.results() == before
 
 
@@ -48,73 +49,69 @@ def test_the_table_code_and_digits(study, engine):
     assert study.results()["results/metrics.json"] == before["results/metrics.json"]
 
 
-def test_an_attack_setting(study, engine):
-    study.set("attacks.draws=30")
-    assert study.rebuild(engine) == [set(), {"attacks@42", "figures", "report", "tables"}]
-
-
-def test_one_more_shadow_seed_and_back(study, engine):
-    before = study.results()["results/metrics.json"]
-    study.set("shadows.seeds=[3001, 3002, 3003]")
-    assert study.rebuild(engine)[0] == {"shadows@42-3003"}
-    assert study.results()["results/metrics.json"] != before
-    study.set("shadows.seeds=[3001, 3002]")
-    assert study.rebuild(engine) == [set(), set()]
-    assert study.results()["results/metrics.json"] == before
-
-
-def test_a_new_baseline_and_a_new_value_in_a_sweep(study, engine):
-    study.set("baselines.ga.lr=[1e-4, 1e-2]", "baselines.finetune.steps=2")
-    trained = study.rebuild(engine)[0]
-    # The first value is what `ga` ran with before it had a label.
-    assert trained == {"baselines@42-finetune", "baselines@42-ga__lr_0p01"}
-    assert "GA (lr 0.01)" in (study.root / "results/tables/main.md").read_text()
-
-
-def test_one_more_split(study, engine):
-    study.set("split.seeds=[42, 43]")
-    assert study.rebuild(engine, TRAINING)[0] == training_jobs(43)
-
-
-def test_the_consolidation_rate_even_without_the_engines_own_record(study, engine):
-    shutil.rmtree(study.root / ".snakemake", ignore_errors=True)
-    study.set("consolidate.recipe.lr=1e-2")
-    assert study.rebuild(engine)[0] == {"consolidate@42"}
-
-
-def test_the_pixels_of_a_forgotten_image(study, engine):
-    forgotten = having(read_list(study.root / "results/split/42/roles.csv"), "forget")[0]
-    Image.new("RGB", (32, 64), "red").save(study.root / "data/generated" / forgotten.path)
-    assert study.rebuild(engine, TRAINING)[0] == {"original@42", "cotrain@42", "consolidate@42"}
-
-
-def test_the_training_loops_source(study, engine):
-    study.edit_source("train/loop.py")
-    trained = study.rebuild(engine, [*TRAINING, "violations"])[0]
-    assert trained == training_jobs(42) | {"violations@25"}
-
-
-def test_comments_docstrings_and_the_scheduler(study, engine):
-    study.edit_source("base/files.py", "Digests, atomic", "Hashes, atomic")
-    study.edit_source("train/loop.py", new="\n# a remark\n")
-    study.edit_source("study/runner.py")
-    study.edit_source("engine/graph.py")
-    assert study.rebuild(engine) == [set(), set()]
-
-
-def test_what_a_class_of_settings_computes(study, engine):
-    study.edit_source(
-        "config/head.py", "return (self.sigma or 0)", "return 100 * (self.sigma or 0)"
-    )
-    assert study.rebuild(engine) == [set(), {"certified_removal", "figures", "report", "tables"}]
+def test_an_attack_setting_an_audit_setting_and_what_a_class_of_settings_computes(study, engine):
+    study.set("attacks.draws=30", "audit.permutations=299")
+    study.edit_source("config/head.py", "return (self.sigma or", "return 100 * (self.sigma or")
+    numbers = {"attacks@42", "audit@42", "experiments", "certified_removal"}
+    assert study.rebuild(engine) == [set(), numbers | SHOWN]
 
 
 def test_a_library_that_another_one_calls(study, engine):
+    """`experiments` imports only scikit-learn. No number changes, so the figures stand."""
     study.edit_source("__init__.py", new="")
     (listed := study.site / "scipy-99.dist-info").mkdir()
     (listed / "METADATA").write_text("Name: scipy\nVersion: 99\n")
     (listed / "RECORD").write_text("scipy/compiled.so,,\n")
-    assert study.rebuild(engine) == [set(), {"experiments", "certified_removal"}]
+    importing = {"attacks@42", "certified_removal", "report", "tables"}
+    assert study.rebuild(engine) == [set(), importing | {"experiments"}]
+
+
+def test_one_more_shadow_baseline_swept_value_and_experiment_and_back(study, engine):
+    params, before = (study.root / "params.yaml").read_text(), study.results()
+    study.set("shadows.seeds=[3001, 3002, 3003]", "experiments={recipe: [no_teacher]}")
+    # The first value is what `ga` ran with before it had a label.
+    study.set("baselines.ga.lr=[1e-4, 1e-2]", "baselines.finetune.steps=2")
+    rows = ("finetune", "ga__lr_0p01")
+    trained = {"shadows@42-3003", "recipe@no_teacher", *(f"baselines@42-{row}" for row in rows)}
+    scored = {"score@42-shadows-3003", "score_experiments@recipe-no_teacher-core"}
+    scored |= {f"score@42-baselines-{row}" for row in rows}
+    numbers = {"attacks@42", "forgetting_rank@42", "audit@42", "experiments"}
+    assert study.rebuild(engine) == [trained, trained | scored | numbers | SHOWN]
+    assert "GA (lr 0.01)" in (study.root / "results/tables/main.md").read_text()
+
+    (study.root / "params.yaml").write_text(params)
+    assert study.rebuild(engine) == [set(), set()]
+    assert study.results().items() >= before.items()
+
+
+def test_one_more_split(study, engine):
+    study.set("split.seeds=[42, 43]")
+    trained = {"teachers@43-1001", "core@43"}
+    assert study.rebuild(engine, ["core", "release"]) == [trained, trained | {"split@43"}]
+
+
+def test_the_consolidation_rate_even_without_the_logs_and_the_engines_own_record(study, engine):
+    for folder in (".snakemake", "logs"):
+        shutil.rmtree(study.root / folder, ignore_errors=True)
+    study.set("consolidate.recipe.lr=1e-2")
+    numbers = {"attacks@42", "forgetting_rank@42", "audit@42", "experiments", "distances"}
+    worked = {"consolidate@42", "score@42-methods-full"} | numbers | SHOWN
+    assert study.rebuild(engine) == [{"consolidate@42"}, worked]
+
+
+def test_the_pixels_of_a_forgotten_image(study, engine):
+    planted = {image.path for image in Pack.open(study.root / "results/plant/25.pack").images}
+    forgotten = having(read_list(study.root / "results/split/42/roles.csv"), "forget")
+    path = next(image.path for image in forgotten if image.path not in planted)
+    Image.new("RGB", (32, 64), "red").save(study.root / "data/generated" / path)
+    trained = {"original@42", "cotrain@42", "consolidate@42", "baselines@42-ga"}
+    worked = trained | {"prepare", "split@42", "plant@25", "isolation"}
+    assert study.rebuild(engine, [*TRAINING, "isolation", "release"]) == [trained, worked]
+
+
+def test_the_training_loops_source(study, engine):
+    study.edit_source("train/loop.py")
+    assert study.rebuild(engine, TRAINING) == [TRAINED, TRAINED]
 
 
 def test_a_baselines_source_and_a_method_in_two_files(study, engine):
@@ -126,16 +123,8 @@ def test_a_baselines_source_and_a_method_in_two_files(study, engine):
         methods__factor="FACTOR = 0.5\n",
     )
     study.set("baselines.scaled.function=methods/scaled.py:scaled")
-    stage = "baselines@42" if engine == "dvc" else "results/baselines/42/{}.safetensors"
-
-    def rebuilt():
-        before = study.logged(" started\n")
-        targets = dict.fromkeys(stage.format(row) for row in ("ga", "scaled"))
-        study.run(engine, "repro" if engine == "dvc" else "-j2", *targets)
-        return set(study.logged(" started\n") - before)
-
-    assert rebuilt() == {"baselines@42-ga", "baselines@42-scaled"}
+    assert study.rebuild(engine, ["baselines"])[1] == {"baselines@42-ga", "baselines@42-scaled"}
     first = study.results()["results/baselines/42/scaled.safetensors"]
     (study.root / "methods/factor.py").write_text("FACTOR = 0.25\n")
-    assert rebuilt() == {"baselines@42-scaled"}
+    assert study.rebuild(engine, ["baselines"])[1] == {"baselines@42-scaled"}
     assert study.results()["results/baselines/42/scaled.safetensors"] != first

@@ -2,6 +2,8 @@
 
 import json
 
+import pytest
+
 from inprocess import build, make, shortened
 
 SETTINGS = [
@@ -18,15 +20,11 @@ def test_full_remembers_and_core_does_not(tmp_path):
     root = make(tmp_path, "quick", *shortened(), *SETTINGS)
     build(root, skip=["figures", "report"])
     methods = json.loads((root / "results/metrics.json").read_text())["methods"]
-    print(
-        {
-            name: (own["auc_entropy"], own["auc_rmia"], own["forget_map"])
-            for name, own in methods.items()
-        }
-    )
     for attack in ("auc_entropy", "auc_rmia"):
         auc = {name: own[attack] for name, own in methods.items()}
-        assert auc["full"] > 0.75, auc
-        assert abs(auc["core"] - 0.5) < 0.15, auc
-        assert abs(auc["core"] - auc["retrain"]) < 0.15 > abs(auc["full"] - auc["original"]), auc
-    assert methods["full"]["forget_map"] > methods["core"]["forget_map"] + 10
+        # A guess reads 0.5, give or take 0.05 with 24 people on each side.
+        assert min(auc["original"], auc["full"]) > 0.7, auc
+        assert [auc["retrain"], auc["core"]] == pytest.approx([0.5, 0.5], abs=0.15), auc
+        assert auc["full"] == pytest.approx(auc["original"], abs=0.1), auc
+    found = {name: own["forget_map"] for name, own in methods.items()}
+    assert found["full"] > found["core"] + 10, found

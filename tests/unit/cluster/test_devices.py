@@ -5,7 +5,6 @@ import os
 import subprocess
 import sys
 from itertools import takewhile
-from pathlib import Path
 
 import pytest
 import torch
@@ -18,9 +17,9 @@ from mome.base.errors import InputError
 from mome.cluster import driver, environment, gpus
 from mome.config.training import Core, Distill
 from mome.study import estimate
-from workspace import TINY
+from workspace import RELEASED, TINY
 
-RELEASE = Path(__file__).parents[1] / "released/0.1.0/release"
+RELEASE = RELEASED / "0.1.0/release"
 MODELS = toys.BACKBONES | toys.PAPERS
 ONLINE = Core(recipe=toys.RECIPE, distill=Distill(targets="online"))
 WAITS = ("_local_scalar_dense", "nonzero", "masked_select", "unique", "equal", "is_nonzero")
@@ -166,7 +165,7 @@ def test_auto_leaves_an_unusable_gpu_and_says_why(machine, cli, tmp_path, monkey
     Image.new("RGB", (8, 16)).save(tmp_path / "a.png")
     embed = ("embed", RELEASE, tmp_path, "-o", tmp_path / "out.npz")
     status, _, said = cli(*embed)
-    assert status == 0
+    assert status == 0, said
     assert "on the CPU: torch cannot use the H100 (the driver is too old)" in said
     status, _, said = cli(*embed, "--device", "cuda")
     assert (status, "device: torch cannot use" in said) == (2, True)
