@@ -21,10 +21,7 @@ class Guard:
         self._loaded: list[Path] = []
 
     def _is_outside(self, name: str | None) -> bool:
-        if not name or not name.endswith(".py"):
-            return False
-        ours = name.startswith(f"{PACKAGE}{os.sep}")
-        if not ours and is_installed(Path(name)):
+        if not name or not name.endswith(".py") or _is_a_librarys(name):
             return False
         file = Path(name).resolve()
         return file not in self._covered and not self._folders.isdisjoint(file.parents)
@@ -59,6 +56,11 @@ class Guard:
         finally:
             _guards.remove(self)
             sys.modules.update(modules)
+
+
+@cache  # torch alone loads thousands
+def _is_a_librarys(file: str) -> bool:
+    return not file.startswith(f"{PACKAGE}{os.sep}") and is_installed(Path(file))
 
 
 def loaded_files() -> dict[str, str | None]:

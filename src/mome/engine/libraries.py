@@ -4,6 +4,7 @@ import json
 import re
 import sys
 from collections.abc import Iterable
+from functools import cache
 from importlib.metadata import PathDistribution
 from pathlib import Path
 from typing import Any
@@ -40,6 +41,7 @@ def _canonical(requirement: str) -> str:
     return re.sub(r"[-_.]+", "-", re.split(r"[^\w.-]", requirement)[0]).lower()
 
 
+@cache
 def _described(file: Path) -> str:
     distribution = PathDistribution(file.parent)
     about, files = distribution.metadata, distribution.read_text("RECORD") or ""

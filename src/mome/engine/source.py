@@ -131,8 +131,13 @@ def _read(path: Path, state: object = None, memo: DigestCache | None = None) -> 
 
 
 def _parsed(path: Path) -> str:
+    return _parsed_text(path.read_bytes(), path)
+
+
+@cache
+def _parsed_text(text: bytes, path: Path) -> str:
     try:
-        tree = ast.parse(path.read_bytes(), path)
+        tree = ast.parse(text, path)
     except SyntaxError as error:
         raise InputError(f"{path}, line {error.lineno}: {error.msg}. Correct the code.") from None
     return json.dumps([digest_text(repr(_syntax(tree))), sorted(set(_references(tree)))])
