@@ -64,7 +64,7 @@ def build(root, skip=()):
     for job in map(jobs.get, TopologicalSorter(needs).static_order()):
         if job.stage in skip:
             stand_in = study.root / job.outputs[0].path
-            stand_in.parent.mkdir(exist_ok=True)
+            stand_in.parent.mkdir(parents=True, exist_ok=True)
             stand_in.mkdir(exist_ok=True) if job.outputs[0].is_folder else stand_in.touch()
         elif not study.is_current(job):
             worked += [job.name] if study.entry(job).digests() is None else []

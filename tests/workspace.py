@@ -10,6 +10,7 @@ from pathlib import Path
 
 from ruamel.yaml import YAML
 
+import inprocess
 from mome.config.params import with_overrides
 from mome.study.study import Study
 
@@ -88,6 +89,12 @@ class Workspace:
         targets = [job.outputs[0].path for job in jobs] or ["results/tables/"]
         return self.run("snakemake", "-j4", *targets, status=status)
 
+    def build_from_store(self, engine):
+        """As `build`, in less time: the engine restores what this process has computed."""
+        inprocess.build(self.root)
+        shutil.rmtree(self.root / "results")
+        return self.build(engine)
+
     def rebuild(self, engine, scripts=None):
         """Build, and return the jobs that took training steps and the jobs that did any work."""
         marks = (" trained ", " started\n")
@@ -123,6 +130,10 @@ class Workspace:
     def git(self, *arguments):
         who = ["-c", "user.name=test", "-c", "user.email=test@example.invalid"]
         subprocess.run(["git", *who, *arguments], cwd=self.root, check=True, capture_output=True)
+
+    def commit(self):
+        self.git("add", "-A")
+        self.git("commit", "-m", "Results")
 
     def results(self):
         files = (path for path in (self.root / "results").rglob("[!.]*") if path.is_file())

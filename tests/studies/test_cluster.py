@@ -99,8 +99,7 @@ def test_the_main_table_from_the_finished_splits(two_splits, tmp_path, cli):
 def test_a_clone_pulls_the_results_and_nothing_sensitive_left_home(built, tmp_path):
     study, remote = built("dvc").copy(tmp_path / "study"), tmp_path / "remote"
     study.run("dvc", "remote", "add", "--default", "shared", remote)
-    study.git("add", "-A")
-    study.git("commit", "-m", "Results")
+    study.commit()
     study.run("dvc", "push")
     study.git("clone", study.root, tmp_path / "clone")
     clone = Workspace(tmp_path / "clone", study.site)

@@ -54,24 +54,6 @@ def test_bad_input_stops_before_any_job_and_loses_nothing(study, engine):
     assert study.logged("\n") == logs
 
 
-@pytest.mark.xdist_group("dvc")
-def test_dvc_shows_a_change_between_commits(built, tmp_path):
-    study = built("dvc").copy(tmp_path / "study")
-    study.git("add", "-A")
-    study.git("commit", "-m", "Before")
-    study.set("consolidate.recipe.lr=0.05")
-    study.build("dvc")
-    study.git("commit", "-am", "After")
-    assert "consolidate.recipe.lr" in study.run("dvc", "params", "diff", "HEAD~1").stdout
-    changed = study.run("dvc", "metrics", "diff", "HEAD~1").stdout
-    assert "methods.full.map" in changed
-    assert "methods.core.map" not in changed
-    plots = json.loads(study.run("dvc", "plots", "diff", "HEAD~1", "HEAD", "--json").stdout)["data"]
-    assert {name: sorted(own[0]["revisions"]) for name, own in plots.items()} == {
-        name: ["HEAD", "HEAD~1"] for name in ("roc", "training")
-    }
-
-
 @pytest.mark.xdist_group("snakemake")
 def test_a_stage_runs_alone_and_gives_the_same_bytes(built, tmp_path):
     study = built("snakemake").copy(tmp_path / "study")

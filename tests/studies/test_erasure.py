@@ -26,7 +26,7 @@ def test_purged_studies_do_not_differ(released, installed, engine, tmp_path, cli
         shutil.copyfile(folder / second[0] / "0.png", folder / "7/copy.png")
         for people in (FIRST, second):
             request(root, *people)
-            Workspace(root, installed).build(engine)
+            Workspace(root, installed).build_from_store(engine)
         before.append(contents(root, but=(".git/", "ledger/")))
         status, out, _ = cli("purge", "--sources", "--yes", cwd=root)
         assert (status, "Releases to withdraw" in out) == (0, True)

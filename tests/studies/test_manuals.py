@@ -99,8 +99,7 @@ def test_snakemake_points_to_a_failed_jobs_log(small):
 @only_dvc
 def test_a_clone_trains_nothing_that_it_pulled(small, tmp_path):
     small.run("dvc", "remote", "add", "--default", "shared", tmp_path / "remote")
-    small.git("add", "-A")
-    small.git("commit", "-m", "Results")
+    small.commit()
     small.run("dvc", "push")
     small.git("clone", small.root, tmp_path / "clone")
     clone = Workspace(tmp_path / "clone", small.site)
@@ -150,8 +149,7 @@ def test_why_names_the_setting_input_module_or_library(own, cli):
 @only_dvc
 def test_gc_keeps_what_a_job_a_committed_lock_or_a_release_uses(small, cli, monkeypatch):
     root, releases = small.root, {digest(small.root)}
-    small.git("add", "-A")
-    small.git("commit", "-m", "The first")
+    small.commit()
     (root / "dvc.lock").unlink()
     for rate in (0.01, 0.02):
         small.set(f"core.recipe.lr={rate}")

@@ -4,6 +4,8 @@
 nothing in common share a build.
 """
 
+import json
+import re
 import shutil
 
 from PIL import Image
@@ -24,23 +26,21 @@ def test_an_empty_study_trains_everything(built, engine):
     assert set(built(engine).logged(" trained ")) == TRAINED
 
 
-def test_nothing_touched_files_comments_the_scheduler_and_the_other_engine(study, engine):
-    before = study.results()
-    assert study.rebuild(engine) == [set(), set()]
-    touched = ["params.yaml", "stages/core.py", "results/split/42/retain.pack", "data/*/query/*"]
-    for path in (path for pattern in touched for path in study.root.glob(pattern)):
+def test_nothing_touched_files_and_the_other_engine(small, engine):
+    before, (other,) = small.results(), set(ENGINES) - {engine}
+    assert small.rebuild(engine) == [set(), set()]
+    touched = ["params.yaml", "stages/core.py", "results/split/42/retain.pack", "data/photos/*/*"]
+    for path in (path for pattern in touched for path in small.root.glob(pattern)):
         path.touch()
+    assert small.rebuild(engine) == small.rebuild(other) == [set(), set()]
+    assert small.results() == before
+
+
+def test_comments_the_scheduler_the_table_code_and_digits(study, engine):
     study.edit_source("base/files.py", "Digests, atomic", "Hashes, atomic")
     study.edit_source("train/loop.py", new="\n# a remark\n")
-    study.edit_source("study/runner.py")
-    study.edit_source("engine/graph.py")
-    (other,) = set(ENGINES) - {engine}
-    assert study.rebuild(engine) == study.rebuild(other) == [set(), set()]
-    assert study.results() == before
-
-
-def test_the_table_code_and_digits(study, engine):
-    study.edit_source("report/tables.py")
+    for module in ("study/runner.py", "engine/graph.py", "report/tables.py"):
+        study.edit_source(module)
     assert study.rebuild(engine) == [set(), {"report", "tables"}]
     before = study.results()
     study.set("tables.digits=2")
@@ -66,37 +66,49 @@ def test_a_library_that_another_one_calls(study, engine):
     assert study.rebuild(engine) == [set(), importing | {"experiments"}]
 
 
-def test_one_more_shadow_baseline_swept_value_and_experiment_and_back(study, engine):
+def test_one_more_of_each_model_and_the_consolidation_rate_and_back(study, engine):
     params, before = (study.root / "params.yaml").read_text(), study.results()
+    study.commit()
+    for folder in (".snakemake", "logs"):  # which may go at no cost
+        shutil.rmtree(study.root / folder, ignore_errors=True)
     study.set("shadows.seeds=[3001, 3002, 3003]", "experiments={recipe: [no_teacher]}")
     # The first value is what `ga` ran with before it had a label.
     study.set("baselines.ga.lr=[1e-4, 1e-2]", "baselines.finetune.steps=2")
-    rows = ("finetune", "ga__lr_0p01")
-    trained = {"shadows@42-3003", "recipe@no_teacher", *(f"baselines@42-{row}" for row in rows)}
-    scored = {"score@42-shadows-3003", "score_experiments@recipe-no_teacher-core"}
-    scored |= {f"score@42-baselines-{row}" for row in rows}
-    numbers = {"attacks@42", "forgetting_rank@42", "audit@42", "experiments"}
-    assert study.rebuild(engine) == [trained, trained | scored | numbers | SHOWN]
+    study.set("consolidate.recipe.lr=0.05")
+    scored = {
+        "shadows@42-3003": "score@42-shadows-3003",
+        "recipe@no_teacher": "score_experiments@recipe-no_teacher-core",
+        "baselines@42-ga__lr_0p01": "score@42-baselines-ga__lr_0p01",
+        "baselines@42-finetune": "score@42-baselines-finetune",
+        "consolidate@42": "score@42-methods-full",
+    }
+    numbers = {"attacks@42", "forgetting_rank@42", "audit@42", "experiments", "distances"}
+    assert study.rebuild(engine) == [set(scored), {*scored, *scored.values(), *numbers, *SHOWN}]
     assert "GA (lr 0.01)" in (study.root / "results/tables/main.md").read_text()
+    if engine == "dvc":
+        study.commit()
+        dvc_shows_the_change(study)
 
     (study.root / "params.yaml").write_text(params)
     assert study.rebuild(engine) == [set(), set()]
     assert study.results().items() >= before.items()
 
 
+def dvc_shows_the_change(study):
+    assert "consolidate.recipe.lr" in study.run("dvc", "params", "diff", "HEAD~1").stdout
+    changed = study.run("dvc", "metrics", "diff", "HEAD~1").stdout
+    assert "methods.full.map" in changed
+    assert "methods.core.map" not in changed
+    plots = json.loads(study.run("dvc", "plots", "diff", "HEAD~1", "HEAD", "--json").stdout)["data"]
+    assert {name: sorted(own[0]["revisions"]) for name, own in plots.items()} == {
+        name: ["HEAD", "HEAD~1"] for name in ("roc", "training")
+    }
+
+
 def test_one_more_split(study, engine):
     study.set("split.seeds=[42, 43]")
     trained = {"teachers@43-1001", "core@43"}
     assert study.rebuild(engine, ["core", "release"]) == [trained, trained | {"split@43"}]
-
-
-def test_the_consolidation_rate_even_without_the_logs_and_the_engines_own_record(study, engine):
-    for folder in (".snakemake", "logs"):
-        shutil.rmtree(study.root / folder, ignore_errors=True)
-    study.set("consolidate.recipe.lr=1e-2")
-    numbers = {"attacks@42", "forgetting_rank@42", "audit@42", "experiments", "distances"}
-    worked = {"consolidate@42", "score@42-methods-full"} | numbers | SHOWN
-    assert study.rebuild(engine) == [{"consolidate@42"}, worked]
 
 
 def test_the_pixels_of_a_forgotten_image(study, engine):
@@ -110,8 +122,12 @@ def test_the_pixels_of_a_forgotten_image(study, engine):
 
 
 def test_the_training_loops_source(study, engine):
+    """The engine is asked for three of the jobs, and `why` about them all."""
     study.edit_source("train/loop.py")
-    assert study.rebuild(engine, TRAINING) == [TRAINED, TRAINED]
+    stale = re.findall(r"(\S+) will run:", study.run("mome", "why", "results").stdout)
+    assert set(stale) - {"digests"} == TRAINED | {"isolation"}
+    trained = {"teachers@42-1001", "core@42", "original@42"}
+    assert study.rebuild(engine, ["release", "original"]) == [trained, trained]
 
 
 def test_a_baselines_source_and_a_method_in_two_files(study, engine):

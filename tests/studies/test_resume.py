@@ -25,7 +25,8 @@ from own import SMALL, photos, request
 from workspace import TINY, Workspace
 
 EVERY_STEP = "cluster.checkpoint_seconds=0"
-UNTRAINED = ["isolation", "figures", "report", "tables", "experiments"]
+UNTRAINED = ["isolation", "score", "score_experiments", "attacks", "forgetting_rank", "audit"]
+UNTRAINED += ["experiments", "distances", "certified_removal", "figures", "report", "tables"]
 METHOD = """
 import mome, torch
 
