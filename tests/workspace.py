@@ -11,12 +11,14 @@ from pathlib import Path
 import numpy as np
 from ruamel.yaml import YAML
 
+import inprocess
 from mome.config.params import with_overrides
 from mome.study.study import Study
 
 RELEASED = Path(__file__).parent / "released"
 ENGINES = ("snakemake", "dvc")
 TRAINING = ("teachers", "references", "original", "core", "shadows", "cotrain", "consolidate")
+TRAINING += ("violations", "baselines")
 FEWEST_INSTRUCTIONS = {
     "ATEN_CPU_CAPABILITY": "default",
     "ONEDNN_MAX_CPU_ISA": "SSE41",
@@ -84,13 +86,22 @@ class Workspace:
 
     def build(self, engine, scripts=None, status=0):
         """Everything, or only the jobs of some scripts."""
-        jobs = []
+        jobs, wholes = [], {}
         if scripts:
-            jobs = [j for j in Study(self.root).graph.jobs() if Path(j.script).stem in scripts]
+            graph = Study(self.root).graph
+            jobs = [job for job in graph.jobs() if Path(job.script).stem in scripts]
+            wholes = {job.name: whole for whole, parts in graph.groups for job in parts}
         if engine == "dvc":
-            return self.run("dvc", "repro", *(job.name for job in jobs), status=status)
+            names = dict.fromkeys(wholes.get(job.name, job).name for job in jobs)
+            return self.run("dvc", "repro", *names, status=status)
         targets = [job.outputs[0].path for job in jobs] or ["results/tables/"]
         return self.run("snakemake", "-j4", *targets, status=status)
+
+    def build_from_store(self, engine):
+        """As `build`, in less time: the engine restores what this process has computed."""
+        inprocess.build(self.root)
+        shutil.rmtree(self.root / "results")
+        return self.build(engine)
 
     def rebuild(self, engine, scripts=None):
         """Build, and return the jobs that took training steps and the jobs that did any work."""
@@ -127,6 +138,10 @@ class Workspace:
     def git(self, *arguments):
         who = ["-c", "user.name=test", "-c", "user.email=test@example.invalid"]
         subprocess.run(["git", *who, *arguments], cwd=self.root, check=True, capture_output=True)
+
+    def commit(self):
+        self.git("add", "-A")
+        self.git("commit", "-m", "Results")
 
     def results(self):
         files = (path for path in (self.root / "results").rglob("[!.]*") if path.is_file())
