@@ -11,8 +11,20 @@ from mome.base.errors import InputError, some
 from mome.base.files import read_text
 from mome.base.progress import log
 from mome.config.data import PerClass
+from mome.datasets.cifar import ensure_unpacked, find_archive
+from mome.datasets.counts import PUBLISHED, warn_of_departures
 from mome.datasets.listing import image_files
 from mome.datasets.manifest import Image, having, identities_of, shuffled
+from mome.datasets.source import Source
+
+
+def read(source: Source) -> list[Image]:
+    root, data = source.root, source.data
+    if archive := find_archive(source.named, data.format):
+        ensure_unpacked(archive, data.format, root, source.cache)
+    images = read_tinyimagenet(root) if data.format == "tinyimagenet" else read_class_folders(root)
+    warn_of_departures(images, PUBLISHED[data.format])
+    return thinned(images, data.per_class)
 
 
 def read_class_folders(root: Path) -> list[Image]:

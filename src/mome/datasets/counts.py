@@ -5,8 +5,9 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from mome.base.errors import some
+from mome.base.progress import log
+from mome.datasets.labels import DISTRACTOR
 from mome.datasets.manifest import Image, having
-from mome.datasets.market import DISTRACTOR
 
 
 class Published(NamedTuple):
@@ -35,12 +36,29 @@ PUBLISHED = {
 
 def departures(images: Sequence[Image], dataset: str) -> list[str]:
     """A sentence for each role whose counts are not the published ones."""
-    if (published := PUBLISHED.get(dataset)) is None:
-        return []
+    return _departures(images, PUBLISHED[dataset]) if dataset in PUBLISHED else []
+
+
+def warn_of_departures(images: Sequence[Image], published: Published) -> None:
+    for departure in _departures(images, published):
+        log.warning(f"data.root: {departure}")
+
+
+def resembles(images: Sequence[Image], published: Published) -> bool:
+    """Whether any role has exactly the published number of images, or of identities."""
+    counted = ((_counted(images, role), sizes) for role, sizes in published.sizes.items())
+    return any(each.total() == size or len(each) == people for each, (size, people) in counted)
+
+
+def _counted(images: Sequence[Image], role: str) -> Counter[str]:
+    return Counter(image.identity for image in having(images, role))
+
+
+def _departures(images: Sequence[Image], published: Published) -> list[str]:
     classes, found = "gallery" not in published.sizes, []
     for role, (size, identities) in published.sizes.items():
-        each = Counter(image.identity for image in having(images, role))
-        own, people = each.total(), len(each.keys() - {DISTRACTOR})
+        each = _counted(images, role)
+        own, people = each.total(), len(each) - (role == "gallery" and DISTRACTOR in each)
         if (own, people) == (size, identities):
             continue
         noun = "classes" if classes else "identities"

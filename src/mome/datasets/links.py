@@ -32,9 +32,11 @@ def borrowed(root: Path, images: Sequence[Image]) -> set[Image]:
         return links, normalise(first) not in ("", image.identity, image.path.rpartition("/")[2])
 
     base = real(root)
-    distances = {image: distance(image) for image in images}
-    if not any(links for links, _ in distances.values()):
+    parents = {image.path.rpartition("/")[0] for image in images}
+    linked_folder = any(followed(os.path.normpath(f"{base}/{one}"))[0] for one in parents)
+    if not linked_folder and not any(map(os.path.islink, (f"{base}/{i.path}" for i in images))):
         return set()
+    distances = {image: distance(image) for image in images}
     folders, names = _own_folders(base, images), defaultdict(list)
     for image in images:
         names[real(base / image.path)].append(image)

@@ -5,9 +5,10 @@ from pathlib import Path
 
 from mome.base.errors import InputError, Problems
 from mome.base.files import regular
+from mome.datasets.folders import read_folders
 from mome.datasets.manifest import Image
 from mome.datasets.market import parse_name
-from mome.datasets.own import manifest_rows, read_folders
+from mome.datasets.tables import manifest_rows
 from mome.datasets.walk import LITTER as LITTER
 from mome.datasets.walk import SUFFIXES as SUFFIXES
 from mome.datasets.walk import is_image, visible_files
@@ -26,12 +27,12 @@ def list_images(
         rows = [
             r for r in manifest_rows(source, problems, roles=False) if not omit or not omit(r[1])
         ]
-        problems += [
-            f"{source}, line {line}: there is no file {image.path}. "
-            "Paths are relative to the manifest."
-            for line, image in rows
-            if not (root / image.path).is_file()
-        ]
+        if lost := [(line, i.path) for line, i in rows if not (root / i.path).is_file()]:
+            more = f", nor {len(lost) - 1:,} more that it lists" if lost[1:] else ""
+            problems.append(
+                f"{source}, line {lost[0][0]}: there is no file {lost[0][1]}{more}. "
+                "Paths are relative to the manifest."
+            )
         images = [image for _, image in rows]
     else:
         everyone = read_folders(root, problems) if by_folder and root.is_dir() else _by_name(root)

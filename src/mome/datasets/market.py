@@ -7,18 +7,24 @@ from typing import NamedTuple
 
 from mome.base.errors import InputError, some
 from mome.base.progress import log
+from mome.datasets.counts import PUBLISHED, resembles, warn_of_departures
+from mome.datasets.doubt import Doubt
+from mome.datasets.generator import ensure_generated
+from mome.datasets.labels import DISTRACTOR as DISTRACTOR
+from mome.datasets.labels import JUNK as JUNK
+from mome.datasets.labels import without_nobody
 from mome.datasets.manifest import Image
+from mome.datasets.patterns import Pattern
+from mome.datasets.source import Source
+from mome.datasets.walk import is_image
 
 FOLDERS = {
     "train": ("bounding_box_train", "train"),
     "query": ("query",),
     "gallery": ("bounding_box_test", "gallery"),
 }
-JUNK = "-1"  # a bad detection: counts neither for nor against, so it is dropped
-DISTRACTOR = "0000"  # nobody: stays in the gallery as a wrong answer. "0" is a real identity.
 
-_SUFFIXES = (".jpg", ".jpeg", ".png")
-_NAME = re.compile(r"(-1|[0-9]+)_c([0-9]+)")
+_NAME = Pattern("{identity,-1|[0-9]+}_c{camera,[0-9]+}*")
 
 
 class Layout(NamedTuple):
@@ -34,8 +40,35 @@ _MARKET = Layout(
 
 def parse_name(name: str) -> tuple[str, str] | None:
     """The identity and camera in a file's name."""
-    match = _NAME.match(name)
-    return (match[1], str(int(match[2]))) if match else None
+    found = _NAME.read(name)
+    return (found["identity"], str(int(found["camera"]))) if found else None
+
+
+def read(source: Source) -> list[Image]:
+    """Other datasets borrow the layout, and their counts are not compared with Market-1501's."""
+    images = read_layout(source, _MARKET)
+    folder = "".join((source.root / images[0].path).parts[-4:-1]).lower()
+    if "market1501" in re.sub("[-_ ]", "", folder) or resembles(images, PUBLISHED["market"]):
+        warn_of_departures(images, PUBLISHED["market"])
+    return images
+
+
+def read_generated(source: Source) -> list[Image]:
+    ensure_generated(source.root, source.data.generated)
+    return read_layout(source, _MARKET)
+
+
+def read_layout(source: Source, layout: Layout) -> list[Image]:
+    images = _named(source.root, layout)
+    odd = [image for image in images if image.identity == DISTRACTOR and image.role != "gallery"]
+    if odd and source.data.nobody is None:
+        raise Doubt(
+            f"data.root: {DISTRACTOR} marks distractors in this layout, but has {len(odd):,} "
+            f"training or query images, such as {odd[0].path}. They would be left out.",
+            {"nobody": [JUNK]},
+            {"nobody": [JUNK, DISTRACTOR]},
+        )
+    return images
 
 
 def read_market(root: Path) -> list[Image]:
@@ -44,6 +77,10 @@ def read_market(root: Path) -> list[Image]:
 
 def read_named(root: Path, layout: Layout) -> list[Image]:
     """Every image under `root`, in a fixed order, with its digest left blank."""
+    return without_nobody(_named(root, layout), [DISTRACTOR])
+
+
+def _named(root: Path, layout: Layout) -> list[Image]:
     train, query, gallery = (names[0] for names in layout.folders.values())
     if not root.is_dir():
         raise InputError(
@@ -65,11 +102,11 @@ def _read_role(root: Path, base: Path, role: str, layout: Layout) -> list[Image]
     prefix = folder.relative_to(root).as_posix()
     images, misnamed = [], []
     for name in sorted(entry.name for entry in os.scandir(folder) if not entry.is_dir()):
-        if name.startswith(".") or not name.lower().endswith(_SUFFIXES):
+        if name.startswith(".") or not is_image(name):
             continue
         if not (parsed := parse_name(name)):
             misnamed.append(name)
-        elif parsed[0] != JUNK and (parsed[0] != DISTRACTOR or role == "gallery"):
+        elif parsed[0] != JUNK:
             images.append(Image(f"{prefix}/{name}", "", *parsed, role))
     if not images:
         raise InputError(

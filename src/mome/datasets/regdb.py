@@ -8,7 +8,15 @@ from pathlib import Path, PurePosixPath
 
 from mome.base.errors import InputError, some
 from mome.base.files import read_text
+from mome.datasets.counts import PUBLISHED, warn_of_departures
 from mome.datasets.manifest import MODALITIES, Image, having, identities_of
+from mome.datasets.source import Source
+
+
+def read(source: Source) -> list[Image]:
+    images = read_regdb(source.root, source.data.trial)
+    warn_of_departures(images, PUBLISHED["regdb"])
+    return images
 
 
 def read_regdb(root: Path, trial: int) -> list[Image]:

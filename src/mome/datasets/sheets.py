@@ -14,6 +14,7 @@ from mome.datasets.cells import Garbled as Garbled
 from mome.datasets.cells import Numeral as Numeral
 from mome.datasets.cells import Rows as Rows
 from mome.datasets.names import as_number
+from mome.datasets.walk import is_image
 
 MOST_ROWS = 2_000_000
 MOST_BYTES = 1_000_000_000  # of an xlsx file, once unpacked
@@ -23,8 +24,17 @@ _OTHER_SPREADSHEETS = (".xls", ".xlsb", ".ods", ".numbers")
 _SAVED_BY_SPREADSHEETS = (".csv", ".tsv")
 
 
-def read_sheets(path: Path, is_header: Callable[[Sequence[str]], bool]) -> dict[str, Rows]:
-    """The sheets that hold anything, by name. A text file has one, with no name."""
+def read_sheets(
+    path: Path,
+    is_header: Callable[[Sequence[str]], bool],
+    *,
+    spaces: bool = False,
+    most: int | None = None,
+) -> dict[str, Rows]:
+    """The sheets that hold anything, by name. A text file has one, with no name.
+
+    `spaces` lets those divide the columns of a text file, of which the first `most` rows are read.
+    """
     too_large = InputError(
         f"{path} is over the limit of {MOST_ROWS:,} rows and {MOST_BYTES // 10**9} GB. "
         "Check that it is the right file."
@@ -39,7 +49,8 @@ def read_sheets(path: Path, is_header: Callable[[Sequence[str]], bool]) -> dict[
         sheets = read_workbook(path, MOST_ROWS, MOST_BYTES)
     else:
         text = read_text(path)
-        sheets = {"": _rows(path, text, is_header)} if text.count("\n") <= MOST_ROWS else None
+        within = text.count("\n") <= MOST_ROWS
+        sheets = {"": _rows(path, text, is_header, spaces, most)} if within else None
     if sheets is None:
         raise too_large
     return {name: rows for name, rows in sheets.items() if rows}
@@ -59,18 +70,26 @@ def heading(cell: str) -> str:
     return " ".join(re.findall(r"[^\s_:\ufeff-]+", cell.lower()))
 
 
-def _rows(path: Path, text: str, is_header: Callable[[Sequence[str]], bool]) -> Rows:
+def _rows(
+    path: Path,
+    text: str,
+    is_header: Callable[[Sequence[str]], bool],
+    spaces: bool,
+    most: int | None,
+) -> Rows:
     if declared := re.match(r"sep=(.)\n", text):  # Excel's
         delimiter, text = declared[1], text[len("sep=;") :]
     else:
-        lines = (line for line in io.StringIO(text) if line.strip())
-        delimiter = _delimiter(list(islice(lines, TITLE_ROWS)), is_header)
+        lines = list(islice(filter(str.strip, io.StringIO(text)), TITLE_ROWS))
+        delimiter = _delimiter(lines, is_header)
+        if spaces and lines and not any(re.search("[,;\t]", line) for line in lines[-2:]):
+            delimiter = " " if " " in lines[-1].strip() else delimiter
     text = re.sub(rf'" +(?=[{re.escape(delimiter)}\n]|\Z)', '"', text)
     reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True, strict=True)
     rows: Rows = []
     line = 1
     try:
-        for row in reader:
+        for row in islice(reader, most):
             if any(
                 "\n" in cell and cell[0] in (delimiter, "\n") and delimiter in cell for cell in row
             ):
@@ -83,9 +102,25 @@ def _rows(path: Path, text: str, is_header: Callable[[Sequence[str]], bool]) -> 
             line = reader.line_num + 1
     except csv.Error as error:
         raise InputError(f"{path}, line {line}: {error}. Check its quotes.") from None
-    if path.suffix.lower() in _SAVED_BY_SPREADSHEETS:
+    if delimiter == " " and header_at(rows, is_header) is None:
+        _rejoin(path, rows)
+    if path.suffix.lower() in _SAVED_BY_SPREADSHEETS and not spaces:
         _mark_bare_numbers(rows, set(re.findall(rf'"([^"{re.escape(delimiter)}\n]+)"', text)))
     return rows
+
+
+def _rejoin(path: Path, rows: Rows) -> None:
+    """With spaces and no header: a path may hold spaces, and an identity that does is in doubt."""
+    for line, cells in rows:
+        while not cells[-1]:
+            cells.pop()
+        if (end := next((at for at, c in enumerate(cells[:-1]) if is_image(c)), None)) is not None:
+            cells[: end + 1] = [" ".join(cells[: end + 1])]
+            if cells[2:] and not any(map(str.isdecimal, cells[2])):
+                raise InputError(
+                    f"{path}, line {line}: {' '.join(cells[1:])!r} could be one name, or several "
+                    "columns. Put the name in quotes, or start the file with a header."
+                )
 
 
 def _mark_bare_numbers(rows: Rows, quoted: set[str]) -> None:

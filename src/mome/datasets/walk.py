@@ -24,6 +24,10 @@ def is_image(name: str) -> bool:
 
 
 def visible_files(folder: Path, avoiding: Container[Path] = ()) -> list[Path]:
+    return [Path(path) for path in visible_paths(folder, avoiding)]
+
+
+def visible_paths(folder: Path, avoiding: Container[Path] = ()) -> list[str]:
     """Relative paths, sorted, at any depth. A link is followed once, and never to `avoiding`."""
 
     def refuse(error: OSError) -> None:
@@ -39,6 +43,6 @@ def visible_files(folder: Path, avoiding: Container[Path] = ()) -> list[Path]:
             if not is_litter(name) and target not in visited and target not in avoiding:
                 visited.add(target)
                 folders.append(name)
-        within = here.relative_to(folder)
-        found += [within / name for name in names if not is_litter(name)]
-    return sorted(found)
+        within = "".join(f"{part}/" for part in here.relative_to(folder).parts)
+        found += [within + name for name in names if not is_litter(name)]
+    return sorted(found, key=lambda path: path.replace("/", "\0"))  # folder by folder

@@ -7,7 +7,7 @@ from pathlib import Path
 from mome.base.errors import InputError
 from mome.config.data import Split
 from mome.datasets.manifest import Image, having, identities_of, plain_camera
-from mome.deletion.holdout import held_out_roles
+from mome.deletion.holdout import divided_roles, held_out_roles
 from mome.deletion.request import match_request
 from mome.deletion.split import Barred, assign_roles
 
@@ -33,14 +33,17 @@ def trainable_roles(
     named: bool,
 ) -> list[Image]:
     """Unless the request is `named`, more are drawn. Data with no test set is given one."""
-    if not having(manifest, "query", "gallery"):
+    held: dict[str, str] = {}
+    if test := having(manifest, "test"):
+        held = divided_roles(test, seed)
+    elif not having(manifest, "query", "gallery"):
         allowed = [
             i
-            for i in manifest
+            for i in having(manifest, "train")
             if i.identity not in barred.identities and i.sha256 not in barred.images
         ]
         held = held_out_roles(allowed, split.test_fraction, seed)
-        manifest = [image._replace(role=held.get(image.path, image.role)) for image in manifest]
+    manifest = [i._replace(role=held[i.path]) if i.path in held else i for i in manifest]
     roles = assign_roles(manifest, split, seed, barred.identities if named else None, barred)
 
     retained = len(identities_of(having(roles, "retain")))

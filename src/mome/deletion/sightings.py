@@ -8,6 +8,8 @@ from functools import cache
 from pathlib import PurePosixPath
 from typing import Literal, NamedTuple
 
+from mome.datasets.boxes import cut_from
+from mome.datasets.labels import APART
 from mome.datasets.manifest import Image
 from mome.datasets.names import folded, has_letters, names_within, normalise, words
 from mome.deletion.ledger import Ledger
@@ -45,7 +47,11 @@ def sightings(
     def seen_in(kind: Kind, place: str, text: str, owner: str) -> Iterator[Sighting]:
         """`bob smith 2.jpg` among bob smith's images does not name bob; `7/007` does name 007."""
         own, test = folded(owner), keys.__contains__ if kind == "file" else is_name
-        for key in names_within(text, lambda key: key == own or test(key)):
+        apart = text if kind == "identity" else owner
+        namesake = folded(apart.removeprefix(APART)) if apart.startswith(APART) else None
+        for key in names_within(text, lambda key: key in (own, namesake) or test(key)):
+            if key == namesake:  # the user has said that the test set has other people
+                continue
             fields = (text, *re.findall(r"[^\W_]+", text), *re.findall(r"(?<!\d)0\d\d+", text))
             exact = any(is_exact(field) for field in fields if folded(field) == key)
             whole = kind != "file" and folded(text) == key
@@ -56,7 +62,7 @@ def sightings(
     found: list[Sighting] = []
     parents = set()
     for image in images:
-        parent, _, file = image.path.rpartition("/")
+        parent, _, file = (cut[0] if (cut := cut_from(image.path)) else image.path).rpartition("/")
         parents.add((image.identity, parent))
         if not vocabulary.isdisjoint(words(stem := file.rpartition(".")[0] or file)):
             found += seen_in("file", image.path, stem, image.identity)

@@ -13,6 +13,7 @@ from typing import Literal, NamedTuple
 from mome.base.errors import InputError
 from mome.base.files import digest_text
 from mome.config.data import Split
+from mome.datasets.boxes import showing
 from mome.datasets.manifest import MODALITIES, Image, having, identities_of
 from mome.datasets.manifest import shuffled as shuffled
 
@@ -70,6 +71,7 @@ def assign_roles(
     forget = {identity for identity, role in gone.items() if role == "forget"}
     barred = {image.sha256 for image in manifest if image.identity in forget} | earlier.images
     barred |= {image.sha256 for image in train if image.identity in gone}
+    barred |= showing(manifest, gone.__contains__)
 
     survivors = (i for i in train if i.identity not in gone and i.sha256 not in barred)
     kept = kept_images(survivors, split.keep, seed)

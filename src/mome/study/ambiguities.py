@@ -11,6 +11,8 @@ from pathlib import PurePosixPath
 
 from mome.base.errors import InputError, some
 from mome.base.progress import log
+from mome.datasets.doubt import answer, changed
+from mome.datasets.labels import APART, shared_names
 from mome.datasets.manifest import Image, identities_of, read_list
 from mome.datasets.names import folded, has_letters, normalise
 from mome.deletion.sightings import Sighting, ledger_command, sightings
@@ -23,6 +25,20 @@ def ambiguities(
     study: Study, images: Sequence[Image], is_forgotten: Callable[[str], bool]
 ) -> Iterator[str]:
     """Those that stop a build or a purge. The lesser ones are warnings."""
+    data = study.settings.data
+    shared = shared_names(images) if data.asks_of_shared_names else []
+    if names := [name for name in shared if is_forgotten(name)]:
+        same, different = (changed(data, {"shared_names": one}) for one in ("same", "different"))
+        yield "\n".join(
+            [
+                f"{some(map(repr, names))} is to be forgotten, and has both training and test "
+                "images, which may be of one individual or of two.",
+                answer("If they are one, who then leaves both", same),
+                answer(f"If they are two, and the test set's is {APART + names[0]!r}", different),
+            ]
+        )
+        return
+
     others = _others(study, images, is_forgotten)
     for name in filter(study.ledger.resembles, identities_of(others)):
         yield (
@@ -35,6 +51,8 @@ def ambiguities(
         listed = read_list(study.root / _LAST_LIST)
         earlier = {i.sha256: i.identity for i in listed if is_forgotten(i.identity)}
     for image in (image for image in others if image.sha256 in earlier):
+        if image.identity == APART + earlier[image.sha256]:
+            continue
         yield (
             f"{image.path} was a photo of {earlier[image.sha256]!r} at the last build. If it shows "
             f"them, remove it; if that label was wrong, delete {_LAST_LIST}."

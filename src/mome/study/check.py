@@ -30,15 +30,8 @@ def check(study: Study, *, fetch: bool = False, try_gpu: bool = True) -> Json:
     With `fetch`, weights from the hub are downloaded and tried too.
     """
     _check_graph(study)
-    problems: list[str] = []
-    with noting(problems):
-        problems += study.survey.problems
-    with noting(problems):
-        if study.request or study.ledger.people:
-            named = study.forgetting.named or frozenset()
-            problems += ambiguities(
-                study, study.survey.images, cache(partial(study.ledger.forgets, named))
-            )
+    problems = _data_problems(study)
+    readable = not problems
     first = None
     with noting(problems):
         if not problems:  # a split of half-read data would only add false alarms
@@ -47,7 +40,8 @@ def check(study: Study, *, fetch: bool = False, try_gpu: bool = True) -> Json:
                 roles_of(study, study.settings.split.seeds[0], job.item["protocol"])
     for stage in study.graph.stages:
         with noting(problems):  # looking a job's environment up is what validates them
-            study.environment(stage.jobs[0])
+            if readable or not {"images", "forgetting"} & {*stage.jobs[0].meta.get("sources", [])}:
+                study.environment(stage.jobs[0])
     with noting(problems):
         if not study.remote:
             _check_machine(study)
@@ -82,6 +76,26 @@ def check_the_rest(study: Study) -> str | None:
     return None
 
 
+def _data_problems(study: Study) -> list[str]:
+    """Those of the images and the request. This alone gives their warnings, so each comes once."""
+    problems: list[str] = []
+    found = None
+    with noting(problems):
+        found = study.survey
+        problems += found.problems
+    with noting(problems):
+        # Without images, every name in the request would be one more problem.
+        if (study.request or study.ledger.people) and found and (found.images or not problems):
+            named = study.forgetting.named or frozenset()
+            problems += ambiguities(
+                study, found.images, cache(partial(study.ledger.forgets, named))
+            )
+    for warning in dict.fromkeys(study.warnings):
+        log.warning(warning)
+    study.warnings.clear()
+    return problems
+
+
 def _check_graph(study: Study) -> None:
     unread = [key for key, in_use in study.undeclared.items() if in_use and study.settings.research]
     if unread or (study.ledger.people and not honours_the_ledger(study)):
@@ -97,8 +111,8 @@ def _report_left_out(study: Study) -> None:
         log.warning("This study's stages keep no ledger of requests. Run `mome upgrade`.")
     if copies := copies_in(study.manifest, study.forgetting.barred):
         log.warning(
-            "These are copies of a forgotten person's photos, filed under someone else, and are "
-            f"left out: {some((image.path for image in copies), 20)}"
+            "These are copies of a forgotten person's photos, or crops that overlap theirs, filed "
+            f"under someone else, and are left out: {some((i.path for i in copies), 20)}"
         )
     if purged := study.survey.purged:
         log.warning(

@@ -13,7 +13,7 @@ from mome.base.errors import InputError
 from mome.base.progress import log
 from mome.config.params import load_settings
 from mome.datasets import sheets
-from mome.datasets.own import read_manifest
+from mome.datasets.tables import read_manifest
 from mome.deletion.request import match_request
 from mome.study.scaffold import preset_text
 from own import photo, workbook
@@ -176,9 +176,9 @@ def test_nobody_is_missed_on_another_sheet(tmp_path):
         ([["a.png", 42], ["b.png", "0042"]], "could be 0042"),
         ([["a.png", "x"], ["a.png", "y"]], "lines 2 and 3"),
         ([["a.png", ""], ["", "y"]], "(?s)line 2: no path.*line 3: no path"),
-        ([["a.png", "x", "test"]], "none of train, query, gallery"),
+        ([["a.png", "x", "spare"]], "spare is none of the roles"),
         ([["a.png", "x", "train"], ["b.png", "x", ""]], "the role ''"),
-        ([["a.png", "x", "train"], ["b.png", "y", "query"]], "no row has the role gallery"),
+        ([["a.png", "x", "train"], ["b.png", "y", "query"]], "no image has the role gallery"),
     ],
 )
 def test_a_doubtful_manifest_stops(tmp_path, rows, message):

@@ -13,7 +13,7 @@ from PIL import Image
 from inprocess import make
 from mome.base.errors import InputError
 from mome.datasets.decode import decode
-from mome.datasets.own import read_folders
+from mome.datasets.folders import read_folders
 from mome.deletion.holdout import held_out_roles
 from own import PEOPLE, SMALL, photo, photos, request
 from toys import image
@@ -54,8 +54,8 @@ def test_folders_may_give_roles_and_are_never_taken_for_people(tmp_path):
         photo(tmp_path / name, name)
     found = {(one.identity, one.role) for one in read_folders(tmp_path, [])}
     assert found == {("a", "train"), ("b", "query"), ("b", "gallery")}
-    photo(tmp_path / "test/c/1.png", "c")
-    with pytest.raises(InputError, match="test is none of"):
+    photo(tmp_path / "spare/c/1.png", "c")
+    with pytest.raises(InputError, match="spare is none of"):
         read_folders(tmp_path, [])
 
 

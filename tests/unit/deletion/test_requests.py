@@ -15,7 +15,7 @@ from openpyxl.styles import Font
 from inprocess import make
 from mome.base.errors import InputError
 from mome.base.files import read_text
-from mome.datasets.own import read_manifest
+from mome.datasets.tables import read_manifest
 from mome.deletion.request import match_request
 from own import SMALL, change, photos, workbook
 

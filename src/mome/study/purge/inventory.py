@@ -11,6 +11,7 @@ from mome.certify.evidence import Evidence
 from mome.datasets.walk import is_image
 from mome.deletion import ledger
 from mome.engine import running
+from mome.study.preview import SHEETS
 from mome.study.provenance import own_header
 from mome.study.purge import dvc
 from mome.study.purge.journal import SOURCES, Journal
@@ -36,12 +37,14 @@ _GROUPS = {
     dvc.CACHE: "DVC's cache",
     ".mome/checkpoints": "checkpoints",
     LISTS: "lists of images",
+    SHEETS: "contact sheets",
 }
 _BUNDLE_PARTS = (
     *("bundle.json", "retain.csv", "README.md", "requirements.txt", "start.safetensors"),
     *(f"release/{name}" for name in ("core.safetensors", "model.json", "certificate.json")),
 )
 _NOT_OURS = "is among the study's files, but no stage wrote it"
+_FRAME = "is a frame that shows them; delete it, since the others' crops no longer need it"
 _RECORDS = "the engines' records, and digests"
 _BY_FORMAT = {
     "mome-pack": "packs",
@@ -86,6 +89,7 @@ class Inventory:
         files = [file for file in files if file not in inputs]
         loose = (f for f in files if is_image(f.name) and f not in self._written)
         self.sources = sources_of(study, self.subjects, loose)
+        self.yours |= dict.fromkeys(sorted(self.sources.frames), _FRAME)
         if name := study.settings.original.checkpoint:
             self.yours[study.path(name)] = "is the Original that you imported, and knows everyone"
         self._find_releases()

@@ -9,13 +9,18 @@ from mome.base.digest_cache import DigestCache
 from mome.base.errors import InputError, Problems
 from mome.base.files import digest_file, real
 from mome.base.progress import quietly
+from mome.datasets.boxes import cut_from, showing
+from mome.datasets.doubt import Doubt
+from mome.datasets.folders import identity_folders
+from mome.datasets.labels import APART
 from mome.datasets.manifest import Image, having, identities_of
 from mome.datasets.market import parse_name
 from mome.datasets.names import folded, normalise
-from mome.datasets.own import identity_folders
 from mome.datasets.readers import read_dataset
+from mome.datasets.tables import images_folder
 from mome.datasets.walk import is_image
 from mome.deletion.ledger import Ledger
+from mome.deletion.scan import known_digest, purged_in
 from mome.deletion.sightings import sightings
 from mome.study.ambiguities import ambiguities
 from mome.study.check import roles_of
@@ -50,6 +55,7 @@ class Subjects:
             self.drawn = {normalise(n) for n in identities_of(forget) if not ledger.person(n)}
         self.names = self.drawn.union(named or (), filter(ledger.person, everyone))
         self._digests = {i.sha256 for i in self.images if self.include(i.identity)} - {""}
+        self._digests |= showing(self.images, self.include)
         if problems := list(ambiguities(study, self.listed, self.include)):
             raise Problems(problems)
 
@@ -85,18 +91,19 @@ def _listed(study: Study, links: list[Image] | None = None) -> tuple[list[Image]
     cache = DigestCache(study.private / "images.json")  # never saved: these may not decode
     try:
         with quietly():
+            data, is_purged = study.settings.data, purged_in(study.ledger)
             listed = read_dataset(
-                study.image_root, study.settings.data, cache, study.root, problems, links
+                study.image_root, data, cache, study.root, problems, links, is_purged
             )
     except InputError as error:
-        if study.path(study.settings.data.root).is_file():
+        if isinstance(error, Doubt) or study.path(study.settings.data.root).is_file():
             raise
         return [], str(error)
     if problems:
         raise Problems(problems)
     files = ((image, study.image_root / image.path) for image in listed)
     return [
-        i._replace(sha256=cache.digest(file)) if file.is_file() else i for i, file in files
+        i._replace(sha256=known_digest(cache, file)) if file.is_file() else i for i, file in files
     ], None
 
 
@@ -105,6 +112,7 @@ class Sources:
     files: set[Path] = field(default_factory=set)
     folders: list[Path] = field(default_factory=list)  # that are the people's own
     beyond: set[Path] = field(default_factory=set)  # links that lead out, to their photos
+    frames: set[Path] = field(default_factory=set)  # that their crops were cut from, and that stay
 
 
 def sources_of(study: Study, subjects: Subjects, loose: Iterable[Path]) -> Sources:
@@ -112,18 +120,23 @@ def sources_of(study: Study, subjects: Subjects, loose: Iterable[Path]) -> Sourc
 
     `loose` are the image files in the study that no reader lists.
     """
-    root, found, kind = study.image_root, Sources(), study.settings.data.format
+    root, found, data = study.image_root, Sources(), study.settings.data
+    kind = data.format
     reach = Reach(study.root, root)
     theirs = [root / image.path for image in subjects.listed if subjects.are_in(image)]
     unlisted = {*loose, *(root / i.path for i in subjects.earlier if subjects.are_in(i))}
     if subjects.listed and kind == "folders":
         unlisted.update(file for file in root.iterdir() if is_image(file.name))
+    if subjects.listed and kind == "pattern":
+        listed = {root / image.path for image in subjects.listed}
+        unlisted.update(f for f in entries(root) if is_image(f.name) and f not in listed)
     theirs += [file for file in unlisted if file.is_file() and subjects.own(digest_file(file))]
-    if subjects.listed and kind in _NAMED_FILES:  # such as Market-1501's gt_bbox, which is not read
+    # Such as Market-1501's gt_bbox, which is not read; unless a name may be someone else's too.
+    if subjects.listed and kind in _NAMED_FILES and data.shared_names != "different":
         named = ((file, parse_name(file.name)) for file in entries(root) if is_image(file.name))
         theirs += [file for file, name in named if name and subjects.include(name[0])]
-    for folder, _ in identity_folders(root) if kind == "folders" and not subjects.unlisted else ():
-        if subjects.include(folder.name) and reach.exit_on(root / folder.parent) is None:
+    for folder in _own_folders(study, subjects):
+        if reach.exit_on(root / folder.parent) is None:
             own = (root / folder.parent).resolve() / folder.name
             found.files.update([own] if own.is_symlink() else entries(own))
             found.folders.append(own)
@@ -142,4 +155,31 @@ def sources_of(study: Study, subjects: Subjects, loose: Iterable[Path]) -> Sourc
                 if one.is_symlink() and root in one.parents
             )
             found.files.add(link.parent.resolve() / link.name)
+    if kind == "manifest":
+        cuts = (
+            cut_from(image.path) for image in subjects.images if subjects.include(image.identity)
+        )
+        frames = {images_folder(study.home, data) / cut[0] for cut in cuts if cut}
+        found.frames = {real(frame) for frame in frames if frame.is_file()}
+        found.files -= found.frames
     return found
+
+
+def _own_folders(study: Study, subjects: Subjects) -> list[Path]:
+    """The folders that bear their names where the layout puts one, and hold nobody else."""
+    data = study.settings.data
+    if subjects.unlisted or data.format not in ("folders", "pattern", "msmt17"):
+        return []
+    own, others = set(), set[Path]()
+    for identity, parent in {(i.identity, i.path.rpartition("/")[0]) for i in subjects.listed}:
+        folders = (Path(parent), *Path(parent).parents)
+        if subjects.include(identity):
+            own.update(
+                [f for f in folders if normalise(f.name) == identity.removeprefix(APART)][-1:]
+            )
+        else:
+            others.update(folders)
+    if data.format == "folders" and data.shared_names != "different":  # even one with no image left
+        named = identity_folders(study.image_root, data.roles)
+        own.update(folder for folder, _ in named if subjects.include(folder.name))
+    return sorted(own - others)

@@ -1,0 +1,232 @@
+"""Finding a manifest's header, and which of its columns holds what."""
+
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from mome.base.errors import InputError, some
+from mome.datasets.cells import Rows
+from mome.datasets.doubt import Doubt
+from mome.datasets.names import as_number, words
+from mome.datasets.roles import likely_role
+from mome.datasets.sheets import TITLE_ROWS, header_at, heading, identity_columns, read_sheets
+from mome.datasets.walk import is_image
+
+Chosen = Mapping[str, str | int | None]
+"""`data.columns`: a heading, a place counted from 1, or `None` for a column that is not read."""
+
+BOXES = (("bbox",), ("corners",), ("x", "y", "w", "h"), ("x", "y", "x2", "y2"))
+
+_PICTURES = [f"{one}{more}" for one in ("image", "img", "photo") for more in ("", " path", " file")]
+_SIDES = {
+    "x": ("x", "x1", "xmin", "x min", "left"),
+    "y": ("y", "y1", "ymin", "y min", "top"),
+    "w": ("w", "width"),
+    "h": ("h", "height"),
+    "x2": ("x2", "xmax", "x max", "right"),
+    "y2": ("y2", "ymax", "y max", "bottom"),
+}
+_HEADINGS = {
+    "path": ("path", "file", "filename", "file name", "filepath", "file path", *_PICTURES),
+    "camera": ("camera", "cam", "camid", "camera id", "cam id"),
+    "role": ("role",),
+    "bbox": ("bbox", "bounding box"),
+    **{
+        side: tuple(of + name for of in ("bbox ", "box ", "bb ", "") for name in names)
+        for side, names in _SIDES.items()
+    },
+}
+_MAYBE_ROLES = ("split", "subset", "set", "partition")
+_POSITIONS = {"path": 0, "identity": 1, "camera": 2, "role": 3}
+_PERSONAL = {"id", "identity", "individual", "label", "name", "person", "pid", "subject", "track"}
+_EXPORT = "Export a CSV file with the columns path, identity, x, y, w and h, a row to each box."
+
+
+@dataclass
+class Table:
+    header: list[str]  # empty if there is none
+    rows: Rows
+    columns: dict[str, int]
+    width: int
+
+    @property
+    def box(self) -> tuple[str, ...]:
+        """The names of the columns that hold a box, if any do."""
+        return next((names for names in BOXES if self.columns.keys() >= set(names)), ())
+
+    def cells(self, at: int) -> list[str]:
+        return [cells[at] if at < len(cells) else "" for _, cells in self.rows]
+
+    def title(self, at: int) -> str | int:
+        """What `data.columns` would call a column."""
+        own = heading(self.header[at]) if at < len(self.header) else ""
+        return str(self.header[at]) if own and _find(self.header, [own]) == at else at + 1
+
+    def spare(self) -> list[int]:
+        return [at for at in range(self.width) if at not in self.columns.values()]
+
+    def likely_identities(self) -> list[int]:
+        """The columns that are not read and whose values repeat, the likeliest first."""
+        ranked = []
+        for at in self.spare():
+            if 1 < (distinct := len(set(self.cells(at)))) < len(self.rows):
+                ranked.append((_PERSONAL.isdisjoint(words(str(self.title(at)))), -distinct, at))
+        return [at for *_, at in sorted(ranked)]
+
+
+def read_table(path: Path, chosen: Chosen, most: int | None = None) -> Table:
+    """With `most`, only about that many rows are read."""
+    if path.suffix.lower() in (".json", ".xml"):
+        raise InputError(f"{path}: annotations such as COCO's are not read. {_EXPORT}")
+    titles = [heading(title) for title in chosen.values() if isinstance(title, str)]
+
+    def is_header(cells: Sequence[str]) -> bool:
+        if titles:
+            return set(titles) <= set(map(heading, cells))
+        return _find(cells, _HEADINGS["path"]) is not None and bool(identity_columns(cells))
+
+    sheets = read_sheets(path, is_header, spaces=True, most=most)
+    likely = {
+        name: rows
+        for name, rows in sheets.items()
+        if header_at(rows, is_header) is not None or header_at(rows, _lists_an_image) is not None
+    }
+    if len(likely) > 1:
+        raise InputError(f"{path}: the sheets {some(likely)} each list images. Join them in one.")
+    rows = next(iter((likely or sheets).values()), [])
+    at = header_at(rows, is_header)
+    above, header, rows = _cut(rows) if at is None else (rows[:at], rows[at][1], rows[at + 1 :])
+    if misplaced := [line for line, cells in above if any(map(is_image, cells))]:
+        raise InputError(f"{path}, line {misplaced[0]}: an image is above the header, or alone.")
+    if not rows or len(header or rows[0][1]) < 2:
+        raise InputError(
+            f"{path} is not a manifest. It needs a header with the columns path, identity and, "
+            "optionally, camera and role, and then a row for each image."
+        )
+    if not header and len(rows[0][1]) >= 6 and all(map(as_number, rows[0][1])):
+        raise InputError(f"{path} has frames' numbers and no paths, as MOT's gt.txt. {_EXPORT}")
+    table = Table(header, rows, {}, len(header or rows[0][1]))
+    _assign(path, table, chosen)
+    return table
+
+
+def _lists_an_image(cells: Sequence[str]) -> bool:
+    return len(cells) > 1 and any(map(is_image, cells))
+
+
+def _cut(rows: Rows) -> tuple[Rows, list[str], Rows]:
+    """The titles, the header and the rows, where no header has the expected words."""
+
+    def is_data(cells: Sequence[str]) -> bool:
+        return len(cells) > 1 and any(re.search(r"\d\d|^\d|/", cell) for cell in cells)
+
+    first = header_at(rows, _lists_an_image)
+    first = (header_at(rows, is_data) or 0) if first is None else first
+    above = rows[first - 1][1] if first else []
+    if sum(map(bool, above)) > 1 and len(above) == len(rows[first][1]):
+        return rows[: first - 1], above, rows[first:]
+    return rows[:first], [], rows[first:]
+
+
+def _find(header: Sequence[str], names: Sequence[str]) -> int | None:
+    headings = [heading(cell) for cell in header]
+    return next((headings.index(name) for name in names if name in headings), None)
+
+
+def _assign(path: Path, table: Table, chosen: Chosen) -> None:
+    header, columns = table.header, table.columns
+    for name, title in chosen.items():
+        if title is not None:
+            at = title - 1 if isinstance(title, int) else _find(header, [heading(title)])
+            if at is None or at >= table.width:
+                has = f"has {some(header, 20)}" if header else f"has {table.width}, and no header"
+                raise InputError(f"data.columns: {path} has no column {title!r}. It {has}.")
+            columns[name] = at
+    named = {name: _find(header, names) for name, names in _HEADINGS.items()}
+    if not header and not chosen.keys() & {"path", "identity"} and is_image(table.rows[0][1][0]):
+        named, table.width = dict(_POSITIONS), max(4, table.width if columns else 0)
+    if "bbox" in chosen or "corners" in chosen:
+        named = {name: at for name, at in named.items() if name in _POSITIONS}
+    elif chosen.keys() & _SIDES.keys():
+        named.pop("bbox", None)
+    maybe = (at for at, title in enumerate(header) if heading(title) in _MAYBE_ROLES)
+    roles = (at for at in maybe if any(map(likely_role, set(table.cells(at)))))
+    named["role"] = next(roles, None) if named["role"] is None else named["role"]
+    people = [at for at in identity_columns(header) if at not in columns.values()]
+    named |= {"identity": people[0]} if people else {}
+    for name, at in named.items():
+        if at is not None and name not in chosen and at not in columns.values():
+            columns[name] = at
+    if partial := [name for name in _SIDES if chosen.get(name) and name not in table.box]:
+        raise InputError(
+            f"data.columns: {partial[0]} needs the rest of its box: x, y, w and h, or x, y, x2 "
+            "and y2."
+        )
+    for name in _SIDES.keys() - set(table.box):
+        columns.pop(name, None)
+    if len(people) > 1 and "identity" not in chosen:
+        first, second = ({"columns": {"identity": table.title(at)}} for at in people[:2])
+        either = " or ".join(header[at] for at in people)
+        raise Doubt(
+            f"{path}: {either} could be the identities. Name one in data.columns, or call it "
+            f"`identity`. The first would be read.",
+            second,
+            first,
+        )
+    if not columns.keys() >= {"path", "identity"}:
+        raise Doubt(
+            f"{path} is not a manifest with the columns path and identity. Head them so, or name "
+            "them in data.columns.",
+            {"columns": _guessed(table)},
+        )
+
+
+def _guessed(table: Table) -> dict[str, str | int]:
+    table.columns.pop("identity", None)
+    if "path" not in table.columns:
+
+        def unlikely(at: int) -> tuple[bool, bool, int]:
+            cells = table.cells(at)
+            return not is_image(cells[0]), cells[0] in ("0", "1"), -len(set(cells))
+
+        table.columns["path"] = min(table.spare() or [0], key=unlikely)
+    places = [table.columns["path"], *table.likely_identities()]
+    return dict(zip(("path", "identity"), map(table.title, places), strict=False))
+
+
+def ignored(path: Path, table: Table, chosen: Chosen) -> Iterator[Doubt]:
+    """The columns that are not read, and look like a box, a camera or a role."""
+    for at in table.spare() if table.header else ():
+        title, own = table.title(at), set(words(str(table.title(at))))
+        sample = {
+            cells[at] for _, cells in table.rows[:: len(table.rows) // 1000 + 1] if cells[at:]
+        }
+        if len(sample := sample - {""}) < 2:
+            continue
+        boxed = not table.box and "corners" not in chosen
+        if boxed and all(len(numbers_in(cell)) == 4 and "," in cell for cell in sample):
+            name, what = "bbox", "a box"
+        elif boxed and own & {"bbox", "box", "bb", "roi", "xmin", "xtl"}:
+            name, what = "bbox", "a box, or part of one"
+        elif own & {"cam", "camera", "camid", "cameraid", "cctv"}:
+            name, what = "camera", "the camera"
+        elif own & {"split", "partition"} or (
+            len(sample) <= TITLE_ROWS and all(map(likely_role, sample))
+        ):
+            name, what = "role", "each image's role"
+        else:
+            continue
+        if name not in chosen and name not in table.columns:
+            yield Doubt(
+                f"{path}: the column {title} is not read, and may hold {what}. Say so in "
+                "data.columns.",
+                {"columns": {name: title}},
+                {"columns": {name: None}},
+            )
+
+
+def numbers_in(cell: str) -> list[float]:
+    """As in `[8, 8, 16.5, 32]`, or `8 8 16.5 32`. Empty if it holds anything else."""
+    parts = [part for part in re.split(r"[][(),;\s]+", cell) if part]
+    return [float(part) for part in parts] if all(map(as_number, parts)) else []

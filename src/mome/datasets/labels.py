@@ -1,0 +1,48 @@
+"""Labels that are not a person, and names that the training and the test set both use."""
+
+import re
+from collections.abc import Collection, Sequence
+
+from mome.datasets.manifest import Image, having
+from mome.datasets.names import normalise
+
+JUNK = "-1"  # a bad detection: counts neither for nor against, so it is dropped
+DISTRACTOR = "0000"  # nobody: stays in the gallery as a wrong answer. "0" is a real identity.
+
+TESTED = ("query", "gallery", "test")
+APART = "test/"
+"""Starts the name of a test identity, where the test set numbers its people afresh."""
+
+
+def is_junk(label: str) -> bool:
+    """MARS pads it, as `00-1`."""
+    return bool(re.fullmatch("0*-1", label))
+
+
+def without_nobody(images: Sequence[Image], labels: Collection[str]) -> list[Image]:
+    """Only a gallery keeps them, under a name that the audits know to be nobody's."""
+    nobody, found = set(map(normalise, labels)), []
+    free = JUNK in nobody or all(image.identity != JUNK for image in images)
+    for image in images:
+        if image.identity not in nobody:
+            found.append(image)
+        elif image.role in ("gallery", "test") and not is_junk(image.identity):
+            name = JUNK if free and image.identity != DISTRACTOR else image.identity
+            found.append(image._replace(identity=name, role="gallery"))
+    return found
+
+
+def set_apart(images: Sequence[Image], nobody: Collection[str] = ()) -> list[Image]:
+    """Every test identity is renamed, so that a purge of its namesake changes nothing."""
+    return [
+        image._replace(identity=APART + image.identity)
+        if image.role in TESTED and image.identity not in nobody
+        else image
+        for image in images
+    ]
+
+
+def shared_names(images: Sequence[Image]) -> list[str]:
+    """The identities that have both training and test images."""
+    trained = {image.identity for image in having(images, "train")}
+    return sorted(trained.intersection(image.identity for image in having(images, *TESTED)))

@@ -1,0 +1,131 @@
+"""Reading identities, cameras and roles from paths, in the manner of Snakemake's wildcards."""
+
+import re
+from collections.abc import Sequence
+
+from mome.base.errors import InputError, some, suggest
+from mome.base.progress import log
+from mome.datasets.doubt import Doubt
+from mome.datasets.manifest import Image
+from mome.datasets.names import normalise
+from mome.datasets.roles import with_roles
+from mome.datasets.source import Source
+from mome.datasets.walk import is_image, visible_paths
+
+WILDCARDS = ("identity", "camera", "role")
+
+_TOKEN = re.compile(r"\*\*/|\{\{|\}\}|\{\s*(\w*)\s*(?:,\s*((?:[^{}]|\{[\d,]+\})+))?\}|.", re.DOTALL)
+_FIXED = {"**/": "(?:[^/]*/)*?", "*": "[^/]*?", "{{": r"\{", "}}": r"\}"}
+_SHORTEST = r"[^/]+?(?!(?<=\d)\d)"  # which never ends inside a number
+_LONGEST = "{identity,[^/]+}"
+
+
+class Pattern:
+    """`{name}` or `{name,REGEX}`, `*` within a name, and `**/` for any folders.
+
+    A wildcard that is repeated must match the same text. The file's suffix may be left out.
+    """
+
+    def __init__(self, text: str) -> None:
+        self.text, self.names, regex = text, set[str](), ""
+        template = re.sub(r"(?<![^/])\*\*\Z", "**/*", text.removeprefix("./"))
+        for token in _TOKEN.finditer(template):
+            if (name := token[1]) is None and token[0] not in "{}":
+                regex += _FIXED.get(token[0]) or re.escape(token[0])
+            elif name not in WILDCARDS:
+                raise InputError(
+                    f"data.pattern: {token[0]} in {text} is none of {{identity}}, {{camera}} and "
+                    f"{{role}}. Write * for any other text, and {{{{ for a brace."
+                    f"{suggest(name or '', WILDCARDS)}"
+                )
+            else:
+                own = f"(?P<{name}>{token[2] or _SHORTEST})"
+                regex += f"(?P={name})" if name in self.names else own
+                self.names.add(name)
+        try:
+            self._regex = re.compile(rf"{regex}(?:\.[^./]+)?")
+        except re.error as error:
+            raise InputError(f"data.pattern: {text} has a bad expression ({error.msg}).") from None
+
+    def read(self, path: str) -> dict[str, str] | None:
+        if not (match := self._regex.fullmatch(path)):
+            return None
+        found = match.groupdict()
+        return None if "/" in "".join(found.values()) else found
+
+
+def literal(text: str) -> str:
+    """The pattern that matches this text."""
+    return text.replace("{", "{{").replace("}", "}}")
+
+
+def read(source: Source) -> list[Image]:
+    """The first pattern that fits a file reads it. Without `{role}`, it is for training."""
+    root, patterns = source.root, [Pattern(text) for text in source.data.patterns]
+    if not root.is_dir():
+        raise InputError(
+            f"data.root: there is no folder {root}. Set it to the one that data.pattern starts "
+            "from; a relative path starts at the study."
+        )
+    if not (patterns := [pattern for pattern in patterns if "identity" in pattern.names]):
+        raise InputError("data.pattern: give one with {identity}, such as {identity}/*.")
+    images, unread = [], []
+    for path in visible_paths(root):
+        if found := is_image(path) and _first(patterns, path):
+            identity, camera = normalise(found["identity"]), normalise(found.get("camera", ""))
+            images.append(Image(path, "", identity, camera, found.get("role", "train")))
+        else:
+            unread.append(path)
+    if not images:
+        held = f"holds {some(unread, 3)}" if unread else "is empty"
+        raise InputError(f"data.pattern matches no image in {root}, which {held}. Correct it.")
+    if unread:
+        unread.sort(key=lambda path: not is_image(path))
+        log.warning(
+            f"data.pattern: ignoring {len(unread):,} files that match nothing, "
+            f"{sum(map(is_image, unread)):,} of them images: {some(unread)}"
+        )
+    _require_whole_names(source, patterns, images)
+    return with_roles(images, source.data.roles, f"data.root: {root}", source.problems)
+
+
+def _first(patterns: Sequence[Pattern], path: str) -> dict[str, str] | None:
+    for pattern in patterns:
+        if found := pattern.read(path):
+            return found
+    return None
+
+
+def _require_whole_names(source: Source, patterns: list[Pattern], images: list[Image]) -> None:
+    """`{identity}_*` finds 0002 in `0002_c1_7.jpg`, but may not take `Li` from `Li_Na_7.jpg`."""
+    worded = [image for image in images if not image.identity[-1:].isdecimal()]
+    texts = [text.replace("{identity}", _LONGEST, 1) for text in source.data.patterns]
+    greedy = [pattern for pattern in map(Pattern, texts) if "identity" in pattern.names]
+    longest = [normalise((_first(greedy, i.path) or {}).get("identity", "")) for i in worded]
+    people = len({image.identity for image in worded})
+    if people < len(set(longest)) < len(worded) and "people" not in source.data.confirmed:
+        image, name = next(p for p in zip(worded, longest, strict=True) if p[0].identity != p[1])
+        raise Doubt(
+            f"data.pattern: the identity in {image.path} could be {image.identity!r} or {name!r}. "
+            "The shorter is being read.",
+            {"pattern": texts[0]} if len(texts) == 1 else {"format": "pattern", "pattern": texts},
+            {"confirmed": ["people"]},
+        )
+
+
+def with_cameras(images: list[Image], texts: Sequence[str]) -> list[Image]:
+    """A pattern with no `{identity}` gives a camera to the images that have none."""
+    patterns = [pattern for pattern in map(Pattern, texts) if "identity" not in pattern.names]
+    if odd := [pattern.text for pattern in patterns if pattern.names != {"camera"}]:
+        raise InputError(f"data.pattern: {odd[0]} needs {{identity}}, or else {{camera}} alone.")
+    if not patterns:
+        return images
+    found = [
+        image._replace(
+            camera=image.camera or (_first(patterns, image.path) or {}).get("camera", "")
+        )
+        for image in images
+    ]
+    if lacking := [image.path for image in found if not image.camera]:
+        log.warning(f"data.pattern: no camera in {len(lacking):,} paths: {some(lacking)}")
+    return found

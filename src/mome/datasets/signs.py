@@ -1,0 +1,105 @@
+"""The signs that a list of images has been misread. `data.confirmed` silences each by its name."""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from statistics import median
+
+from mome.base.errors import some
+from mome.base.files import Json
+from mome.base.progress import log
+from mome.config.data import Data
+from mome.datasets.doubt import Doubt
+from mome.datasets.labels import is_junk
+from mome.datasets.manifest import Image, having
+from mome.datasets.names import normalise, words
+from mome.datasets.patterns import Pattern
+from mome.datasets.shapes import camera_pattern, kind_of, recurring
+
+_NOBODY = re.compile(
+    r"(unknown|unidentified|unlabell?ed|unsorted|unassigned|distractors?|junk|nobody)"
+    r"( (person|people|individuals?|faces?|id))?|new (whale|individual|identity|person)"
+)
+_MAYBE_NOBODY = re.compile(r"0|n a|na|nan|no id|none|null|unk|misc|others?|background|new.*|")
+_SAMPLED = 300  # identities, in looking for cameras
+
+
+def signs(images: Sequence[Image], data: Data) -> Iterator[Doubt]:
+    """What is wrong with the people comes alone, since the rest would follow from it."""
+
+    def doubt(sign: str, why: str, fix: Json | None = None) -> list[Doubt]:
+        confirm = {"confirmed": [sign]}
+        return [] if sign in data.confirmed else [Doubt(f"data.root: {why}", fix, confirm)]
+
+    counts = Counter(image.identity for image in images)
+    if (why := _not_people(images, counts)) and (found := doubt("people", why)):
+        yield from found
+        return
+    if labels := _not_anyone(images, counts, data.nobody):
+        held = some(f"{label!r} ({counts[label]:,} images)" for label in labels)
+        why = f"{held} may be nobody, and would be taken for one individual."
+        yield from doubt("labels", why, {"nobody": labels})
+    if not any(image.camera for image in images) and (unread := _unread_camera(images)):
+        why = f"paths such as {unread[1]} seem to hold a camera, which is not read."
+        yield from doubt("cameras", why, {"pattern": [unread[0]]})
+
+
+def _not_people(images: Sequence[Image], counts: Counter[str]) -> str | None:
+    names = sorted(counts)
+    if kind := kind_of(names):
+        return f"the identities look like {kind}: {some(names)}."
+    if len(names) == 1:
+        return f"every image has the one identity {names[0]!r}."
+    if len(names) == len(images) > 2:
+        return f"every identity has one image, as if the identities counted them: {some(names)}."
+    folders = {(image.identity, image.path.rpartition("/")[0]) for image in images}
+    pairs = []
+    for identity, folder in folders:
+        parts = [normalise(part) for part in folder.split("/")]
+        if identity in parts[:-1]:
+            pairs.append((identity, parts[parts.index(identity) + 1]))
+    if 2 * len({identity for identity, _ in pairs}) > len(names) and (inner := recurring(pairs)):
+        return (
+            f"the folders {some(inner)} recur under the identities {some(names)}, so they may be "
+            "the people."
+        )
+    return None
+
+
+def _not_anyone(
+    images: Sequence[Image], counts: Counter[str], nobody: Sequence[str] | None
+) -> list[str]:
+    """A label that says so; or that may, and holds more images than anyone."""
+    if len(counts) < 2:
+        return []
+    (largest, most), (_, second) = counts.most_common(2)
+    usual = median(counts.values())
+    found = [name for name in counts if is_junk(name) or _NOBODY.fullmatch(" ".join(words(name)))]
+    if junk := [name for name in found if is_junk(name)]:  # where 0000 goes with it, it is nobody
+        trained = {image.identity for image in having(images, "train")}
+        if "0000" in counts and ("0000" in trained) == (junk[0] in trained):
+            found.append("0000")
+    if largest not in found and most > 3 * usual:
+        if _MAYBE_NOBODY.fullmatch(" ".join(words(largest))) and most > 2 * second:
+            found.append(largest)
+        elif most > 10 * second and nobody is None:
+            log.warning(
+                f"data.root: {largest!r} has {most:,} images, and no other identity more than "
+                f"{second:,}. If it is not one individual, list it under data.nobody."
+            )
+    return sorted(found)
+
+
+def _unread_camera(images: Sequence[Image]) -> tuple[str, str] | None:
+    """Its pattern, and an example. A number that is part of an identity is no camera."""
+    own = defaultdict(list)
+    for image in images:
+        own[image.identity].append(image.path)
+    sampled = list(own.items())[:: len(own) // _SAMPLED + 1]
+    paths = [path for _, paths in sampled for path in paths[:: len(paths) // 20 + 1]]
+    if not (text := camera_pattern(paths)):
+        return None
+    read = Pattern(text).read
+    seen = {(name, found["camera"]) for name, own in sampled for found in map(read, own) if found}
+    several = len(seen) > len({camera for _, camera in seen})
+    return (text, next(filter(read, paths))) if several else None

@@ -1,0 +1,22 @@
+"""What a reader is given. Each format's reader is named in `config.data.FORMATS`."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from mome.base.digest_cache import DigestCache
+from mome.base.files import expanded
+from mome.config.data import Data
+
+
+@dataclass(frozen=True)
+class Source:
+    root: Path  # the folder that the images' paths are relative to
+    data: Data
+    cache: DigestCache
+    study: Path
+    problems: list[str] = field(default_factory=list)  # with single rows or files; add, and go on
+
+    @property
+    def named(self) -> Path:
+        """The folder or file that `data.root` names."""
+        return self.study / expanded(self.data.root)

@@ -1,0 +1,80 @@
+"""What a study has read, for a person to look over: a few paths, and contact sheets."""
+
+import shutil
+from collections import defaultdict
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TypeVar
+
+from PIL import Image as Picture
+from PIL import ImageDraw, ImageFont, ImageOps
+
+from mome.base.files import Json, replacing
+from mome.datasets.decode import open_image
+from mome.datasets.manifest import Image, having, identities_of, shuffled
+from mome.study.check import roles_of
+from mome.study.study import Study
+
+T = TypeVar("T")
+
+SHEETS = ".mome/contact-sheets"
+"""They show and name the forgotten, so git ignores them and a purge removes them."""
+
+_EXAMPLES = 2  # of each role
+_STAYING, _DRAWN = 5, 10  # rows, for those who stay and for those who were drawn at random
+_ROWS, _COLUMNS = 50, 8
+_LABEL, _CELL, _GAP = 240, 96, 4  # pixels
+
+
+def preview(study: Study) -> Json:
+    """Writes the sheets, and returns their paths with the examples."""
+    images = study.manifest
+    examples = [
+        {"path": i.path, "identity": i.identity, "camera": i.camera, "role": role}
+        for role in dict.fromkeys(image.role for image in images)
+        for i in _spread(having(images, role), _EXAMPLES)
+    ]
+    rows, folder = _rows(study), study.root / SHEETS
+    shutil.rmtree(folder, ignore_errors=True)
+    sheets = []
+    for number, first in enumerate(range(0, len(rows), _ROWS), start=1):
+        with replacing(folder / f"{number}.png") as draft:
+            _drawn(study.image_root, rows[first : first + _ROWS]).save(draft, "PNG")
+        sheets.append(f"{SHEETS}/{number}.png")
+    return {"examples": examples, "contact_sheets": sheets}
+
+
+def _spread(items: Sequence[T], count: int) -> list[T]:
+    """From the first to the last, evenly."""
+    places = {at * (len(items) - 1) // (count - 1) for at in range(count)}
+    return [items[at] for at in sorted(places)]
+
+
+def _rows(study: Study) -> list[tuple[str, bool, list[Image]]]:
+    """Each row's identity, whether it is to be forgotten, and all of its images."""
+    seed, own = study.settings.split.seeds[0], defaultdict(list)
+    roles = roles_of(study, seed)
+    for image in study.manifest:
+        own[image.identity].append(image)
+    asked = sorted(study.forgetting.barred.identities & own.keys())
+    drawn = sorted(set(identities_of(having(roles, "forget"))) - set(asked))[:_DRAWN]
+    staying = shuffled(identities_of(having(roles, "retain")), seed, "preview")[:_STAYING]
+    return [(name, name not in staying, own[name]) for name in (*asked, *drawn, *staying)]
+
+
+def _drawn(root: Path, rows: Sequence[tuple[str, bool, list[Image]]]) -> Picture.Image:
+    from matplotlib import get_data_path
+
+    font = ImageFont.truetype(Path(get_data_path(), "fonts/ttf/DejaVuSans.ttf"), 14)
+    step = _CELL + _GAP
+    sheet = Picture.new("RGB", (_LABEL + _COLUMNS * step, len(rows) * step), "white")
+    pen = ImageDraw.Draw(sheet)
+    for row, (name, forgotten, images) in enumerate(rows):
+        fate, colour = ("to be forgotten", "firebrick") if forgotten else ("stays", "black")
+        label = f"{name[:24]}\n{name[24:48]}".strip() + f"\n{fate}\n{len(images):,} images"
+        pen.multiline_text((_GAP, row * step + _GAP), label, colour, font)
+        for column, image in enumerate(_spread(images, _COLUMNS)):
+            file = root / image.path
+            photo = ImageOps.contain(open_image(file.read_bytes(), file), (_CELL, _CELL))
+            sheet.paste(photo, (_LABEL + column * step, row * step))
+    return sheet
