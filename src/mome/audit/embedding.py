@@ -13,7 +13,7 @@ from mome.base.errors import InputError
 from mome.base.files import Json
 from mome.config.audits import Audit
 from mome.config.data import FEWEST_CONTROLS
-from mome.datasets.market import DISTRACTOR, JUNK
+from mome.datasets.labels import DISTRACTOR, JUNK
 from mome.deletion.split import ceil_share
 
 Floats = NDArray[np.float64]

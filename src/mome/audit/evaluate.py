@@ -6,7 +6,7 @@ from mome.audit.arrays import Arrays
 from mome.audit.retrieval import Embedded, Retrieval, retrieve
 from mome.base.errors import InputError, some
 from mome.base.progress import log
-from mome.datasets.market import JUNK
+from mome.datasets.labels import JUNK
 
 
 def evaluate(query: Arrays, gallery: Arrays) -> Retrieval:

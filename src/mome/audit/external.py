@@ -14,7 +14,7 @@ from mome.base.errors import InputError
 from mome.base.files import Json
 from mome.base.progress import log
 from mome.config.audits import Audit
-from mome.datasets.market import JUNK
+from mome.datasets.labels import JUNK
 from mome.deletion.request import match_request
 
 

@@ -49,6 +49,22 @@ def quietly() -> Iterator[None]:
         log.setLevel(level)
 
 
+@contextmanager
+def held_back(warnings: list[str]) -> Iterator[None]:
+    """Add the block's warnings to a list, for the caller to say once or not at all."""
+
+    def hold(record: logging.LogRecord) -> bool:
+        if record.levelno == logging.WARNING:
+            warnings.append(record.getMessage())
+        return record.levelno != logging.WARNING
+
+    log.addFilter(hold)
+    try:
+        yield
+    finally:
+        log.removeFilter(hold)
+
+
 def log_to_terminal(prefix: str = "") -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):  # a name or a ± must not end a run
         sys.stdout.reconfigure(errors="backslashreplace")

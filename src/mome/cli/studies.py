@@ -8,7 +8,7 @@ from typing import Annotated
 
 import typer
 
-from mome.base.errors import InputError, Problems
+from mome.base.errors import InputError, Problems, some
 from mome.base.files import Json
 from mome.base.progress import log
 from mome.cli.options import AsJson, Overrides
@@ -66,6 +66,7 @@ def check(
     from mome.study.check import check as check_study
     from mome.study.check import check_the_rest
     from mome.study.plan import Plan
+    from mome.study.preview import preview
     from mome.study.study import Study
 
     study = Study(Path.cwd(), remote=False if timed else None)
@@ -75,8 +76,9 @@ def check(
         raise InputError("\n  ".join(found.problems)) from None
     if untried := check_the_rest(study):
         log.warning(untried)
+    shown = preview(study)
     if as_json and not timed:
-        print(json.dumps(counts, indent=2))
+        print(json.dumps(counts | shown, indent=2))
         return
     plan, cost = Plan(study), None
     if timed:
@@ -99,13 +101,14 @@ def check(
         outlook = {"hours": hours, "disk_gb": cost.disk_bytes / 1e9}
         outlook |= {"gpu_gb": cost.gpu_bytes / 1e9} if cost.gpu_bytes else {}
     if as_json:
-        print(json.dumps({**counts, "training": stages, **outlook}, indent=2))
+        print(json.dumps({**counts, **shown, "training": stages, **outlook}, indent=2))
         return
 
     settings = study.settings
     where = "on the cluster" if study.remote else f"on {study.device} in {study.precision}"
     verdict = "Checked, but for model.pretrained" if untried else "The study is ready"
     print(f"{verdict}: {settings.data.format} data, training {where}.")
+    _print_preview(shown)
     forgotten = counts.pop("forgotten", None)
     _print_rows(
         f"split {settings.split.seeds[0]}", {r: c for r, c in counts.items() if c["images"]}
@@ -163,11 +166,18 @@ def compare(
     print(write_comparison(studies, output, digits))
 
 
+def _print_preview(shown: Json) -> None:
+    print(f"\n{'identity':<22}{'camera':<10}{'role':<10}read from")
+    for one in shown["examples"]:
+        print(f"{one['identity']:<21} {one['camera'] or '-':<9} {one['role']:<9} {one['path']}")
+    print(f"See that each row is one individual, in {some(shown['contact_sheets'], 3)}")
+
+
 def _print_forgotten(forgotten: Json) -> None:
     if people := forgotten["people"]:
         _print_rows("to be forgotten", {name: {"images": count} for name, count in people.items()})
     for path in forgotten["copies"]:
-        print(f"Left out, as a copy of one of their photos: {path}")
+        print(f"Left out, as a copy of one of their photos or a crop that overlaps one: {path}")
     if count := forgotten["in_ledger"]:
         print(f"The ledger holds {count} people, who stay forgotten whatever the request says.")
 

@@ -8,8 +8,8 @@ from numpy.typing import NDArray
 from mome.audit.scores import Scores
 from mome.base.files import Json
 from mome.config.head import CertifiedRemoval, HeadSettings
+from mome.datasets.labels import DISTRACTOR, JUNK
 from mome.datasets.manifest import shuffled
-from mome.datasets.market import DISTRACTOR
 from mome.head.linear import Head
 
 _TESTED = 3  # one image in this many
@@ -23,7 +23,7 @@ def trial_on_core(core: Scores, settings: CertifiedRemoval) -> Json:
     rows, embedding = core.embedded()
     identity = core.identity[rows]
     names, counts = np.unique(identity, return_counts=True)
-    usable = {*names[counts >= _TESTED].tolist()} - {DISTRACTOR} - {*core.header["trained"]}
+    usable = {*names[counts >= _TESTED].tolist()} - {DISTRACTOR, JUNK, *core.header["trained"]}
     people = shuffled(usable, settings.seed, "head")[: settings.identities]
     if len(people) < 2:
         return {"requests": []}

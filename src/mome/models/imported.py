@@ -9,7 +9,7 @@ from mome.config.data import Data
 from mome.config.model import Model
 from mome.config.params import overridden
 from mome.datasets.manifest import with_viewpoint
-from mome.datasets.veri import CAMERAS, VIEWPOINTS
+from mome.datasets.viewpoints import CAMERAS, VIEWPOINTS
 from mome.models.checkpoint import Checkpoint, read_checkpoint
 from mome.models.network import Blueprint, Network
 from mome.models.starts import fill_block

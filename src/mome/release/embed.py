@@ -10,8 +10,8 @@ from mome.base.files import digest_file, replacing
 from mome.base.progress import Progress, log
 from mome.datasets.listing import list_images
 from mome.datasets.manifest import Image, plain_camera
-from mome.datasets.own import relative_to
-from mome.datasets.veri import add_viewpoints
+from mome.datasets.tables import relative_to
+from mome.datasets.viewpoints import add_viewpoints
 from mome.deletion import ledger
 from mome.deletion.ledger import Ledger
 from mome.numerics.runtime import Runtime

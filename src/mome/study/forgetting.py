@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING
 from mome.base.errors import CheckFailed, InputError, some
 from mome.base.files import Json, digest_json
 from mome.base.formats import header_of
+from mome.datasets.boxes import overlaps, showing
 from mome.datasets.manifest import Image, having, identities_of, list_digest, read_list
 from mome.datasets.names import Known, folded, normalise
 from mome.deletion.ledger import Ledger, Person
@@ -79,6 +80,7 @@ def forgetting_of(study: Study) -> Forgetting:
     named = requested(study, found.identities, found.images, found.links)
     people = {name for name in found.identities if ledger.forgets(named or (), name)}
     digests = {i.sha256 for i in found.images if i.identity in people or ledger.owner(i.sha256)}
+    digests |= showing(found.images, people.__contains__)
     return Forgetting(
         None if named is None else frozenset(named), Barred(frozenset(people), frozenset(digests))
     )
@@ -112,6 +114,8 @@ def enter(ledger: Ledger, names: Iterable[str], images: Sequence[Image]) -> list
         digests.get(identity := normalise(image.identity), set()).add(image.sha256)
         if identity not in digests:
             filed[image.sha256].append(image.path)
+    for name, crop in overlaps(images, lambda name: normalise(name) in digests):
+        digests[normalise(name)] |= {crop.sha256} - {""}
     entered = ledger.enter(
         (name, own, [path for digest in own for path in filed[digest]])
         for name, own in digests.items()

@@ -15,6 +15,7 @@ from pydantic import BaseModel
 import mome
 from mome.base.errors import InputError, Problems
 from mome.base.files import Json, canonical, digest_json, expanded, read_text
+from mome.base.progress import held_back
 from mome.cluster.launch import ON_CLUSTER, launcher_of
 from mome.cluster.machines import Machine, noted
 from mome.config.params import load_settings, overridden, uncovered
@@ -72,6 +73,7 @@ class Study(Project):
         graph = StudyGraph(stages, params, families_of(self.settings), read)
         super().__init__(root, params, graph, read_only=read_only)
         self.remote = bool(launcher_of(self.settings)) if remote is None else remote
+        self.warnings: list[str] = []  # about the data and the request, which `check` gives
         self._varied: dict[str, tuple[Settings, Json]] = {}
 
     def path(self, setting: str) -> Path:
@@ -122,7 +124,9 @@ class Study(Project):
         if self.read_only and self.lacks_data:
             raise InputError(f"{self.image_root} does not hold the images yet.")
         cache = self.digest_cache("images")
-        return survey(self.image_root, self.settings.data, cache, self.home, self.ledger)
+        data, threads = self.settings.data, self.settings.threads
+        with held_back(self.warnings):
+            return survey(self.image_root, data, cache, self.home, self.ledger, threads)
 
     @property
     def manifest(self) -> list[Image]:
@@ -132,7 +136,8 @@ class Study(Project):
 
     @cached_property
     def forgetting(self) -> Forgetting:
-        return forgetting_of(self)
+        with held_back(self.warnings):
+            return forgetting_of(self)
 
     @cached_property
     def request(self) -> Path | None:
