@@ -119,7 +119,8 @@ def _cut(rows: Rows) -> tuple[Rows, list[str], Rows]:
     """The titles, the header and the rows, where no header has the expected words."""
 
     def is_data(cells: Sequence[str]) -> bool:
-        return len(cells) > 1 and any(re.search(r"\d\d|^\d|/", cell) for cell in cells)
+        own = (cell for cell in cells if not any(_find([cell], n) == 0 for n in _HEADINGS.values()))
+        return len(cells) > 1 and any(re.search(r"[\d/]", cell) for cell in own)
 
     first = header_at(rows, _lists_an_image)
     first = (header_at(rows, is_data) or 0) if first is None else first

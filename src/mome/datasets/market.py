@@ -47,7 +47,7 @@ def parse_name(name: str) -> tuple[str, str] | None:
 def read(source: Source) -> list[Image]:
     """Other datasets borrow the layout, and their counts are not compared with Market-1501's."""
     images = read_layout(source, _MARKET)
-    folder = "".join((source.root / images[0].path).parts[-4:-1]).lower()
+    folder = (source.root / images[0].path).parent.parent.name.lower()
     if "market1501" in re.sub("[-_ ]", "", folder) or resembles(images, PUBLISHED["market"]):
         warn_of_departures(images, PUBLISHED["market"])
     return images

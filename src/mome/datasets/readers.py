@@ -10,7 +10,6 @@ from mome.config.data import Data
 from mome.datasets import crops
 from mome.datasets.attempt import attempt
 from mome.datasets.attempt import image_root as image_root
-from mome.datasets.boxes import overlaps
 from mome.datasets.labels import shared_names
 from mome.datasets.links import borrowed
 from mome.datasets.manifest import Image
@@ -26,22 +25,20 @@ def read_dataset(
     study: Path,
     problems: list[str],
     links: list[Image] | None = None,
-    is_purged: Callable[[str], bool] | None = None,
+    spare: Callable[[list[Image]], set[str]] | None = None,
 ) -> list[Image]:
     """Every image, in a fixed order, with its digest left blank. `root` is `image_root`.
 
     What is wrong with single rows or files is added to `problems`, and the links that are left
     out, for being another identity's photos, to `links`. A reading that is in doubt is a `Doubt`,
-    with the settings that settle it. No crop is cut that may show someone who `is_purged`.
+    with the settings that settle it. `spare` gives the paths of the crops that are not to be cut.
     """
     source = Source(root, data, cache, study, problems)
     images, doubts = attempt(source)
     if doubts:
         raise explained(source, doubts)
     if data.format == "manifest" and root == study / crops.FOLDER and not problems:
-        gone = {image.identity for image in images if is_purged and is_purged(image.identity)}
-        spared = {image.path for image in images if image.identity in gone}
-        spared.update(image.path for _, image in overlaps(images, gone.__contains__))
+        spared = spare(images) if spare else set()
         wanted = [image.path for image in images if image.path not in spared]
         crops.ensure_cut(images_folder(study, data), root, wanted, sorted(spared), cache)
     if data.asks_of_shared_names and (shared := shared_names(images)):

@@ -47,8 +47,8 @@ def survey(
     threads: int = 1,
 ) -> Survey:
     """As `scan`, but it goes on past a problem. It never decodes a purged person's file."""
-    found, is_purged = Survey(), purged_in(ledger)
-    listed = read_dataset(root, data, cache, study, found.problems, found.links, is_purged)
+    found, is_purged = Survey(), _purged_in(ledger)
+    listed = read_dataset(root, data, cache, study, found.problems, found.links, sparing(ledger))
     beside = {image for _, image in overlaps(listed, is_purged)}
 
     def digest(image: Image) -> str | Exception:
@@ -99,7 +99,20 @@ def survey(
     return found
 
 
-def purged_in(ledger: Ledger | None) -> Callable[[str], bool]:
+def sparing(ledger: Ledger | None) -> Callable[[list[Image]], set[str]]:
+    """For `read_dataset`: the crops that may show a purged person are never cut again."""
+
+    def paths(images: list[Image]) -> set[str]:
+        is_purged = _purged_in(ledger)
+        own = (
+            i for i in images if is_purged(i.identity) or (ledger and ledger.had_copy_at(i.path))
+        )
+        return {image.path for image in own} | {i.path for _, i in overlaps(images, is_purged)}
+
+    return paths
+
+
+def _purged_in(ledger: Ledger | None) -> Callable[[str], bool]:
     return lambda name: bool(ledger and (person := ledger.person(name)) and person.purged)
 
 

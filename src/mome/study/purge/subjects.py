@@ -20,7 +20,7 @@ from mome.datasets.readers import read_dataset
 from mome.datasets.tables import images_folder
 from mome.datasets.walk import is_image
 from mome.deletion.ledger import Ledger
-from mome.deletion.scan import known_digest, purged_in
+from mome.deletion.scan import known_digest, sparing
 from mome.deletion.sightings import sightings
 from mome.study.ambiguities import ambiguities
 from mome.study.check import roles_of
@@ -91,10 +91,8 @@ def _listed(study: Study, links: list[Image] | None = None) -> tuple[list[Image]
     cache = DigestCache(study.private / "images.json")  # never saved: these may not decode
     try:
         with quietly():
-            data, is_purged = study.settings.data, purged_in(study.ledger)
-            listed = read_dataset(
-                study.image_root, data, cache, study.root, problems, links, is_purged
-            )
+            data, spare = study.settings.data, sparing(study.ledger)
+            listed = read_dataset(study.image_root, data, cache, study.root, problems, links, spare)
     except InputError as error:
         if isinstance(error, Doubt) or study.path(study.settings.data.root).is_file():
             raise

@@ -1,0 +1,257 @@
+"""Published layouts are read rightly, as they come or with the settings that the stop prints."""
+
+import json
+from itertools import product
+
+import numpy as np
+import pytest
+from PIL import Image
+
+import layouts
+from inprocess import make
+from layouts import answers, drawn, listed, paste
+from mome.base.digest_cache import DigestCache
+from mome.base.errors import InputError
+from mome.base.progress import held_back
+from mome.config.data import FORMATS, Data, Split
+from mome.config.params import load_settings
+from mome.config.values import parse_yaml
+from mome.datasets.manifest import having
+from mome.datasets.patterns import Pattern
+from mome.datasets.readers import image_root
+from mome.deletion.feasibility import trainable_roles
+from mome.deletion.scan import scan
+from mome.deletion.split import NOBODY
+from mome.study.scaffold import preset_text
+from own import SMALL, photos, request
+
+ODD = 'data/it\'s {a} "set": #1 $HOME\\ é\u2028'
+
+# The format that a user would try first, the manifest if there is one, and whether that stops.
+CASES = [
+    (layouts.cameras_first, "folders", True),
+    (layouts.places_first, "folders", True),
+    (layouts.dates_first, "folders", True),
+    (layouts.cameras_inside, "folders", True),
+    (layouts.msmt17, "msmt17", False),
+    (layouts.msmt17, "folders", True),
+    (layouts.market_prepared, "market", True),
+    (layouts.market_prepared, "folders", True),
+    (layouts.counted_from_zero, "market", True),
+    (layouts.mars, "folders", True),
+    (layouts.names_in_files, "folders", True),
+    (layouts.faces_in_one_folder, "folders", True),
+    (layouts.competition, "list.csv", True),
+    (layouts.competition, "folders", True),
+    (layouts.counted_rows, "list.csv", True),
+    (layouts.other_headings, "list.csv", True),
+    (layouts.exported_boxes, "list.csv", False),
+    (layouts.tracked, "list.csv", False),
+    (layouts.spaced, "Anno/list.txt", True),
+]
+
+
+@pytest.mark.parametrize(("layout", "first", "stops"), CASES)
+def test_a_layout_is_read_rightly_after_one_paste_at_most(tmp_path, layout, first, stops):
+    format, root = (first, ODD) if first in FORMATS else ("manifest", f"{ODD}/{first}")
+    settings = [f"data.format={format}", f"data.root={json.dumps(root)}"]
+    listed(tmp_path / "params.yaml", [preset_text("custom", settings)])
+    right = layout(tmp_path / ODD)
+
+    def reading():
+        data = load_settings(tmp_path / "params.yaml").data
+        images = scan(image_root(tmp_path, data), data, DigestCache(tmp_path / "cache"), tmp_path)
+        return {image.path: image[2:] for image in images if image.role != "excluded"}
+
+    if stops:
+        with pytest.raises(InputError) as stopped:
+            reading()
+        paste(tmp_path, answers(str(stopped.value))[0])
+    assert reading() == right
+
+
+def test_check_stops_on_the_doubt_alone_and_then_finds_who_asked(cli, tmp_path):
+    study = make(tmp_path, "custom", *SMALL)
+    layouts.cameras_first(study / "data/photos")
+    request(study, "0003")
+    status, _, error = cli("check", cwd=study)
+    assert (status, error.count("look like cameras"), "absent" in error) == (2, 1, False)
+    paste(study, answers(error)[0])
+    assert json.loads(cli("check", "--json")[1])["forgotten"]["people"] == {"0003": 3}
+
+
+@pytest.fixture
+def read(tmp_path):
+    """The images and the warnings. `answer` picks the section to paste, if the reading stops."""
+
+    def reading(format="folders", root="set", answer=None, **options):
+        data, warnings = Data(format=format, root=root, height=8, width=8, **options), []
+        try:
+            with held_back(warnings):
+                cache = DigestCache(tmp_path / "cache.json")
+                return scan(image_root(tmp_path, data), data, cache, tmp_path), warnings
+        except InputError as error:
+            if answer is None:
+                raise
+            pasted = parse_yaml(answers(str(error))[answer], "")["data"]
+            return reading(**{k: v for k, v in pasted.items() if k not in ("height", "width")})
+
+    return reading
+
+
+@pytest.mark.parametrize(
+    ("layout", "format", "root", "identity"),
+    [
+        (layouts.cameras_first, "folders", "set", "cam1"),
+        (layouts.cameras_inside, "folders", "set", "p1"),
+        (layouts.counted_rows, "manifest", "set/list.csv", "29"),
+        (layouts.counted_from_zero, "market", "set", "0001"),
+    ],
+)
+def test_a_user_who_knows_better_says_so_once(read, tmp_path, layout, format, root, identity):
+    layout(tmp_path / "set")
+    with pytest.raises(InputError, match="If it is right as it is"):
+        read(format, root)
+    identities = {image.identity for image in read(format, root, answer=-1)[0]}
+    assert identity in identities and "0000" not in identities
+
+
+@pytest.mark.parametrize(
+    "paths",
+    [
+        [f"{a}_{b}/{a}_{b}_0001.png" for a, b in product(("Oak", "Elm"), "ABCDEF")]
+        + [f"Fir_A/Fir_A_{n:04}.png" for n in range(9)],
+        [f"p{p}/{view}/1.png" for p, view in product(range(8), ("front", "side", "back"))],
+        [f"p{p}/2025-0{month}/1.png" for p, month in product(range(8), range(1, 8))],
+        [f"c{p}/c{p}_{n}.png" for p, n in product(range(8), range(3))],
+        [f"{p}/DSC{n:04}.png" for p, n in product(("Val", "Nan", "Cam", "0", "0000"), range(3))],
+    ],
+    ids=["single photos", "views", "months", "names like cameras", "names like labels"],
+)
+def test_the_guard_is_quiet_on_folders_that_are_people(read, tmp_path, paths):
+    drawn(tmp_path / "set", paths)
+    images, warnings = read()
+    assert ({i.path: i.identity for i in images}, warnings) == (
+        {p: p.split("/")[0] for p in paths},
+        [],
+    )
+
+
+def test_only_market_1501_is_held_to_its_counts(read, tmp_path):
+    parts = ("bounding_box_train", "query", "bounding_box_test")
+    names = [f"{part}/{n + 1:04}_c2_f0046182.png" for n, part in zip((0, 1, 1), parts, strict=True)]
+    for folder in ("DukeMTMC-reID", "Market-1501-v15.09.15"):
+        drawn(tmp_path / folder, names)
+    assert read("market", "DukeMTMC-reID")[1] == []
+    assert "where Market-1501 has 12,936" in read("market", "Market-1501-v15.09.15")[1][0]
+
+
+@pytest.mark.parametrize(
+    ("pattern", "path", "found"),
+    [
+        ("{role}/{identity}_*_c{camera}_*", "train/007_2_c11_9.png", ("train", "007", "11")),
+        ("{identity}_c{camera}*", "0002_c12s1_1.jpg", ("0002", "12")),
+        ("{identity}_{camera}", "a_left.jpg", ("a", "left")),
+        ("{identity}/{identity}_*", "a_b/a_b_1.jpg", ("a_b",)),
+        ("{identity}/{identity}_*", "a/b_1.jpg", None),
+        ("{identity}/*", "a/b/1.jpg", None),
+        ("{identity,.+}.jpg", "a/1.jpg", None),
+        ("{identity}/**", "a/b/c/1.jpg", ("a",)),
+        (r"{{x}} (1)/{identity,\d{2}}*", "{x} (1)/1234.jpg", ("12",)),
+    ],
+)
+def test_what_a_pattern_reads(pattern, path, found):
+    read = Pattern(pattern).read(path)
+    assert (read and tuple(read.values())) == found
+
+
+def test_patterns_count_what_they_miss_and_refuse_what_they_cannot_mean(read, tmp_path):
+    drawn(tmp_path / "set", ["a/p/1.png", "a/p/2.png", "b/q-1.png", "b/q-2.png", "stray.png"])
+    images, (warning,) = read("pattern", pattern=["a/{identity}/*", "b/{identity}-*"])
+    assert [image.identity for image in images] == ["p", "p", "q", "q"]
+    assert warning.endswith("1 files that match nothing, 1 of them images: stray.png")
+    for pattern, message in [
+        ("{identiy}/*", "Did you mean identity"),
+        ("{identity,(}/*", "bad expression"),
+        ("c/{identity}/*", "matches no image"),
+        ("*/*", "give one with {identity}"),
+    ]:
+        with pytest.raises(InputError, match=message):
+            read("pattern", pattern=pattern)
+    for setting in ("data.pattern={identity}", "data.nobody=[0000]", "data.roles={0: train}"):
+        with pytest.raises(InputError, match="in quotes"):
+            preset_text("custom", [setting])
+
+
+def test_a_name_that_a_pattern_may_cut_short_is_asked_about(read, tmp_path):
+    right = layouts.faces_in_one_folder(tmp_path / "set")
+    for answer, expected in enumerate([{own[0] for own in right.values()}, {p[:3] for p in right}]):
+        images, _ = read("pattern", pattern="{identity}_*", answer=answer)
+        assert {image.identity for image in images} == expected
+
+
+def test_train_val_and_test(read, tmp_path):
+    parts = {"Train": "abc", "val": "a", "test": ["d", "e", "unknown"]}
+    rows = [(f"{r}{p}{n}.png", p, r) for r, own in parts.items() for p in own for n in range(8)]
+    drawn(tmp_path / "set", [row[0] for row in rows])
+    listed(tmp_path / "set/list.txt", ["file name split", *map(" ".join, rows)])
+
+    def counts(**options):
+        images, warnings = read("manifest", "set/list.txt", nobody=["unknown"], **options)
+        roles = trainable_roles(images, Split(seeds=[1], keep="all"), 1, NOBODY, 2, named=True)
+        wanted = ("retain", "excluded", "query", "gallery")
+        return [len(having(roles, role)) for role in wanted], len(warnings)
+
+    assert counts() == ([24, 8, 4, 20], 1)
+    assert counts(roles={"VAL": "train"}) == ([32, 0, 4, 20], 0)
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "message"),
+    [
+        ("gt.txt", "1,1,912,484,97,109,0,7,1", "MOT's gt.txt. Export .* path, identity, x, y"),
+        ("coco.json", '{"images": []}', "COCO's are not read. Export"),
+        ("list.txt", "a.png Zoë Li", "could be one name"),
+        ("list.csv", "path,id,bbox\na.png,p,0.1 0.1 0.5 0.5", "fractions"),
+        ("list.csv", "path,id,x,y,w,h\na.png,p,1,1,0,5", "no width"),
+        ("list.csv", "path,id,x,y,w,h\na.png,p,1,1,,5", "not four numbers"),
+        ("list.csv", "path,id\ntwice,p", "Write the suffix"),
+    ],
+)
+def test_a_manifest_that_cannot_be_read_says_why(read, tmp_path, name, text, message):
+    drawn(tmp_path, ["a.png", "twice.png", "twice.jpg"])
+    listed(tmp_path / name, [text])
+    with pytest.raises(InputError, match=message):
+        read("manifest", name, confirmed=["people"])
+
+
+def test_each_problem_and_warning_is_said_once(cli, tmp_path):
+    study = make(tmp_path, "custom", *SMALL, "data.format=manifest", "data.root=data/list.csv")
+    rows = [f"{n}.png,p{n % 9}" for n in range(90)]
+    listed(study / "data/list.csv", ["path,id", *rows, *(f"x{n}.png," for n in range(40))])
+    request(study, "p1")
+    status, _, error = cli("check", cwd=study)
+    assert (status, len(error.splitlines())) == (2, 2), error
+    assert "lacks 90 of the 90 files" in error and "and 35 more: no path or no identity" in error
+
+    cli("use", "custom", *(f"--set={one}" for one in SMALL))
+    listed(photos(study / "data/photos") / "7/notes.txt", ["notes"])
+    listed(study / "data/request.csv", ["Removals", "identity", "nobody at all"])
+    error = cli("check")[2]
+    assert [error.count(said) for said in ("notes.txt", "for a title", "matches no")] == [1, 1, 1]
+
+
+def test_check_shows_what_it_read_and_a_purge_removes_the_sheet(cli, tmp_path):
+    study = make(tmp_path, "custom", *SMALL)
+    root = photos(study / "data/photos")
+    Image.new("RGB", (12, 24), "lime").save(root / "Zoë Li/0.png")
+    Image.fromarray(np.arange(288, dtype=np.uint16).reshape(24, 12)).save(root / "7/0.png")
+    request(study, "007", "Zoë Li")
+    _, out, warnings = cli("check", cwd=study)
+    assert ["007", "-", "train", "007/0.png"] in map(str.split, out.splitlines())
+    assert "scaled from its lowest value to its highest: 7/0.png" in warnings
+    (sheet,) = json.loads(cli("check", "--json")[1])["contact_sheets"]
+    pixels = np.asarray(Image.open(study / sheet))
+    assert (len(pixels), tuple(pixels[150, 260])) == (100 * (2 + 5), (0, 255, 0))
+    assert cli("purge", "--yes")[0] == 0
+    assert not (study / sheet).exists()
