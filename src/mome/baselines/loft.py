@@ -6,6 +6,8 @@ from torch import Tensor
 
 from mome.baselines.task import Unlearning
 from mome.config.section import Count, OpenUnit, Positive
+from mome.numerics.functions import whole_power
+from mome.numerics.gate.decompositions import eigenvalues
 
 _BETAS = (0.9, 0.999)
 
@@ -36,7 +38,7 @@ def fit_subspace(retain: Tensor, forget: Tensor, size: int, steps: int, lr: floa
         gradient = _tangent(basis, gradient)
         momentum = momentum.lerp(gradient, 1 - _BETAS[0])
         scale = scale.lerp(gradient.square().sum(), 1 - _BETAS[1])
-        first, second = (1 - beta**step for beta in _BETAS)
+        first, second = (1 - whole_power(beta, step) for beta in _BETAS)
         basis = _orthonormal(basis - lr * momentum / first / ((scale / second).sqrt() + 1e-8))
         momentum = _tangent(basis, momentum)
     return basis
@@ -50,7 +52,7 @@ def unlearn(
         retain, forget = (torch.cat([out.embedding for _, out in one]).T.cov() for one in passes)
     if not (retain.isfinite().all() and forget.isfinite().all()):
         raise FloatingPointError
-    held = torch.linalg.eigvalsh(retain.cpu().double()).flip(0).cumsum(0)
+    held = eigenvalues(retain.cpu().double()).flip(0).cumsum(0)
     size = min(1 + int((held < energy * held[-1]).sum()), len(retain) - 1)
     task.network.projection = fit_subspace(retain, forget, size, steps, lr)
     task.updates += steps
