@@ -1,6 +1,6 @@
 """Time and memory of `prepare`, `split` and `evaluate`, at Market-1501's size and ten times it.
 
-python benchmarks/scale.py [--images 13000] [--factor 10]
+python benchmarks/scale.py [--images 13000] [--factor 10] [--tiny]
 """
 
 import argparse
@@ -28,13 +28,13 @@ SMALL_MODEL = [
 ]
 
 
-def make_study(root: Path, images: int) -> None:
+def make_study(root: Path, images: int, tiny: bool) -> None:
     """JPEGs of 128 x 64, no two with the same bytes; a hundredth of the people have asked."""
-    scaffold.init(root, "custom", SMALL_MODEL)
+    scaffold.init(root, "custom", ["data.height=16", "data.width=8"] if tiny else SMALL_MODEL)
     rng, encoded = np.random.default_rng(0), []
     for _ in range(500):
         coarse = Image.fromarray(rng.integers(0, 256, (16, 8, 3), np.uint8))
-        coarse.resize((64, 128)).save(buffer := io.BytesIO(), "JPEG")
+        coarse.resize((8, 16) if tiny else (64, 128)).save(buffer := io.BytesIO(), "JPEG")
         encoded.append(buffer.getvalue())
     people = [f"person {number}" for number in range(images // SHOTS)]
     for number, person in enumerate(people):
@@ -62,16 +62,17 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--images", type=int, default=13_000)
     parser.add_argument("--factor", type=int, default=10)
+    parser.add_argument("--tiny", action="store_true", help="16 x 8 images, and no training")
     given = parser.parse_args()
-    found = []
+    stages = ["prepare", "split", "pretrained", "teachers", "core", "evaluate"]
+    stages, found = stages[:2] if given.tiny else stages, []
     for images in (given.images, given.images * given.factor):
         with tempfile.TemporaryDirectory() as folder:
-            make_study(Path(folder), images)
-            stages = ("prepare", "split", "pretrained", "teachers", "core", "evaluate")
+            make_study(Path(folder), images, given.tiny)
             found.append({stage: run(Path(folder), stage) for stage in stages})
     print(f"| Stage | {given.images:,} images | {given.images * given.factor:,} | Ratio |")
     print("|---|---:|---:|---:|")
-    for stage in ("prepare", "split", "evaluate"):
+    for stage in ("prepare", "split", "evaluate")[: len(stages)]:
         cells = [f"{own[stage][0]:.1f} s, {own[stage][1]:,.0f} MB" for own in found]
         print(
             f"| `{stage}` | {' | '.join(cells)} | {found[1][stage][0] / found[0][stage][0]:.1f} |"
