@@ -91,6 +91,17 @@ def mars(root):
     return drawn(root, reading, "bbox_test/00-1/00-1C1T0001F001.png")
 
 
+def single_photos(root):
+    names = [f"{a}_{b}" for a, b in product(("Oak", "Elm"), "ABCDEF")] + ["Fir_A"] * 9
+    return drawn(root, {f"{p}/{p}_{n:04}.png": (p, "", "train") for n, p in enumerate(names)})
+
+
+def duke(root):
+    parts = {"bounding_box_train": "train", "query": "query", "bounding_box_test": "gallery"}
+    shots = ((part, role, "0001" if role == "train" else "0002") for part, role in parts.items())
+    return drawn(root, {f"{part}/{p}_c2_f0046182.png": (p, "2", role) for part, role, p in shots})
+
+
 def names_in_files(root):
     shots = product(TRAINED, "123")
     return drawn(root, {f"red_cow{p}_c{c}s1_0.png": (f"red_cow{p}", c, "train") for p, c in shots})
@@ -104,8 +115,8 @@ def faces_in_one_folder(root):
 def competition(root):
     labels = [f"w_{p:x}f" for p in TRAINED] * 3 + ["new_whale"] * 20
     rows = {f"{number * 104729:x}.png": label for number, label in enumerate(labels)}
-    listed(root / "list.csv", ["Image,Id", *map(",".join, rows.items())])
-    drawn(root / "list", rows)
+    listed(root / "train.csv", ["Image,Id", *map(",".join, rows.items())])
+    drawn(root / "train", rows)
     return {path: (label, "", "train") for path, label in rows.items() if label != "new_whale"}
 
 
@@ -154,7 +165,7 @@ def tracked(root):
 def spaced(root):
     reading = {f"face {n:03}.png": (str(500 + n % 10), "", "train") for n in range(30)}
     listed(root / "Anno/list.txt", [f"{path}  {own[0]} " for path, own in reading.items()])
-    return drawn(root / "aligned", reading)
+    return drawn(root / "img_align_celeba", reading)
 
 
 def answers(message):

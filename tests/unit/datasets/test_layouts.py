@@ -1,7 +1,9 @@
 """Published layouts are read rightly, as they come or with the settings that the stop prints."""
 
 import json
+import re
 from itertools import product
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -34,6 +36,7 @@ CASES = [
     (layouts.dates_first, "folders", True),
     (layouts.cameras_inside, "folders", True),
     (layouts.msmt17, "msmt17", False),
+    (layouts.single_photos, "folders", False),
     (layouts.msmt17, "folders", True),
     (layouts.market_prepared, "market", True),
     (layouts.market_prepared, "folders", True),
@@ -41,7 +44,7 @@ CASES = [
     (layouts.mars, "folders", True),
     (layouts.names_in_files, "folders", True),
     (layouts.faces_in_one_folder, "folders", True),
-    (layouts.competition, "list.csv", True),
+    (layouts.competition, "train.csv", True),
     (layouts.competition, "folders", True),
     (layouts.counted_rows, "list.csv", True),
     (layouts.other_headings, "list.csv", True),
@@ -119,14 +122,12 @@ def test_a_user_who_knows_better_says_so_once(read, tmp_path, layout, format, ro
 @pytest.mark.parametrize(
     "paths",
     [
-        [f"{a}_{b}/{a}_{b}_0001.png" for a, b in product(("Oak", "Elm"), "ABCDEF")]
-        + [f"Fir_A/Fir_A_{n:04}.png" for n in range(9)],
         [f"p{p}/{view}/1.png" for p, view in product(range(8), ("front", "side", "back"))],
         [f"p{p}/2025-0{month}/1.png" for p, month in product(range(8), range(1, 8))],
         [f"c{p}/c{p}_{n}.png" for p, n in product(range(8), range(3))],
         [f"{p}/DSC{n:04}.png" for p, n in product(("Val", "Nan", "Cam", "0", "0000"), range(3))],
     ],
-    ids=["single photos", "views", "months", "names like cameras", "names like labels"],
+    ids=["views", "months", "names like cameras", "names like labels"],
 )
 def test_the_guard_is_quiet_on_folders_that_are_people(read, tmp_path, paths):
     drawn(tmp_path / "set", paths)
@@ -137,11 +138,22 @@ def test_the_guard_is_quiet_on_folders_that_are_people(read, tmp_path, paths):
     )
 
 
+def test_the_settings_in_the_manual_read_their_layouts(read, tmp_path):
+    manual = (Path(__file__).parents[3] / "docs/data.md").read_text(encoding="utf-8")
+    cells = re.findall(r"\| (`format: .*`) \|$", manual, re.MULTILINE)
+    in_order = "duke counted_from_zero market_prepared msmt17 mars cameras_first names_in_files"
+    in_order += " single_photos spaced competition counted_rows exported_boxes tracked"
+    for cell, name in zip(cells, in_order.split(), strict=True):
+        right = getattr(layouts, name)(root := tmp_path / name)
+        settings = parse_yaml("\n".join(re.findall("`(.*?)`", cell)), "")
+        lists = (file for file in root.rglob("*") if file.suffix in (".csv", ".txt"))
+        images, _ = read(root=str(next(lists) if "manifest" in cell else root), **settings)
+        assert {i.path: i[2:] for i in images if i.role != "excluded"} == right, name
+
+
 def test_only_market_1501_is_held_to_its_counts(read, tmp_path):
-    parts = ("bounding_box_train", "query", "bounding_box_test")
-    names = [f"{part}/{n + 1:04}_c2_f0046182.png" for n, part in zip((0, 1, 1), parts, strict=True)]
     for folder in ("DukeMTMC-reID", "Market-1501-v15.09.15"):
-        drawn(tmp_path / folder, names)
+        layouts.duke(tmp_path / folder)
     assert read("market", "DukeMTMC-reID")[1] == []
     assert "where Market-1501 has 12,936" in read("market", "Market-1501-v15.09.15")[1][0]
 
