@@ -179,7 +179,7 @@ def _assign(path: Path, table: Table, chosen: Chosen) -> None:
         raise Doubt(
             f"{path} is not a manifest with the columns path and identity. Head them so, or name "
             "them in data.columns.",
-            {"columns": _guessed(table)},
+            {"columns": guess} if "identity" in (guess := _guessed(table)) else {},
         )
 
 

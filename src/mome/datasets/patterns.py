@@ -98,7 +98,7 @@ def _first(patterns: Sequence[Pattern], path: str) -> dict[str, str] | None:
 
 def _require_whole_names(source: Source, patterns: list[Pattern], images: list[Image]) -> None:
     """`{identity}_*` finds 0002 in `0002_c1_7.jpg`, but may not take `Li` from `Li_Na_7.jpg`."""
-    worded = [image for image in images if not image.identity[-1:].isdecimal()]
+    worded = [image for image in images if not re.fullmatch(r"[\d-]+", image.identity)]
     texts = [text.replace("{identity}", _LONGEST, 1) for text in source.data.patterns]
     greedy = [pattern for pattern in map(Pattern, texts) if "identity" in pattern.names]
     longest = [normalise((_first(greedy, i.path) or {}).get("identity", "")) for i in worded]

@@ -12,7 +12,7 @@ from mome.config.data import Data
 from mome.datasets.doubt import Doubt
 from mome.datasets.labels import is_junk
 from mome.datasets.manifest import Image, having
-from mome.datasets.names import normalise, words
+from mome.datasets.names import has_letters, normalise, words
 from mome.datasets.patterns import Pattern
 from mome.datasets.shapes import camera_pattern, kind_of, recurring
 
@@ -20,7 +20,7 @@ _NOBODY = re.compile(
     r"(unknown|unidentified|unlabell?ed|unsorted|unassigned|distractors?|junk|nobody)"
     r"( (person|people|individuals?|faces?|id))?|new (whale|individual|identity|person)"
 )
-_MAYBE_NOBODY = re.compile(r"0|n a|na|nan|no id|none|null|unk|misc|others?|background|new.*|")
+_MAYBE_NOBODY = re.compile(r"0|99+|n a|na|nan|no id|none|null|unk|misc|others?|background|new.*|")
 _SAMPLED = 300  # identities, in looking for cameras
 
 
@@ -69,7 +69,7 @@ def _not_people(images: Sequence[Image], counts: Counter[str]) -> str | None:
 def _not_anyone(
     images: Sequence[Image], counts: Counter[str], nobody: Sequence[str] | None
 ) -> list[str]:
-    """A label that says so; or that may, and holds more images than anyone."""
+    """A label that says so; or that may, or is unlike the rest, and holds far more than anyone."""
     if len(counts) < 2:
         return []
     (largest, most), (_, second) = counts.most_common(2)
@@ -80,14 +80,20 @@ def _not_anyone(
         if "0000" in counts and ("0000" in trained) == (junk[0] in trained):
             found.append("0000")
     if largest not in found and most > 3 * usual:
-        if _MAYBE_NOBODY.fullmatch(" ".join(words(largest))) and most > 2 * second:
+        unlike = 10 * sum(_form(name) == _form(largest) for name in counts) <= len(counts) + 9
+        vague = _MAYBE_NOBODY.fullmatch(" ".join(words(largest)))
+        if (vague and most > 2 * second) or (unlike and most > 5 * second):
             found.append(largest)
-        elif most > 10 * second and nobody is None:
+        elif most > 5 * second and nobody is None:
             log.warning(
                 f"data.root: {largest!r} has {most:,} images, and no other identity more than "
                 f"{second:,}. If it is not one individual, list it under data.nobody."
             )
     return sorted(found)
+
+
+def _form(name: str) -> tuple[bool, bool, bool]:
+    return name[0].isupper(), has_letters(name), any(map(str.isdecimal, name))
 
 
 def _unread_camera(images: Sequence[Image]) -> tuple[str, str] | None:

@@ -138,6 +138,17 @@ def test_the_guard_is_quiet_on_folders_that_are_people(read, tmp_path, paths):
     )
 
 
+@pytest.mark.parametrize(
+    ("label", "count", "stops"),
+    [("Unknown", 3, True), ("9999", 10, True), ("sin nombre", 20, True), ("p99", 20, False)],
+)
+def test_a_label_that_may_be_nobody(read, tmp_path, label, count, stops):
+    sizes = {f"p{person}": 3 for person in range(6)} | {label: count}
+    drawn(tmp_path / "set", [f"{who}/{n}.png" for who, size in sizes.items() for n in range(size)])
+    images, warnings = read(answer=0)
+    assert (len(images), len(warnings)) == ((18, 0) if stops else (38, 1))
+
+
 def test_the_settings_in_the_manual_read_their_layouts(read, tmp_path):
     manual = (Path(__file__).parents[3] / "docs/data.md").read_text(encoding="utf-8")
     cells = re.findall(r"\| (`format: .*`) \|$", manual, re.MULTILINE)
