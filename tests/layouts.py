@@ -41,6 +41,19 @@ def dates_first(root):
     return drawn(root, {f"{day}/p{p}/a.png": (f"p{p}", "", "train") for day, p in shots})
 
 
+def species_first(root):
+    shots = product(("cat", "dog"), range(5), "ab")
+    return drawn(root, {f"{k}/{k}{p}/{s}.png": (f"{k}{p}", "", "train") for k, p, s in shots})
+
+
+def halves_unlike(root):
+    trained = {f"train/{p:03}/{s}.png": (f"{p:03}", "", "train") for p, s in product(TRAINED, "ab")}
+    shots = product(TESTED, "ABC")
+    return drawn(
+        root, trained | {f"test/{c}/{p:03}/a.png": (f"{p:03}", c, "test") for p, c in shots}
+    )
+
+
 def cameras_inside(root):
     shots = product("ab", TRAINED)
     return drawn(root, {f"p{p}/cam_{c}/1.png": (f"p{p}", c, "train") for c, p in shots})

@@ -16,7 +16,8 @@ from mome.datasets.walk import is_image
 Chosen = Mapping[str, str | int | None]
 """`data.columns`: a heading, a place counted from 1, or `None` for a column that is not read."""
 
-BOXES = (("bbox",), ("corners",), ("x", "y", "w", "h"), ("x", "y", "x2", "y2"))
+BOXES = (("bbox",), ("corners",), ("x", "y", "x2", "y2"), ("x", "y", "w", "h"))
+"""Corners go first, since a width and a height beside them are the image's."""
 
 _PICTURES = [f"{one}{more}" for one in ("image", "img", "photo") for more in ("", " path", " file")]
 _SIDES = {
@@ -40,6 +41,8 @@ _HEADINGS = {
 _MAYBE_ROLES = ("split", "subset", "set", "partition")
 _POSITIONS = {"path": 0, "identity": 1, "camera": 2, "role": 3}
 _PERSONAL = {"id", "identity", "individual", "label", "name", "person", "pid", "subject", "track"}
+_GEOMETRY = {*(names[0] for names in _SIDES.values()), "bb", "bbox", "box", "roi"}
+_GEOMETRY |= {"width", "height", "left", "top", "cx", "cy", "xc", "yc", "xtl", "ytl", "xbr", "ybr"}
 _EXPORT = "Export a CSV file with the columns path, identity, x, y, w and h, a row to each box."
 
 
@@ -150,7 +153,8 @@ def _assign(path: Path, table: Table, chosen: Chosen) -> None:
     if "bbox" in chosen or "corners" in chosen:
         named = {name: at for name, at in named.items() if name in _POSITIONS}
     elif chosen.keys() & _SIDES.keys():
-        named.pop("bbox", None)
+        for name in ("bbox", *(("x2", "y2") if "w" in chosen else ())):
+            named.pop(name, None)
     maybe = (at for at, title in enumerate(header) if heading(title) in _MAYBE_ROLES)
     roles = (at for at in maybe if any(map(likely_role, set(table.cells(at)))))
     named["role"] = next(roles, None) if named["role"] is None else named["role"]
@@ -198,6 +202,15 @@ def _guessed(table: Table) -> dict[str, str | int]:
 
 def ignored(path: Path, table: Table, chosen: Chosen) -> Iterator[Doubt]:
     """The columns that are not read, and look like a box, a camera or a role."""
+    boxed = not table.box and not chosen.keys() & {"bbox", "corners"}
+    if boxed and (sides := _unread_sides(table)):
+        centred = re.search("c[xy]|[xy]c|cent", " ".join(map(str, sides.values())).lower())
+        yield Doubt(
+            f"{path}: the columns {some(map(str, sides.values()))} are not read, and may hold a "
+            "box. Name its top left corner and its size in data.columns, as x, y, w and h.",
+            {} if centred else {"columns": sides},
+            {"columns": {"bbox": None}},
+        )
     for at in table.spare() if table.header else ():
         title, own = table.title(at), set(words(str(table.title(at))))
         sample = {
@@ -205,15 +218,12 @@ def ignored(path: Path, table: Table, chosen: Chosen) -> Iterator[Doubt]:
         }
         if len(sample := sample - {""}) < 2:
             continue
-        boxed = not table.box and "corners" not in chosen
-        if boxed and all(len(numbers_in(cell)) == 4 and "," in cell for cell in sample):
+        if boxed and all(len(numbers_in(cell)) == 4 for cell in sample):
             name, what = "bbox", "a box"
-        elif boxed and own & {"bbox", "box", "bb", "roi", "xmin", "xtl"}:
-            name, what = "bbox", "a box, or part of one"
         elif own & {"cam", "camera", "camid", "cameraid", "cctv"}:
             name, what = "camera", "the camera"
         elif own & {"split", "partition"} or (
-            len(sample) <= TITLE_ROWS and all(map(likely_role, sample))
+            len(sample) <= TITLE_ROWS and (all(map(likely_role, sample)) or likely_role(str(title)))
         ):
             name, what = "role", "each image's role"
         else:
@@ -225,6 +235,18 @@ def ignored(path: Path, table: Table, chosen: Chosen) -> Iterator[Doubt]:
                 {"columns": {name: title}},
                 {"columns": {name: None}},
             )
+
+
+def _unread_sides(table: Table) -> dict[str, str | int]:
+    """Four columns of numbers with headings such as a box has, or after a path and an identity."""
+    first = table.rows[0][1]
+    places = [at for at in table.spare() if _GEOMETRY.intersection(words(str(table.title(at))))]
+    if not table.header and table.width < len(first):
+        places = list(range(2, len(first)))
+    if len(places := [at for at in places if first[at:] and as_number(first[at])]) < 4:
+        return {}
+    far = ("x2", "y2") if re.search("2|max|br", str(table.title(places[2])).lower()) else ("w", "h")
+    return dict(zip(("x", "y", *far), map(table.title, places), strict=False))
 
 
 def numbers_in(cell: str) -> list[float]:

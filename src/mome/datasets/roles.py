@@ -78,4 +78,7 @@ def _guessed(
             spare = role in (None, "val") or (role != "train" and role in meant.values())
             asked = role == "test" and "query" in likely.values()
             guessed[name] = "excluded" if spare else "gallery" if asked else str(role)
+    if "train" not in {**meant, **guessed}.values():
+        largest = max(unknown, key=lambda name: len(files[name]))
+        return {name: "train" if name == largest else "test" for name in sorted(files)}
     return guessed

@@ -9,13 +9,16 @@ from mome.datasets.roles import likely_role
 
 _KINDS: dict[str, Callable[[str], object]] = {
     "cameras": re.compile(r"(camera|cam|cctv)([ _-]?\d+|[ _-][a-z])", re.IGNORECASE).fullmatch,
-    "dates": re.compile(r"(19|20)\d\d([-_. ][01]\d|[01]\d[0-3]\d)([-_. T].*)?").fullmatch,
+    "dates": re.compile(
+        r"((19|20)\d\d([-_. ][01]\d|[01]\d[0-3]\d)|(\d\d?[-_.]){2}(19|20)\d\d)([-_. T].*)?"
+    ).fullmatch,
     "recordings": re.compile(r"(day|session|seq|sequence|video|scene)[ _-]?\d+", re.I).fullmatch,
     "splits": likely_role,
 }
 _CAMERA_IN_NAME = re.compile(r"(?:^|([^a-z0-9])|\d)((?:camera|cam)[_-]?|c)\d", re.IGNORECASE)
 _NUMBER = "{camera,[0-9]+}"
 _NEARLY_ALL = 0.9
+_FEW = 8  # identities, which is hardly enough for a batch and a test set
 _MANY = 5  # inner names that recur; fewer are most often views, such as front and side
 
 
@@ -35,6 +38,16 @@ def recurring(pairs: Iterable[tuple[str, str]]) -> list[str]:
     mostly = 2 * sum(holders[name] for name in shared) > len(distinct)
     many = len(shared) >= max(2, min(_MANY, len(outer)))
     return shared if mostly and many and not kind_of(shared) else []
+
+
+def grouping(pairs: Sequence[tuple[str, str]]) -> list[str]:
+    """The inner names, if a few outer folders divide many more between them, as sites do people."""
+    outer, inner = ({pair[side] for pair in pairs} for side in (0, 1))
+    return (
+        sorted(inner)
+        if len(outer) < _FEW and len(inner) > 2 * len(outer) and not kind_of(inner)
+        else []
+    )
 
 
 def camera_pattern(paths: Sequence[str]) -> str | None:
@@ -70,11 +83,11 @@ def suggested_patterns(paths: Sequence[str]) -> list[str]:
     depths = defaultdict(list)
     for path in paths:
         depths[path.count("/")].append(path)
-    shares = (own for own in depths.values() if len(own) >= len(paths) / 20)
-    return [text for text in map(_suggested, shares) if text]
+    shares = [own for own in depths.values() if len(own) >= len(paths) / 20]
+    return [text for own in shares if (text := _suggested(own, alone=len(shares) == 1))]
 
 
-def _suggested(paths: Sequence[str]) -> str | None:
+def _suggested(paths: Sequence[str], *, alone: bool) -> str | None:
     folders = [folder.split("/")[:-1] for folder in {p[: p.rfind("/") + 1] for p in paths}]
     levels = [set(names) for names in zip(*folders, strict=True)]
     parts: list[str] = []
@@ -84,16 +97,18 @@ def _suggested(paths: Sequence[str]) -> str | None:
 
     for at, names in enumerate(levels):
         kind, inner = kind_of(names), [(f[at], f[at + 1]) for f in folders if f[at + 1 :]]
-        if len(names) == 1:
+        if len(names) == 1 and kind == "splits" and not alone:
+            parts.append(once(f"{{role,{re.escape(*names)}}}", "{role"))
+        elif len(names) == 1:
             parts.append(literal(*names))
         elif kind == "splits":
-            parts.append(once("{role}", "{role}"))
+            parts.append(once("{role}", "{role"))
         elif kind == "cameras":
             parts.append(once(_camera_folder(names), "{camera}"))
         elif not kind and recurring(inner) and "{identity}" not in parts:
             parts.append(once("{camera}", "{camera}"))
         else:
-            parts.append("*" if kind else once("{identity}", "{identity}"))
+            parts.append("*" if kind or grouping(inner) else once("{identity}", "{identity}"))
 
     files = [path.rpartition("/")[2] for path in paths]
     token = _camera_token(files)

@@ -14,7 +14,7 @@ from mome.datasets.labels import is_junk
 from mome.datasets.manifest import Image, having
 from mome.datasets.names import has_letters, normalise, words
 from mome.datasets.patterns import Pattern
-from mome.datasets.shapes import camera_pattern, kind_of, recurring
+from mome.datasets.shapes import camera_pattern, grouping, kind_of, recurring
 
 _NOBODY = re.compile(
     r"(unknown|unidentified|unlabell?ed|unsorted|unassigned|distractors?|junk|nobody)"
@@ -32,7 +32,9 @@ def signs(images: Sequence[Image], data: Data) -> Iterator[Doubt]:
         return [] if sign in data.confirmed else [Doubt(f"data.root: {why}", fix, confirm)]
 
     counts = Counter(image.identity for image in images)
-    if (why := _not_people(images, counts)) and (found := doubt("people", why)):
+    if (why := _not_people(images, counts, data.format == "manifest")) and (
+        found := doubt("people", why)
+    ):
         yield from found
         return
     if labels := _not_anyone(images, counts, data.nobody):
@@ -44,7 +46,7 @@ def signs(images: Sequence[Image], data: Data) -> Iterator[Doubt]:
         yield from doubt("cameras", why, {"pattern": [unread[0]]})
 
 
-def _not_people(images: Sequence[Image], counts: Counter[str]) -> str | None:
+def _not_people(images: Sequence[Image], counts: Counter[str], listed: bool) -> str | None:
     names = sorted(counts)
     if kind := kind_of(names):
         return f"the identities look like {kind}: {some(names)}."
@@ -52,17 +54,23 @@ def _not_people(images: Sequence[Image], counts: Counter[str]) -> str | None:
         return f"every image has the one identity {names[0]!r}."
     if len(names) == len(images) > 2:
         return f"every identity has one image, as if the identities counted them: {some(names)}."
-    folders = {(image.identity, image.path.rpartition("/")[0]) for image in images}
-    pairs = []
-    for identity, folder in folders:
+    if listed and len(names) > 0.9 * len(images) > 9 and all(map(str.isdecimal, names)):
+        return f"nearly every identity has one image, as if they counted the rows: {some(names)}."
+    nested, direct = defaultdict(list), set()
+    for role, identity, folder in {(i.role, i.identity, i.path.rpartition("/")[0]) for i in images}:
         parts = [normalise(part) for part in folder.split("/")]
         if identity in parts[:-1]:
-            pairs.append((identity, parts[parts.index(identity) + 1]))
-    if 2 * len({identity for identity, _ in pairs}) > len(names) and (inner := recurring(pairs)):
-        return (
-            f"the folders {some(inner)} recur under the identities {some(names)}, so they may be "
-            "the people."
-        )
+            nested[role].append((identity, parts[parts.index(identity) + 1]))
+        else:
+            direct.add((role, identity))
+    for role, pairs in sorted(nested.items()):
+        outer = sorted({identity for identity, _ in pairs})
+        inner = recurring(pairs) if len(outer) > sum(role == own for own, _ in direct) else []
+        if inner := inner or (grouping(pairs) if not direct and outer == names else []):
+            return (
+                f"the identities {some(outer)} hold the folders {some(inner)}, which may be the "
+                "people."
+            )
     return None
 
 

@@ -34,6 +34,8 @@ CASES = [
     (layouts.cameras_first, "folders", True),
     (layouts.places_first, "folders", True),
     (layouts.dates_first, "folders", True),
+    (layouts.species_first, "folders", True),
+    (layouts.halves_unlike, "folders", True),
     (layouts.cameras_inside, "folders", True),
     (layouts.msmt17, "msmt17", False),
     (layouts.single_photos, "folders", False),
@@ -238,6 +240,7 @@ def test_train_val_and_test(read, tmp_path):
         ("list.csv", "path,id,bbox\na.png,p,0.1 0.1 0.5 0.5", "fractions"),
         ("list.csv", "path,id,x,y,w,h\na.png,p,1,1,0,5", "no width"),
         ("list.csv", "path,id,x,y,w,h\na.png,p,1,1,,5", "not four numbers"),
+        ("list.csv", "path,id,cx,cy,w,h\na.png,p,5,5,2,2", "cx, cy, w, h are not read"),
         ("list.csv", "path,id\ntwice,p", "Write the suffix"),
     ],
 )
@@ -246,6 +249,34 @@ def test_a_manifest_that_cannot_be_read_says_why(read, tmp_path, name, text, mes
     listed(tmp_path / name, [text])
     with pytest.raises(InputError, match=message):
         read("manifest", name, confirmed=["people"])
+
+
+@pytest.mark.parametrize(
+    ("header", "box"),
+    [
+        ("", "2,3,4,5"),
+        ("file,name,width,height,xmin,ymin,xmax,ymax", "12,24,2,3,6,8"),
+        ("file,name,xtl,ytl,xbr,ybr", "2,3,6,8"),
+        ("file,track_id,bb_left,bb_top,bb_width,bb_height", "2,3,4,5"),
+    ],
+)
+def test_a_box_under_any_headings(read, tmp_path, header, box):
+    files = drawn(tmp_path, [f"{n}.png" for n in range(6)])
+    listed(tmp_path / "list.csv", [header, *(f"{f},p{n % 3},{box}" for n, f in enumerate(files))])
+    assert read("manifest", "list.csv", answer=0)[0][0][::2] == (
+        "0.png@x2y3w4h5.bmp",
+        "p0",
+        "train",
+    )
+
+
+def test_a_column_that_flags_the_training_rows(read, tmp_path):
+    files = drawn(tmp_path, [f"{n}.png" for n in range(10)])
+    rows = (f"{file},p{n // 2},{n < 6}" for n, file in enumerate(files))
+    listed(tmp_path / "list.csv", ["path,id,is_train", *rows])
+    assert [i.role for i in read("manifest", "list.csv", answer=0)[0]] == ["train"] * 6 + [
+        "test"
+    ] * 4
 
 
 def test_each_problem_and_warning_is_said_once(cli, tmp_path):
