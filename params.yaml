@@ -2,7 +2,7 @@
 # Every setting is explained in docs/settings.md.
 
 device: auto
-precision: portable # the same bytes on every machine; auto is faster
+precision: portable # portable: the same bytes on every machine. auto: faster, but bound to one kind
 threads: 1
 
 data:

@@ -28,6 +28,7 @@ FEWEST_INSTRUCTIONS = {
 }
 TINY = [
     "device=cpu",
+    "precision=fp32",
     "data.generated={train_identities: 20, test_identities: 6, images: 6, cameras: 2}",
     "data.height=16",
     "data.width=8",

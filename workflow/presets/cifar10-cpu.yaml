@@ -2,7 +2,7 @@
 # A small model for a CPU, not the paper's. docs/data.md says how to obtain the images.
 
 device: auto
-precision: portable # the same bytes on every machine; auto is faster
+precision: portable # portable: the same bytes on every machine. auto: faster, but bound to one kind
 threads: 1
 
 data:

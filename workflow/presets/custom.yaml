@@ -4,7 +4,7 @@
 research: false # the release alone; `mome research` adds Original, the audits and the report
 
 device: auto
-precision: portable # the same bytes on every machine; auto is faster
+precision: portable # portable: the same bytes on every machine. auto: faster, but bound to one kind
 threads: 1
 
 data:

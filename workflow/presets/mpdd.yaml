@@ -2,7 +2,7 @@
 # Real, openly licensed photos in minutes. docs/data.md says how to obtain them.
 
 device: auto
-precision: portable # the same bytes on every machine; auto is faster
+precision: portable # portable: the same bytes on every machine. auto: faster, but bound to one kind
 threads: 1
 
 data:

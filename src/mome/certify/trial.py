@@ -1,16 +1,34 @@
-"""Whether the switch and a replay hold on a backbone that we have never seen."""
+"""Whether the gate, the switch and a replay hold on a backbone that we have never seen."""
+
+from pathlib import Path
 
 import torch
 
 from mome.base.errors import InputError
 from mome.base.progress import log, quietly
+from mome.config.model import Model
 from mome.config.training import Core, Cotrain
 from mome.datasets.pack import Pack
+from mome.models.network import Blueprint
+from mome.models.pretrained import started_trunk
 from mome.models.weights import digest_module
+from mome.numerics.arithmetic import PORTABLE
+from mome.numerics.runtime import Runtime
 from mome.train.cotrain import Cotraining
 from mome.train.run import Setup, core_run
 
 _STEPS = 3
+
+
+def try_portably(model: Model, size: tuple[int, int], start: Path | None = None) -> None:
+    """Raises `Unportable` unless it can be built, trained and evaluated behind the gate."""
+    runtime = Runtime("cpu", PORTABLE, torch.get_num_threads())
+    with runtime.computing(), torch.random.fork_rng(devices=[]):
+        trunk = runtime.place(started_trunk(Blueprint.of(model, size, []), start))
+        for training in (True, False):
+            features = trunk.train(training)(torch.randn(2, 3, *size), torch.zeros(2).long())
+            if features[0].requires_grad:
+                features[0].sum().backward()
 
 
 def try_backbone(retain: Pack, full: Pack, setup: Setup, core: Core, cotrain: Cotrain) -> None:

@@ -2,6 +2,7 @@
 
 import tempfile
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from enum import IntEnum
 from pathlib import Path
@@ -15,6 +16,7 @@ from mome.certify.replay import Mismatch, Replay
 from mome.certify.requested import check_names
 from mome.datasets.listing import LITTER, image_files
 from mome.datasets.pack import Pack
+from mome.models.weights import digest_tensors, read_tensors
 from mome.release.embedder import trust_backbone
 from mome.release.folder import CERTIFICATE, DESCRIPTION, WEIGHTS, Description, Release
 
@@ -71,6 +73,15 @@ def open_certified(folder: Path) -> tuple[Release, Certificate]:
     return release, certificate
 
 
+def _holds_other_weights(folder: Path) -> bool:
+    """Under a portable certificate. Files that cannot be read at all are bad input instead."""
+    with suppress(InputError, OSError):
+        certificate = Certificate.read(folder / CERTIFICATE)
+        tensors = read_tensors(folder / WEIGHTS)
+        return certificate.portable and digest_tensors(tensors) != certificate.released.digest
+    return False
+
+
 def verify(
     folder: Path,
     bundle: Path | None = None,
@@ -82,6 +93,8 @@ def verify(
     coincidences: Sequence[str] = (),
 ) -> Verdict:
     """Train again from the retained images alone, and compare the result with the release."""
+    if _holds_other_weights(folder):
+        return Verdict(Outcome.DIFFERENT, f"Failed: {WEIGHTS} is not what was certified.", [])
     release, certificate = open_certified(folder)
     evidence = Evidence.find(folder, certificate, bundle)
     trust_backbone(backbone)

@@ -8,6 +8,7 @@ from torch import Tensor, nn
 from mome.base.errors import InputError
 from mome.config.model import Model
 from mome.engine import custom
+from mome.numerics.gate import Unportable
 
 
 class CustomTrunk(nn.Module):
@@ -31,6 +32,8 @@ class CustomTrunk(nn.Module):
         try:
             with custom.blaming(path), torch.no_grad():
                 output = self.net.eval()(torch.zeros(2, 3, *size))
+        except Unportable:
+            raise
         except (RuntimeError, TypeError, ValueError) as error:
             cause = " ".join(str(error).split())[:300]
             raise InputError(f"{where} fails on {size[0]} x {size[1]} images ({cause})") from None

@@ -5,6 +5,7 @@ local one that nobody vouches for; or `mome`, a model or release that may know f
 """
 
 import tempfile
+from collections.abc import Callable
 from pathlib import Path
 
 from torch import Tensor, nn
@@ -42,11 +43,18 @@ def write_pretrained(path: Path, model: Model, size: tuple[int, int], local: Pat
         started_prompt_encoder(model, path)
 
 
-def try_start(model: Model, size: tuple[int, int], local: Path | None) -> None:
+def try_start(
+    model: Model,
+    size: tuple[int, int],
+    local: Path | None,
+    then: Callable[[Model, tuple[int, int], Path], None] | None = None,
+) -> None:
     """Build the backbone, from the local file if there is one. Nothing is downloaded."""
     offline = model if local else model.model_copy(update={"pretrained": None})
     with tempfile.TemporaryDirectory() as folder:
-        write_pretrained(Path(folder) / "start.safetensors", offline, size, local)
+        write_pretrained(start := Path(folder) / "start.safetensors", offline, size, local)
+        if then:
+            then(model, size, start)
 
 
 def write_start(path: Path, tensors: dict[str, Tensor], header: Json) -> None:

@@ -10,6 +10,7 @@ from torch import Tensor, nn
 
 from mome.base.errors import InputError, suggest
 from mome.config.model import OWN_BACKBONES, Model
+from mome.numerics.gate import Unportable
 
 _CANNOT_BUILD = (AssertionError, AttributeError, LookupError, RuntimeError, TypeError, ValueError)
 
@@ -47,6 +48,8 @@ class TimmTrunk(nn.Module):
                 self._keep_last_resolution()
             with torch.no_grad():
                 self.widths = [self.eval()(torch.zeros(2, 3, *size))[0].shape[1]]
+        except Unportable:
+            raise
         except _CANNOT_BUILD as error:
             start = " from the weights in model.pretrained" if weights else ""
             cause = " ".join(str(error).split())[:300]

@@ -7,7 +7,7 @@ a reciprocal there and numpy does not. The sign of a zero is no part of a result
 
 import math
 import sys
-from collections.abc import Iterable
+from collections.abc import Sequence
 from functools import lru_cache
 from typing import Any, NamedTuple
 
@@ -15,7 +15,7 @@ import numpy as np
 
 Array = Any
 """A numpy array or a tensor."""
-Axes = int | Iterable[int] | None
+Axes = int | Sequence[int] | None
 
 FINE_BITS = 22
 FEW = 1 << 17
@@ -44,7 +44,7 @@ class _Tree(NamedTuple):
 
 
 @lru_cache(4096)
-def _planned(shape: tuple[int, ...], given: Axes) -> _Tree:
+def _planned(shape: tuple[int, ...], given: Any) -> _Tree:
     given = range(len(shape)) if given is None or not shape else given
     axes = sorted(axis % len(shape) for axis in ([given] if isinstance(given, int) else given))
     levels = []
@@ -63,7 +63,7 @@ def _planned(shape: tuple[int, ...], given: Axes) -> _Tree:
 
 
 def _tree(x: Array, axes: Axes) -> _Tree:
-    return _planned(x.shape, tuple(axes) if isinstance(axes, list) else axes)
+    return _planned(x.shape, axes if axes is None or isinstance(axes, int) else tuple(axes))
 
 
 def count(x: Array, axes: Axes) -> int:

@@ -9,6 +9,13 @@ _ONE = 1 << 14  # a weight of 1; with 8-bit pixels, no sum reaches the 2^24 at w
 _BAND = 32  # outputs computed at once
 
 
+def cubic(gaps: NDArray[np.float64], slope: float = -0.5) -> NDArray[np.float64]:
+    """The kernel at these distances. `slope` is its own at a distance of one."""
+    near = ((slope + 2) * gaps - (slope + 3)) * gaps * gaps + 1
+    far = (((gaps - 5) * gaps + 8) * gaps - 4) * slope
+    return np.where(gaps < 1, near, far * (gaps < 2))
+
+
 @lru_cache(256)
 def _bands(old: int, new: int) -> list[tuple[slice, NDArray[np.float32]]]:
     """For each band of outputs, the inputs that it reads and their weights."""
@@ -18,9 +25,7 @@ def _bands(old: int, new: int) -> list[tuple[slice, NDArray[np.float32]]]:
         start = max(0, (int(centres[0]) - 4 * widest) // (2 * new))
         stop = min(old, (int(centres[-1]) + 4 * widest) // (2 * new) + 1)
         gaps = abs((2 * np.arange(start, stop) + 1) * new - centres[:, None]) * (0.5 / widest)
-        near = (1.5 * gaps - 2.5) * gaps * gaps + 1
-        far = ((2.5 - 0.5 * gaps) * gaps - 4) * gaps + 2
-        running = np.cumsum(np.where(gaps < 1, near, far * (gaps < 2)), axis=1)
+        running = np.cumsum(cubic(gaps), axis=1)
         # Rounding the running sums leaves weights that add up to exactly one.
         weights = np.diff(np.rint(running / running[:, -1:] * _ONE), axis=1, prepend=0)
         found.append((slice(start, stop), weights.astype(np.float32)))

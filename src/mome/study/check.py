@@ -16,6 +16,7 @@ from mome.deletion.protocols import recut
 from mome.deletion.split import FULL
 from mome.engine.graph import JobSpec
 from mome.models.hub import download
+from mome.numerics.arithmetic import PORTABLE
 from mome.study.ambiguities import ambiguities
 from mome.study.forgetting import copies_in, honours_the_ledger, require_unpurged, summary
 from mome.study.graph import KINDS
@@ -200,12 +201,14 @@ def _fetched_start(study: Study) -> Path | None:
 def _check_model(study: Study, roles: list[Image] | None, local: Path | None) -> None:
     model, data = study.settings.model, study.settings.data
     (job,) = _jobs(study, "pretrained")
-    built = study.entry(job).digests() is not None
+    built, foreign = study.entry(job).digests() is not None, model.backbone not in OWN_BACKBONES
+    gated = foreign and study.settings.precision == PORTABLE
 
     def try_the_start() -> None:
+        from mome.certify.trial import try_portably
         from mome.models.pretrained import try_start
 
-        try_start(model, (data.height, data.width), local)
+        try_start(model, (data.height, data.width), local, try_portably if gated else None)
 
     def try_the_backbone(roles: list[Image]) -> None:
         from mome.certify.trial import try_backbone
@@ -219,8 +222,8 @@ def _check_model(study: Study, roles: list[Image] | None, local: Path | None) ->
 
         imported_original(checkpoint, model, data, full)
 
-    if (local or model.backbone not in OWN_BACKBONES) and not built:
-        _once(study, [study.key_parts(job), bool(local)], try_the_start)
+    if ((local or foreign) and not built) or gated:
+        _once(study, [study.key_parts(job), bool(local) or built, gated], try_the_start)
     if roles is None:
         return
     if model.is_custom:

@@ -19,6 +19,7 @@ from mome.config.schema import Settings
 from mome.config.values import flattened, parse_yaml
 from mome.deletion import ledger
 from mome.study.narrowing import NARROWING, arrange, is_narrow, place_for_replaced, whole_graph
+from mome.study.portability import with_workable_precision
 
 _PIPELINE = ("Snakefile", "dvc.yaml", "stages/*.py", "workflow/*.smk", NARROWING)
 _PROFILES = "profiles/*/config.yaml"
@@ -185,7 +186,8 @@ def _extend_gitignore(root: Path) -> None:
 def use(root: Path, preset: str, overrides: Sequence[str] = ()) -> Path | None:
     """Write `params.yaml`. Returns where the one that it replaced was kept, if they differ."""
     _require_study(root)
-    text, params = preset_text(preset, overrides), root / "params.yaml"
+    text = with_workable_precision(preset_text(preset, overrides), overrides, root)
+    params = root / "params.yaml"
     arrange(root, parse_settings(text, preset).research)
     with suppress(InputError, OSError):  # the file that it replaces may be broken, or gone
         old = parse_yaml(read_text(params), params.name)
@@ -211,6 +213,7 @@ def init(root: Path, preset: str = "quick", overrides: Sequence[str] = ()) -> No
                 f"{root / file} already exists. Name a new folder; to change a study's preset, "
                 "run `mome use` inside it."
             )
+    text = with_workable_precision(text, overrides, root)
     for file in files:
         (root / file).parent.mkdir(parents=True, exist_ok=True)
         shutil.copyfile(_master(file), root / file)

@@ -36,7 +36,7 @@ ERRORS |= {"small products": 1e-5, "activations": 1e-3, "sums": 1e-3, "attention
 
 
 def test_version_1_never_changes():
-    assert digest_json(stored())[:16] == "b185d9413d742bb7"
+    assert digest_json(stored())[:16] == "832ec9ddb4c634ad"
     assert stored().keys() == SPECIMENS.keys()
     assert STEPS >= 100
     assert {model["backbone"] for model, _ in RUNS.values()} > set(OWN_BACKBONES)

@@ -1,5 +1,6 @@
 """Each portable form, called as a model would call it, with its gradients."""
 
+import itertools
 from collections.abc import Callable
 from typing import Any
 
@@ -98,7 +99,16 @@ def _pooling(x: Tensor) -> list[Tensor]:
         F.max_pool2d(x.relu().contiguous(memory_format=torch.channels_last), 3, 2, 1),
         F.avg_pool2d(x, 3, 2, 1, count_include_pad=False),
         F.avg_pool2d(x, 2),
-        F.interpolate(x.detach(), (13, 4), mode="bilinear"),
+        F.adaptive_avg_pool2d(x, (4, 2)),
+    ]
+
+
+def _resampling(x: Tensor) -> list[Tensor]:
+    ways = itertools.product(("bilinear", "bicubic"), (False, True))
+    return [
+        F.interpolate(x, scale_factor=2),
+        F.interpolate(x, (13, 4), mode="bilinear", align_corners=True),
+        *(F.interpolate(x, (13, 4), mode=mode, antialias=smooth) for mode, smooth in ways),
     ]
 
 
@@ -112,7 +122,7 @@ def _convolutions(x: Tensor, w: Tensor, bias: Tensor) -> list[Tensor]:
 
 
 def _attention(x: Tensor) -> list[Tensor]:
-    return [F.scaled_dot_product_attention(*x, is_causal=causal) for causal in (False, True)]
+    return [F.scaled_dot_product_attention(x[0], x[1], x[2], is_causal=c) for c in (False, True)]
 
 
 def _decompositions(x: Tensor) -> list[Tensor]:
@@ -146,6 +156,7 @@ OPERATIONS: dict[str, Case] = {
     "losses": (_losses, _ROWS, _ROWS),
     "normalisation": (_normalisation, _MAPS, _EACH, _EACH),
     "pooling": (_pooling, _MAPS),
+    "resampling": (_resampling, _MAPS),
     "small products": (lambda a, b: [F.linear(a, b, b[:, 0]), a @ b[0]], _ROWS, _ROWS),
     "large products": (lambda a, b: [F.linear(a, b, b[:, 0])], (4500, 96), (128, 96)),
     "batched products": (lambda a, b: [a[..., :1].baddbmm(a, b.mT)], *[(16, 197, 64)] * 2),
@@ -163,7 +174,8 @@ OPERATIONS: dict[str, Case] = {
 
 def _drawn(x: Tensor) -> list[Tensor]:
     torch.default_generator.manual_seed(0)
-    here, new = {"device": x.device}, x.detach().clone
+    here: dict[str, Any] = {"device": x.device}
+    new = x.detach().clone
     return [
         *(torch.rand(9, **here), torch.randn(9, 3, **here), torch.randint(3, 9, (9,), **here)),
         *(torch.rand_like(x), torch.randn_like(x), torch.randint_like(x, 5), torch.randperm(9)),

@@ -27,6 +27,7 @@ from mome.numerics.gate import (  # noqa: F401  each adds its forms
     products,
     random,
     reductions,
+    resampling,
 )
 from mome.numerics.gate.forms import EXACT, FORMS, Form, NoForm, setting
 

@@ -18,7 +18,7 @@ def _matrix(x: Tensor) -> Matrix:
     if x.ndim != 2:
         raise NoForm("of several matrices")
     if not x.isfinite().all():
-        raise torch.linalg.LinAlgError("the matrix is not finite")  # type: ignore[attr-defined]
+        raise torch.linalg.LinAlgError("the matrix is not finite")
     return x.numpy(force=True).astype(np.float64, order="C")
 
 

@@ -1,4 +1,4 @@
-"""Pooling and resampling. A window's sum is exact, because its terms lie on one grid."""
+"""Pooling. A window's sum is exact, because its terms lie on one grid."""
 
 from typing import Any
 
@@ -38,22 +38,3 @@ def average_pool(x: Tensor, kernel: list[int], *args: Any) -> Tensor:
 def average_pool_backward(gradient: Tensor, x: Tensor, *settings: Any) -> Tensor:
     shares = _for_window(gradient / _window_sizes(x, *settings), settings[0])
     return aten.avg_pool2d_backward(shares, x, *settings[:-1], 1)
-
-
-def _interpolated(x: Tensor, dim: int, size: int, corners: bool, scale: float | None) -> Tensor:
-    places, last = torch.arange(size, device=x.device).double(), x.shape[dim] - 1
-    if corners:
-        places = places * (last / max(1, size - 1))
-    else:
-        places = ((places + 0.5) * (1 / scale if scale else (last + 1) / size) - 0.5).clamp(0, last)
-    below = places.floor().long()
-    share = (places - below).to(x.dtype).view(-1, *[1] * (-1 - dim))
-    start, end = (x.index_select(dim, one) for one in (below, (below + 1).clamp(max=last)))
-    return start + (end - start) * share
-
-
-@form("upsample_bilinear2d")
-def bilinear(x: Tensor, size: list[int], corners: bool, *scales: float | None) -> Tensor:
-    for dim, length, scale in zip((-1, -2), size[::-1], (*scales, None, None)[1::-1], strict=True):
-        x = _interpolated(x, dim, length, corners, scale)
-    return x

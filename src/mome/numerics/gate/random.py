@@ -53,8 +53,8 @@ def _integers(x: Tensor, *bounds: int, generator: Source = None) -> Tensor:
 
 def _new(fill: Form, dtype: torch.dtype | None = None) -> Form:
     def made(*args: Any, generator: Source = None, **options: Any) -> Tensor:
-        x = torch.empty(args[-1], **options | {"dtype": options.get("dtype") or dtype})
-        return fill(x, *args[:-1], generator=generator)
+        options["dtype"] = options.get("dtype") or dtype
+        return fill(torch.empty(args[-1], **options), *args[:-1], generator=generator)
 
     return made
 

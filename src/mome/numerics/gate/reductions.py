@@ -1,7 +1,6 @@
 """Sums along one fixed tree, sums into places, and sorting with ties kept in order."""
 
 import math
-from collections.abc import Sequence
 from itertools import accumulate
 from typing import Any
 
@@ -13,7 +12,7 @@ from mome.numerics.exact import Array
 from mome.numerics.gate.forms import Form, NoForm, form, hosted
 
 aten = torch.ops.aten
-Dims = Sequence[int] | None
+Dims = list[int] | None
 
 _total, _mean, _variance = map(hosted, (exact.total, exact.mean, exact.variance))
 

@@ -1,0 +1,266 @@
+"""A portable study gives the same bytes everywhere, and its certificate replays everywhere."""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+from PIL import Image
+
+from inprocess import build, make
+from mome.base.errors import CheckFailed, InputError
+from mome.certify import doctor
+from mome.certify.agreement import compare_cores
+from mome.cluster import environment
+from mome.config.params import load_settings, with_overrides
+from mome.datasets import decode, pack
+from mome.engine.libraries import Libraries
+from mome.study import scaffold
+from mome.study.study import Study
+from own import FIRST, SMALL, photos, request
+from workspace import FEWEST_INSTRUCTIONS, RELEASED, TINY
+
+TESTS = Path(__file__).parents[1]
+COMMITTED = TESTS / "committed"
+UNPORTABLE = """
+from torch import nn
+
+def build(height, width):
+    return nn.Sequential(nn.Flatten(), nn.Linear(3 * height * width, 8), nn.{}())
+"""
+
+pytestmark = pytest.mark.xdist_group("portable")
+
+
+def change(root, *settings):
+    params = root / "params.yaml"
+    params.write_text(with_overrides(params.read_text(), settings))
+
+
+@pytest.fixture(scope="module")
+def portable(once):
+    """The committed study, built with the fewest instructions and with other threads."""
+
+    def fill(root):
+        shutil.copy(COMMITTED / "params.yaml", make(root, "quick"))
+        change(root, "threads=2")
+        code = "import inprocess, pathlib; inprocess.build(pathlib.Path.cwd())"
+        path = os.pathsep.join([str(TESTS), *filter(None, [os.environ.get("PYTHONPATH")])])
+        variables = FEWEST_INSTRUCTIONS | {"PYTHONPATH": path, "OMP_WAIT_POLICY": "passive"}
+        subprocess.run(
+            [sys.executable, "-c", code], cwd=root, env=os.environ | variables, check=True
+        )
+
+    return once("portable", fill)
+
+
+@pytest.mark.parametrize("name", ["metrics.json", "plots/roc.csv", "plots/training.csv"])
+def test_the_committed_results_come_out_again(portable, name):
+    """After a change that is meant to move them, copy them from that study's `results/`."""
+    assert (portable / "results" / name).read_text() == (COMMITTED / name).read_text()
+
+
+def stale(root):
+    study = Study(root)
+    jobs = (job for job in study.graph.jobs() if not job.always_changed)
+    return {job.stage for job in jobs if not study.is_current(job)}
+
+
+def test_the_machine_leaves_the_key(portable, tmp_path, monkeypatch):
+    root = shutil.copytree(portable, tmp_path / "study")
+    change(root, "threads=5", "device=cuda")
+    monkeypatch.setattr(environment, "_gpu", lambda: environment._Gpu("GPU-1", "A GPU", 9))
+    monkeypatch.setattr(environment, "hardware", lambda device: {"processor": "another"})
+    assert not stale(root)
+
+    versions = Libraries.versions
+    monkeypatch.setattr(Libraries, "versions", lambda *given: dict.fromkeys(versions(*given), "99"))
+    promised = {job.stage for job in Study(root).graph.jobs() if "precision" in job.params}
+    assert {"core", "baselines", "score", "attacks", "audit", "distances"} < promised
+    assert stale(root) & promised == {"prepare"}  # which decodes
+
+    change(root, "precision=fp32")
+    assert stale(root) > promised
+
+
+def test_a_library_that_only_the_users_code_imports_stays_in_the_key(tmp_path):
+    (tmp_path / "mine.py").write_text("import onnx\n" + UNPORTABLE.format("ReLU"))
+    study = Study(make(tmp_path, "quick", "model.backbone=mine.py:build", "precision=portable"))
+    core = next(job for job in study.graph.jobs() if job.stage == "core")
+    assert {"onnx", "torch", "numpy"} & set(study.environment(core)["libraries"]) == {"onnx"}
+
+
+def test_no_hardware_excuses_cores_that_differ(portable):
+    core, shadow = (
+        portable / f"results/{n}.safetensors" for n in ("core/42/core", "shadows/42/3001")
+    )
+    assert b"processor" not in core.read_bytes()
+    with pytest.raises(CheckFailed, match="parted"):
+        compare_cores(core, shadow)
+
+
+def test_a_release_made_with_other_instructions_verifies(portable, cli):
+    status, said, _ = cli("verify", portable / "results/release")
+    assert (status, said[:9]) == (0, "Verified:")
+
+
+def test_a_release_resizes_photos_as_its_training_did(portable):
+    import mome
+
+    retain = pack.Pack.open(portable / "results/split/42/retain.pack")
+    model = mome.load(portable / "results/release")
+    found = model.preprocess([portable / "data/generated" / retain.images[0].path])[0]
+    own = load_settings(portable / "params.yaml").model
+    pixels = (found.permute(1, 2, 0).numpy() * own.std + own.mean) * 255
+    assert np.array_equal(pixels.round(), retain.pixels[0])
+
+
+class TestAReleasedBundle:
+    @pytest.fixture(autouse=True)
+    def copy(self, tmp_path, cli):
+        self.bundle, self.cli = shutil.copytree(RELEASED / "0.3.0/bundle", tmp_path / "b"), cli
+
+    def verdict(self):
+        status, said, error = self.cli("verify", self.bundle / "release", "--bundle", self.bundle)
+        return status, said or error
+
+    def edit(self, *keys, to):
+        file = self.bundle / "release/certificate.json"
+        content = inner = json.loads(file.read_text())
+        for key in keys[:-1]:
+            inner = inner[key]
+        inner[keys[-1]] = to
+        file.write_text(json.dumps(content))
+
+    def decode_otherwise(self, monkeypatch):
+        real = decode.open_image
+        monkeypatch.setattr(decode, "open_image", lambda *file: real(*file).point(lambda v: v | 1))
+
+    def test_it_replays(self):
+        status, said = self.verdict()
+        assert (status, said[:8]) == (0, "Verified")
+
+    def test_no_claimed_environment_makes_a_mismatch_inconclusive(self):
+        self.edit("teachers", 0, "environment", to={"torch": "0.1", "decoder": "another"})
+        self.edit("teachers", 0, "recipe", "lr", to=0.5)
+        assert self.verdict() == (1, "Failed: teacher 1 of 1 differs at step 1 of 3.\n")
+
+    def test_one_changed_bit_fails(self):
+        weights = self.bundle / "release/core.safetensors"
+        content = bytearray(weights.read_bytes())
+        content[-4] ^= 1
+        weights.write_bytes(content)
+        assert self.verdict() == (1, "Failed: core.safetensors is not what was certified.\n")
+
+    def test_one_changed_pixel_fails(self):
+        pixels = np.array(Image.open(file := min(self.bundle.rglob("*.jpg"))))
+        pixels[0, 0, 0] ^= 1
+        Image.fromarray(pixels).save(file, "PNG")
+        status, said = self.verdict()
+        assert (status, said[:6]) == (1, "Failed")
+
+    def test_other_pixels_from_the_same_decoder_are_a_forgery(self, monkeypatch):
+        self.decode_otherwise(monkeypatch)
+        assert self.verdict() == (1, "Failed: the retained images decode to other pixels.\n")
+
+    def test_other_pixels_from_another_jpeg_decoder_are_inconclusive(self, monkeypatch):
+        self.decode_otherwise(monkeypatch)
+        monkeypatch.setattr(decode, "jpeg_fingerprint", lambda: decode.FINGERPRINT + "other")
+        status, said = self.verdict()
+        assert status == 3
+        assert "JPEG decoder: certified" in said
+
+    def test_another_decoder_that_gives_the_same_pixels_does_not_matter(self, monkeypatch):
+        monkeypatch.setattr(decode, "jpeg_fingerprint", lambda: decode.FINGERPRINT + "other")
+        assert self.verdict()[0] == 0
+
+    def test_a_later_arithmetic_asks_for_a_later_mome(self):
+        self.edit("core", "runtime", "arithmetic", to=2)
+        status, said = self.verdict()
+        assert status == 2
+        assert "Upgrade mome" in said
+
+
+def test_no_jpeg_decoder_explains_other_pixels_from_other_files(tmp_path, cli, monkeypatch):
+    root = make(tmp_path / "study", "custom", *SMALL, "precision=portable")
+    photos(root / "data/photos")
+    request(root, *FIRST)
+    build(root)
+    TestAReleasedBundle().decode_otherwise(monkeypatch)
+    monkeypatch.setattr(decode, "jpeg_fingerprint", lambda: decode.FINGERPRINT + "other")
+    assert cli("verify", root / "results/release")[0] == 1
+
+
+def test_the_cpu_presets_are_portable_and_the_papers_are_not():
+    files = scaffold.presets().items()
+    portable = {name for name, file in files if load_settings(file).precision == "portable"}
+    small = {
+        "quick",
+        "quick-all",
+        "custom",
+        "mpdd",
+        "market-cpu",
+        "market-baselines",
+        "cifar10-cpu",
+    }
+    assert portable == small
+
+
+@pytest.mark.parametrize("command", ["init", "use"])
+@pytest.mark.parametrize(
+    ("layer", "precision", "why"),
+    [("ReLU", "portable", ""), ("Mish", "auto", "aten.mish"), (None, "auto", "not there yet")],
+)
+def test_a_model_with_no_portable_form_gets_auto(tmp_path, cli, command, layer, precision, why):
+    if layer:
+        (tmp_path / "mine.py").write_text(UNPORTABLE.format(layer))
+    if command == "use":
+        make(tmp_path, "quick")
+    place = "." if command == "init" else "quick"
+    status, _, said = cli(command, place, "--set", "model.backbone=mine.py:build")
+    assert (status, load_settings(tmp_path / "params.yaml").precision) == (0, precision)
+    assert why in said
+    assert ("will differ between machines" in said) == (precision == "auto")
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        ["model.backbone=mine.py:build"],
+        ["model.backbone=test_resnet", "model.timm={options: {act_layer: mish}}"],
+    ],
+)
+def test_check_names_the_operation(tmp_path, cli, model):
+    (tmp_path / "mine.py").write_text(UNPORTABLE.format("Mish"))
+    make(tmp_path, "quick", *TINY, *model, "precision=portable")
+    status, _, said = cli("check")
+    assert status == 2
+    assert said.count("the operation aten.mish has no portable form") == 1
+
+
+def test_an_earlier_studys_stages_ask_for_the_upgrade(tmp_path):
+    root = make(tmp_path / "study", "quick", *TINY, "precision=portable")
+    graph = root / "dvc.yaml"
+    graph.write_text(graph.read_text().replace("[data, precision, threads]", "[data, threads]"))
+    with pytest.raises(InputError, match="mome upgrade"):
+        build(root)
+
+
+def test_doctor_says_whether_the_digests_are_the_stored_ones(cli, monkeypatch):
+    few = {name: doctor.SPECIMENS[name] for name in ("draws", "convolutions")}
+    monkeypatch.setattr(doctor, "SPECIMENS", few)
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
+    status, said, _ = cli("doctor", "--json")
+    assert (status, json.loads(said)["ok"]) == (0, True)
+    assert json.loads(said)["devices"]["cpu"]["kernels"]
+
+    few["draws"], few["series"] = few["convolutions"], lambda _: 1 / 0
+    status, said, _ = cli("doctor")
+    assert status == 1
+    assert "1 of 3 checks pass" in said
+    assert "draws: gave" in said
+    assert "series: ZeroDivisionError" in said
