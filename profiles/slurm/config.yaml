@@ -15,7 +15,7 @@ nolock: true
 quiet: [host, reason]
 
 default-resources:
-  # Name ONE kind of node, processor and GPU both: another kind gives other bytes.
+  # Unless precision is portable, name ONE kind of node, processor and GPU both.
   # slurm_partition: gpu
   # constraint: a100
   mem_mb: 32000

@@ -19,7 +19,7 @@ __all__ = ["killing"]  # a fixture
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
 
 
-@pytest.mark.parametrize("precision", ["fp32", "bf16"])
+@pytest.mark.parametrize("precision", ["fp32", "bf16", "portable"])
 @pytest.mark.parametrize("preset", ["veri", "market-agw", "market-clip", "cifar10-half"])
 def test_a_study_resumes_and_replays(cli, tmp_path, killing, monkeypatch, preset, precision):
     draw, settings = CASES[preset]

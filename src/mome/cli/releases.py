@@ -123,7 +123,8 @@ def verify(
 ) -> None:
     """Train again without the forgotten data, and compare digests.
 
-    Status 0: equal. 1: different. 2: bad input. 3: different, and so is the code or environment.
+    Status 0: equal. 1: different. 2: bad input. 3: different, and so is the JPEG decoder or,
+    without portable arithmetic, the code or environment.
     """
     from mome.certify.verify import verify as verify_release
 

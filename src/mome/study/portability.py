@@ -5,6 +5,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from mome.base.errors import InputError
+from mome.base.files import expanded
 from mome.base.progress import log
 from mome.config.model import OWN_BACKBONES
 from mome.config.params import overridden, parse_settings, with_overrides
@@ -15,7 +16,7 @@ from mome.numerics.arithmetic import PORTABLE
 
 def _obstacle(settings: Settings, root: Path) -> str | None:
     if (model := settings.model).is_custom:
-        if not (file := root / model.backbone.rpartition(":")[0]).is_file():
+        if not (file := root.resolve() / expanded(model.backbone.rpartition(":")[0])).is_file():
             return f"{file} is not there yet, so its operations could not be tried"
         model = overridden(model, {"source_digest": custom.trust(file)})
 

@@ -145,7 +145,7 @@ def test_what_overflows_is_never_passed_off_as_finite(value):
         (torch.linalg.inv, "aten.linalg_inv"),
         (torch.linalg.svdvals, "aten._linalg_svd"),
         (lambda x: functional.conv_transpose1d(x[None], x[..., None]), "when transposed"),
-        (lambda x: x.long().random_(), "aten.random_"),
+        (lambda x: x.long().random_(), "aten.random"),
         (lambda x: x.long().atan(), "aten.atan"),
     ],
 )

@@ -14,6 +14,8 @@ cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
 RUNTIMES = [
     pytest.param({}, id="fp32"),
     pytest.param({"precision": "bf16"}, id="bf16"),
+    pytest.param({"precision": "portable"}, id="portable"),
+    pytest.param({"device": "cuda", "precision": "portable"}, id="cuda-portable", marks=cuda),
     pytest.param({"device": "cuda"}, id="cuda-fp32", marks=cuda),
     pytest.param({"device": "cuda", "precision": "bf16"}, id="cuda-bf16", marks=cuda),
 ]

@@ -124,7 +124,7 @@ class Gate(TorchDispatchMode):
         try:
             return form(*args, **kwargs) if kwargs else form(*args)
         except NoForm as case:
-            raise Unportable(f"{func.overloadpacket} {case}".strip()) from None
+            raise Unportable(f"{str(func.overloadpacket).removesuffix('_')} {case}".strip()) from None
 
 
 @contextmanager
