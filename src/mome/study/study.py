@@ -6,6 +6,7 @@ import os
 import re
 from collections.abc import Iterator
 from copy import copy
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -264,6 +265,12 @@ class Study(Project):
 
     def _depends_on_hardware(self, job: JobSpec) -> bool:
         return "device" in job.params and not self.is_portable(job)
+
+    def as_seen(self, job: JobSpec) -> JobSpec:
+        seen = super().as_seen(job)
+        if not self.is_portable(job):
+            return seen
+        return replace(seen, meta={k: v for k, v in seen.meta.items() if k != "threads"})
 
     def environment(self, job: JobSpec, on: Machine | None = None) -> Json:
         """Its code, its libraries, its sources and, if it computes with torch, the hardware."""
