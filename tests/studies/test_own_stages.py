@@ -120,3 +120,13 @@ def test_a_job_that_reaches_outside_its_key_fails(own, line, error, message):
     )
     with pytest.raises(error, match=message):
         build(own)
+
+
+def test_generated_code_under_a_files_name_is_no_module(own):
+    Workspace(own, None).add_stages(
+        "stages: {made: {cmd: python stages/made.py, outs: [results/made.txt]}}",
+        stages__made="def main(job):\n"
+        "    exec(compile('job.outputs[0].touch()', '<generated>.py', 'exec'))\n"
+        "from mome.study.job import run\n",
+    )
+    assert build(own) == ["made"]

@@ -24,7 +24,8 @@ class Guard:
         if not name or not name.endswith(".py") or _is_a_librarys(name):
             return False
         file = Path(name).resolve()
-        return file not in self._covered and not self._folders.isdisjoint(file.parents)
+        near = file not in self._covered and not self._folders.isdisjoint(file.parents)
+        return near and file.is_file()  # torch gives the code that it generates a file's name
 
     def refuse(self, names: Iterable[str | None]) -> None:
         self._loaded += (Path(name) for name in names if name and self._is_outside(name))
