@@ -116,6 +116,24 @@ def test_crops_are_source_data_that_follow_their_rows_and_frames(tracked):
     assert len(list(crops.rglob("*.bmp"))) == 30
 
 
+def test_a_frame_that_is_listed_without_its_suffix_may_be_deleted(tracked):
+    manifest = tracked / "data/set/list.csv"
+    manifest.write_text(manifest.read_text().replace(".png", ""))
+    before = Study(tracked).manifest
+    (tracked / "data/set/img1/3-1.png").unlink()
+    assert Study(tracked).manifest == before
+
+
+def test_a_request_for_a_test_identity_is_told_its_name(cli, tmp_path):
+    study = make(tmp_path, "custom", *SMALL, "data.shared_names=different")
+    layouts.numbered_twice(root := study / "data/photos")
+    photo(root / "gallery/0040/0.png", "0040")
+    request(study, "0040")
+    assert "Did you mean test/0040" in cli("check", cwd=study)[2]
+    change(study, 'split.absent=["0040"]')
+    assert "the test set's 'test/0040', who stays" in cli("check")[2]
+
+
 @pytest.mark.parametrize(
     ("box", "path"),
     [("[4, 6, 11, 22]", "0.png@x4y6w7h16.bmp"), ("[400, 60, 12, 24]", "0.png")],

@@ -4,14 +4,12 @@ import re
 from collections.abc import Collection, Sequence
 
 from mome.datasets.manifest import Image, having
-from mome.datasets.names import normalise
+from mome.datasets.names import APART, normalise
 
 JUNK = "-1"  # a bad detection: counts neither for nor against, so it is dropped
 DISTRACTOR = "0000"  # nobody: stays in the gallery as a wrong answer. "0" is a real identity.
 
 TESTED = ("query", "gallery", "test")
-APART = "test/"
-"""Starts the name of a test identity, where the test set numbers its people afresh."""
 
 
 def is_junk(label: str) -> bool:

@@ -9,6 +9,9 @@ from functools import cached_property, lru_cache
 
 from mome.base.errors import suggest
 
+APART = "test/"
+"""Starts the name of a test identity, where the test set numbers its people afresh."""
+
 _INVISIBLE = dict.fromkeys(map(ord, "\u200b\u200e\u200f\u2060\ufeff"))
 _WIDEST = 20  # digits that a number may have been padded to
 _LONGEST = 6  # words in a name that is looked for inside other text
@@ -126,5 +129,5 @@ class Known:
 
     def hint(self, name: str) -> str:
         """A sentence offering the nearest names, or nothing."""
-        alike = self.alike(name)
+        alike = self.alike(name) or self.alike(APART + name)
         return f" Did you mean {' or '.join(alike)}?" if alike else suggest(name, self.names)

@@ -12,7 +12,7 @@ from mome.base.errors import InputError, some
 from mome.base.files import expanded
 from mome.base.progress import log
 from mome.config.data import Data
-from mome.datasets.boxes import WHOLE, Box, crop_path
+from mome.datasets.boxes import WHOLE, Box, crop_path, cut_from
 from mome.datasets.cells import Garbled, Numeral
 from mome.datasets.columns import Table, ignored, numbers_in, read_table
 from mome.datasets.crops import FOLDER, require_fitting
@@ -53,11 +53,12 @@ def read(source: Source) -> list[Image]:
     _require_found(source, table, folder)
     for doubt in ignored(path, table, data.columns):
         raise doubt
-    images = _images(path, table, folder, data.roles, source.problems)
+    crops = source.study / FOLDER if table.box else None
+    images = _images(path, table, _Files(folder, crops), data.roles, source.problems)
     if table.box and all(image.path.endswith("@whole.bmp") for image in images) and images:
         raise Doubt(f"{path}: its column of boxes is empty.", {"columns": {"bbox": None}})
     if table.box and "boxes" not in data.confirmed:
-        uncut = [i.path for i in images if not os.path.lexists(source.study / FOLDER / i.path)]
+        uncut = [i.path for i in images if not os.path.lexists(f"{crops}/{i.path}")]
         column = table.title(table.columns["bbox"]) if table.box == ("bbox",) else None
         require_fitting(folder, uncut, column)
     return images
@@ -65,14 +66,14 @@ def read(source: Source) -> list[Image]:
 
 def read_manifest(path: Path, problems: list[str]) -> list[Image]:
     """In order of path, whatever the order of the rows. The files need not exist."""
-    return _images(path, _unboxed(_existing(path)), path.parent, {}, problems)
+    return _images(path, _unboxed(_existing(path)), _Files(path.parent), {}, problems)
 
 
 def manifest_rows(
     path: Path, problems: list[str], *, roles: bool = True
 ) -> Iterator[tuple[int, Image]]:
     """Each row, with its line. For a study, with `roles`, paths are made relative to the file."""
-    return _rows(path, _unboxed(path), path.parent, problems, roles=roles)
+    return _rows(path, _unboxed(path), _Files(path.parent), problems, roles=roles)
 
 
 def _existing(path: Path) -> Path:
@@ -94,9 +95,9 @@ def _unboxed(path: Path) -> Table:
 
 
 def _images(
-    path: Path, table: Table, folder: Path, roles: Mapping[str, str], problems: list[str]
+    path: Path, table: Table, files: "_Files", roles: Mapping[str, str], problems: list[str]
 ) -> list[Image]:
-    rows = list(_rows(path, table, folder, problems, roles=True))
+    rows = list(_rows(path, table, files, problems, roles=True))
     images = with_roles([image for _, image in rows], roles, str(path), problems)
     first: dict[str, tuple[int, Image]] = {}
     clashes = []
@@ -117,9 +118,9 @@ def _images(
 
 
 def _rows(
-    path: Path, table: Table, folder: Path, problems: list[str], *, roles: bool
+    path: Path, table: Table, files: "_Files", problems: list[str], *, roles: bool
 ) -> Iterator[tuple[int, Image]]:
-    columns, box, files = dict(table.columns), table.box, _Files(folder)
+    columns, box = dict(table.columns), table.box
     if "role" in columns and not (roles and any(table.cells(columns["role"]))):
         del columns["role"]
     _check_numerals(path, table.cells(columns["identity"]), problems)
@@ -140,7 +141,7 @@ def _rows(
                 raise InputError("the role '' is blank, where other rows have one. Fill it in.")
             file = files.find(row["path"])
             if roles and re.search(r"^[./]|/[./]|/$|^\w:", file):
-                file = relative_to(folder, Path(file))
+                file = relative_to(files.folder, Path(file))
             file = crop_path(file, _box(box, row)) if box else file
         except InputError as error:
             faults[str(error)].append(line)
@@ -193,11 +194,13 @@ def _check_numerals(path: Path, identities: list[str], problems: list[str]) -> N
 class _Files:
     """A table and a file system may differ in slashes, in composing accents, and in suffixes."""
 
-    def __init__(self, folder: Path) -> None:
-        self._folder, self._stems = str(folder), dict[str, dict[str, list[str]]]()
+    def __init__(self, folder: Path, crops: Path | None = None) -> None:
+        """A frame that has been deleted is still known by its `crops`."""
+        self.folder, self._crops = folder, crops
+        self._stems: dict[str, dict[str, set[str]]] = {}
 
     def exists(self, name: str) -> bool:
-        return os.path.lexists(os.path.join(self._folder, name))  # noqa: PTH118
+        return os.path.lexists(os.path.join(self.folder, name))  # noqa: PTH118
 
     def find(self, written: str) -> str:
         """The file's own name or, if there is none, the name as written."""
@@ -209,23 +212,32 @@ class _Files:
             for form in ("", "NFC", "NFD")
         )
         for name in spellings:
-            if os.path.isfile(os.path.join(self._folder, name)):  # noqa: PTH113, PTH118
+            if os.path.isfile(os.path.join(self.folder, name)):  # noqa: PTH113, PTH118
                 return str(name)
         for name in spellings:
             parent, slash, stem = name.rpartition("/")
             if len(found := self._with_stem(parent + slash, stem)) > 1:
                 raise InputError("several images have its name. Write the suffix.")
             if found:
-                return parent + slash + found[0]
+                return parent + slash + min(found)
         return written.replace("\\", "/")
 
-    def _with_stem(self, parent: str, stem: str) -> list[str]:
+    def _with_stem(self, parent: str, stem: str) -> set[str]:
         if parent not in self._stems:
-            stems = self._stems[parent] = defaultdict[str, list[str]](list)
-            with suppress(OSError):
-                for entry in os.scandir(Path(self._folder, parent)):
-                    stems[entry.name.rpartition(".")[0]] += [entry.name] * is_image(entry.name)
-        return self._stems[parent].get(stem, [])
+            stems = self._stems[parent] = defaultdict[str, set[str]](set)
+            for name in filter(is_image, _names_in(self.folder / parent)):
+                stems[name.rpartition(".")[0]].add(name)
+            cuts = map(cut_from, _names_in(self._crops / parent) if self._crops else ())
+            for frame, _ in filter(None, cuts):
+                for key in (frame, frame.rpartition(".")[0]):
+                    stems.setdefault(key, {frame})
+        return self._stems[parent].get(stem, set())
+
+
+def _names_in(folder: Path) -> list[str]:
+    with suppress(OSError):
+        return sorted(entry.name for entry in os.scandir(folder))
+    return []
 
 
 def _require_found(source: Source, table: Table, folder: Path) -> None:

@@ -9,9 +9,8 @@ from pathlib import PurePosixPath
 from typing import Literal, NamedTuple
 
 from mome.datasets.boxes import cut_from
-from mome.datasets.labels import APART
 from mome.datasets.manifest import Image
-from mome.datasets.names import folded, has_letters, names_within, normalise, words
+from mome.datasets.names import APART, folded, has_letters, names_within, normalise, words
 from mome.deletion.ledger import Ledger
 
 _DATED = re.compile(r"(^|/)(19|20)\d\d([-_./]\d\d?){1,2}$")

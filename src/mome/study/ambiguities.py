@@ -12,9 +12,9 @@ from pathlib import PurePosixPath
 from mome.base.errors import InputError, some
 from mome.base.progress import log
 from mome.datasets.doubt import answer, changed
-from mome.datasets.labels import APART, shared_names
+from mome.datasets.labels import shared_names
 from mome.datasets.manifest import Image, identities_of, read_list
-from mome.datasets.names import folded, has_letters, normalise
+from mome.datasets.names import APART, folded, has_letters, normalise
 from mome.deletion.sightings import Sighting, ledger_command, sightings
 from mome.study.study import Study
 
@@ -72,6 +72,11 @@ def _namesakes(
     listed = {normalise(name) for name in study.settings.split.absent}
     absent = {folded(name): name for name in filter(is_forgotten, listed - everyone)}
     forgotten = {*filter(is_forgotten, everyone), *absent.values()}
+    for name in (name for name in absent.values() if APART + name in everyone - forgotten):
+        log.warning(
+            f"split.absent says that {name!r} has no images. If that is the test set's "
+            f"{APART + name!r}, who stays, name them so in the request."
+        )
     theirs = (image for image in images if image.identity in forgotten)
     found = sightings(others, forgotten, study.ledger)
     clear = [one for one in found if one.plain and one.name not in absent]

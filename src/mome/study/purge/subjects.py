@@ -12,10 +12,9 @@ from mome.base.progress import quietly
 from mome.datasets.boxes import cut_from, showing
 from mome.datasets.doubt import Doubt
 from mome.datasets.folders import identity_folders
-from mome.datasets.labels import APART
 from mome.datasets.manifest import Image, having, identities_of
 from mome.datasets.market import parse_name
-from mome.datasets.names import folded, normalise
+from mome.datasets.names import APART, folded, normalise
 from mome.datasets.readers import read_dataset
 from mome.datasets.tables import images_folder
 from mome.datasets.walk import is_image
