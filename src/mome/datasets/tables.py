@@ -2,29 +2,28 @@
 
 import os
 import re
-import unicodedata
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
-from pathlib import Path, PureWindowsPath
+from pathlib import Path
 
 from mome.base.errors import InputError, some
 from mome.base.files import expanded
 from mome.base.progress import log
 from mome.config.data import Data
-from mome.datasets.boxes import WHOLE, Box, crop_path, cut_from
+from mome.datasets.boxes import WHOLE, Box, crop_path
 from mome.datasets.cells import Garbled, Numeral
 from mome.datasets.columns import Table, ignored, numbers_in, read_table
 from mome.datasets.crops import FOLDER, require_fitting
 from mome.datasets.doubt import Doubt
+from mome.datasets.locating import Files, require_found
 from mome.datasets.manifest import Image
 from mome.datasets.names import normalise
 from mome.datasets.roles import with_roles
 from mome.datasets.source import Source
-from mome.datasets.walk import is_image, is_litter
+from mome.datasets.walk import is_image
 
 _APART = 3  # rows with one fault that each get a message
-_SAMPLED = 20  # rows, in looking for the images
 
 
 def images_folder(study: Path, data: Data) -> Path:
@@ -50,11 +49,11 @@ def read(source: Source) -> list[Image]:
         images_folder(source.study, source.data),
     )
     table = read_table(path, data.columns)
-    _require_found(source, table, folder)
+    require_found(source, table, folder)
     for doubt in ignored(path, table, data.columns):
         raise doubt
     crops = source.study / FOLDER if table.box else None
-    images = _images(path, table, _Files(folder, crops), data.roles, source.problems)
+    images = _images(path, table, Files(folder, crops), data.roles, source.problems)
     if table.box and all(image.path.endswith("@whole.bmp") for image in images) and images:
         raise Doubt(f"{path}: its column of boxes is empty.", {"columns": {"bbox": None}})
     if table.box and "boxes" not in data.confirmed:
@@ -66,14 +65,14 @@ def read(source: Source) -> list[Image]:
 
 def read_manifest(path: Path, problems: list[str]) -> list[Image]:
     """In order of path, whatever the order of the rows. The files need not exist."""
-    return _images(path, _unboxed(_existing(path)), _Files(path.parent), {}, problems)
+    return _images(path, _unboxed(_existing(path)), Files(path.parent), {}, problems)
 
 
 def manifest_rows(
     path: Path, problems: list[str], *, roles: bool = True
 ) -> Iterator[tuple[int, Image]]:
     """Each row, with its line. For a study, with `roles`, paths are made relative to the file."""
-    return _rows(path, _unboxed(path), _Files(path.parent), problems, roles=roles)
+    return _rows(path, _unboxed(path), Files(path.parent), problems, roles=roles)
 
 
 def _existing(path: Path) -> Path:
@@ -95,7 +94,7 @@ def _unboxed(path: Path) -> Table:
 
 
 def _images(
-    path: Path, table: Table, files: "_Files", roles: Mapping[str, str], problems: list[str]
+    path: Path, table: Table, files: Files, roles: Mapping[str, str], problems: list[str]
 ) -> list[Image]:
     rows = list(_rows(path, table, files, problems, roles=True))
     images = with_roles([image for _, image in rows], roles, str(path), problems)
@@ -118,7 +117,7 @@ def _images(
 
 
 def _rows(
-    path: Path, table: Table, files: "_Files", problems: list[str], *, roles: bool
+    path: Path, table: Table, files: Files, problems: list[str], *, roles: bool
 ) -> Iterator[tuple[int, Image]]:
     columns, box = dict(table.columns), table.box
     if "role" in columns and not (roles and any(table.cells(columns["role"]))):
@@ -189,89 +188,6 @@ def _check_numerals(path: Path, identities: list[str], problems: list[str]) -> N
                 f"{path}: the spreadsheet holds {bare} as a number, which could be {padded} "
                 "without its zeros. Format the column as text, and type those identities again."
             )
-
-
-class _Files:
-    """A table and a file system may differ in slashes, in composing accents, and in suffixes."""
-
-    def __init__(self, folder: Path, crops: Path | None = None) -> None:
-        """A frame that has been deleted is still known by its `crops`."""
-        self.folder, self._crops = folder, crops
-        self._stems: dict[str, dict[str, set[str]]] = {}
-
-    def exists(self, name: str) -> bool:
-        return os.path.lexists(os.path.join(self.folder, name))  # noqa: PTH118
-
-    def find(self, written: str) -> str:
-        """The file's own name or, if there is none, the name as written."""
-        if is_image(written) and self.exists(written):
-            return str(written)
-        spellings = dict.fromkeys(
-            unicodedata.normalize(form, slashed) if form else slashed  # type: ignore[arg-type]
-            for slashed in (written, PureWindowsPath(written).as_posix())
-            for form in ("", "NFC", "NFD")
-        )
-        for name in spellings:
-            if os.path.isfile(os.path.join(self.folder, name)):  # noqa: PTH113, PTH118
-                return str(name)
-        for name in spellings:
-            parent, slash, stem = name.rpartition("/")
-            if len(found := self._with_stem(parent + slash, stem)) > 1:
-                raise InputError("several images have its name. Write the suffix.")
-            if found:
-                return parent + slash + min(found)
-        return written.replace("\\", "/")
-
-    def _with_stem(self, parent: str, stem: str) -> set[str]:
-        if parent not in self._stems:
-            stems = self._stems[parent] = defaultdict[str, set[str]](set)
-            for name in filter(is_image, _names_in(self.folder / parent)):
-                stems[name.rpartition(".")[0]].add(name)
-            cuts = map(cut_from, _names_in(self._crops / parent) if self._crops else ())
-            for frame, _ in filter(None, cuts):
-                for key in (frame, frame.rpartition(".")[0]):
-                    stems.setdefault(key, {frame})
-        return self._stems[parent].get(stem, set())
-
-
-def _names_in(folder: Path) -> list[str]:
-    with suppress(OSError):
-        return sorted(entry.name for entry in os.scandir(folder))
-    return []
-
-
-def _require_found(source: Source, table: Table, folder: Path) -> None:
-    """If the images are not where the paths start, look for them around the manifest."""
-    written = [path for path in table.cells(table.columns["path"]) if path]
-    sample = written[:: len(written) // _SAMPLED + 1]
-
-    def held_by(one: Path) -> int:
-        files, count = _Files(one), 0
-        for path in sample:
-            with suppress(InputError):
-                count += files.exists(files.find(path))
-        return count
-
-    if held_by(folder):
-        return
-    beside = source.named.parent
-    inner = _folders_in(beside)
-    around = [beside, *inner, *(f for one in inner for f in _folders_in(one)), beside / ".."]
-    around += _folders_in(beside / "..")
-    found = max(around, key=lambda one: (held_by(one), one.name == source.named.stem))
-    if held_by(found) > len(sample) / 2:
-        setting = os.path.normpath(Path(source.data.root).parent / found.relative_to(beside))
-        raise Doubt(
-            f"{source.named}: its images, such as {sample[0]}, are not in {folder}. Set "
-            "data.images to the folder that their paths start from.",
-            {"images": Path(setting).as_posix()},
-        )
-
-
-def _folders_in(folder: Path) -> list[Path]:
-    with suppress(OSError):
-        return sorted(Path(e) for e in os.scandir(folder) if e.is_dir() and not is_litter(e.name))
-    return []
 
 
 def relative_to(folder: Path, file: Path) -> str:
