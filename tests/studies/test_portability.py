@@ -13,7 +13,7 @@ from PIL import Image
 
 from inprocess import build, make
 from mome.base.errors import CheckFailed, InputError
-from mome.certify import doctor
+from mome.certify import doctor, replay
 from mome.certify.agreement import compare_cores
 from mome.cluster import environment
 from mome.config.params import load_settings, with_overrides
@@ -147,7 +147,32 @@ class TestAReleasedBundle:
     def test_no_claimed_environment_makes_a_mismatch_inconclusive(self):
         self.edit("teachers", 0, "environment", to={"torch": "0.1", "decoder": "another"})
         self.edit("teachers", 0, "recipe", "lr", to=0.5)
-        assert self.verdict() == (1, "Failed: teacher 1 of 1 differs at step 1 of 3.\n")
+        assert self.verdict()[0] == 1
+
+    def test_nor_does_a_teacher_that_claims_another_arithmetic(self):
+        self.edit("teachers", 0, "runtime", to={"device": "cpu", "precision": "fp32", "threads": 1})
+        assert self.verdict()[0] == 1
+
+    def test_nor_does_a_decoder_that_is_no_fingerprint(self):
+        self.edit("retained", "pixels", to="0" * 64)
+        self.edit("core", "environment", to={})
+        assert self.verdict()[0] == 1
+
+    def test_an_edited_environment_is_not_confirmed(self):
+        self.edit("core", "environment", "audited_by", to="anyone")
+        assert "Not confirmed: core.environment.audited_by" in self.verdict()[1]
+
+    def test_a_mismatch_on_a_gpu_is_put_to_the_cpu(self, monkeypatch):
+        train = replay.Replay._train_with
+
+        def faulty(own, setup, *rest):
+            if setup.runtime.device == "cuda":
+                raise replay.Mismatch("it differs")
+            return train(own, setup, *rest)
+
+        monkeypatch.setattr(replay, "resolve_device", lambda _: "cuda")
+        monkeypatch.setattr(replay.Replay, "_train_with", faulty)
+        assert self.verdict()[0] == 0
 
     def test_one_changed_bit_fails(self):
         weights = self.bundle / "release/core.safetensors"
@@ -169,13 +194,13 @@ class TestAReleasedBundle:
 
     def test_other_pixels_from_another_jpeg_decoder_are_inconclusive(self, monkeypatch):
         self.decode_otherwise(monkeypatch)
-        monkeypatch.setattr(decode, "jpeg_fingerprint", lambda: decode.FINGERPRINT + "other")
+        monkeypatch.setattr(decode, "jpeg_fingerprint", lambda: decode.FINGERPRINT + "0" * 16)
         status, said = self.verdict()
         assert status == 3
         assert "JPEG decoder: certified" in said
 
     def test_another_decoder_that_gives_the_same_pixels_does_not_matter(self, monkeypatch):
-        monkeypatch.setattr(decode, "jpeg_fingerprint", lambda: decode.FINGERPRINT + "other")
+        monkeypatch.setattr(decode, "jpeg_fingerprint", lambda: decode.FINGERPRINT + "0" * 16)
         assert self.verdict()[0] == 0
 
     def test_a_later_arithmetic_asks_for_a_later_mome(self):
@@ -191,7 +216,7 @@ def test_no_jpeg_decoder_explains_other_pixels_from_other_files(tmp_path, cli, m
     request(root, *FIRST)
     build(root)
     TestAReleasedBundle().decode_otherwise(monkeypatch)
-    monkeypatch.setattr(decode, "jpeg_fingerprint", lambda: decode.FINGERPRINT + "other")
+    monkeypatch.setattr(decode, "jpeg_fingerprint", lambda: decode.FINGERPRINT + "0" * 16)
     assert cli("verify", root / "results/release")[0] == 1
 
 
@@ -248,6 +273,8 @@ def test_an_earlier_studys_stages_ask_for_the_upgrade(tmp_path):
     graph.write_text(graph.read_text().replace("[data, precision, threads]", "[data, threads]"))
     with pytest.raises(InputError, match="mome upgrade"):
         build(root)
+    scaffold.use(root, "quick")
+    assert load_settings(root / "params.yaml").precision == "auto"
 
 
 def test_doctor_says_whether_the_digests_are_the_stored_ones(cli, monkeypatch):

@@ -76,7 +76,7 @@ def write_bundle(folder: Path, release: Path) -> int:
         machine = trained.get("gpu") or trained.get("processor")
         where = f"with the versions in `requirements.txt`, on: {machine}"
         if certificate.portable:
-            where = "on any machine, and with any later mome"
+            where = "on any machine that passes `mome doctor`"
         write_text(draft / "README.md", _README.format(package=certificate.package, where=where))
         draft.rename(folder)
     return len(images)

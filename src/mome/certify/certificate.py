@@ -84,7 +84,7 @@ class Certificate(Section):
 
     @property
     def portable(self) -> bool:
-        return all(isinstance(run.runtime, Portably) for run in (*self.teachers, self.core))
+        return isinstance(self.core.runtime, Portably)
 
     def write(self, path: Path) -> None:
         write_json(path, FORMAT.stamp(self.model_dump(exclude_unset=True)))

@@ -1,6 +1,8 @@
 """Training again what a certificate describes, and stopping at the first digest that differs."""
 
+import re
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import torch
@@ -13,7 +15,7 @@ from mome.base.progress import log
 from mome.certify.certificate import Certificate, Portably, Start, Trained
 from mome.certify.evidence import Evidence
 from mome.cluster.environment import resolve_device
-from mome.datasets.decode import is_jpeg
+from mome.datasets.decode import FINGERPRINT, is_jpeg
 from mome.datasets.manifest import Image, census, list_digest
 from mome.datasets.pack import Pack, pack_files
 from mome.models.checkpoint import read_checkpoint
@@ -24,7 +26,7 @@ from mome.numerics.arithmetic import PORTABLE, VERSION, arithmetic
 from mome.numerics.runtime import Runtime
 from mome.numerics.streams import Streams
 from mome.release.folder import Description, write_model
-from mome.train.run import Run, Setup, environment_of
+from mome.train.run import Run, Setup, recorded_environment
 
 
 class Mismatch(Exception):
@@ -86,6 +88,10 @@ class Replay:
     def run(self) -> Description:
         """Describes the release that the retained images give."""
         certificate = self._certificate
+        if any(
+            type(run.runtime) is not type(certificate.core.runtime) for run in certificate.teachers
+        ):
+            raise Mismatch("of Core and its teachers, only some claim portable arithmetic")
         if self.pack.pixel_digest != certificate.retained.pixels:
             raise Mismatch("the retained images decode to other pixels", self._decoding())
         start = self._start()
@@ -105,14 +111,16 @@ class Replay:
             return self.differences(core)
         then, now = core.environment.get("decoder"), self.pack.decoder
         files = map(self._evidence.file, self.pack.images)
-        excused = then != now and any(is_jpeg(file.read_bytes()) for file in files)
+        another = then != now and re.fullmatch(FINGERPRINT + "[0-9a-f]{16}", str(then))
+        excused = another and any(is_jpeg(file.read_bytes()) for file in files)
         return [f"JPEG decoder: {_contrast(then, now)}"] if excused else []
 
     def differences(self, run: Trained) -> list[str]:
         """Where this machine differs from the one that made the run, if that could matter."""
-        if isinstance(run.runtime, Portably):
-            return []
-        here = environment_of(_runtime(run).device, self.pack.decoder)
+        return [] if isinstance(run.runtime, Portably) else self._contrasts(run)
+
+    def _contrasts(self, run: Trained) -> list[str]:
+        here = recorded_environment(_runtime(run), self.pack.decoder)
         return [
             f"{field}: {_contrast(run.environment.get(field), here.get(field))}"
             for field in here | run.environment
@@ -133,7 +141,7 @@ class Replay:
                 found.append(f"{name}.runtime.device: {_contrast(claimed, device)}")
             if run.distill and name != "core":
                 found.append(f"{name}.distill: a teacher has no teachers")
-            found += (f"{name}.environment.{difference}" for difference in self.differences(run))
+            found += (f"{name}.environment.{difference}" for difference in self._contrasts(run))
         return found
 
     def _start(self) -> Path | None:
@@ -157,7 +165,16 @@ class Replay:
 
     def _train(self, name: str, record: Trained, start: Path | None, teachers: list[Path]) -> Run:
         settings = self._certificate.settings
-        setup = Setup(settings.model, settings.train, _runtime(record), start)
+        setup = Setup(settings.model, settings.train, runtime := _runtime(record), start)
+        if runtime.portable and runtime.device != "cpu":
+            try:
+                return self._train_with(setup, name, record, teachers)
+            except Mismatch as mismatch:  # so that a fault of the GPU accuses no one
+                log.warning(f"On this GPU, {mismatch}. The CPU will decide.")
+                setup = replace(setup, runtime=replace(runtime, device="cpu"))
+        return self._train_with(setup, name, record, teachers)
+
+    def _train_with(self, setup: Setup, name: str, record: Trained, teachers: list[Path]) -> Run:
         log.info(f"training {name} again")
         run = Run(self.pack, setup, record.recipe, Streams(record.seed), teachers, record.distill)
         expected = {milestone.step: milestone.digest for milestone in record.milestones}

@@ -21,6 +21,7 @@ from mome.release.embedder import trust_backbone
 from mome.release.folder import CERTIFICATE, DESCRIPTION, WEIGHTS, Description, Release
 
 _LARGEST_LITTER = 2**15  # bytes
+_DOUBT = "`mome doctor` shows whether this machine and its libraries compute as they should."
 _OTHER_MACHINE = (
     "and so does the code or the environment",
     "Replay with the certified versions on the certified kind of machine.",
@@ -112,6 +113,7 @@ def verify(
             _compare(release.description, replayed, replay.differences(certificate.core))
         except Mismatch as mismatch:
             if not mismatch.differences:
+                notes += [_DOUBT] if certificate.portable and "at step" in str(mismatch) else []
                 return Verdict(Outcome.DIFFERENT, f"Failed: {mismatch}.", notes)
             cause, advice = _OTHER_DECODER if certificate.portable else _OTHER_MACHINE
             summary = f"Inconclusive: {mismatch}, {cause}."

@@ -85,7 +85,7 @@ def total(x: Array, axes: Axes = None, keep: bool = False) -> Array:
             first += x[ends[1]]
         x = folded
     if tree.terms < 2:  # nothing to add, but a result of its own all the same
-        x = x.sum(tree.axes, keepdims=True)
+        x = x.sum(tree.axes, keepdims=True) if tree.axes else x * 1
     x = x if keep else x.reshape(tree.left)
     return x if library_of(x) is library else library.from_numpy(x)
 
@@ -125,11 +125,16 @@ def on_grid(x: Array, step: Array) -> Array:
     return x
 
 
-def gridded(x: Array, bits: int = FINE_BITS) -> Array:
-    """All of `x` on one grid of at most 2^bits steps each way, so that its sums can be exact."""
+def gridded(x: Array, bits: int, finite: Array = None) -> Array:
+    """All of `x` on one grid of at most 2^bits steps each way, so that its sums can be exact.
+
+    A value that is not finite makes all of them NaN, unless `finite` gives `x` without it.
+    """
     if 0 in x.shape:
         return x
-    return on_grid(x, power_above(abs(x).max() + _TINY) * (1 / (1 << bits)))
+    return on_grid(
+        x, power_above(abs(x if finite is None else finite).max() + _TINY) * (1 / (1 << bits))
+    )
 
 
 def fine_operand(x: Array, terms: int) -> Array:

@@ -53,7 +53,8 @@ class Runtime:
                 "matches the driver, or set device to cpu."
             )
         torch.cuda.init()
-        torch.use_deterministic_algorithms(True)
+        # Under that flag torch takes other ways on a GPU than on a CPU, above the gate.
+        torch.use_deterministic_algorithms(not self.portable)
         torch.utils.deterministic.fill_uninitialized_memory = False  # type: ignore[attr-defined]
         torch.backends.cudnn.benchmark = False
         torch.backends.cudnn.allow_tf32 = False  # so that fp32 means fp32

@@ -99,6 +99,11 @@ def _data_problems(study: Study) -> list[str]:
 
 def _check_graph(study: Study) -> None:
     unread = [key for key, in_use in study.undeclared.items() if in_use and study.settings.research]
+    if (
+        study.settings.precision == PORTABLE
+        and "precision" not in _jobs(study, "prepare")[0].params
+    ):
+        unread.append("precision: portable")
     if unread or (study.ledger.people and not honours_the_ledger(study)):
         what = f"params.yaml sets {some(unread)}" if unread else "the study has a ledger"
         raise InputError(

@@ -1,17 +1,26 @@
-"""Whether a model that was picked with `--set` can keep a preset's portable arithmetic."""
+"""Whether a study's stages, and a model picked with `--set`, can keep portable arithmetic."""
 
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
 from mome.base.errors import InputError
-from mome.base.files import expanded
+from mome.base.files import expanded, read_text
 from mome.base.progress import log
 from mome.config.model import OWN_BACKBONES
 from mome.config.params import overridden, parse_settings, with_overrides
 from mome.config.schema import Settings
+from mome.config.values import parse_yaml
 from mome.engine import custom
 from mome.numerics.arithmetic import PORTABLE
+
+
+def predates_portability(root: Path) -> bool:
+    """Whether its `prepare` would resize with Pillow, whatever the precision."""
+    if not (graph := root / "dvc.yaml").is_file():
+        return False
+    prepare = parse_yaml(read_text(graph), graph.name).get("stages", {}).get("prepare", {})
+    return "precision" not in prepare.get("params", ["precision"])
 
 
 def _obstacle(settings: Settings, root: Path) -> str | None:
@@ -32,16 +41,20 @@ def _obstacle(settings: Settings, root: Path) -> str | None:
 
 
 def with_workable_precision(text: str, overrides: Sequence[str], root: Path) -> str:
-    """The settings with `auto` for `portable`, if their model needs that and no one chose."""
+    """The settings with `auto` for `portable`, if the study needs that and no one chose."""
     settings = parse_settings(text, "--set")
     chosen = any(one.partition("=")[0].strip() == "precision" for one in overrides)
     changed = any(one.lstrip().startswith("model") for one in overrides)
-    tried = changed and not chosen and settings.model.backbone not in OWN_BACKBONES
-    if not tried or settings.precision != PORTABLE or not (why := _obstacle(settings, root)):
+    if chosen or settings.precision != PORTABLE:
+        return text
+    why = "this study's stages need `mome upgrade`" if predates_portability(root) else None
+    if not why and changed and settings.model.backbone not in OWN_BACKBONES:
+        why = _obstacle(settings, root)
+    if not why:
         return text
     log.warning(
         f"precision is auto, not portable: {why}. Results will differ between machines, and the "
-        "certificate will replay only on this kind of processor with these libraries. With "
-        "`precision: portable` in params.yaml, `mome check` tries the model again."
+        "certificate will replay only on this kind of processor with these libraries. To "
+        "try again, set precision to portable in params.yaml, and run `mome check`."
     )
     return with_overrides(text, ["precision=auto"])

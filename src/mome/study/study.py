@@ -313,7 +313,9 @@ class Study(Project):
     def params_of(self, job: JobSpec, on: Machine | None = None) -> Json:
         """Its declared settings with their defaults; with `device`, `auto` is as it is here."""
         values = self._settings_and_values(job)[1]
-        if "device" in job.params:
+        if "device" in job.params or (
+            "precision" in job.params and RUNNER in self.code_of(job).modules  # as in 0.2.0
+        ):
             machine = on or self.machine
             values = values | {"device": machine.device, "precision": machine.precision}
         return {key: value_of(key, values, job.stage) for key in job.params}

@@ -6,13 +6,11 @@ from pathlib import Path
 
 from torch import Tensor, nn
 
-from mome.base.errors import InputError
 from mome.base.files import Json
 from mome.cluster.environment import hardware, versions
 from mome.config.model import Model
 from mome.config.recipe import Recipe
 from mome.config.training import Core, Distill, Train
-from mome.datasets.decode import FINGERPRINT
 from mome.datasets.pack import Pack
 from mome.engine.checkpoints import State, carry
 from mome.engine.source import code_of
@@ -104,15 +102,8 @@ def environment_of(device: str, decoder: str) -> Json:
     }
 
 
-def _environment(runtime: Runtime, decoder: str) -> Json:
-    if not runtime.portable:
-        return environment_of(runtime.device, decoder)
-    if decoder and not decoder.startswith(FINGERPRINT):
-        raise InputError(
-            "precision is portable, but Pillow resized these images. This study's stages are "
-            "older than that setting: run `mome upgrade`."
-        )
-    return {"decoder": decoder}
+def recorded_environment(runtime: Runtime, decoder: str) -> Json:
+    return {"decoder": decoder} if runtime.portable else environment_of(runtime.device, decoder)
 
 
 def milestones_of(steps: int) -> set[int]:
@@ -165,7 +156,7 @@ class Run:
             "recipe": recipe.model_dump(),
             "train": setup.train.model_dump(),
             "runtime": runtime.record(),
-            "environment": _environment(runtime, pack.decoder),
+            "environment": recorded_environment(runtime, pack.decoder),
             "pack": {"list": pack.digest, "pixels": pack.pixel_digest},
             "start": {key: start[key] for key in ("origin", "source", "digest")},
             "teachers": [digest_module(tutor) for tutor in tutors],

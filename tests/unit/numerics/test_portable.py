@@ -36,7 +36,7 @@ ERRORS |= {"small products": 1e-5, "activations": 1e-3, "sums": 1e-3, "attention
 
 
 def test_version_1_never_changes():
-    assert digest_json(stored())[:16] == "832ec9ddb4c634ad"
+    assert digest_json(stored())[:16] == "4d0f3f694acce1a1"
     assert stored().keys() == SPECIMENS.keys()
     assert STEPS >= 100
     assert {model["backbone"] for model, _ in RUNS.values()} > set(OWN_BACKBONES)
@@ -145,7 +145,8 @@ def test_what_overflows_is_never_passed_off_as_finite(value):
         (torch.linalg.inv, "aten.linalg_inv"),
         (torch.linalg.svdvals, "aten._linalg_svd"),
         (lambda x: functional.conv_transpose1d(x[None], x[..., None]), "when transposed"),
-        (lambda x: x.long().random_(), "aten.random"),
+        (lambda x: x.exponential_(), "aten.exponential"),
+        (lambda x: x.bfloat16().sum(), "aten.sum with these arguments"),
         (lambda x: x.long().atan(), "aten.atan"),
     ],
 )
@@ -153,6 +154,34 @@ def test_any_other_operation_is_refused_by_name(call, named):
     with PORTABLE.computing(), pytest.raises(Unportable, match=named):
         call(torch.eye(3))
     call(torch.eye(3))  # the gate is gone with the block
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda x: torch.sub(1.0, x),
+        lambda x: x.long().sigmoid(),
+        lambda x: torch.native_dropout(x, 0.5, False)[0],
+        lambda x: torch.linspace(0, 1, 50, dtype=torch.long),
+        lambda x: torch.zeros(2).index_add(0, torch.arange(2), torch.tensor([math.inf, 0.7])),
+        lambda x: functional.avg_pool2d(x.log().view(1, 2, 3), 1),
+        lambda x: x.index_put((x > 2,), torch.tensor(9.0)),
+        lambda x: x.index_put((x > 9,), torch.tensor(9.0)),
+        lambda x: x.scatter(0, torch.tensor([4, 1]), x + 7),
+        lambda x: next(iter(torch.utils.data.DataLoader(x, 6))),
+    ],
+)
+def test_unusual_arguments_give_what_torch_gives(call):
+    with PORTABLE.computing():
+        ours = call(torch.arange(6.0))
+    torch.testing.assert_close(ours, call(torch.arange(6.0)), atol=1e-3, rtol=0)
+
+
+def test_of_several_writes_to_one_place_the_last_stays():
+    places, values = torch.arange(400_000) % 2, torch.arange(400_000.0)
+    with Runtime("cpu", "portable", 4).computing():
+        assert torch.zeros(2).index_put((places,), values).tolist() == [399_998, 399_999]
+    torch.set_num_threads(1)
 
 
 def test_portable_arithmetic_is_never_silently_absent():
@@ -199,6 +228,10 @@ def test_the_series_are_accurate(ours, theirs, ends, error):
     x = Draws(0).uniform(*ends, 10_000)
     np.testing.assert_allclose(ours(x), theirs(x), **{"rtol": 0} | error)
     assert np.array_equal(ours(x), ours(torch.from_numpy(x)).numpy())
+
+
+def test_a_sum_over_no_axes_is_a_copy():
+    assert exact.total(torch.arange(3.0), ()).tolist() == [0, 1, 2]
 
 
 def test_the_series_at_their_edges():

@@ -33,7 +33,7 @@ def _arithmetic(a: Tensor, b: Tensor) -> list[Tensor]:
     over = b * b + 1
     return [
         *(a.add(b, alpha=0.3), a.sub(b, alpha=0.3), a.clone().add_(b).sub_(0.1), 0.7 - a),
-        *(a / 3, a / over, a / over[0, 0].cpu(), a.lerp(b, 0.1), F.mse_loss(a, b)),
+        *(a / 3, a / over, a / over[0, 0].detach().cpu(), a.lerp(b, 0.1), F.mse_loss(a, b)),
         *(a.addcmul(b, b, value=0.3), a.addcdiv(b, over, value=0.3), a.round(decimals=1)),
         *(torch.arange(0.1, 3, 0.13), torch.linspace(0, 0.1, 23)),
     ]
@@ -70,7 +70,15 @@ def _indexing(x: Tensor) -> list[Tensor]:
     rows = _places(x, 60)
     cells = _places(x, x.numel()).view(x.shape)
     moved = x.scatter(0, torch.arange(len(x), device=x.device).flip(0)[:, None].expand(x.shape), x)
-    return [x[rows], x.index_select(0, rows), x.gather(1, cells), F.embedding(rows, x, 1), moved]
+    put = x.detach().index_put((rows[:5].flip(0),), x.detach()[-5:])
+    return [
+        x[rows],
+        x.index_select(0, rows),
+        x.gather(1, cells),
+        F.embedding(rows, x, 1),
+        moved,
+        put,
+    ]
 
 
 def _losses(x: Tensor, y: Tensor) -> list[Tensor]:
@@ -91,6 +99,7 @@ def _normalisation(x: Tensor, weight: Tensor, bias: Tensor) -> list[Tensor]:
         F.group_norm(x, 3, weight, bias),
         F.layer_norm(x.transpose(1, 3), _EACH, weight, bias),
         F.layer_norm(x, x.shape[2:]),
+        F.rms_norm(x.transpose(1, 3), [12], weight),
     ]
 
 
@@ -180,6 +189,7 @@ def _drawn(x: Tensor) -> list[Tensor]:
         *(torch.rand(9, **here), torch.randn(9, 3, **here), torch.randint(3, 9, (9,), **here)),
         *(torch.rand_like(x), torch.randn_like(x), torch.randint_like(x, 5), torch.randperm(9)),
         *(F.dropout(x, 0.3), torch.native_dropout(x, 0.3, True)[0], new().sigmoid().bernoulli()),
+        new().long().random_(),
         *(nn.init.trunc_normal_(new(), std=spread) for spread in (0.02, 1)),
     ]
 

@@ -21,6 +21,7 @@ from mome.numerics.gate import (  # noqa: F401  each adds its forms
     activations,
     decompositions,
     elementwise,
+    indexing,
     normalisation,
     optimisers,
     pooling,
@@ -123,8 +124,10 @@ class Gate(TorchDispatchMode):
             form = self._forms[func] = _form_of(func)
         try:
             return form(*args, **kwargs) if kwargs else form(*args)
-        except NoForm as case:
-            raise Unportable(f"{str(func.overloadpacket).removesuffix('_')} {case}".strip()) from None
+        except (NoForm, AttributeError, TypeError) as error:
+            case = error if isinstance(error, NoForm) else f"with these arguments ({error})"
+            name = str(func.overloadpacket).removesuffix("_")
+            raise Unportable(f"{name} {case}".strip()) from None
 
 
 @contextmanager
@@ -148,6 +151,7 @@ def gate() -> Iterator[None]:
             setting(torch.backends.cuda.matmul, "allow_bf16_reduced_precision_reduction", False),
             setting(torch.backends.mha, "_is_fastpath_enabled", False),
             setting(torch.nn.init, "_no_grad_trunc_normal_", random.truncated_normal),
+            setting(torch, "rms_norm", normalisation.rms_norm),
             torch.backends.nnpack.flags(enabled=False),
             sdpa_kernel(SDPBackend.MATH),
             np.errstate(all="ignore"),

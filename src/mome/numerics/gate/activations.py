@@ -14,7 +14,7 @@ from torch import Tensor
 from mome.numerics import functions
 from mome.numerics.exact import Array, library_of, reciprocal, total
 from mome.numerics.gate.elementwise import in_fp64
-from mome.numerics.gate.forms import form, hosted
+from mome.numerics.gate.forms import floating, form, hosted
 
 Curve = Callable[[Array], Array]
 
@@ -32,7 +32,8 @@ def _table(curve: Curve, device: torch.device) -> Tensor:
 
 def _looked_up(curve: Curve, x: Tensor) -> Tensor:
     """Laid out in memory as `x` is."""
-    halves = x.half()
+    x = floating(x)
+    halves = x.to(torch.float16, copy=True)
     places = halves.as_strided((x.numel(),), (1,)).view(torch.uint16).int()
     found = _table(curve, x.device).index_select(0, places)
     return found.as_strided(x.shape, halves.stride()).to(x.dtype)

@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -21,8 +22,9 @@ def _scaling(operation: Any) -> Form:
     return unfused
 
 
-for _name in ("add", "add_", "sub", "sub_"):
-    form(_name)(_scaling(getattr(Tensor, _name)))
+for _name in ("add", "sub"):
+    form(_name)(_scaling(getattr(torch, _name)))
+    form(f"{_name}_")(_scaling(getattr(Tensor, f"{_name}_")))
 
 
 @form("rsub")
@@ -74,8 +76,9 @@ def steps(*bounds: float, dtype: torch.dtype | None = None, **options: Any) -> T
 
 @form("linspace")
 def spaced(start: float, end: float, count: int, **options: Any) -> Tensor:
-    step = (end - start) / max(1, count - 1)
-    return torch.empty(count, **options).copy_(torch.arange(count).double() * step + start)
+    shares = np.arange(count) / max(1, count - 1)
+    found = torch.from_numpy(np.where(shares < 1, shares * (end - start) + start, end))
+    return torch.empty(count, **options).copy_(found)
 
 
 def in_fp64(function: Callable[..., Array]) -> Form:

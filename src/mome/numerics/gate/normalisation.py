@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import torch
 from torch import Tensor
 
 from mome.numerics.exact import Array, count, mean, reciprocal, sqrt, total
@@ -132,6 +133,13 @@ def layer_norm_backward(gradient: Tensor, x: Tensor, shape: list[int], *args: An
     axes = range(-len(shape), 0), range(x.ndim - len(shape))
     found = _by_sample_backward(gradient, x.contiguous(), centre, inverse, weight, *axes, wanted)
     return _flat(found, wanted, shape)
+
+
+def rms_norm(x: Tensor, shape: list[int], weight: Maybe = None, eps: float | None = None) -> Tensor:
+    """In place of `torch.rms_norm`, which is one operation on a GPU and several on a CPU."""
+    power = (x * x).mean(tuple(range(-len(shape), 0)), True)
+    x = x * (power + (torch.finfo(x.dtype).eps if eps is None else eps)).rsqrt()
+    return x if weight is None else x * weight
 
 
 def _grouped(groups: int, *tensors: Tensor) -> list[Tensor]:

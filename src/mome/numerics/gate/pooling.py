@@ -13,7 +13,7 @@ aten = torch.ops.aten
 
 def _for_window(x: Tensor, kernel: list[int]) -> Tensor:
     terms = kernel[0] * kernel[-1]
-    return gridded(x, min(FINE_BITS, 24 - terms.bit_length()))
+    return gridded(x, min(FINE_BITS, 24 - terms.bit_length()), x.nan_to_num(0, 0, 0))
 
 
 @form("max_pool2d_with_indices_backward")

@@ -51,6 +51,12 @@ def _integers(x: Tensor, *bounds: int, generator: Source = None) -> Tensor:
     return _filled(x, generator, lambda rng, shape: rng.integers(low, high, shape))
 
 
+@form("random_")
+def whole_numbers(x: Tensor, *bounds: int, generator: Source = None) -> Tensor:
+    """Without bounds, as a DataLoader draws its seed."""
+    return _integers(x, *bounds or [torch.iinfo(x.dtype).max], generator=generator)
+
+
 def _new(fill: Form, dtype: torch.dtype | None = None) -> Form:
     def made(*args: Any, generator: Source = None, **options: Any) -> Tensor:
         options["dtype"] = options.get("dtype") or dtype
@@ -79,6 +85,7 @@ form("randperm")(_new(_shuffled, torch.int64))
 @form("native_dropout")
 def dropout(x: Tensor, chance: float, training: bool | None) -> tuple[Tensor, Tensor]:
     """A GPU's. This gives what the operations that torch uses on a CPU give."""
+    chance = 0 if training is False else chance
     kept = coins(torch.empty_like(x, dtype=torch.bool), 1 - chance)
     return dropout_backward(x, kept, 1 / (1 - chance)), kept
 

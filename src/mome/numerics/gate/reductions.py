@@ -1,4 +1,4 @@
-"""Sums along one fixed tree, sums into places, and sorting with ties kept in order."""
+"""Sums along one fixed tree, losses on labels, and sorting with ties kept in order."""
 
 import math
 from itertools import accumulate
@@ -9,9 +9,8 @@ from torch import Tensor
 
 from mome.numerics import exact
 from mome.numerics.exact import Array
-from mome.numerics.gate.forms import Form, NoForm, form, hosted
+from mome.numerics.gate.forms import NoForm, form, hosted
 
-aten = torch.ops.aten
 Dims = list[int] | None
 
 _total, _mean, _variance = map(hosted, (exact.total, exact.mean, exact.variance))
@@ -83,45 +82,6 @@ def in_order(x: Tensor, dim: int = -1, descending: bool = False, **options: Any)
 @form("topk")
 def top(x: Tensor, k: int, dim: int = -1, largest: bool = True, _: bool = True) -> Any:
     return tuple(part.narrow(dim, 0, k).contiguous() for part in in_order(x, dim, largest))
-
-
-def _scattering(operation: Any) -> Form:
-    """Values on one grid add up in fp64 without rounding, in whatever order they arrive."""
-
-    def add(x: Tensor, *args: Any, alpha: float = 1) -> Tensor:
-        *places, values = args
-        zeros = torch.zeros_like(x, dtype=torch.float64)
-        values = exact.gridded(values * alpha) if values.is_floating_point() else values * alpha
-        return x + operation(zeros, *places, values.double()).to(x.dtype)
-
-    return add
-
-
-_index_add = form("index_add")(_scattering(Tensor.index_add_))
-_put_add = _scattering(lambda x, places, values: aten.index_put_(x, places, values, True))
-form("scatter_add")(_scattering(Tensor.scatter_add_))
-
-
-@form("index_put", "_index_put_impl")
-def put(x: Tensor, places: Any, values: Tensor, accumulate: bool = False, *_: Any) -> Tensor:
-    return _put_add(x, places, values) if accumulate else aten.index_put(x, places, values)
-
-
-@form("scatter")
-def scatter(x: Tensor, dim: int, index: Tensor, values: Any, reduce: str | None = None) -> Tensor:
-    if reduce:
-        raise NoForm(f"with reduce={reduce}")
-    return x.scatter(dim, index, values)
-
-
-@form("embedding_dense_backward")
-def embedding_backward(
-    gradient: Tensor, rows: Tensor, count: int, padding: int, by_frequency: bool
-) -> Tensor:
-    if by_frequency:
-        raise NoForm("with scale_grad_by_freq")
-    zeros, used = gradient.new_zeros(count, gradient.shape[-1]), (rows != padding)[..., None]
-    return _index_add(zeros, 0, rows.flatten(), (gradient * used).reshape(-1, zeros.shape[1]))
 
 
 def _weights(x: Tensor, labels: Tensor, classes: Tensor | None, ignored: int) -> Tensor:
