@@ -4,7 +4,6 @@ import hashlib
 import io
 import struct
 import warnings
-from collections.abc import Iterable
 from pathlib import Path
 
 import numpy as np
@@ -31,13 +30,12 @@ pi_heif.register_heif_opener()
 warnings.filterwarnings("ignore", module=r"PIL\.")
 
 
-def decoder(paths: Iterable[str] = ()) -> str:
-    """The libraries that decode these files. Another build may give other pixels."""
+def decoder() -> str:
+    """The libraries, whichever the files need, lest it tell of a forgotten person's files."""
     if is_portable():  # by behaviour, so that a version which decodes alike gives the same pack
         return jpeg_fingerprint()
     parts = {name: features.version(name) for name in ("pil", "jpg", "libjpeg_turbo", "webp")}
-    if any(path.lower().endswith((".heic", ".heif")) for path in paths):
-        parts["libheif"] = pi_heif.libheif_version()
+    parts["libheif"] = pi_heif.libheif_version()
     return ", ".join(f"{name} {version}" for name, version in parts.items() if version)
 
 

@@ -117,7 +117,7 @@ def pack_files(
             yield pixels
             progress.update(done)
 
-    _write(path, images, size, frames(), decoder(image.path for image in images))
+    _write(path, images, size, frames(), decoder())
 
 
 def _write(

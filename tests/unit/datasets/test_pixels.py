@@ -30,7 +30,7 @@ def opened(file):
 
 def test_a_phone_photo_is_read_upright():
     assert np.abs(np.asarray(opened(HEIC)) - RAMP[..., None].astype(int)).max() <= 4
-    assert ["libheif" in decoder([name]) for name in ("a.HEIC", "a.jpg")] == [True, False]
+    assert "libheif" in decoder()
     with pytest.raises(InputError, match="cannot be decoded"):
         open_image(HEIC.read_bytes()[:-40], HEIC)
 
