@@ -59,6 +59,51 @@ def cameras_inside(root):
     return drawn(root, {f"p{p}/cam_{c}/1.png": (f"p{p}", c, "train") for c, p in shots})
 
 
+def lettered_cameras(root):
+    shots = product("AB", TRAINED, "12")
+    return drawn(root, {f"Cam{c}/p{p}_{s}.png": (f"p{p}", c, "train") for c, p, s in shots})
+
+
+def letters_in_names(root):
+    shots = product("AB", TRAINED)
+    return drawn(root, {f"p{p}/p{p}_cam{c}_1.png": (f"p{p}", c, "train") for c, p in shots})
+
+
+def short_cameras_inside(root):
+    shots = product("12", TRAINED)
+    return drawn(root, {f"p{p}/c{c}/1.png": (f"p{p}", c, "train") for c, p in shots})
+
+
+def bare_cameras(root):
+    """As MSMT17's: the identity, a counter and the camera."""
+    shots = (
+        (f"{p + 1:04}", s, f"{(p + s // 2) % 4 + 1:02}") for p, s in product(TRAINED, range(4))
+    )
+    return drawn(root, {f"{p}/{p}_{s:03}_{c}_0113noon.png": (p, c, "train") for p, s, c in shots})
+
+
+def places_hold_files(root):
+    shots = product(("barn", "gate"), TRAINED, "12")
+    return drawn(root, {f"{c}/ewe{p}_{s}.png": (f"ewe{p}", c, "train") for c, p, s in shots})
+
+
+def many_farms(root):
+    shots = product(range(9), "ab", "12")
+    return drawn(root, {f"farm{f}/{p}{f}/{s}.png": (f"{p}{f}", "", "train") for f, p, s in shots})
+
+
+def one_level_down(root):
+    reading = {f"all/p{p}/{s}.png": (f"p{p}", "", "train") for p, s in product(TRAINED, "123")}
+    return drawn(root, reading, "docs/logo.png")
+
+
+def joined_halves(root):
+    shots = ((p, "train" if p in TRAINED else "test") for p in (*TRAINED, *TESTED))
+    return drawn(
+        root, {f"{r}set/p{p}/{s}.png": (f"p{p}", "", r) for (p, r), s in product(shots, "12")}
+    )
+
+
 def msmt17(root):
     reading, lists = {}, {name: [] for name in ("train", "val", "query", "gallery")}
     for person, shot in product((*TRAINED, *TESTED), range(3)):

@@ -6,9 +6,10 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from mome.base.errors import InputError, some
+from mome.base.files import Json
 from mome.datasets.cells import Rows
 from mome.datasets.doubt import Doubt
-from mome.datasets.names import as_number, words
+from mome.datasets.names import as_number, title_words
 from mome.datasets.roles import likely_role
 from mome.datasets.sheets import TITLE_ROWS, header_at, heading, identity_columns, read_sheets
 from mome.datasets.walk import is_image
@@ -21,12 +22,12 @@ BOXES = (("bbox",), ("corners",), ("x", "y", "x2", "y2"), ("x", "y", "w", "h"))
 
 _PICTURES = [f"{one}{more}" for one in ("image", "img", "photo") for more in ("", " path", " file")]
 _SIDES = {
-    "x": ("x", "x1", "xmin", "x min", "left"),
-    "y": ("y", "y1", "ymin", "y min", "top"),
+    "x": ("x", "x0", "x1", "xmin", "x min", "left"),
+    "y": ("y", "y0", "y1", "ymin", "y min", "top"),
     "w": ("w", "width"),
     "h": ("h", "height"),
-    "x2": ("x2", "xmax", "x max", "right"),
-    "y2": ("y2", "ymax", "y max", "bottom"),
+    "x2": ("x2", "xmax", "x max", "right", "x1"),
+    "y2": ("y2", "ymax", "y max", "bottom", "y1"),
 }
 _HEADINGS = {
     "path": ("path", "file", "filename", "file name", "filepath", "file path", *_PICTURES),
@@ -41,8 +42,16 @@ _HEADINGS = {
 _MAYBE_ROLES = ("split", "subset", "set", "partition")
 _POSITIONS = {"path": 0, "identity": 1, "camera": 2, "role": 3}
 _PERSONAL = {"id", "identity", "individual", "label", "name", "person", "pid", "subject", "track"}
-_GEOMETRY = {*(names[0] for names in _SIDES.values()), "bb", "bbox", "box", "roi"}
-_GEOMETRY |= {"width", "height", "left", "top", "cx", "cy", "xc", "yc", "xtl", "ytl", "xbr", "ybr"}
+_INDIVIDUAL = [{"individual"}, {"individual", "name"}]
+_INDIVIDUAL += ({who, "id"} for who in ("animal", "individual", "person", "subject"))
+_AXES = {
+    "x": {"x", "xmin", "xmax", "xtl", "xbr", "cx", "xc", "left", "right"},
+    "y": {"y", "ymin", "ymax", "ytl", "ybr", "cy", "yc", "top", "bottom"},
+    "w": {"w", "width"},
+    "h": {"h", "height"},
+}
+_BOX = {"bb", "bbox", "box", "roi"}
+_FLAGS = (("1", "0"), ("true", "false"), ("yes", "no"))
 _EXPORT = "Export a CSV file with the columns path, identity, x, y, w and h, a row to each box."
 
 
@@ -74,7 +83,9 @@ class Table:
         ranked = []
         for at in self.spare():
             if 1 < (distinct := len(set(self.cells(at)))) < len(self.rows):
-                ranked.append((_PERSONAL.isdisjoint(words(str(self.title(at)))), -distinct, at))
+                ranked.append(
+                    (_PERSONAL.isdisjoint(title_words(str(self.title(at)))), -distinct, at)
+                )
         return [at for *_, at in sorted(ranked)]
 
 
@@ -201,7 +212,8 @@ def _guessed(table: Table) -> dict[str, str | int]:
 
 
 def ignored(path: Path, table: Table, chosen: Chosen) -> Iterator[Doubt]:
-    """The columns that are not read, and look like a box, a camera or a role."""
+    """The columns that are not read, and look like the people, a box, a camera or a role."""
+    yield from _misplaced(path, table, chosen)
     boxed = not table.box and not chosen.keys() & {"bbox", "corners"}
     if boxed and (sides := _unread_sides(table)):
         centred = re.search("c[xy]|[xy]c|cent", " ".join(map(str, sides.values())).lower())
@@ -212,14 +224,18 @@ def ignored(path: Path, table: Table, chosen: Chosen) -> Iterator[Doubt]:
             {"columns": {"bbox": None}},
         )
     for at in table.spare() if table.header else ():
-        title, own = table.title(at), set(words(str(table.title(at))))
+        title, own = table.title(at), title_words(str(table.title(at)))
         sample = {
             cells[at] for _, cells in table.rows[:: len(table.rows) // 1000 + 1] if cells[at:]
         }
         if len(sample := sample - {""}) < 2:
             continue
         if boxed and all(len(numbers_in(cell)) == 4 for cell in sample):
-            name, what = "bbox", "a box"
+            name, what = "corners" if own & {"xyxy", "ltrb", "corners"} else "bbox", "a box"
+        elif boxed and all(re.match(r"\W*\{.*\bx.*\by", cell) for cell in sample):
+            why = f"{path}: the column {title} is not read, and may hold a box. {_EXPORT}"
+            yield Doubt(why, {}, {"columns": {"bbox": None}})
+            continue
         elif own & {"cam", "camera", "camid", "cameraid", "cctv"}:
             name, what = "camera", "the camera"
         elif own & {"split", "partition"} or (
@@ -232,21 +248,67 @@ def ignored(path: Path, table: Table, chosen: Chosen) -> Iterator[Doubt]:
             yield Doubt(
                 f"{path}: the column {title} is not read, and may hold {what}. Say so in "
                 "data.columns.",
-                {"columns": {name: title}},
+                {"columns": {name: title}} | (_flagged(title, sample) if name == "role" else {}),
                 {"columns": {name: None}},
             )
+
+
+def _flagged(title: str | int, values: set[str]) -> Json:
+    """The roles of a column of yes and no, such as `is_test`."""
+    roles = ("train", "test") if likely_role(str(title)) == "train" else ("test", "train")
+    for flags in _FLAGS if likely_role(str(title)) else ():
+        if set(flags) == {value.lower() for value in values}:
+            return {"roles": dict(zip(flags, roles, strict=True))}
+    return {}
+
+
+def _misplaced(path: Path, table: Table, chosen: Chosen) -> Iterator[Doubt]:
+    """A column that was taken for its place or a vague heading, where another fits better."""
+    at, camera = table.columns["identity"], table.columns.get("camera")
+    people = table.cells(at)
+    if not table.header and camera is not None and not chosen.keys() & {"camera", "role"}:
+        cameras, right = set(table.cells(camera)), {"columns": {"camera": camera + 1}}
+        why = f"{path}: column {camera + 1} is read as the camera, and may hold"
+        if all(map(likely_role, cameras)):
+            yield Doubt(f"{why} each image's role.", {"columns": {"role": camera + 1}}, right)
+        elif 3 * len(set(people)) < len(cameras) <= len(people) / 2:
+            swapped = {"path": 1, "identity": camera + 1, "camera": at + 1}
+            yield Doubt(f"{why} the people.", {"columns": swapped}, right)
+    if table.header and "identity" not in chosen and heading(table.header[at]) != "identity":
+        for other in table.likely_identities():
+            own, cells = title_words(str(table.title(other))), table.cells(other)
+            pairs = set(zip(people, cells, strict=True))
+            alike = len(pairs) == len(set(people)) == len(set(cells))
+            if own in _INDIVIDUAL and not alike and all(cells):
+                yield Doubt(
+                    f"{path}: the identities are read from {table.title(at)}, and the column "
+                    f"{table.title(other)} divides the images otherwise.",
+                    {"columns": {"identity": table.title(other)}},
+                    {"columns": {"identity": table.title(at)}},
+                )
 
 
 def _unread_sides(table: Table) -> dict[str, str | int]:
     """Four columns of numbers with headings such as a box has, or after a path and an identity."""
     first = table.rows[0][1]
-    places = [at for at in table.spare() if _GEOMETRY.intersection(words(str(table.title(at))))]
-    if not table.header and table.width < len(first):
-        places = list(range(2, len(first)))
-    if len(places := [at for at in places if first[at:] and as_number(first[at])]) < 4:
-        return {}
-    far = ("x2", "y2") if re.search("2|max|br", str(table.title(places[2])).lower()) else ("w", "h")
-    return dict(zip(("x", "y", *far), map(table.title, places), strict=False))
+    numeric = [at for at, cell in enumerate(first) if as_number(cell)]
+    titles = {at: title_words(str(table.title(at))) for at in table.spare() if at in numeric}
+    x, y, w, h = ([at for at in titles if titles[at] & own] for own in _AXES.values())
+    far = ("w", "h")
+    if len(x) == len(y) == 2:
+        (left, right), (top, bottom) = (
+            sorted(pair, key=lambda at: float(as_number(first[at]) or 0)) for pair in (x, y)
+        )
+        places, far = [left, top, right, bottom], ("x2", "y2")
+    elif x and y and w and h:  # the size that is named as the corner is, and not the image's
+        kin = (max(own, key=lambda at: len(titles[at] & titles[x[0]])) for own in (y, w, h))
+        places = [x[0], *kin]
+    elif not table.header and table.width < len(first):
+        places = numeric[sum(at < 2 for at in numeric) :]
+    else:
+        places = [at for at in titles if titles[at] & _BOX]
+    sides = dict(zip(("x", "y", *far), map(table.title, places), strict=False))
+    return sides if len(sides) == 4 else {}
 
 
 def numbers_in(cell: str) -> list[float]:

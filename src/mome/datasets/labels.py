@@ -13,8 +13,8 @@ TESTED = ("query", "gallery", "test")
 
 
 def is_junk(label: str) -> bool:
-    """MARS pads it, as `00-1`."""
-    return bool(re.fullmatch("0*-1", label))
+    """MARS pads it, as `00-1`, and pandas may write `-1.0`."""
+    return bool(re.fullmatch(r"0*-1(\.0)?", label))
 
 
 def without_nobody(images: Sequence[Image], labels: Collection[str]) -> list[Image]:

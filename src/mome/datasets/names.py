@@ -33,6 +33,11 @@ def words(text: str) -> list[str]:
     return [word.lstrip("0") or "0" for word in re.findall(r"\d+|[^\W\d_]+", text.casefold())]
 
 
+def title_words(title: str) -> set[str]:
+    """The words of a heading or a folder's name, with `isTrain` taken as two."""
+    return set(words(re.sub(r"(?<=[a-z])(?=[A-Z])", " ", title)))
+
+
 def folded(name: str) -> str:
     """Without case, accents, punctuation, leading zeros or the order of words."""
     return " ".join(sorted(words(name)))

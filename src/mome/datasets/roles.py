@@ -7,7 +7,7 @@ from mome.base.errors import some
 from mome.base.progress import log
 from mome.datasets.doubt import Doubt
 from mome.datasets.manifest import Image
-from mome.datasets.names import words
+from mome.datasets.names import title_words
 
 ROLES = ("train", "query", "gallery")
 
@@ -23,7 +23,7 @@ _HINTS = {
 
 def likely_role(name: str) -> str | None:
     """What a name such as `bbox_train` suggests. It is offered, and never acted on."""
-    own = set(words(name))
+    own = {word.removesuffix("set").removesuffix("data") for word in title_words(name)}
     return next((role for role, hints in _HINTS.items() if own.intersection(hints)), None)
 
 

@@ -74,8 +74,11 @@ def _layouts(source: Source, anew: bool) -> Iterator[Json]:
     """Other ways to tell who is who, the likeliest first. Only `anew` is the format changed."""
     if source.named.is_file():
         table = read_table(source.named, source.data.columns)
+        if not table.header:  # where a column is the camera only by its place
+            table.columns.pop("camera", None)
         for at in table.likely_identities()[:1]:
-            yield {"columns": {"identity": table.title(at)}}
+            path = {} if table.header else {"path": table.columns["path"] + 1}
+            yield {"columns": {**path, "identity": table.title(at)}}
     elif anew:
         yield from ({"format": name} for name in PUBLISHED_FORMATS if name != source.data.format)
         paths = visible_paths(source.named)

@@ -3,31 +3,61 @@
 import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Iterable, Sequence
+from itertools import product
 
 from mome.datasets.patterns import Pattern, literal
 from mome.datasets.roles import likely_role
 
+_CAMERA = re.compile(r"(camera|cam|cctv)([ _-]?\d+|[ _-][a-z]|(?-i:(?<=[a-z])[A-Z]))", re.I)
+_DATE = re.compile(
+    r"((19|20)\d\d([-_. ](?P<month>\d\d)|(?P<m>\d\d)(?P<day>\d\d))|(\d\d?[-_.]){2}(19|20)\d\d)"
+    r"([-_. T].*)?"
+)
+_SPELT_DATE = re.compile(r"(?<!\d)(20\d\d([-_]\d\d?){2}|(\d\d?[-_]){2}20\d\d)(?!\d)")
 _KINDS: dict[str, Callable[[str], object]] = {
-    "cameras": re.compile(r"(camera|cam|cctv)([ _-]?\d+|[ _-][a-z])", re.IGNORECASE).fullmatch,
-    "dates": re.compile(
-        r"((19|20)\d\d([-_. ][01]\d|[01]\d[0-3]\d)|(\d\d?[-_.]){2}(19|20)\d\d)([-_. T].*)?"
-    ).fullmatch,
+    "cameras": _CAMERA.fullmatch,
+    "dates": _DATE.fullmatch,
     "recordings": re.compile(r"(day|session|seq|sequence|video|scene)[ _-]?\d+", re.I).fullmatch,
+    "places": re.compile(r"(site|farm|location|station)[ _-]?\d+", re.I).fullmatch,
     "splits": likely_role,
 }
-_CAMERA_IN_NAME = re.compile(r"(?:^|([^a-z0-9])|\d)((?:camera|cam)[_-]?|c)\d", re.IGNORECASE)
-_NUMBER = "{camera,[0-9]+}"
+_ALBUM = re.compile(  # a year, a clip or a view: what one individual's images are filed by
+    r"20[012]\d|(clip|vid|img|tracklet|take|view|pose|outfit)[ _-]?\d+"
+    r"|((front|back|rear|left|right|side|top)[ _-]?)+",
+    re.I,
+)
+_CAMERA_IN_NAME = re.compile(
+    r"(?:^|([^a-z0-9])|\d)((?:camera|cam)[_-]?|c(?=\d))(\d|(?<![^m_-])[a-z](?![a-z\d]))", re.I
+)
+_NUMBER, _LETTER = "{camera,[0-9]+}", "{camera,[A-Za-z]}"
 _NEARLY_ALL = 0.9
 _FEW = 8  # identities, which is hardly enough for a batch and a test set
 _MANY = 5  # inner names that recur; fewer are most often views, such as front and side
+_OUTNUMBERED = 10  # outer folders to each inner name, past which the outer ones are the people
+_MOST_CAMERAS = 32  # that a bare number is taken to count
 
 
 def kind_of(names: Collection[str]) -> str | None:
-    """`cameras`, `dates`, `recordings` or `splits`, if most of the names look like those."""
+    """Such as `cameras` or `dates`, if most of the names look like those."""
     for kind, fits in _KINDS.items():
-        if 2 * sum(bool(fits(name)) for name in names) > len(names):
+        if _most(names, fits) and (kind != "dates" or all(map(_in_calendar, names))):
             return kind
     return None
+
+
+def _most(names: Collection[str], fits: Callable[[str], object]) -> bool:
+    return 2 * sum(bool(fits(name)) for name in names) > len(names)
+
+
+def _in_calendar(name: str) -> bool:
+    """Serial numbers that start with a year, as `20210042` and `2019-37` do, run past it."""
+    date = _DATE.fullmatch(name)
+    month, day = (date["month"] or date["m"], date["day"]) if date else (None, None)
+    return 1 <= int(month or 1) <= 12 and 1 <= int(day or 1) <= 31
+
+
+def _may_be_people(inner: Collection[str]) -> bool:
+    return not kind_of(inner) and not _most(inner, _ALBUM.fullmatch)
 
 
 def recurring(pairs: Iterable[tuple[str, str]]) -> list[str]:
@@ -36,40 +66,73 @@ def recurring(pairs: Iterable[tuple[str, str]]) -> list[str]:
     holders, outer = Counter(inner for _, inner in distinct), {name for name, _ in distinct}
     shared = sorted(name for name, count in holders.items() if count > 1)
     mostly = 2 * sum(holders[name] for name in shared) > len(distinct)
-    many = len(shared) >= max(2, min(_MANY, len(outer)))
-    return shared if mostly and many and not kind_of(shared) else []
+    many = len(shared) >= max(2, min(_MANY, len(outer)), len(outer) / _OUTNUMBERED)
+    return shared if mostly and many and _may_be_people(shared) else []
 
 
 def grouping(pairs: Sequence[tuple[str, str]]) -> list[str]:
     """The inner names, if a few outer folders divide many more between them, as sites do people."""
     outer, inner = ({pair[side] for pair in pairs} for side in (0, 1))
-    return (
-        sorted(inner)
-        if len(outer) < _FEW and len(inner) > 2 * len(outer) and not kind_of(inner)
-        else []
-    )
+    divided = len(outer) < _FEW and len(inner) > 2 * len(outer)
+    return sorted(inner) if divided and _may_be_people(inner) else []
+
+
+def named_in_files(files: Sequence[tuple[str, str]]) -> list[str]:
+    """Of folders and their files: what the files' names start with, if that recurs as people do."""
+    if len({folder for folder, _ in files}) >= _FEW:
+        return []
+    pairs = [(folder, re.sub(r"[_ -][^_ -]*$", "", name)) for folder, name in files]
+    if 2 * len(set(pairs)) > len(pairs) or any(re.search(r"20\d\d-?\d\d", s) for _, s in pairs):
+        return []
+    return recurring(pairs) if len(grouping(pairs)) >= _FEW else []
 
 
 def camera_pattern(paths: Sequence[str]) -> str | None:
     """A pattern for the camera that nearly all of the paths hold, in a folder or a file's name."""
-    folders = {name for path in paths for name in path.split("/")[:-1] if _KINDS["cameras"](name)}
+    folders = {name for path in paths for name in path.split("/")[:-1]}
+    folders = {name for name in folders if _CAMERA.fullmatch(name) or re.fullmatch(r"[cC]\d", name)}
     token = _camera_token([path.rpartition("/")[2] for path in paths])
     texts = [f"**/{_camera_folder(folders)}/**"] if len(folders) > 1 else []
-    texts += [f"**/*{token}{_NUMBER}*"] if token else []
+    texts += [f"**/*{token}*"] if token else []
     return next((text for text in texts if _fits(text, paths, "camera")), None)
 
 
+def bare_camera_pattern(files: Collection[tuple[str, str]]) -> str | None:
+    """Of identities and their files' names: a pattern for a number such as `0007_02_0315`'s 02.
+
+    The name starts with the identity. The number counts from 0 or 1, takes a few values that
+    people share, and both changes and repeats within a person, as no counter does.
+    """
+    named = [(who, name) for who, name in files if name.startswith(who)]
+    dated = _most([name[len(who) :] for who, name in named], _SPELT_DATE.search)
+    if dated or len(named) < _NEARLY_ALL * len(files):
+        return None
+    for fields, gap in product(range(1, 5), "_-"):
+        read = Pattern(text := f"**/{f'*{gap}' * fields}{_NUMBER}{gap}*").read
+        found = [(who, int(one["camera"])) for who, name in named if (one := read(name))]
+        people, cameras = ({pair[side] for pair in found} for side in (0, 1))
+        if (
+            len(found) >= _NEARLY_ALL * len(files)
+            and min(cameras, default=2) <= 1 < len(cameras) <= _MOST_CAMERAS
+            and max(1.5 * len(people), 2 * len(cameras)) <= len(set(found)) <= 0.75 * len(found)
+        ):
+            return text
+    return None
+
+
 def _camera_folder(names: Collection[str]) -> str:
-    prefix, *others = {re.sub(r"(\d+|(?<=[ _-]).)$", "", name) for name in names}
+    prefix, *others = {re.sub(r"(\d+|(?<=[ _-]).|[A-Z])$", "", name) for name in names}
     return ("" if others else literal(prefix)) + "{camera}"
 
 
 def _camera_token(names: Sequence[str]) -> str | None:
-    """What comes before the camera's number in most file names, such as `_c`."""
-    found = filter(None, map(_CAMERA_IN_NAME.search, names))
-    tokens = Counter(literal((match[1] or "") + match[2]) for match in found).most_common(1)
+    """The camera in most file names, with what comes before it, such as `_c{camera}`."""
+    tokens = Counter(
+        literal((match[1] or "") + match[2]) + (_NUMBER if match[3].isdecimal() else _LETTER)
+        for match in filter(None, map(_CAMERA_IN_NAME.search, names))
+    ).most_common(1)
     token = tokens[0][0] if tokens else None
-    return token if token and _fits(f"*{token}{_NUMBER}*", names, "camera") else None
+    return token if token and _fits(f"*{token}*", names, "camera") else None
 
 
 def _fits(text: str, paths: Sequence[str], wildcard: str) -> bool:
@@ -91,6 +154,7 @@ def _suggested(paths: Sequence[str], *, alone: bool) -> str | None:
     folders = [folder.split("/")[:-1] for folder in {p[: p.rfind("/") + 1] for p in paths}]
     levels = [set(names) for names in zip(*folders, strict=True)]
     parts: list[str] = []
+    in_files = named_in_files([path.rpartition("/")[::2] for path in paths])
 
     def once(part: str, wildcard: str) -> str:
         return "*" if any(wildcard in one for one in parts) else part
@@ -105,18 +169,26 @@ def _suggested(paths: Sequence[str], *, alone: bool) -> str | None:
             parts.append(once("{role}", "{role"))
         elif kind == "cameras":
             parts.append(once(_camera_folder(names), "{camera}"))
-        elif not kind and recurring(inner) and "{identity}" not in parts:
+        elif (
+            not kind
+            and (recurring(inner) or (in_files and not inner))
+            and "{identity}" not in parts
+        ):
             parts.append(once("{camera}", "{camera}"))
         else:
             parts.append("*" if kind or grouping(inner) else once("{identity}", "{identity}"))
 
     files = [path.rpartition("/")[2] for path in paths]
     token = _camera_token(files)
-    tail = once(f"*{token}{_NUMBER}*", "{camera}") if token else "*"
+    tail = once(f"*{token}*", "{camera}") if token else "*"
     if "{identity}" in parts:
         return "/".join([*parts, tail])
     tried = [f"{{identity,-?[0-9]+}}{tail}"] * all(re.match(r"-?\d+\D", file) for file in files)
-    tried += [f"{{identity}}{token}{tail.partition(token)[2] or '*'}"] if token else []
+    tried += (
+        ["{identity}" + (token.partition("{camera")[0] if tail == "*" else token) + "*"]
+        if token
+        else []
+    )
     tried += [f"{{identity,.+}}{gap}*" for gap in "_- "]
     name = next((one for one in tried if _fits(one, files, "identity")), None)
     return name and "/".join([*parts, name])

@@ -111,16 +111,19 @@ def _rows(
 
 def _rejoin(path: Path, rows: Rows) -> None:
     """With spaces and no header: a path may hold spaces, and an identity that does is in doubt."""
+    headed = 0  # the width of a header under words of its own
     for line, cells in rows:
         while not cells[-1]:
             cells.pop()
         if (end := next((at for at, c in enumerate(cells[:-1]) if is_image(c)), None)) is not None:
             cells[: end + 1] = [" ".join(cells[: end + 1])]
-            if cells[2:] and not any(map(str.isdecimal, cells[2])):
+            if 2 < len(cells) != headed and not any(map(str.isdecimal, cells[2])):
                 raise InputError(
                     f"{path}, line {line}: {' '.join(cells[1:])!r} could be one name, or several "
                     "columns. Put the name in quotes, or start the file with a header."
                 )
+        else:
+            headed = len(cells)
 
 
 def _mark_bare_numbers(rows: Rows, quoted: set[str]) -> None:

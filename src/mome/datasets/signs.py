@@ -14,7 +14,14 @@ from mome.datasets.labels import is_junk
 from mome.datasets.manifest import Image, having
 from mome.datasets.names import has_letters, normalise, words
 from mome.datasets.patterns import Pattern
-from mome.datasets.shapes import camera_pattern, grouping, kind_of, recurring
+from mome.datasets.shapes import (
+    bare_camera_pattern,
+    camera_pattern,
+    grouping,
+    kind_of,
+    named_in_files,
+    recurring,
+)
 
 _NOBODY = re.compile(
     r"(unknown|unidentified|unlabell?ed|unsorted|unassigned|distractors?|junk|nobody)"
@@ -42,8 +49,9 @@ def signs(images: Sequence[Image], data: Data) -> Iterator[Doubt]:
         why = f"{held} may be nobody, and would be taken for one individual."
         yield from doubt("labels", why, {"nobody": labels})
     if not any(image.camera for image in images) and (unread := _unread_camera(images)):
-        why = f"paths such as {unread[1]} seem to hold a camera, which is not read."
-        yield from doubt("cameras", why, {"pattern": [unread[0]]})
+        pattern, path, camera = unread
+        why = f"paths seem to hold a camera, which is not read: the {camera} in {path}."
+        yield from doubt("cameras", why, {"pattern": [pattern]})
 
 
 def _not_people(images: Sequence[Image], counts: Counter[str], listed: bool) -> str | None:
@@ -66,12 +74,22 @@ def _not_people(images: Sequence[Image], counts: Counter[str], listed: bool) -> 
     for role, pairs in sorted(nested.items()):
         outer = sorted({identity for identity, _ in pairs})
         inner = recurring(pairs) if len(outer) > sum(role == own for own, _ in direct) else []
-        if inner := inner or (grouping(pairs) if not direct and outer == names else []):
+        hold_all = sum(map(counts.__getitem__, outer)) > 0.9 * len(images)
+        if inner := inner or (grouping(pairs) if hold_all else []):
             return (
                 f"the identities {some(outer)} hold the folders {some(inner)}, which may be the "
                 "people."
             )
+    if not listed and (inner := named_in_files([(i.identity, _file(i.path)) for i in images])):
+        return (
+            f"the identities {some(names)} hold files named after {some(inner)}, which may be the "
+            "people."
+        )
     return None
+
+
+def _file(path: str) -> str:
+    return path.rpartition("/")[2]
 
 
 def _not_anyone(
@@ -104,16 +122,18 @@ def _form(name: str) -> tuple[bool, bool, bool]:
     return name[0].isupper(), has_letters(name), any(map(str.isdecimal, name))
 
 
-def _unread_camera(images: Sequence[Image]) -> tuple[str, str] | None:
-    """Its pattern, and an example. A number that is part of an identity is no camera."""
+def _unread_camera(images: Sequence[Image]) -> tuple[str, str, str] | None:
+    """Its pattern, a path and its camera. A number that is part of an identity is no camera."""
     own = defaultdict(list)
     for image in images:
         own[image.identity].append(image.path)
     sampled = list(own.items())[:: len(own) // _SAMPLED + 1]
     paths = [path for _, paths in sampled for path in paths[:: len(paths) // 20 + 1]]
-    if not (text := camera_pattern(paths)):
+    files = {(name, _file(path)) for name, paths in sampled for path in paths[:_SAMPLED]}
+    if not (text := camera_pattern(paths) or bare_camera_pattern(files)):
         return None
     read = Pattern(text).read
     seen = {(name, found["camera"]) for name, own in sampled for found in map(read, own) if found}
     several = len(seen) > len({camera for _, camera in seen})
-    return (text, next(filter(read, paths))) if several else None
+    examples = ((text, path, found["camera"]) for path in paths if (found := read(path)))
+    return next(examples, None) if several else None

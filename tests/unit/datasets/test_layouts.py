@@ -37,6 +37,14 @@ CASES = [
     (layouts.species_first, "folders", True),
     (layouts.halves_unlike, "folders", True),
     (layouts.cameras_inside, "folders", True),
+    (layouts.lettered_cameras, "folders", True),
+    (layouts.letters_in_names, "folders", True),
+    (layouts.short_cameras_inside, "folders", True),
+    (layouts.bare_cameras, "folders", True),
+    (layouts.places_hold_files, "folders", True),
+    (layouts.many_farms, "folders", True),
+    (layouts.one_level_down, "folders", True),
+    (layouts.joined_halves, "folders", True),
     (layouts.msmt17, "msmt17", False),
     (layouts.single_photos, "folders", False),
     (layouts.msmt17, "folders", True),
@@ -128,8 +136,20 @@ def test_a_user_who_knows_better_says_so_once(read, tmp_path, layout, format, ro
         [f"p{p}/2025-0{month}/1.png" for p, month in product(range(8), range(1, 8))],
         [f"c{p}/c{p}_{n}.png" for p, n in product(range(8), range(3))],
         [f"{p}/DSC{n:04}.png" for p, n in product(("Val", "Nan", "Cam", "0", "0000"), range(3))],
+        [f"p{p}/{year}/1.png" for p, year in product(range(8), range(2018, 2024))],
+        [
+            f"p{p}/{v}/1.png"
+            for p, v in product(range(8), ("front", "back", "left", "right", "top"))
+        ],
+        [f"p{p}/nm-0{walk}/1.png" for p, walk in product(range(51), range(5))],
+        [f"2021{p:04}/{n}.png" for p, n in product(range(1, 9), range(2))],
+        [f"2019-{p:02}/{n}.png" for p, n in product(range(1, 15), range(2))],
+        [f"p{p}/p{p}_2024_0{m}_05_{n}.png" for p, m, n in product(range(8), "123", "12")],
+        [f"p{p}/p{p}_{view}_{n}.png" for p, view, n in product(range(8), "lr", "123")],
+        [f"p{p}/vid{v}_{n}.png" for p, v, n in product(range(3), range(9), "12")],
+        [f"p{p}/{n}.png" for p, n in product(range(4), "12")] + [f"p0/{a}/1.png" for a in "abcd"],
     ],
-    ids=["views", "months", "names like cameras", "names like labels"],
+    ids=lambda paths: paths[-1],
 )
 def test_the_guard_is_quiet_on_folders_that_are_people(read, tmp_path, paths):
     drawn(tmp_path / "set", paths)
@@ -142,7 +162,13 @@ def test_the_guard_is_quiet_on_folders_that_are_people(read, tmp_path, paths):
 
 @pytest.mark.parametrize(
     ("label", "count", "stops"),
-    [("Unknown", 3, True), ("9999", 10, True), ("sin nombre", 20, True), ("p99", 20, False)],
+    [
+        ("Unknown", 3, True),
+        ("-1.0", 3, True),
+        ("9999", 10, True),
+        ("sin nombre", 20, True),
+        ("p99", 20, False),
+    ],
 )
 def test_a_label_that_may_be_nobody(read, tmp_path, label, count, stops):
     sizes = {f"p{person}": 3 for person in range(6)} | {label: count}
@@ -241,6 +267,11 @@ def test_train_val_and_test(read, tmp_path):
         ("list.csv", "path,id,x,y,w,h\na.png,p,1,1,0,5", "no width"),
         ("list.csv", "path,id,x,y,w,h\na.png,p,1,1,,5", "not four numbers"),
         ("list.csv", "path,id,cx,cy,w,h\na.png,p,5,5,2,2", "cx, cy, w, h are not read"),
+        (
+            "list.csv",
+            "path,id,at\na.png,p,{x: 1 y: 2}\na.png,p,{x: 3 y: 2}",
+            "may hold a box. Export",
+        ),
         ("list.csv", "path,id\ntwice,p", "Write the suffix"),
     ],
 )
@@ -256,6 +287,11 @@ def test_a_manifest_that_cannot_be_read_says_why(read, tmp_path, name, text, mes
     [
         ("", "2,3,4,5"),
         ("file,name,width,height,xmin,ymin,xmax,ymax", "12,24,2,3,6,8"),
+        ("file,name,width,height,x0,y0,x1,y1", "12,24,2,3,6,8"),
+        ("file,name,bboxX,bboxY,bboxW,bboxH", "2,3,4,5"),
+        ("file,name,face_y,face_x,face_h,face_w", "3,2,5,4"),
+        ("file,name,img_width,img_height,roi_x,roi_y,roi_w,roi_h", "12,24,2,3,4,5"),
+        ("file,name,bbox_0,bbox_1,bbox_2,bbox_3", "2,3,4,5"),
         ("file,name,xtl,ytl,xbr,ybr", "2,3,6,8"),
         ("file,track_id,bb_left,bb_top,bb_width,bb_height", "2,3,4,5"),
     ],
@@ -268,6 +304,46 @@ def test_a_box_under_any_headings(read, tmp_path, header, box):
         "p0",
         "train",
     )
+
+
+def test_corners_in_one_cell_are_known_by_their_heading(read, tmp_path):
+    files = drawn(tmp_path, [f"{n}.png" for n in range(6)])
+    rows = (f"{file},p{n % 3},2 3 6 {8 + n}" for n, file in enumerate(files))
+    listed(tmp_path / "list.csv", ["path,id,bbox_xyxy", *rows])
+    assert read("manifest", "list.csv", answer=0)[0][0].path == "0.png@x2y3w4h5.bmp"
+
+
+@pytest.mark.parametrize(
+    ("header", "row", "stops"),
+    [
+        ("path,name,individual_id", "{path},kind{camera},{who}", True),
+        ("id,path,individual", "{who}{camera},{path},{who}", True),
+        ("path,id,individual", "{path},{who},ewe {who}", False),
+        ("path,id,animal", "{path},{who},kind{camera}", False),
+        ("path,id,CamNo,isTrain", "{path},{who},{camera},{trained}", True),
+        ("path,id,cam,is_test", "{path},{who},{camera},{tested}", True),
+        ("40\nimage_name item_id evaluation_status", "{path}   {who} {role}", True),
+        ("", "{path},{who},{role}", True),
+        ("", "{path} {number} {who}", True),
+        ("", "{path} {camera} {who}", True),
+        ("", "{path} {who} {camera}", False),
+    ],
+)
+def test_each_column_is_read_as_what_it_holds(read, tmp_path, header, row, stops):
+    rows, right = [header], {}
+    for number, (who, camera, _) in enumerate(product("0123456789", "12", "ab")):
+        path, role = f"{number}.png", "train" if who < "4" else "test"
+        cells = {"path": path, "number": number, "who": who, "camera": camera, "role": role}
+        rows.append(row.format(**cells, trained=int(who < "4"), tested=who >= "4"))
+        has_camera, has_role = re.search("[, ]{camera", row), re.search("role|trained|tested", row)
+        right[path] = (who, camera if has_camera else "", role if has_role else "train")
+    drawn(tmp_path, right)
+    listed(tmp_path / "list.txt", rows)
+    if stops:
+        with pytest.raises(InputError):
+            read("manifest", "list.txt")
+    images, _ = read("manifest", "list.txt", answer=0 if stops else None)
+    assert {image.path: image[2:] for image in images} == right
 
 
 def test_a_column_that_flags_the_training_rows(read, tmp_path):
