@@ -21,7 +21,7 @@ BOXES = (("bbox",), ("corners",), ("x", "y", "x2", "y2"), ("x", "y", "w", "h"))
 """Corners go first, since a width and a height beside them are the image's."""
 
 _PICTURES = [f"{one}{more}" for one in ("image", "img", "photo") for more in ("", " path", " file")]
-_SIDES = {
+_SIDES = {  # x1 is the far side only beside x or x0, since a column is read once
     "x": ("x", "x0", "x1", "xmin", "x min", "left"),
     "y": ("y", "y0", "y1", "ymin", "y min", "top"),
     "w": ("w", "width"),

@@ -77,8 +77,8 @@ def _layouts(source: Source, anew: bool) -> Iterator[Json]:
         if not table.header:  # where a column is the camera only by its place
             table.columns.pop("camera", None)
         for at in table.likely_identities()[:1]:
-            path = {} if table.header else {"path": table.columns["path"] + 1}
-            yield {"columns": {**path, "identity": table.title(at)}}
+            kept = {} if table.header else {"path": table.columns["path"] + 1}
+            yield {"columns": {**kept, "identity": table.title(at)}}
     elif anew:
         yield from ({"format": name} for name in PUBLISHED_FORMATS if name != source.data.format)
         paths = visible_paths(source.named)

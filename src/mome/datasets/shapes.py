@@ -110,7 +110,7 @@ def bare_camera_pattern(files: Collection[tuple[str, str]]) -> str | None:
     for fields, gap in product(range(1, 5), "_-"):
         read = Pattern(text := f"**/{f'*{gap}' * fields}{_NUMBER}{gap}*").read
         found = [(who, int(one["camera"])) for who, name in named if (one := read(name))]
-        people, cameras = ({pair[side] for pair in found} for side in (0, 1))
+        people, cameras = {who for who, _ in found}, {camera for _, camera in found}
         if (
             len(found) >= _NEARLY_ALL * len(files)
             and min(cameras, default=2) <= 1 < len(cameras) <= _MOST_CAMERAS
