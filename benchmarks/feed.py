@@ -38,8 +38,11 @@ def stepping(run: Run, steps: int = 1) -> Callable[[], None]:
 
 
 def measure() -> Iterator[Result]:
-    for preset, steps in (("quick", 100), ("market-cpu", 10)):
-        run, other = (random_run(preset)[0] for _ in range(2))
+    for preset, own, steps in (
+        ("quick", "precision=fp32", 100),
+        ("market-cpu", "precision=auto", 10),
+    ):
+        run, other = (random_run(preset, own)[0] for _ in range(2))
         numbers = count()
 
         def batches(run=other, numbers=numbers, steps=steps) -> None:

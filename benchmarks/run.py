@@ -34,7 +34,9 @@ def built(root: Path, target: str) -> Path:
 def market_study(given: Path, scratch: Path) -> Path:
     if not ((root := given) / "params.yaml").exists():
         scaffold.init(
-            root := scratch, "market-cpu", [f"data.root={given.absolute()}", "device=cpu"]
+            root := scratch,
+            "market-cpu",
+            [f"data.root={given.absolute()}", "device=cpu", "precision=auto"],
         )
     return built(root, f"results/core/{Study(root).settings.split.seeds[0]}/core.safetensors")
 
