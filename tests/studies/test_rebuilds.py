@@ -127,7 +127,7 @@ def test_the_training_loops_source(study, engine):
     stale = re.findall(r"(\S+) will run:", study.run("mome", "why", "results").stdout)
     assert set(stale) - {"digests"} == TRAINED | {"isolation"}
     trained = {"teachers@42-1001", "core@42", "original@42"}
-    assert study.rebuild(engine, ["release", "original"]) == [trained, trained]
+    assert study.rebuild(engine, ["release", "original"]) == [trained, {*trained, "release"}]
 
 
 def test_a_baselines_source_and_a_method_in_two_files(study, engine):

@@ -5,12 +5,15 @@ An identity that was never seen has no column, so the accuracy to aim at is 0, a
 deletion. The published early stop can then never fire.
 """
 
+import math
+
 import torch
 from torch import Tensor
 
 from mome.baselines.task import Unlearning, level_recipe
 from mome.config.recipe import Recipe
 from mome.config.section import NonNegative, Portion
+from mome.numerics.arithmetic import is_portable
 from mome.numerics.functions import exp, number
 from mome.train.losses import over_branches
 
@@ -18,7 +21,8 @@ RECIPE = level_recipe(epochs=10, optimizer="adamw", lr=1e-4)
 
 
 def temperature_at(accuracy: float, alpha: float) -> float:
-    return float(exp(number(min(alpha * round(accuracy, 2), 80))))  # beyond which fp32 overflows
+    power = min(alpha * round(accuracy, 2), 80)  # beyond which fp32 overflows
+    return float(exp(number(power))) if is_portable() else math.exp(power)
 
 
 def targets(logits: Tensor, forgotten: Tensor, temperature: float, *, noise: bool = True) -> Tensor:

@@ -78,7 +78,7 @@ def check(
         log.warning(untried)
     shown = preview(study)
     if as_json and not timed:
-        print(json.dumps(counts | shown, indent=2))
+        print(json.dumps(counts | {"read": shown}, indent=2))
         return
     plan, cost = Plan(study), None
     if timed:
@@ -101,7 +101,7 @@ def check(
         outlook = {"hours": hours, "disk_gb": cost.disk_bytes / 1e9}
         outlook |= {"gpu_gb": cost.gpu_bytes / 1e9} if cost.gpu_bytes else {}
     if as_json:
-        print(json.dumps({**counts, **shown, "training": stages, **outlook}, indent=2))
+        print(json.dumps({**counts, "read": shown, "training": stages, **outlook}, indent=2))
         return
 
     settings = study.settings

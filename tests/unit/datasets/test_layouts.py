@@ -380,7 +380,7 @@ def test_check_shows_what_it_read_and_a_purge_removes_the_sheet(cli, tmp_path):
     _, out, warnings = cli("check", cwd=study)
     assert ["007", "-", "train", "007/0.png"] in map(str.split, out.splitlines())
     assert "scaled from its lowest value to its highest: 7/0.png" in warnings
-    (sheet,) = json.loads(cli("check", "--json")[1])["contact_sheets"]
+    (sheet,) = json.loads(cli("check", "--json")[1])["read"]["contact_sheets"]
     pixels = np.asarray(Image.open(study / sheet))
     assert (len(pixels), tuple(pixels[150, 260])) == (100 * (2 + 5), (0, 255, 0))
     assert cli("purge", "--yes")[0] == 0

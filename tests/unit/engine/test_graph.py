@@ -22,7 +22,8 @@ ROOT = Path(__file__).parents[3]
 @pytest.fixture
 def study(tmp_path, monkeypatch):
     monkeypatch.setenv("DVC_SITE_CACHE_DIR", str(tmp_path / "site"))
-    scaffold.init(tmp_path / "study", overrides=["split.seeds=[5, 6]", "data.generated.images=4"])
+    settings = ["split.seeds=[5, 6]", "data.generated.images=4", "precision=fp32"]
+    scaffold.init(tmp_path / "study", overrides=settings)
     return Study(tmp_path / "study")
 
 
