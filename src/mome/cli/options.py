@@ -1,5 +1,6 @@
 """Options that several commands share."""
 
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -14,6 +15,10 @@ Yes = Annotated[bool, typer.Option("--yes", help="Do not ask.")]
 Overrides = Annotated[
     list[str] | None,
     typer.Option("--set", metavar="KEY=VALUE", help="Change a setting; may be repeated."),
+]
+Release = Annotated[Path, typer.Argument(metavar="RELEASE", help="A folder like results/release.")]
+Backbone = Annotated[
+    Path | None, typer.Option(metavar="FILE", help="A custom backbone's code, which is then run.")
 ]
 
 
