@@ -5,6 +5,8 @@ import zlib
 
 import numpy as np
 import openpyxl
+from cryptography.hazmat.primitives import serialization as formats
+from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 from PIL import Image
 
 from mome.config.params import with_overrides
@@ -55,6 +57,19 @@ def workbook(path, rows, **other_sheets):
 def request(study, *names):
     lines = ["identity", *(f'"{name}"' for name in names)]
     (study / "data/request.csv").write_text("\n".join(lines), encoding="utf-8")
+
+
+def key_pair(path, key=None, openssh=False, passphrase=None):
+    """The files of a private key and its public one, as openssl or ssh-keygen writes them."""
+    key, public = key or Ed25519PrivateKey.generate(), path.with_suffix(".pub")
+    lock = formats.BestAvailableEncryption(passphrase) if passphrase else formats.NoEncryption()
+    own = formats.PrivateFormat.OpenSSH if openssh else formats.PrivateFormat.PKCS8
+    path.write_bytes(key.private_bytes(formats.Encoding.PEM, own, lock))
+    form = formats.Encoding.PEM, formats.PublicFormat.SubjectPublicKeyInfo
+    if openssh:
+        form = formats.Encoding.OpenSSH, formats.PublicFormat.OpenSSH
+    public.write_bytes(key.public_key().public_bytes(*form))
+    return path, public
 
 
 def retained(root):

@@ -20,6 +20,9 @@ Release = Annotated[Path, typer.Argument(metavar="RELEASE", help="A folder like 
 Backbone = Annotated[
     Path | None, typer.Option(metavar="FILE", help="A custom backbone's code, which is then run.")
 ]
+Key = Annotated[
+    Path | None, typer.Option("--key", metavar="KEY", help="Sign with this Ed25519 private key.")
+]
 
 
 def confirm(question: str, yes: bool) -> None:

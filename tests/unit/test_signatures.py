@@ -1,0 +1,85 @@
+import base64
+import json
+
+import pytest
+from cryptography.hazmat.primitives import serialization as formats
+from cryptography.hazmat.primitives.asymmetric import ec
+
+from mome.base.errors import CheckFailed, InputError
+from mome.base.files import digest_file
+from mome.base.signatures import PASSPHRASE, read_key, read_public_key, require_signed, sign
+from own import key_pair
+
+NAMES = ["a.json", "b.html"]
+
+
+@pytest.fixture
+def folder(tmp_path):
+    for name in NAMES:
+        (tmp_path / name).write_text(name)
+    return tmp_path
+
+
+@pytest.mark.parametrize("openssh", [False, True])
+def test_a_signature_is_standard_dsse_around_an_in_toto_statement(folder, openssh):
+    private, public = key_pair(folder / "key", openssh=openssh)
+    envelope = json.loads(sign(folder, NAMES, "statement", read_key(private)).read_text())
+    require_signed(folder, NAMES, "statement", read_public_key(public))
+    payload, (signature,) = base64.b64decode(envelope["payload"]), envelope["signatures"]
+    load = formats.load_ssh_public_key if openssh else formats.load_pem_public_key
+    signed = b"DSSEv1 28 application/vnd.in-toto+json %d %b" % (len(payload), payload)
+    load(public.read_bytes()).verify(base64.b64decode(signature["sig"]), signed)
+    statement = json.loads(payload)
+    assert statement["_type"] == "https://in-toto.io/Statement/v1"
+    assert statement["subject"][0] == {
+        "name": "a.json",
+        "digest": {"sha256": digest_file(folder / "a.json")},
+    }
+
+
+def test_only_those_files_of_that_kind_under_that_key_pass(folder):
+    (ours, public), (theirs, other) = key_pair(folder / "one"), key_pair(folder / "two")
+
+    def refusal(kind="statement", key=public, names=NAMES):
+        with pytest.raises(CheckFailed) as raised:
+            require_signed(folder, names, kind, read_public_key(key))
+        return str(raised.value)
+
+    assert "not signed" in refusal()
+    sign(folder, NAMES, "statement", read_key(ours))
+    assert "no valid signature" in refusal(key=other)
+    assert "other than a release" in refusal("release")
+    assert "the list of files" in refusal(names=NAMES[:1])
+    sign(folder, NAMES, "statement", read_key(theirs))
+    for key in (public, other):
+        require_signed(folder, NAMES, "statement", read_public_key(key))
+    (folder / "b.html").write_text("edited")
+    assert refusal() == "b.html is not what was signed"
+    sign(folder, NAMES, "statement", read_key(theirs))
+    assert "no valid signature" in refusal()
+
+
+@pytest.mark.parametrize("openssh", [False, True])
+def test_a_key_reads_as_mail_and_editors_save_it(tmp_path, openssh):
+    private, public = key_pair(tmp_path / "key", openssh=openssh)
+    keyid = read_public_key(public).keyid
+    for path in (private, public):
+        path.write_text("\n " + path.read_text().replace("\n", " \r\n"), encoding="utf-16")
+    assert read_key(private).public_key.keyid == read_public_key(public).keyid == keyid
+
+
+def test_the_wrong_key_file_is_named(tmp_path, monkeypatch):
+    private, public = key_pair(tmp_path / "key", passphrase=b"secret")
+    curve, _ = key_pair(tmp_path / "curve", key=ec.generate_private_key(ec.SECP256R1()))
+    for read, path, message in [
+        (read_key, private, PASSPHRASE),
+        (read_key, public, "not a private key"),
+        (read_key, curve, "not an Ed25519 key"),
+        (read_key, tmp_path, "no key file"),
+        (read_public_key, private, "is a private key"),
+        (read_public_key, tmp_path / "curve.pub", "not one Ed25519 public key"),
+    ]:
+        with pytest.raises(InputError, match=message):
+            read(path)
+    monkeypatch.setenv(PASSPHRASE, "secret")
+    assert read_key(private).public_key == read_public_key(public)
