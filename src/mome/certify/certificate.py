@@ -1,12 +1,12 @@
 """`certificate.json`: all that Core is a function of, and the digests that a replay must meet."""
 
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
-from mome.base.files import write_json
-from mome.base.formats import Format
+from mome.base.files import digest_json, write_json
+from mome.base.formats import Format, damaged
 from mome.config.model import Model
 from mome.config.recipe import Recipe
 from mome.config.section import Count, Natural, Section
@@ -26,7 +26,7 @@ class Retained(Section):
 
 
 class Start(Section):
-    origin: Literal["scratch", "hub", "file"]
+    origin: Literal["scratch", "hub", "file", "release"]
     source: str | None  # the repository on the Hugging Face hub
     digest: Digest
 
@@ -81,6 +81,23 @@ class Certificate(Section):
     teachers: list[Trained]
     core: Trained
     released: Released
+    chain: list["Certificate"] = Field(default_factory=list)  # those it goes on from, oldest first
+
+    @model_validator(mode="after")
+    def _chain_is_flat(self) -> Self:
+        if any(link.chain for link in self.chain):
+            raise ValueError("a link of the chain has a chain of its own")
+        return self
+
+    @property
+    def links(self) -> list["Certificate"]:
+        """Each stretch of training, from the first start to this release."""
+        return [*self.chain, self]
+
+    def digests(self) -> list[str]:
+        """For each link, a digest of all that is claimed of it and of those before it."""
+        claims = [link.model_dump(exclude={"chain"}, exclude_unset=True) for link in self.links]
+        return [digest_json(claims[:length]) for length in range(1, len(claims) + 1)]
 
     @property
     def portable(self) -> bool:
@@ -91,4 +108,11 @@ class Certificate(Section):
 
     @classmethod
     def read(cls, path: Path) -> "Certificate":
-        return validate_stored(cls, FORMAT.read_json(path), path)
+        own = validate_stored(cls, FORMAT.read_json(path), path)
+        starts = [link.start for link in own.links]
+        expected = [
+            Start(origin="release", source=None, digest=c.released.digest) for c in own.chain
+        ]
+        if starts[0].origin == "release" or starts[1:] != expected:
+            raise damaged(path, "edited: a link does not start from the release before it")
+        return own

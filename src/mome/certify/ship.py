@@ -45,6 +45,7 @@ def write_release(
         "teachers": taught_by,
         "core": _trained(core),
         "released": {"digest": description.digest, "sha256": description.sha256},
+        **({"chain": training["chain"]} if "chain" in training else {}),
     }
     Certificate.model_validate(content).write(folder / CERTIFICATE)
 
@@ -54,7 +55,8 @@ def _refusal(header: Json, retain: Pack, ablations: Sequence[str]) -> str | None
         return "it starts from weights that mome trained or imported, which may know anyone"
     if ablations:
         return f"the study has {' and '.join(ablations)} on"
-    if header["data"] != [retain.digest]:
+    earlier = (link["retained"]["csv"] for link in header["training"].get("chain", []))
+    if header["data"] != sorted({retain.digest, *earlier}):
         return "it or a teacher trained on other images than those in retain.csv"
     return None
 

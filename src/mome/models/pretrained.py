@@ -1,7 +1,8 @@
 """The weights that every model of a study starts from, fetched once.
 
 A start's origin decides what can be certified: `scratch`; `hub`, a public repository; `file`, a
-local one that nobody vouches for; or `mome`, a model or release that may know forgotten people.
+local one that nobody vouches for; `release`, a certified one, whose certificate is carried on as
+the chain; or `mome`, any other model of ours, which may know forgotten people.
 """
 
 import tempfile
@@ -11,12 +12,12 @@ from pathlib import Path
 from torch import Tensor, nn
 
 from mome.base.errors import InputError
-from mome.base.files import Json
-from mome.base.formats import Format, header_of
+from mome.base.files import Json, digest_file
+from mome.base.formats import Format, damaged, header_of, parse_json
 from mome.config.model import OWN_BACKBONES, Model
 from mome.models.checkpoint import is_safetensors, read_checkpoint
 from mome.models.hub import download
-from mome.models.network import Blueprint, build_trunk
+from mome.models.network import Blueprint, build_trunk, numbered
 from mome.models.starts import load_start, start_of
 from mome.models.weights import digest_tensors, read_tensors, write_tensors
 
@@ -27,13 +28,13 @@ SCRATCH: Json = {"origin": "scratch", "source": None, "digest": digest_tensors({
 def write_pretrained(path: Path, model: Model, size: tuple[int, int], local: Path | None) -> None:
     """Copy the start into `path`, and build the backbone from it once to show that it fits.
 
-    `local` is the file that `model.pretrained` names, if it is not a repository on the Hugging
-    Face hub. A model trained from scratch gets a file with no tensors.
+    `local` is the file or release that `model.pretrained` names, if it is not a repository on the
+    Hugging Face hub. A model trained from scratch gets a file with no tensors.
     """
     tensors: dict[str, Tensor] = {}
     header = SCRATCH
     if local is not None:
-        tensors, header = _from_file(local)
+        tensors, header = _from_release(local) if local.is_dir() else _from_file(local)
     elif model.pretrained is not None:
         file, source = download(model.pretrained, backbone=model.backbone)
         tensors, header = read_checkpoint(file), {"origin": "hub", "source": source, "data": []}
@@ -73,21 +74,42 @@ def _from_file(path: Path) -> tuple[dict[str, Tensor], Json]:
     return trunk, {"origin": "mome", "source": None, "data": own.get("data", [])}
 
 
+def release_start(weights: Path) -> tuple[dict[str, Tensor], Json]:
+    """The tensors and header of a start that is a certified release's `core.safetensors`."""
+    own = header_of(weights) or {}
+    header = {"data": own["data"], "cameras": own["described"]["cameras"]}
+    return read_tensors(weights), {"origin": "release", "source": None, **header}
+
+
+def _from_release(folder: Path) -> tuple[dict[str, Tensor], Json]:
+    last = parse_json(folder / "certificate.json")
+    if last["released"]["sha256"] != digest_file(folder / "core.safetensors"):
+        raise damaged(folder, "its weights are not the certified ones")
+    earlier = last.pop("chain", [])
+    del last["format"], last["version"]
+    tensors, header = release_start(folder / "core.safetensors")
+    return tensors, {**header, "chain": [*earlier, last]}
+
+
 def started_trunk(blueprint: Blueprint, start: Path | None) -> nn.Module:
     """A trunk that holds the start's weights, and random ones where the start has none."""
-    origin = PRETRAINED.read_header(start)["origin"] if start else "scratch"
-    if start is None or origin == "scratch":
+    header = PRETRAINED.read_header(start) if start else SCRATCH
+    if start is None or header["origin"] == "scratch":
         return build_trunk(blueprint)
-    model = blueprint.model
-    if origin != "mome" and model.backbone not in OWN_BACKBONES and not model.is_custom:
+    model, ours = blueprint.model, header["origin"] in ("mome", "release")
+    if not ours and model.backbone not in OWN_BACKBONES and not model.is_custom:
         return build_trunk(blueprint, start)
     trunk, tensors = build_trunk(blueprint), read_tensors(start)
-    if origin != "mome":
+    if not ours:
         load_start(trunk, tensors, model)
         return trunk
-    tensors.pop("camera_embed", None)  # its rows belong to another list of cameras
+    learnt = tensors.pop("camera_embed", None)  # its rows belong to another list of cameras
     fresh = {name: own for name, own in trunk.state_dict().items() if name == "camera_embed"}
     try:
+        if fresh and learnt is not None:
+            for row, was in enumerate(numbered(blueprint.cameras, header.get("cameras", []))):
+                if was >= 0:
+                    fresh["camera_embed"][row] = learnt[was]
         trunk.load_state_dict(tensors | fresh)
     except RuntimeError as error:
         raise InputError(

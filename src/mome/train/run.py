@@ -19,6 +19,7 @@ from mome.models.pretrained import PRETRAINED, SCRATCH, started_trunk
 from mome.models.weights import MODEL, digest_module, load_network, save_network
 from mome.numerics.runtime import Runtime
 from mome.numerics.streams import Streams
+from mome.train.centres import start_at_centres
 from mome.train.criteria import criterion_of
 from mome.train.distill import Distillation
 from mome.train.feed import Feed
@@ -88,7 +89,10 @@ def _started(pack: Pack, setup: Setup, streams: Streams) -> tuple[Network, Json]
     network = runtime.place(Network(blueprint, trunk)).train()
     if network.prompts is not None:
         network.prompts = learn_prompts(network, pack, setup.pretrained, runtime, streams, "step1")
-    return network, PRETRAINED.read_header(setup.pretrained) if setup.pretrained else SCRATCH
+    start = PRETRAINED.read_header(setup.pretrained) if setup.pretrained else SCRATCH
+    if start["origin"] == "release":
+        start_at_centres(network, pack, runtime)
+    return network, start
 
 
 def environment_of(device: str, decoder: str) -> Json:
@@ -159,6 +163,7 @@ class Run:
             "environment": recorded_environment(runtime, pack.decoder),
             "pack": {"list": pack.digest, "pixels": pack.pixel_digest},
             "start": {key: start[key] for key in ("origin", "source", "digest")},
+            **({"chain": start["chain"]} if "chain" in start else {}),
             "teachers": [digest_module(tutor) for tutor in tutors],
             "distill": distill.model_dump() if distill else None,
         }
