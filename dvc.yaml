@@ -234,6 +234,90 @@ stages:
       sources: [method]
       optional: [baselines]
 
+  # Core's sweep, and the study's own rows under further seeds. No jobs unless the settings ask.
+
+  core_sweep:
+    desc: Core at the other values that its section lists.
+    matrix: *splits
+    cmd: python stages/core.py --split ${item.split} --experiment sweep
+    deps: [results/digests/core_sweep.json, *retain, *start, *teachers]
+    params: *core_params
+    outs:
+      - results/repeats/core/${item.split}: *retained
+    meta:
+      each: {row: cores}
+      within: {"results/repeats/core/${item.split}": "{row}.safetensors"}
+      seed: ${item.split}
+
+  repeat_sweep:
+    desc: Each of those again.
+    matrix: *splits
+    cmd: python stages/core.py --split ${item.split} --experiment repeat
+    deps: [results/digests/repeat_sweep.json, *retain, *start, *teachers]
+    params: *core_params
+    outs:
+      - results/repeats/core_sweep/${item.split}: *retained
+    meta:
+      each: {row: cores, seed: core_seeds}
+      within: {"results/repeats/core_sweep/${item.split}": "{row}/{seed}.safetensors"}
+      seed: "{seed}"
+
+  repeat_matched:
+    desc: The matched retrain again.
+    matrix: *splits
+    cmd: python stages/references.py --split ${item.split} --experiment repeat
+    deps: [results/digests/repeat_matched.json, *retain, *start]
+    params: *retrain_params
+    outs:
+      - results/repeats/retrain_matched/${item.split}: *retained
+    meta:
+      each: {seed: matched}
+      within: {"results/repeats/retrain_matched/${item.split}": "{seed}.safetensors"}
+      seed: "{seed}"
+      variant: matched
+      optional: [core.recipe.steps, core.recipe.epochs]
+
+  repeat_original:
+    desc: Original again.
+    matrix: *splits
+    cmd: python stages/original.py --split ${item.split} --experiment repeat
+    deps: [results/digests/repeat_original.json, *full, *start]
+    params: [device, precision, threads, model, train, original]
+    outs:
+      - results/repeats/original/${item.split}: *sensitive
+    meta:
+      each: {seed: originals}
+      within: {"results/repeats/original/${item.split}": "{seed}.safetensors"}
+      shared: true
+      sources: [checkpoint]
+
+  repeat_cotrain:
+    desc: Co-training again, with a Core of its own.
+    matrix: *splits
+    cmd: python stages/cotrain.py --split ${item.split} --experiment repeat
+    deps: [results/digests/repeat_cotrain.json, *retain, *full, *start, *teachers]
+    params: *cotrain_params
+    outs:
+      - results/repeats/cotrain/${item.split}: *sensitive
+    meta:
+      each: {seed: cotrainings}
+      within:
+        results/repeats/cotrain/${item.split}: ["{seed}/core.safetensors", "{seed}/payload.safetensors"]
+      seed: "{seed}"
+
+  repeat_consolidate:
+    desc: Consolidation again, on the same Core.
+    matrix: *splits
+    cmd: python stages/consolidate.py --split ${item.split} --experiment repeat
+    deps: [results/digests/repeat_consolidate.json, *full, *core, *original]
+    params: [device, precision, threads, train, consolidate]
+    outs:
+      - results/repeats/consolidate/${item.split}: *sensitive
+    meta:
+      each: {seed: consolidations}
+      within: {"results/repeats/consolidate/${item.split}": "{seed}/payload.safetensors"}
+      seed: "{seed}"
+
   # The experiments, on the first split. Each has no jobs unless `experiments` asks for it.
 
   ablation:
@@ -337,7 +421,7 @@ stages:
     deps: [results/digests/score.json, *images, *roles, *baselines, *redrawn, results/violations,
            "results/original/${item.split}", "results/core/${item.split}",
            "results/cotrain/${item.split}", "results/consolidate/${item.split}",
-           "results/references/${item.split}", "results/shadows/${item.split}"]
+           "results/references/${item.split}", "results/shadows/${item.split}", results/repeats]
     params: &machine [device, precision, threads]
     outs:
       - &scores results/score/${item.split}: *sensitive
@@ -351,6 +435,14 @@ stages:
         methods/core_cotrained: cotrain/{split}/core
         methods/full_cotrained: cotrain/{split}/core + cotrain/{split}/payload
         methods/full: core/{split}/core + consolidate/{split}/payload
+        methods/{cores}: repeats/core/{split}/{cores}
+        methods/{cores}__seed_{core_seeds}: repeats/core_sweep/{split}/{cores}/{core_seeds}
+        methods/original__seed_{originals}: repeats/original/{split}/{originals}
+        methods/retrain_matched__seed_{matched}: repeats/retrain_matched/{split}/{matched}
+        methods/full_cotrained__seed_{cotrainings}:
+          repeats/cotrain/{split}/{cotrainings}/core + repeats/cotrain/{split}/{cotrainings}/payload
+        methods/full__seed_{consolidations}:
+          core/{split}/core + repeats/consolidate/{split}/{consolidations}/payload
         references/{references}: references/{split}/{references}
         shadows/{shadows}: shadows/{split}/{shadows}
         ../${split.seeds[0]}/violations/{violations}_open: violations/{violations}_open
@@ -459,7 +551,8 @@ stages:
       - results/plots: *in_git
     meta:
       sources: [preset]
-      optional: [baselines, experiments.payload, model.pretrained, tables.paper, tables.utility_kept]
+      optional: [baselines, core_sweep, experiments.payload, model.pretrained, tables.paper,
+                 tables.utility_kept]
 
   report:
     desc: One page that opens with the answer.
@@ -470,7 +563,9 @@ stages:
     params: &table_params [tables, split.seeds, data.format, data.height, data.width, model.backbone]
     outs:
       - results/report.html: *aggregate
-    meta: {sources: [preset], optional: &shown [baselines, experiments.payload, model.pretrained]}
+    meta:
+      sources: [preset]
+      optional: &shown [baselines, core_sweep, repeats, experiments.payload, model.pretrained]
 
   tables:
     desc: The tables and the metrics. It waits for the report, so that one target builds everything.

@@ -12,7 +12,9 @@ def main(job: Job) -> None:
     method, original = bind(name, settings, job.sources["method"]), job.inputs["original"]
     sets = Pack.open(job.inputs["full.pack"]), read_list(job.inputs["roles.csv"])
     output, train = job.outputs["baselines"], job.settings.train
-    run_baseline(output, method, original, *sets, train, job.runtime, job.seed)
+    run_baseline(
+        output, method, original, *sets, train, job.runtime, settings.get("seed", job.seed)
+    )
 
 
 if __name__ == "__main__":

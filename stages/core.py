@@ -10,7 +10,7 @@ def main(job: Job) -> None:
     setup = Setup(job.settings.model, job.settings.train, job.runtime, job.inputs["pretrained"])
     retain = Pack.open(job.inputs["retain.pack"])
     training = core_run(retain, setup, job.settings.core, job.teachers(), job.seed)
-    training.train().save(job.outputs["core"])
+    training.train().save(job.outputs[0])
 
 
 if __name__ == "__main__":

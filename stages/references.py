@@ -11,7 +11,7 @@ def main(job: Job) -> None:
     retain, recipe = Pack.open(job.inputs["retain.pack"]), job.settings.references.recipe
     if job.spec.meta.get("variant") == "matched":
         recipe = matched_recipe(recipe, job.settings.core.recipe)
-    plain_run(retain, setup, recipe, job.seed).train().save(job.outputs["references"])
+    plain_run(retain, setup, recipe, job.seed).train().save(job.outputs[0])
 
 
 if __name__ == "__main__":

@@ -1,6 +1,9 @@
 """Every attack on every model of a split. Members are `forget`; non-members are the queries."""
 
 from collections.abc import Sequence
+from pathlib import Path
+
+from numpy.typing import NDArray
 
 from mome.audit.attacks import attack
 from mome.audit.authors import authors_readings
@@ -23,12 +26,12 @@ POOLS = {
     "retain": ("retain",),
     "held_out": ("held_out",),
 }
-_DESCRIBED = ("model", "steps", "skipped", "retrieval", "accuracy", "notes", "imported")
+_DESCRIBED = "model seed steps flops skipped teachers retrieval accuracy notes imported"
 
 
 def described(model: Scores) -> Json:
     """What scoring found of a model by itself."""
-    return {key: model.header[key] for key in _DESCRIBED if key in model.header}
+    return {key: model.header[key] for key in _DESCRIBED.split() if key in model.header}
 
 
 def readings(target: Scores, against: Sequence[Scores], rates: Sequence[float] = (0.01,)) -> Json:
@@ -50,57 +53,58 @@ def audit_membership(scored: Scored, settings: Attacks) -> Json:
         retrain.unit[members], retrain.unit[outsiders], settings.draws, settings.seed
     )
 
-    draws = {
-        method: {
-            name: bootstrap.aucs(score[members], score[outsiders])
-            for name, score in attack(target, references).items()
-        }
-        for method, target in scored.methods.items()
-    }
-    methods = {
-        method: {
+    def draws_of(scores: dict[str, NDArray]) -> dict[str, NDArray]:
+        return {name: bootstrap.aucs(own[members], own[outsiders]) for name, own in scores.items()}
+
+    def row(target: Scores) -> Json:
+        """A reference is read against the others."""
+        against = [one for one in references if one is not target]
+        scores = attack(target, against)
+        draws[target.path] = draws_of(scores)
+        return {
             **described(target),
-            "attacks": readings(target, references, rates),
-            "authors": authors_readings(target, references, settings),
+            "attacks": readings(target, against, rates),
+            "authors": authors_readings(target, against, settings),
             "intervals": {
                 name: {
                     "auc": interval(own, settings.confidence),
-                    "difference": interval(own - draws["retrain"][name], settings.confidence),
+                    "difference": interval(own - retrains[name], settings.confidence),
+                    "reported": interval(own - retrains[name], reported),
                 }
-                for name, own in draws[method].items()
+                for name, own in draws[target.path].items()
             },
             "pools": _pools(target),
             "curve": target.header.get("curve", []),
-            "roc": {
-                name: roc_curve(score[members], score[outsiders])
-                for name, score in attack(target, references).items()
-            },
+            "roc": {name: roc_curve(own[members], own[outsiders]) for name, own in scores.items()},
         }
-        for method, target in scored.methods.items()
+
+    draws: dict[Path, dict[str, NDArray]] = {}
+    retrains = draws_of(attack(retrain, references))
+    reported = settings.difference_confidence or settings.confidence
+    methods = {method: row(target) for method, target in scored.methods.items()}
+    family = {
+        method: {one.path.stem: row(one) for one in others}
+        for method, others in (("core", scored.shadows), ("retrain", references))
     }
-    shadows = [attack(shadow, references) for shadow in scored.shadows]
-    for name, own in draws["core"].items() if shadows else ():
-        theirs = sum(bootstrap.aucs(one[name][members], one[name][outsiders]) for one in shadows)
-        gap = interval(own - theirs / len(shadows), settings.confidence)
+    for name, own in draws[scored.methods["core"].path].items() if scored.shadows else ():
+        theirs = sum(draws[shadow.path][name] for shadow in scored.shadows)
+        gap = interval(own - theirs / len(scored.shadows), settings.confidence)
         methods["core"]["intervals"][name]["from_shadows"] = gap
     return {
         "data": scored.data,
+        "dataset": retrain.header.get("dataset"),
+        "roles": retrain.header.get("images"),
         "census": retrain.header["census"],
         "settings": settings.model_dump(),
         "false_positives": {
             str(rate): false_positives(rate, int(outsiders.sum())) for rate in rates
         },
         "methods": methods,
+        "family": family,
         "diverged": {name: {"steps": own["steps"]} for name, own in scored.diverged.items()},
         "band": {
-            "references": [
-                readings(one, [other for other in references if other is not one], rates)
-                for one in references
-            ],
-            "cores": [
-                readings(one, references, rates)
-                for one in [scored.methods["core"], *scored.shadows]
-            ],
+            "references": [one["attacks"] for one in family["retrain"].values()],
+            "cores": [one["attacks"] for one in (methods["core"], *family["core"].values())],
         },
     }
 

@@ -1,5 +1,6 @@
 """Finding a method, ours or a user's, checking its settings, and running it."""
 
+import inspect
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import nullcontext
 from importlib import import_module
@@ -16,7 +17,7 @@ from mome.baselines.task import Unlearning
 from mome.config.model import Model, TransReID
 from mome.config.recipe import Recipe
 from mome.config.training import Train
-from mome.config.variants import FUNCTION
+from mome.config.variants import FUNCTION, SEED
 from mome.datasets.manifest import Image, having
 from mome.datasets.pack import Pack
 from mome.deletion.split import FULL
@@ -37,7 +38,8 @@ def bind(name: str, settings: Mapping[str, Any], study: Path) -> Callable[[Unlea
         function = custom.load_function(path, defined)
     else:
         function = import_module(f"mome.baselines.{name}").unlearn
-    own = {setting: value for setting, value in settings.items() if setting != FUNCTION}
+    ours = {FUNCTION, *{SEED} - inspect.signature(function).parameters.keys()}
+    own = {setting: value for setting, value in settings.items() if setting not in ours}
     arguments = custom.arguments_for(function, 1, own, key)
     if any(isinstance(one, Recipe) and one.frozen != "nothing" for one in arguments.values()):
         raise InputError(f"{key}.frozen does not apply to a baseline. Remove it.")
@@ -86,7 +88,9 @@ def run_baseline(
     if diverged:
         log.warning("diverged; its row will say so")
     training = {
+        "seed": seed,
         "steps": task.updates,
+        "passes": task.passes,
         "skipped": task.skipped,
         "curve": task.curve,
         "notes": _printable(task.notes),

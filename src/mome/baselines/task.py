@@ -18,6 +18,7 @@ from mome.datasets.manifest import identities_of
 from mome.datasets.pack import Pack
 from mome.engine import checkpoints
 from mome.engine.checkpoints import State
+from mome.measure.cost import TRAINED
 from mome.models.network import Network, Output
 from mome.numerics.runtime import Runtime
 from mome.numerics.streams import Streams
@@ -58,13 +59,25 @@ class Unlearning:
         self._start, self._packs = original, (retain, forget)
         self._train, self._runtime, self._streams = train, runtime, Streams(seed)
         self._criteria: dict[float, Criterion] = {}
-        self.network = runtime.place(copy.deepcopy(original)).train()
+        self.passes = 0  # of an image through a network; see `measure.cost`
+        checkpoints.carry(lambda: {"passes": self.passes}, vars(self).update)
+        self.network = self._placed(copy.deepcopy(original)).train()
         self.retain, self.forget = self._feed(retain, "retain"), self._feed(forget, "forget")
         self.updates, self.skipped = 0, 0
         self.curve: list[tuple[int, float | None]] = []
         self.notes: Json = {}
         self.resumable = True  # a user's method is not, until it calls `carry`
         self._streams.seed_torch("method")
+
+    def _placed(self, network: Network) -> Network:
+        """On the device, and with its passes counted, as those of its copies are."""
+
+        def count(_: nn.Module, inputs: object, output: Output) -> None:
+            learns = output.logits[0].requires_grad
+            self.passes += len(output.logits[0]) * (TRAINED if learns else 1)
+
+        network.register_forward_hook(count)
+        return self._runtime.place(network)
 
     def _feed(self, pack: Pack, role: str, *, by_identity: bool = True) -> Feed:
         own = self._train
@@ -120,12 +133,12 @@ class Unlearning:
     @cached_property
     def original(self) -> Network:
         """Frozen, in evaluation mode."""
-        return self._runtime.place(copy.deepcopy(self._start)).requires_grad_(False).eval()
+        return self._placed(copy.deepcopy(self._start)).requires_grad_(False).eval()
 
     def untrained(self) -> Network:
         """A network of the same shape with random weights; frozen, in evaluation mode."""
         self._streams.seed_torch("untrained")
-        return self._runtime.place(Network(self._start.blueprint)).requires_grad_(False).eval()
+        return self._placed(Network(self._start.blueprint)).requires_grad_(False).eval()
 
     def run(self, batch: Batch, module: nn.Module | None = None) -> Output:
         """`network`'s output, or `module`'s, at the study's precision."""

@@ -19,6 +19,7 @@ class Attacks(Section):
     false_positive_rates: Annotated[list[OpenUnit], Field(min_length=1)] = [0.01, 0.001]
     draws: Annotated[int, Field(ge=20)] = 1000
     confidence: OpenUnit = 0.95
+    difference_confidence: OpenUnit | None = None
     rmia_a: Probability = 0.3
     rmia_gamma: Positive = 1.0
     seed: Natural = 0

@@ -1,9 +1,9 @@
 """`params.yaml` as a whole, and the rules that span its sections. See `docs/settings.md`."""
 
 from itertools import combinations
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import Field, ValidationError, model_validator
 
 from mome.config.audits import Attacks as Attacks
 from mome.config.audits import Audit as Audit
@@ -19,6 +19,7 @@ from mome.config.model import Timm as Timm
 from mome.config.model import TransReID as TransReID
 from mome.config.recipe import Recipe as Recipe
 from mome.config.recipe import SharpRecipe as SharpRecipe
+from mome.config.repeats import Repeats, core_rows, lifted
 from mome.config.section import (
     Count,
     Natural,
@@ -38,6 +39,7 @@ from mome.config.training import Shadows as Shadows
 from mome.config.training import Teachers as Teachers
 from mome.config.training import Train as Train
 from mome.config.training import Violations as Violations
+from mome.config.values import overridden
 from mome.config.variants import Baselines, Experiments
 
 Published = Literal[
@@ -85,10 +87,40 @@ class Settings(Section):
     audit: Audit
     tables: Tables
     baselines: Baselines = Field(default_factory=dict)
+    core_sweep: dict[str, list[Any]] = Field(default_factory=dict)  # the lists found in `core`
+    repeats: Repeats = Repeats()
     experiments: Experiments = Experiments()
     certified_removal: CertifiedRemoval = CertifiedRemoval()
     research: bool = True
     cluster: Cluster = Cluster()
+
+    _lists_are_lifted = model_validator(mode="before")(lifted)
+
+    @model_validator(mode="after")
+    def _each_core_is_valid(self) -> Self:
+        for row in core_rows(self.core_sweep).values():
+            try:
+                overridden(self.core, {k.removeprefix("core."): v for k, v in row.swept.items()})
+            except (KeyError, TypeError, ValidationError) as error:
+                why = (
+                    error.errors()[0]["msg"]
+                    if isinstance(error, ValidationError)
+                    else "no such key"
+                )
+                raise ValueError(f"core: at {row.point} of its sweep, {why.lower()}") from None
+        return self
+
+    @model_validator(mode="after")
+    def _repeats_are_new(self) -> Self:
+        for row, seeds in self.repeats:
+            own = [self.original.seed] if row == "original" else self.split.seeds
+            if again := sorted(set(seeds) & set(own)):
+                raise ValueError(
+                    f"repeats.{row}: that row already runs under {again[0]}; remove it"
+                )
+        if self.repeats.original and self.original.checkpoint:
+            raise ValueError("original.checkpoint is not trained here, so give Original one seed")
+        return self
 
     @model_validator(mode="after")
     def _a_release_alone_retrieves(self) -> Self:

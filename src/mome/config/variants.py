@@ -3,7 +3,7 @@
 import itertools
 import json
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Annotated, Any, Literal, NamedTuple, get_args
 
 from pydantic import AfterValidator, BeforeValidator
@@ -11,6 +11,15 @@ from pydantic import AfterValidator, BeforeValidator
 from mome.base.errors import suggest
 from mome.config.section import Count, Section
 
+METHODS = {
+    "original": "Original",
+    "retrain": "Retrain",
+    "retrain_matched": "Retrain, matched",
+    "core": "Core",
+    "core_cotrained": "Core, co-trained",
+    "full_cotrained": "Full, co-trained",
+    "full": "Full",
+}
 BASELINES = {
     "finetune": "Fine-tune",
     "ga": "GA",
@@ -24,6 +33,7 @@ BASELINES = {
     "munba": "MUNBa",
     "loft": "LOFT",
 }
+SEED = "seed"
 FUNCTION = "function"
 """The key that makes an entry of `baselines` a user's own method."""
 
@@ -41,7 +51,6 @@ Skew = Literal["camera", "identity", "imbalanced"]
 Retrofit = Literal["naive", "frozen", "low_rate", "restart"]
 
 _CHOICES = {"ablation": Ablation, "recipe": CoreRecipe, "skew": Skew, "post_hoc": Retrofit}
-_STUDY_ROWS = "original|retrain|retrain_matched|core|core_cotrained|full|full_cotrained|fine-tune"
 
 
 class Experiments(Section):
@@ -61,60 +70,91 @@ class Experiments(Section):
 
 
 class Row(NamedTuple):
-    """One baseline at one point of its sweep."""
+    """One method at one point of its sweep."""
 
     method: str
     settings: dict[str, Any]
     swept: dict[str, Any]
 
     @property
+    def _words(self) -> list[tuple[str, str]]:
+        return [(name.removeprefix("core."), written(own)) for name, own in self.swept.items()]
+
+    @property
     def point(self) -> str:
-        return ", ".join(f"{name} {_written(value)}" for name, value in self.swept.items())
+        return ", ".join(map(" ".join, self._words))
 
     @property
     def title(self) -> str:
-        name = BASELINES.get(self.method, self.method)
+        name = (METHODS | BASELINES).get(self.method, self.method)
         return f"{name} ({self.point})" if self.swept else name
 
     @property
     def key(self) -> str:
         """Fit for a file name, a command line and a key of `dvc metrics`."""
-        words = (f"{name}_{_written(value)}" for name, value in self.swept.items())
-        plain = (re.sub(r"[^A-Za-z0-9_-]", "_", word.replace(".", "p"))[:40] for word in words)
-        return "__".join([self.method, *plain])
+        words = (f"{name}_{value.replace('.', 'p')}" for name, value in self._words)
+        return "__".join([self.method, *(re.sub(r"[^A-Za-z0-9_-]", "_", w)[:40] for w in words)])
+
+    @property
+    def seeds(self) -> list[int]:
+        """Empty if it takes the split's."""
+        seeds = self.settings.get(SEED, [])
+        return seeds if isinstance(seeds, list) else [seeds]
 
 
-def _written(value: Any) -> str:
+def written(value: Any) -> str:
     return value if isinstance(value, str) else json.dumps(value)
 
 
-def baseline_rows(baselines: Mapping[str, Mapping[str, Any]]) -> dict[str, Row]:
-    """A row for each combination of a method's listed values, by key.
+def repeat_key(row: str, seed: int) -> str:
+    """A row's first run has the row's own key, and each further one this."""
+    return f"{row}__{SEED}_{seed}"
 
-    Ours come in the paper's order and a user's by name: no engine sees the order of keys.
-    """
+
+def is_swept(name: str, values: Any) -> bool:
+    """`drops` is a list by nature, so only a list of lists sweeps it."""
+    if not isinstance(values, list) or name == SEED:
+        return False
+    return name != "drops" or any(isinstance(value, list) for value in values)
+
+
+def rows_of(method: str, settings: Mapping[str, Any], earlier: Iterable[str]) -> dict[str, Row]:
+    """A row for each combination of the listed values, by a key that no `earlier` row has."""
+    lists = {name: own for name, own in sorted(settings.items()) if is_swept(name, own)}
+    for name, values in lists.items():
+        if not values or len({written(value) for value in values}) < len(values):
+            raise ValueError(
+                f"{method}.{name.removeprefix('core.')} is a sweep; list each value once"
+            )
+    rows: dict[str, Row] = {}
+    for point in itertools.product(*lists.values()):
+        swept = dict(zip(lists, point, strict=True))
+        row = Row(method, {**settings, **swept}, swept)
+        taken = [key.lower() for key in (*earlier, *rows)]  # some file systems ignore case
+        rows[row.key if row.key.lower() not in taken else f"{row.key}_{len(taken)}"] = row
+    return rows
+
+
+def baseline_rows(baselines: Mapping[str, Mapping[str, Any]]) -> dict[str, Row]:
+    """Ours come in the paper's order and a user's by name: no engine sees the order of keys."""
     rows: dict[str, Row] = {}
     for method in [
         *(m for m in BASELINES if m in baselines),
         *sorted(baselines.keys() - BASELINES),
     ]:
-        settings = baselines[method]
-        # `drops` is a list by nature, so only a list of lists sweeps it.
-        lists = {
-            name: values
-            for name, values in sorted(settings.items())
-            if isinstance(values, list)
-            and (name != "drops" or any(isinstance(value, list) for value in values))
-        }
-        for name, values in lists.items():
-            if not values or len({_written(value) for value in values}) < len(values):
-                raise ValueError(f"{method}.{name} is a sweep; list each value once")
-        for point in itertools.product(*lists.values()):
-            swept = dict(zip(lists, point, strict=True))
-            row = Row(method, {**settings, **swept}, swept)
-            taken = {key.lower() for key in rows}  # some file systems ignore case
-            rows[row.key if row.key.lower() not in taken else f"{row.key}_{len(rows)}"] = row
+        rows |= rows_of(method, baselines[method], rows)
     return rows
+
+
+def baseline_runs(baselines: Mapping[str, Mapping[str, Any]]) -> dict[str, Row]:
+    """Each row under each of its seeds."""
+    runs = {}
+    for key, row in baseline_rows(baselines).items():
+        runs[key] = row
+        for number, seed in enumerate(row.seeds):
+            own = row._replace(settings={**row.settings, SEED: seed})
+            runs[repeat_key(key, seed) if number else key] = own
+    return runs
 
 
 def _blanks_are_empty(baselines: Any) -> Any:
@@ -132,7 +172,7 @@ def _named_methods(baselines: dict[str, dict[str, Any]]) -> dict[str, dict[str, 
                     f"{name} is not one of the baselines.{hint} For a method of your own, add "
                     f"`{FUNCTION}: FILE.py:FUNCTION`"
                 )
-        elif name.lower() in BASELINES or re.fullmatch(_STUDY_ROWS, name.lower()):
+        elif name.lower() in BASELINES or name.lower() in (*METHODS, "fine-tune"):
             raise ValueError(f"{name} is already a row's name; call your method something else")
         elif not re.fullmatch(r"[A-Za-z][A-Za-z0-9_-]{0,39}", name) or "__" in name:
             raise ValueError(
@@ -145,7 +185,12 @@ def _named_methods(baselines: dict[str, dict[str, Any]]) -> dict[str, dict[str, 
         json.dumps(baselines, allow_nan=False)
     except (TypeError, ValueError):
         raise ValueError("settings are finite numbers, text, true, false or null") from None
-    baseline_rows(baselines)
+    for row in baseline_rows(baselines).values():
+        seeds = [seed for seed in row.seeds if type(seed) is int and seed >= 0]
+        if SEED in row.settings and not 0 < len(set(seeds)) == len(row.seeds):
+            raise ValueError(
+                f"{row.method}.{SEED} should be a whole number, or several that differ"
+            )
     return baselines
 
 

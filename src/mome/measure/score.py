@@ -18,6 +18,7 @@ from mome.base.progress import Progress
 from mome.datasets.manifest import Image, census, having, identities_of, to_csv
 from mome.datasets.pack import Pack
 from mome.deletion.split import FULL
+from mome.measure.cost import forward_flops, passes_of
 from mome.models.network import Network, numbered
 from mome.models.weights import digest_module, load_network
 from mome.numerics.runtime import Runtime
@@ -25,7 +26,7 @@ from mome.switch.storage import load_full
 from mome.switch.terms import widened
 from mome.train.feed import outputs_over
 
-_REPORTED = ("steps", "skipped", "curve", "notes", "imported")
+_REPORTED = ("seed", "steps", "skipped", "curve", "notes", "imported", "teachers")
 
 
 def read_head(logits: Tensor, columns: Tensor, labels: Tensor) -> Tensor:
@@ -62,6 +63,7 @@ def score_files(
     training = source["training"]
     header = {
         "data": sorted({pack.digest, *source["data"]}),
+        "dataset": pack.digest,
         **{key: training[key] for key in _REPORTED if key in training},
     }
     try:
@@ -69,6 +71,9 @@ def score_files(
             raise FloatingPointError
         with runtime.computing():
             network = load_network(model[0]) if len(model) == 1 else load_full(*model)
+            core = (header_of(model[0]) or {})["training"]
+            if (passes := passes_of(training, core, len(having(roles, "retain")))) is not None:
+                header["flops"] = passes * forward_flops(network)
         score(output, network, pack, roles, runtime, header)
     except FloatingPointError:
         if "diverged" not in training:

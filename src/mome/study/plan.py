@@ -30,7 +30,7 @@ class Planned:
 class Plan:
     def __init__(self, study: Study) -> None:
         self._study, self.roles = study, cache(lambda *key: roles_of(study, *key))
-        self._originals: set[str] = set()
+        self._originals: set[tuple[str, int]] = set()
         self._stays = cache(self._will_stay)
         self.training = [
             Planned(job, steps or None, self._is_built(job))
@@ -93,9 +93,9 @@ class Plan:
                     "plain", (settings.core if matched else settings.references).recipe, retain
                 )
             case "original":
-                if (digest := list_digest(full)) in self._originals:
+                if (own := (list_digest(full), settings.original.seed)) in self._originals:
                     return None  # splits with one `full` set share it
-                self._originals.add(digest)
+                self._originals.add(own)
                 return (
                     None if self._study.checkpoint else run("plain", settings.original.recipe, full)
                 )

@@ -4,8 +4,9 @@
 """
 
 from mome.base.files import Json
+from mome.config.repeats import core_rows
 from mome.config.schema import Settings
-from mome.config.variants import baseline_rows
+from mome.config.variants import baseline_runs
 from mome.engine.graph import Families
 
 _LOW_RATE = 0.1  # of Core's, for a retrofit
@@ -36,10 +37,19 @@ def families_of(settings: Settings) -> Families:
     def plain(names: list) -> dict[str, Json]:
         return {str(name): {} for name in names}
 
+    repeats, (_, *cores) = settings.repeats, core_rows(settings.core_sweep).items()
     return {
+        "originals": {
+            str(seed): {"original.seed": seed, "repeats.original": []} for seed in repeats.original
+        },
+        "matched": plain(repeats.retrain_matched),
+        "cotrainings": plain(repeats.full_cotrained),
+        "consolidations": plain(repeats.full),
+        "cores": {key: row.swept for key, row in cores},
+        "core_seeds": plain(repeats.core_sweep),
         "baselines": {
             key: {"baselines": {row.method: row.settings}}
-            for key, row in baseline_rows(settings.baselines).items()
+            for key, row in baseline_runs(settings.baselines).items()
         },
         "ablation": chosen("ablation", _ABLATIONS),
         "recipe": chosen("recipe", recipes),
