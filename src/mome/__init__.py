@@ -10,9 +10,10 @@ if TYPE_CHECKING:
     from mome.baselines.task import Unlearning
     from mome.config.recipe import Recipe
     from mome.release.embedder import load
+    from mome.study.checkup import check
     from mome.switch.attach import attach
 
-__all__ = ["Recipe", "Unlearning", "attach", "load"]
+__all__ = ["Recipe", "Unlearning", "attach", "check", "load"]
 
 # Resolved on first use: the engines, the audits and a job with nothing to do never import torch.
 EXPORTS = {
@@ -20,6 +21,7 @@ EXPORTS = {
     "Recipe": "mome.config.recipe",
     "Unlearning": "mome.baselines.task",
     "attach": "mome.switch.attach",
+    "check": "mome.study.checkup",
     "load": "mome.release.embedder",
 }
 

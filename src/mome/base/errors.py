@@ -20,6 +20,10 @@ def is_passing(error: BaseException) -> bool:
 class InputError(ValueError):
     """Bad input. The message names the file, row or key, and the remedy."""
 
+    def __init__(self, *arguments: object) -> None:
+        super().__init__(*arguments)
+        self.problems = [str(self)]
+
 
 class Problems(InputError):
     """Several bad inputs, found in one pass."""
@@ -27,10 +31,11 @@ class Problems(InputError):
     SHOWN = 20
 
     def __init__(self, problems: Iterable[str]) -> None:
-        self.problems = list(dict.fromkeys(problems))
-        rest = len(self.problems) - self.SHOWN
+        distinct = list(dict.fromkeys(problems))
+        rest = len(distinct) - self.SHOWN
         more = [f"... and {rest} more; `mome check` lists them all."] if rest > 0 else []
-        super().__init__("\n  ".join([*self.problems[: self.SHOWN], *more]))
+        super().__init__("\n  ".join([*distinct[: self.SHOWN], *more]))
+        self.problems = distinct
 
 
 @contextmanager
@@ -39,7 +44,7 @@ def noting(problems: list[str]) -> Iterator[None]:
     try:
         yield
     except InputError as error:
-        problems += error.problems if isinstance(error, Problems) else [str(error)]
+        problems += error.problems
 
 
 class CheckFailed(RuntimeError):

@@ -1,5 +1,8 @@
 """Options that several commands share."""
 
+import json
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Annotated
 
@@ -23,6 +26,18 @@ Backbone = Annotated[
 Key = Annotated[
     Path | None, typer.Option("--key", metavar="KEY", help="Sign with this Ed25519 private key.")
 ]
+
+
+@contextmanager
+def errors_as_json(wanted: bool, **beside: object) -> Iterator[None]:
+    """Give a script the block's bad input where it expects the result, as well as the message."""
+    try:
+        yield
+    except (InputError, OSError) as error:
+        if wanted:
+            errors = error.problems if isinstance(error, InputError) else [str(error)]
+            print(json.dumps({**beside, "errors": errors}, indent=2))
+        raise
 
 
 def confirm(question: str, yes: bool) -> None:

@@ -10,8 +10,7 @@ import typer
 
 from mome.base.errors import InputError, Problems, some
 from mome.base.files import Json
-from mome.base.progress import log
-from mome.cli.options import AsJson, Overrides
+from mome.cli.options import AsJson, Overrides, errors_as_json
 
 _PRESET = "quick, custom, market-cpu, market, cifar10 and others; see docs/settings.md."
 
@@ -63,68 +62,40 @@ def check(
     ] = False,
 ) -> None:
     """Validate the settings, the data and the request, and list what will be trained."""
-    from mome.study.check import check as check_study
-    from mome.study.check import check_the_rest
-    from mome.study.plan import Plan
-    from mome.study.preview import preview
-    from mome.study.study import Study
+    from mome.study.check import COUNTED
+    from mome.study.checkup import check as check_study
 
-    study = Study(Path.cwd(), remote=False if timed else None)
     try:
-        counts = check_study(study)
-    except Problems as found:
-        raise InputError("\n  ".join(found.problems)) from None
-    if untried := check_the_rest(study):
-        log.warning(untried)
-    shown = preview(study)
-    if as_json and not timed:
-        print(json.dumps(counts | {"read": shown}, indent=2))
-        return
-    plan, cost = Plan(study), None
-    if timed:
-        from mome.study.estimate import estimate
-
-        cost = estimate(study, plan)
-    stages = {
-        stage: {
-            "jobs": len(jobs),
-            "built": sum(job.built for job in jobs),
-            "steps": sum(sum((job.steps or {}).values()) for job in jobs),
-            **({"hours": sum(map(cost.seconds, jobs)) / 3600} if cost else {}),
-        }
-        for stage, jobs in plan.by_stage().items()
-    }
-    total = {key: sum(stage[key] for stage in stages.values()) for key in stages["core"]}
-    outlook = {}
-    if cost:
-        hours = total["hours"] + cost.scoring_seconds / 3600
-        outlook = {"hours": hours, "disk_gb": cost.disk_bytes / 1e9}
-        outlook |= {"gpu_gb": cost.gpu_bytes / 1e9} if cost.gpu_bytes else {}
+        with errors_as_json(as_json):
+            found = check_study(timed=timed)
+    except Problems as error:
+        raise InputError("\n  ".join(error.problems)) from None
     if as_json:
-        print(json.dumps({**counts, "read": shown, "training": stages, **outlook}, indent=2))
+        print(json.dumps(found, indent=2))
         return
 
-    settings = study.settings
-    where = "on the cluster" if study.remote else f"on {study.device} in {study.precision}"
-    verdict = "Checked, but for model.pretrained" if untried else "The study is ready"
-    print(f"{verdict}: {settings.data.format} data, training {where}.")
-    _print_preview(shown)
-    forgotten = counts.pop("forgotten", None)
-    _print_rows(
-        f"split {settings.split.seeds[0]}", {r: c for r, c in counts.items() if c["images"]}
+    plan, stages = found["plan"], found["training"]
+    where = (
+        "the cluster" if plan["device"] == "cluster" else "{device} in {precision}".format(**plan)
     )
-    if forgotten:
-        _print_forgotten(forgotten)
+    verdict = "Checked, but for model.pretrained" if plan["untried_start"] else "The study is ready"
+    print(f"{verdict}: {plan['format']} data, training on {where}.")
+    _print_preview(found["read"])
+    sets = {role: found[role] for role in ("train", *COUNTED) if found[role]["images"]}
+    _print_rows(f"split {plan['split']}", sets)
+    if "forgotten" in found:
+        _print_forgotten(found["forgotten"])
+    total = {key: sum(stage[key] for stage in stages.values()) for key in stages["core"]}
     _print_rows("training", stages | {"all": total})
-    if any(job.steps is None for job in plan.training):
+    if not plan["all_steps_known"]:
         print("The steps of your own methods are not known until they run.")
-    if cost:
+    if timed:
         print(
-            f"\nWith scoring, about {_rounded(outlook['hours'])} hours remain, one job at a time. "
-            f"The study needs about {_rounded(outlook['disk_gb'])} GB; DVC's cache adds half."
+            f"\nWith scoring, about {_rounded(found['hours'])} hours remain, one job at a time. "
+            f"The study needs about {_rounded(found['disk_gb'])} GB; DVC's cache adds half."
         )
-        if cost.gpu_bytes:
-            print(f"Co-training takes about {_rounded(outlook['gpu_gb'])} GB of the GPU's memory.")
+    if "gpu_gb" in found:
+        print(f"Co-training takes about {_rounded(found['gpu_gb'])} GB of the GPU's memory.")
 
 
 def show(

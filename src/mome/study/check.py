@@ -22,7 +22,7 @@ from mome.study.forgetting import copies_in, honours_the_ledger, require_unpurge
 from mome.study.graph import KINDS
 from mome.study.study import Study
 
-_COUNTED = ("query", "gallery", "forget", "retain", "held_out", "control", "validation", "excluded")
+COUNTED = ("query", "gallery", "forget", "retain", "held_out", "control", "validation", "excluded")
 
 
 def check(study: Study, *, fetch: bool = False, try_gpu: bool = True) -> Json:
@@ -60,7 +60,7 @@ def check(study: Study, *, fetch: bool = False, try_gpu: bool = True) -> Json:
     _warn_of_pushing(study)
     pairs = zip(study.manifest, first, strict=True)
     train = [i for i, now in pairs if i.role == "train" and now.role not in ("query", "gallery")]
-    counts = {"train": census(train), **{role: census(having(first, role)) for role in _COUNTED}}
+    counts = {"train": census(train), **{role: census(having(first, role)) for role in COUNTED}}
     return counts | ({"forgotten": summary(study)} if study.forgetting.named is not None else {})
 
 

@@ -2,7 +2,11 @@ import json
 
 import pytest
 
+import mome
+from inprocess import make
+from mome.base.errors import InputError
 from mome.config.params import load_settings
+from own import SMALL, photos, request
 
 FEW = "data.generated={train_identities: 40, test_identities: 3, images: 6}"
 
@@ -15,6 +19,24 @@ def test_check_counts_the_first_split(cli, tmp_path):
     assert (counts["train"], counts["query"], counts["gallery"]) == ((240, 40), (6, 3), (12, 3))
     assert (counts["forget"], counts["retain"], counts["control"]) == ((120, 20), (56, 14), (36, 6))
     assert not (tmp_path / "results").exists()
+
+
+def test_check_gives_scripts_its_plan_or_each_of_its_errors(cli, tmp_path):
+    root = make(tmp_path / "study", "custom", *SMALL, "teachers.seeds=[1, 2]")
+    photos(root / "data/photos")
+    request(root, "007")
+    found = mome.check(root)
+    assert json.loads(cli("check", "--json", cwd=root)[1]) == found
+    steps = found["training"]["core"]["steps"]
+    assert found["training"]["teachers"] == {"jobs": 2, "built": 0, "steps": 2 * steps}
+    assert found["plan"]["steps_left"] == 3 * steps > 0
+    request(root, *(f"stranger {number}" for number in range(30)))
+    status, out, _ = cli("check", "--json")
+    assert (status, sum("stranger" in one for one in json.loads(out)["errors"])) == (2, 30)
+    with pytest.raises(InputError) as raised:
+        mome.check()
+    assert raised.value.problems == json.loads(out)["errors"]
+    assert "has no params.yaml" in json.loads(cli("check", "--json", cwd=tmp_path)[1])["errors"][0]
 
 
 def test_use_keeps_the_settings_that_it_replaces(cli, tmp_path):
