@@ -11,9 +11,10 @@ if TYPE_CHECKING:
     from mome.config.recipe import Recipe
     from mome.release.embedder import load
     from mome.study.checkup import check
+    from mome.study.history import releases
     from mome.switch.attach import attach
 
-__all__ = ["Recipe", "Unlearning", "attach", "check", "load"]
+__all__ = ["Recipe", "Unlearning", "attach", "check", "load", "releases"]
 
 # Resolved on first use: the engines, the audits and a job with nothing to do never import torch.
 EXPORTS = {
@@ -23,6 +24,7 @@ EXPORTS = {
     "attach": "mome.switch.attach",
     "check": "mome.study.checkup",
     "load": "mome.release.embedder",
+    "releases": "mome.study.history",
 }
 
 

@@ -136,7 +136,7 @@ def test_the_request_file_may_go_after_a_purge(own, cli):
 
 
 def test_a_spreadsheet_may_repeat_a_purged_number(own, cli):
-    shutil.rmtree(own / "data/photos/7")
+    (own / "data/photos/7").rename(own / "data/photos/seven")
     cli("purge", "--yes", "--sources")
     workbook(own / "data/request.csv", [[7]])
     assert json.loads(cli("check", "--json")[1])["forgotten"]["people"] == {"007": 0}

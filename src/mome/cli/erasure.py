@@ -120,19 +120,21 @@ def _purge(found: Inventory, yes: bool, sources: bool) -> None:
 
 @ledger.command()
 def show(
-    names: Annotated[list[str] | None, typer.Argument(help="Identities to look up.")] = None,
+    names: Annotated[list[str] | None, typer.Argument(help="Identities, or photos' paths.")] = None,
 ) -> None:
     """Count the people and list the releases, or look identities up. It holds no names."""
     from mome.study.study import Study
 
     book = Study(Path.cwd()).ledger
     for name in names or []:
-        person = book.person(name)
+        person = book.person(name) or book.photo_at(name)
         state = person and f"entered {person.entered}{', purged' if person.purged else ''}"
         print(f"{name}: {state or 'not in the ledger'}")
     if not names:
         purged = sum(person.purged for person in book.people.values())
         print(f"{len(book.people)} people, {purged} of them purged.")
+        if photos := book.content.photos.values():
+            print(f"{len(photos)} single photos, {sum(p.purged for p in photos)} of them purged.")
         for release in book.content.releases:
             fate = f", to be withdrawn since {release.withdrawn}" if release.withdrawn else ""
             print(f"Release {release.digest[:16]}, built {release.built}{fate}.")
@@ -165,7 +167,7 @@ def coincidence(
 
 @ledger.command()
 def remove(names: Annotated[list[str], typer.Argument(help="As the data has them.")]) -> None:
-    """Let people be trained on again."""
+    """Let people, or single photos, be trained on again."""
     from mome.deletion.ledger import Ledger
     from mome.study.study import Study
 

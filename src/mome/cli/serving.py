@@ -38,7 +38,9 @@ def embed(
     from mome.release.embed import ledger_for
     from mome.release.embedder import load
     from mome.release.imported import HEADS_FILE
+    from mome.study.history import refuse_withdrawn
 
+    refuse_withdrawn(release)
     if device not in ("auto", "cpu", "cuda"):
         raise InputError(f"--device is auto, cpu or cuda, not {device!r}.")
     asked, device = device, resolve_device(device)
@@ -66,7 +68,9 @@ def export(
     from mome.datasets.listing import list_images
     from mome.release.embedder import load
     from mome.release.export import export as export_core
+    from mome.study.history import refuse_withdrawn
 
+    refuse_withdrawn(release)
     model = load(release, backbone=backbone)
     root, listed = list_images(images) if images else (Path(), [])
     photos = [root / image.path for image in listed[:: 1 + len(listed) // _COMPARED]]

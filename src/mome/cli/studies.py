@@ -147,10 +147,16 @@ def _print_preview(shown: Json) -> None:
 def _print_forgotten(forgotten: Json) -> None:
     if people := forgotten["people"]:
         _print_rows("to be forgotten", {name: {"images": count} for name, count in people.items()})
+    for path in forgotten["photos"]:
+        print(f"To be forgotten, as a single photo: {path}")
     for path in forgotten["copies"]:
         print(f"Left out, as a copy of one of their photos or a crop that overlaps one: {path}")
     if count := forgotten["in_ledger"]:
         print(f"The ledger holds {count} people, who stay forgotten whatever the request says.")
+    if count := forgotten["photos_in_ledger"]:
+        print(f"The ledger holds {count} single photos, which stay forgotten too.")
+    if not any(forgotten.values()):
+        print("\nNobody has asked yet. When someone does, name the file in split.request.")
 
 
 def _rounded(value: float) -> str:

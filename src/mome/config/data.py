@@ -7,9 +7,9 @@ from pydantic import Field, field_validator, model_validator
 from mome.config.section import (
     Count,
     Natural,
-    OpenUnit,
     Section,
     Seeds,
+    Share,
     Text,
 )
 
@@ -132,7 +132,7 @@ class Split(Section):
     seeds: Seeds
     request: Text | None = None
     column: Text | None = None
-    fraction: OpenUnit = 0.5
+    fraction: Share = 0.5
     keep: Count | Literal["all"] = 4
     controls: Natural = 0
     validation: Natural = 0

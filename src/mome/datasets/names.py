@@ -19,10 +19,13 @@ _UNSPACED = re.compile("[\\u0e00-\\u0e7f\\u3040-\\u9fff\\uac00-\\ud7af]")  # scr
 _NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)(e[+-]?\d+)?", re.IGNORECASE)
 
 
+def visible(text: str) -> str:
+    return text.translate(_INVISIBLE)
+
+
 def normalise(name: str) -> str:
     """Without what a reader cannot see: how accents are composed, and which spaces are used."""
-    visible = name.translate(_INVISIBLE)
-    return unicodedata.normalize("NFC", " ".join(visible.split()))
+    return unicodedata.normalize("NFC", " ".join(visible(name).split()))
 
 
 def words(text: str) -> list[str]:

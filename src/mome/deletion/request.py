@@ -1,4 +1,4 @@
-"""Deletion requests: files that name the identities to forget.
+"""Deletion requests: files that name the identities, or the single photos, to forget.
 
 One column is read. Whenever anything else in the file could name someone in the data, or anything
 that is read was not on show, the reading stops: a person who is misread stays in the model.
@@ -6,21 +6,24 @@ that is read was not on show, the reading stops: a person who is misread stays i
 
 import re
 from collections.abc import Callable, Collection, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from mome.base.errors import InputError, Problems, noting, some
 from mome.base.progress import log
 from mome.datasets.cells import Bare, Garbled, Hidden, Numeral, Rows
-from mome.datasets.names import Known
+from mome.datasets.names import Known, visible
 from mome.datasets.names import normalise as normalise
 from mome.datasets.sheets import COLUMNS as COLUMNS
 from mome.datasets.sheets import OTHER_COLUMNS as OTHER_COLUMNS
 from mome.datasets.sheets import header_at, heading, is_workbook, read_sheets
 from mome.datasets.sheets import identity_columns as identity_columns
+from mome.datasets.walk import is_image
 from mome.deletion.unread import Sheet, Unread, doubtful, mentioned, unread_in, without_dates
 
 _HINTED = 50  # names; looking for the nearest takes a pass over the identities for each
+_PATH = "path"
+_AS_A_PHOTO = f" A photo goes in a column headed `{_PATH}`."
 _SETTLE = "Name the column to read, with split.column in a study and --column elsewhere."
 
 
@@ -30,6 +33,7 @@ class Request:
     names: dict[str, int]  # and the first line that has each
     headed: bool
     others: list[str]  # the text that is not read, unless the column is plainly the request
+    photos: dict[str, int] = field(default_factory=dict)  # paths as written, and their lines
 
 
 def parse_request(
@@ -39,8 +43,11 @@ def parse_request(
     every_column: bool = False,
     problems: list[str] | None = None,
     column: str | None = None,
+    photos: bool = False,
 ) -> Request:
     """`column` is the heading to read, which settles any doubt about the other columns.
+
+    A row with a `path` and no identity names a photo, which is an error unless `photos`.
 
     With `every_column`, the likeliest are all read, and none is chosen. Bad rows are added to
     `problems` if that is given, and are an error otherwise.
@@ -54,21 +61,31 @@ def parse_request(
         found = identity_columns(cells, likeliest=every_column)
         return [] if any(normalise(cells[at]) in known for at in found) else found
 
-    sheet, others = _the_sheet(path, lambda cells: bool(candidates(cells)), known)
+    def is_header(cells: Sequence[str]) -> bool:
+        return bool(candidates(cells) or (column is None and _path_columns(cells, known)))
+
+    sheet, others = _the_sheet(path, is_header, known)
     if (settled := column is not None) and not sheet.header:
         raise InputError(f"{path} has no column headed {column!r}. Correct that, or leave it out.")
-    columns = candidates(sheet.header) or [_first_worded(sheet.rows, known)]
-    if len(columns) > 1 and not every_column:
+    pictured = _path_columns(sheet.header, known)
+    columns = [at for at in candidates(sheet.header) if at not in pictured]
+    bad = [] if problems is None else problems
+    paths, sheet = _take_photos(path, sheet, pictured, columns, bad)
+    if paths and not photos:
+        raise InputError(f"{path} names photos, and only people can be named here. List them.")
+    people_rows = [row for row in sheet.rows if row[0] not in paths]
+    only_photos = bool(pictured) and not columns
+    columns = columns or pictured or [_first_worded(sheet.rows, known)]
+    if len(columns) > 1 and not every_column and not only_photos:
         columns = [_matching_column(path, sheet, columns, known)]
 
     names: dict[str, int] = {}
-    bad = [] if problems is None else problems
-    for line, cells in sheet.rows:
+    for line, cells in () if only_photos else people_rows:
         with noting(bad):
             for cell in _named_in(f"{path}, line {line}", cells, columns, sheet.width, known):
                 names.setdefault(cell, line)
 
-    plain = settled or "identity" in map(heading, sheet.header)
+    plain = settled or only_photos or "identity" in map(heading, sheet.header)
     unread = [one for one in unread_in(sheet, columns, plain=plain) if not (settled and one.column)]
     for other in others:
         # The column settles a table with headings of its own, such as a list of everyone.
@@ -85,15 +102,44 @@ def parse_request(
         doubts.append(f"{path}: the numbers read may only count the rows, as in a form. {_SETTLE}")
     if doubts:
         raise Problems([*bad, *doubts])
-    if bad and (problems is None or not names):
+    if bad and (problems is None or not (names or paths)):
         raise Problems(bad)
-    if not names:
-        raise InputError(f"{path} names nobody. Put one identity on each line.")
+    if not names and not paths:
+        what = "photo's path" if only_photos else "identity"
+        raise InputError(f"{path} names nobody. Put one {what} on each line.")
     for line, cells in sheet.titles:
         log.warning(f"{path}, line {line}: taking {' '.join(cells).strip()!r} for a title.")
-    return Request(
-        path, names, bool(sheet.header), [] if plain else [normalise(u.text) for u in unread]
-    )
+    text = [] if plain else [normalise(piece.text) for piece in unread]
+    written = {cell: line for line, cell in reversed(paths.items())}
+    return Request(path, names, bool(sheet.header), text, dict(reversed(written.items())))
+
+
+def _path_columns(header: Sequence[str], known: Known) -> list[int]:
+    titled = (at for at, cell in enumerate(header) if _is_titled(cell, _PATH))
+    return [at for at in titled if normalise(header[at]) not in known][:1]
+
+
+def _take_photos(
+    path: Path, sheet: Sheet, pictured: list[int], people: list[int], bad: list[str]
+) -> tuple[dict[int, str], Sheet]:
+    """The path on each line that has no identity, and the sheet without those cells."""
+    paths, rows = {}, []
+    for line, cells in sheet.rows:
+        at, where = next(iter(pictured), len(cells)), f"{path}, line {line}"
+        cell = cells[at] if at < len(cells) else ""
+        if normalise(cell) and not any(normalise(cells[i]) for i in people if i < len(cells)):
+            with noting(bad):
+                _require_on_show(where, [cell])
+                if any(cells[sheet.width :]):
+                    raise InputError(
+                        f"{where}: more values than columns. Put one path on each line, in quotes "
+                        "if it has a comma."
+                    )
+            paths[line], cells = visible(cell).strip(), [*cells[:at], "", *cells[at + 1 :]]
+        elif pictured and not people:
+            bad.append(f"{where}: no path. Fill it in, or remove the line.")
+        rows.append((line, cells))
+    return paths, sheet._replace(rows=rows)
 
 
 def read_request(path: Path, known: Collection[str] = ()) -> list[str]:
@@ -133,15 +179,29 @@ def matched_names(
     column: str | None = None,
     advice: Callable[[list[str]], dict[str, str]] | None = None,
 ) -> set[str]:
-    """A request's names, each of which must be known. `advice` is on those that are not."""
+    return set(matched_request(path, known, column, advice).names)
+
+
+def matched_request(
+    path: Path,
+    known: Known,
+    column: str | None = None,
+    advice: Callable[[list[str]], dict[str, str]] | None = None,
+    *,
+    photos: bool = False,
+) -> Request:
+    """A request, each of whose names must be known. `advice` is on those that are not."""
     bad_rows: list[str] = []
-    request = parse_request(path, known, problems=bad_rows, column=column)
+    request = parse_request(path, known, problems=bad_rows, column=column, photos=photos)
     if unmatched := [name for name in request.names if name not in known]:
         advised = advice(unmatched) if advice else {}
+
+        def hint(count: int, name: str) -> str:
+            return (known.hint(name) if count < _HINTED else "") + advised.get(name, "")
+
         problems = [
             f"{path}, line {request.names[name]}: {name!r} matches no identity."
-            + (known.hint(name) if count < _HINTED else "")
-            + advised.get(name, "")
+            + (_AS_A_PHOTO if photos and is_image(name) else hint(count, name))
             for count, name in enumerate(unmatched)
         ]
         rule = f"{path}: Write each identity exactly as the data has it."
@@ -151,7 +211,7 @@ def matched_names(
     if bad_rows:
         raise Problems(bad_rows)
     warn_of_twins(request, known)
-    return set(request.names)
+    return request
 
 
 def warn_of_twins(request: Request, known: Known) -> None:
@@ -227,14 +287,18 @@ def _may_only_count(sheet: Sheet, at: int) -> bool:
     return own == sorted(own, key=int) and any(re.search(r"[@\d]", cell) for cell in beside)
 
 
-def _named_in(
-    where: str, cells: list[str], columns: list[int], width: int, known: Known
-) -> list[str]:
-    if any(isinstance(cells[at], Hidden) for at in columns if at < len(cells)):
+def _require_on_show(where: str, cells: Iterable[str]) -> None:
+    if any(isinstance(cell, Hidden) for cell in cells):
         raise InputError(
             f"{where} is hidden, filtered out or struck out, so it may be no request. Put it on "
             "show, or delete it."
         )
+
+
+def _named_in(
+    where: str, cells: list[str], columns: list[int], width: int, known: Known
+) -> list[str]:
+    _require_on_show(where, [cells[at] for at in columns if at < len(cells)])
     spare = [cell for at, cell in enumerate(cells) if at >= width and at not in columns]
     if any(spare) if width else not all(_is_aside(cell, known) for cell in spare):
         whole = (normalise(comma.join(filter(None, cells))) for comma in (", ", ","))

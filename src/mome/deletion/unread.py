@@ -24,7 +24,7 @@ _COUNTING = re.compile(r"^$|#|\b(no|nr|row|line|index|request|ticket)\b")
 _DATED = re.compile(r"\b(date|datum|day|time|timestamp|when|received)\b")
 _PICTURED = re.compile(r"\b(path|photo|image|picture)s?$")
 _PERSONAL = re.compile(r"\b(identit\w+|p?ids?|persons?|people|names?|subjects?)\d*\b")
-_ONE_PHOTO = "a single photo, where a request removes all of a person's"
+_ONE_PHOTO = "a single photo, where an identity removes all of a person's"
 _MISSPELT = 200  # cells; looking for a misspelt name takes a pass over the identities for each
 
 

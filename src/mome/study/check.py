@@ -18,7 +18,7 @@ from mome.engine.graph import JobSpec
 from mome.models.hub import download
 from mome.numerics.arithmetic import PORTABLE
 from mome.study.ambiguities import ambiguities
-from mome.study.forgetting import copies_in, honours_the_ledger, require_unpurged, summary
+from mome.study.forgetting import honours_the_ledger, require_unpurged, sorted_out, summary
 from mome.study.graph import KINDS
 from mome.study.study import Study
 
@@ -86,7 +86,7 @@ def _data_problems(study: Study) -> list[str]:
         problems += found.problems
     with noting(problems):
         # Without images, every name in the request would be one more problem.
-        if (study.request or study.ledger.people) and found and (found.images or not problems):
+        if (study.request or study.ledger.entries) and found and (found.images or not problems):
             named = study.forgetting.named or frozenset()
             problems += ambiguities(
                 study, found.images, cache(partial(study.ledger.forgets, named))
@@ -104,7 +104,7 @@ def _check_graph(study: Study) -> None:
         and "precision" not in _jobs(study, "prepare")[0].params
     ):
         unread.append("precision: portable")
-    if unread or (study.ledger.people and not honours_the_ledger(study)):
+    if unread or (study.ledger.entries and not honours_the_ledger(study)):
         what = f"params.yaml sets {some(unread)}" if unread else "the study has a ledger"
         raise InputError(
             f"{what}, which no stage in dvc.yaml reads. "
@@ -115,14 +115,14 @@ def _check_graph(study: Study) -> None:
 def _report_left_out(study: Study) -> None:
     if study.request and not honours_the_ledger(study):
         log.warning("This study's stages keep no ledger of requests. Run `mome upgrade`.")
-    if copies := copies_in(study.manifest, study.forgetting.barred):
+    if copies := sorted_out(study)[1]:
         log.warning(
             "These are copies of a forgotten person's photos, or crops that overlap theirs, filed "
-            f"under someone else, and are left out: {some((i.path for i in copies), 20)}"
+            f"under someone else, and are left out: {some(copies, 20)}"
         )
     if purged := study.survey.purged:
         log.warning(
-            f"{len(purged)} photos of people who were purged are still on disk, and are left out: "
+            f"{len(purged)} photos that were purged are still on disk, and are left out: "
             f"{some(image.path for image in purged)}. `mome purge --sources` removes them."
         )
 
@@ -144,7 +144,8 @@ def roles_of(study: Study, seed: int, protocol: str | None = None) -> list[Image
     barred, named = study.forgetting.barred, study.forgetting.named is not None
     roles = trainable_roles(study.manifest, settings.split, seed, barred, fewest, named=named)
     if settings.research:
-        require_measurable(roles, purged=bool(study.ledger.people))
+        nobody = named and not study.forgetting.named  # the research stages then refuse
+        require_measurable(roles, purged=nobody or bool(study.ledger.people))
     if protocol is None:
         return roles
     roles = recut(roles, protocol, settings.split.keep, settings.experiments.skew_identities, seed)

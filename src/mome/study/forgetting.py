@@ -1,4 +1,4 @@
-"""Whom a study must forget: its request, and everyone in its ledger."""
+"""Whom and what a study must forget: its request, and all that is in its ledger."""
 
 from __future__ import annotations
 
@@ -6,24 +6,28 @@ from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import nullcontext, suppress
 from dataclasses import dataclass
+from itertools import filterfalse
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from mome.base.errors import CheckFailed, InputError, some
+from mome.base.errors import CheckFailed, InputError, Problems, some
 from mome.base.files import Json, digest_json
 from mome.base.formats import header_of
 from mome.datasets.boxes import overlaps, showing
 from mome.datasets.manifest import Image, having, identities_of, list_digest, read_list
 from mome.datasets.names import Known, folded, normalise
 from mome.deletion.ledger import Ledger, Person
-from mome.deletion.request import matched_names
+from mome.deletion.photos import enter_photos, going_with, matched_photos
+from mome.deletion.request import matched_request
 from mome.deletion.sightings import sightings
 from mome.deletion.split import Barred
 from mome.engine.graph import JobSpec
 from mome.engine.store import RECORD
+from mome.release.history import LATEST, Archive, identify
 from mome.study.provenance import data_behind
 
 if TYPE_CHECKING:
+    from mome.deletion.scan import Survey
     from mome.study.study import Study
 
 _SKIP_THE_FORGOTTEN = ("split", "evaluate")  # they read a sensitive input, but can do without
@@ -33,6 +37,7 @@ _SKIP_THE_FORGOTTEN = ("split", "evaluate")  # they read a sensitive input, but 
 class Forgetting:
     named: frozenset[str] | None  # in the request, with images or not; `None` if it is drawn
     barred: Barred  # what the data holds of them and of the ledger's people
+    photos: frozenset[Image] = frozenset()  # named singly in the request, on disk or not
 
     @property
     def digest(self) -> str:
@@ -46,9 +51,15 @@ def requested(
     images: Sequence[Image] = (),
     links: Sequence[Image] = (),
 ) -> set[str] | None:
-    """The request's names, each of which is in the data, in the ledger or accepted as absent."""
+    return asked_of(study, identities, images, links)[0]
+
+
+def asked_of(
+    study: Study, identities: Collection[str], images: Sequence[Image], links: Sequence[Image] = ()
+) -> tuple[set[str] | None, frozenset[Image]]:
+    """The request's names and photos. Each is among these, in the ledger or accepted as absent."""
     if (path := study.request) is None:
-        return None if study.settings.research else set()
+        return None if _draws(study) else set(), frozenset()
     absent = {normalise(name) for name in study.settings.split.absent}
 
     def advice(unmatched: list[str]) -> dict[str, str]:
@@ -64,30 +75,50 @@ def requested(
 
     aliases = set(identities_of(links)).difference(identities)
     known = Known({*identities, *aliases}, lambda n: n in absent or bool(study.ledger.person(n)))
-    named = matched_names(path, known, study.settings.split.column, advice if images else None)
-    if both := sorted(named & aliases):
+    column = study.settings.split.column
+    request = matched_request(path, known, column, advice if images else None, photos=True)
+    if both := sorted(aliases.intersection(request.names)):
         raise InputError(
             f"{path} names {some(both)}, whose images are all links to another identity's. If that "
             "is the same person, name that identity instead; if not, remove the links."
         )
-    return named
+    return set(request.names), matched_photos(request, images, study.image_root, study.ledger)
 
 
-def forgetting_of(study: Study) -> Forgetting:
-    if study.request is None and not study.ledger.people:
-        return Forgetting(None, Barred())
-    found, ledger = study.survey, study.ledger
-    named = requested(study, found.identities, found.images, found.links)
+def _draws(study: Study) -> bool:
+    """Whether, with no request, it draws people at random."""
+    return study.settings.research and bool(study.settings.split.fraction)
+
+
+def with_the_departed(study: Study, present: Sequence[Image]) -> list[Image]:
+    """These, and the photos that a kept release saw and that have left the data since."""
+    data = (digest for release in study.ledger.content.releases for digest in release.data)
+    seen, digests = set(Archive(study.root).seen(data)), {image.sha256 for image in present}
+    # Someone whose photos are now under another name has not left, and is asked for by that name.
+    names = {image.identity for image in present}
+    renamed = {i.identity for i in seen if i.sha256 in digests and i.identity not in names}
+    departed = (i for i in seen if i.sha256 not in digests and i.identity not in renamed)
+    return [*present, *sorted(departed)]
+
+
+def forgetting_of(study: Study, found: Survey | None = None) -> Forgetting:
+    """`found` stands in for the study's data."""
+    if study.request is None and not study.ledger.entries:
+        return Forgetting(None if _draws(study) else frozenset(), Barred())
+    found, ledger = found or study.survey, study.ledger
+    images = with_the_departed(study, [*found.images, *found.purged]) if study.request else []
+    everyone = found.identities.union(filterfalse(ledger.person, identities_of(images)))
+    named, photos = asked_of(study, everyone, images, found.links)
     people = {name for name in found.identities if ledger.forgets(named or (), name)}
     digests = {i.sha256 for i in found.images if i.identity in people or ledger.owner(i.sha256)}
     digests |= showing(found.images, people.__contains__)
-    return Forgetting(
-        None if named is None else frozenset(named), Barred(frozenset(people), frozenset(digests))
-    )
+    digests |= going_with(photos, images) & {image.sha256 for image in found.images}
+    barred = Barred(frozenset(people), frozenset(digests))
+    return Forgetting(None if named is None else frozenset(named), barred, photos)
 
 
 def copies_in(images: Iterable[Image], barred: Barred) -> list[Image]:
-    """The forgotten people's photos that are filed under someone else."""
+    """The forgotten photos that are filed under someone who stays."""
     return [i for i in images if i.sha256 in barred.images and i.identity not in barred.identities]
 
 
@@ -97,17 +128,32 @@ def summary(study: Study) -> Json:
     own = [image for image in found.images if image.identity in forgetting.barred.identities]
     counts = Counter(normalise(image.identity) for image in own)
     people = {name: counts[name] for name in sorted({*counts, *(forgetting.named or ())})}
+    singly, copies = sorted_out(study)
     return {
         "images": len(own),
         "identities": len(people),
         "people": people,
-        "copies": [image.path for image in copies_in(found.images, forgetting.barred)],
+        "photos": singly,
+        "copies": copies,
         "in_ledger": len(study.ledger.people),
+        "photos_in_ledger": len(study.ledger.content.photos),
     }
 
 
-def enter(ledger: Ledger, names: Iterable[str], images: Sequence[Image]) -> list[Person]:
-    """Enter these people, with their photos among `images` and the copies that others have."""
+def sorted_out(study: Study) -> tuple[list[str], list[str]]:
+    """The paths of the photos that are forgotten singly, and of the copies of any that is."""
+    forgetting = study.forgetting
+    barred = copies_in(study.survey.images, forgetting.barred)
+    singly = {image.path for image in forgetting.photos}
+    singly |= {image.path for image in barred if study.ledger.photo(image.sha256)}
+    return sorted(singly), [image.path for image in barred if image.path not in singly]
+
+
+def enter(
+    ledger: Ledger, names: Iterable[str], images: Sequence[Image], photos: Collection[Image] = ()
+) -> list[Person]:
+    """Enter these people and single photos, with what `images` holds of them, copies included."""
+    enter_photos(ledger, photos, images)
     digests: dict[str, set[str]] = {normalise(name): set() for name in names}
     filed = defaultdict(list)
     for image in (image for image in images if image.sha256):
@@ -130,27 +176,53 @@ def honours_the_ledger(study: Study) -> bool:
     return any("forgetting" in job.meta.get("sources", []) for job in study.graph.jobs())
 
 
+def enter_request(ledger: Ledger, study: Study, forgetting: Forgetting, found: Survey) -> None:
+    images = with_the_departed(study, [*found.images, *found.purged])
+    names = {*(forgetting.named or ()), *forgetting.barred.identities}
+    enter(ledger, names, images, forgetting.photos)
+
+
+def keep_releases(study: Study) -> None:
+    """Put in the archive those that were built before the study had one."""
+    archive = Archive(study.root)
+    for release in study.ledger.content.releases:
+        if release.data and (folder := archive.folder(release.digest)):
+            archive.keep(folder)
+
+
 def record_release(study: Study) -> None:
-    """Once a release honours a named request, its people are in the ledger for good.
+    """Once a release honours a named request, that is in the ledger for good; and it is kept.
 
     Also called before a run and after the split, since a request for someone who was never
     retained rebuilds no release.
     """
-    results, seed = study.root / "results", study.settings.split.seeds[0]
-    weights, listing = results / "release/core.safetensors", results / f"split/{seed}/retain.csv"
-    if not (weights.is_file() and listing.is_file() and honours_the_ledger(study)):
+    if not honours_the_ledger(study):
         return
-    if study.forgetting.named is None:
+    if study.ledger.content.releases:
+        with Ledger.editing(study.home):  # for its lock
+            keep_releases(study)
+    split = study.root / f"results/split/{study.settings.split.seeds[0]}"
+    if (latest := identify(study.root / LATEST)) is None or study.forgetting.named is None:
         return
     try:
-        header, retained = header_of(weights) or {}, read_list(listing)
-    except InputError:
+        (digest, data), retained = latest, read_list(split / "retain.csv")
+        roles = read_list(split / "roles.csv") if (split / "roles.csv").exists() else None
+    except (FileNotFoundError, InputError):
         return  # it is about to be built again
-    barred = study.forgetting.barred
-    if not _barred_among(retained, barred) and list_digest(retained) in header.get("data", []):
-        with Ledger.editing(study.home) as ledger:
-            enter(ledger, {*(study.forgetting.named or ()), *barred.identities}, study.manifest)
-            ledger.note_release(header["described"]["digest"], header["data"])
+    if _barred_among(retained, study.forgetting.barred) or list_digest(retained) not in data:
+        return
+    if study.survey.problems:
+        raise Problems(study.survey.problems)
+    with Ledger.editing(study.home) as ledger:
+        archive, noted = Archive(study.root), ledger.release(digest)
+        if noted and not noted.data and not all(map(archive.images, data)):
+            return  # it was purged, and has come back from elsewhere
+        archive.keep(study.root / LATEST)
+        enter_request(ledger, study, study.forgetting, study.survey)
+        ledger.note_release(digest, data)
+        ledger.settle(archive.seen, digest)
+        if roles is not None and (release := ledger.release(digest)):
+            release.tested = ledger.marks(identities_of(having(roles, "query")))
 
 
 def _barred_among(images: Iterable[Image], barred: Barred) -> list[Image]:
@@ -220,13 +292,15 @@ def require_undrawn(ledger: Ledger) -> None:
 
 
 def require_unpurged(study: Study, job: JobSpec) -> None:
-    """Refuse a job that would read forgotten data, if that has been purged."""
-    if job.stage in _SKIP_THE_FORGOTTEN or not any(p.purged for p in study.ledger.people.values()):
+    """Refuse a job that would read forgotten people's data, if there is none."""
+    purged = any(person.purged for person in study.ledger.people.values())
+    may_lack = purged or (study.settings.research and (study.request or not _draws(study)))
+    if job.stage in _SKIP_THE_FORGOTTEN or not may_lack or not study.graph.reads_sensitive(job):
         return
-    if study.graph.reads_sensitive(job):
-        require_undrawn(study.ledger)
-        if study.forgetting.named is not None and not study.forgetting.barred.identities:
-            raise InputError(
-                f"{job.name} reads the forgotten people's data, which has been purged. Build "
-                "results/release/, or turn such stages off with `mome research --off`."
-            )
+    require_undrawn(study.ledger)
+    if study.forgetting.named is not None and not study.forgetting.barred.identities:
+        why = "which has been purged" if purged else "and no whole person has asked"
+        raise InputError(
+            f"{job.name} reads the forgotten people's data, {why}. Build "
+            "results/release/, or turn such stages off with `mome research --off`."
+        )

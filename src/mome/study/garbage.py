@@ -4,6 +4,7 @@ import shutil
 from pathlib import Path
 
 from mome.engine.garbage import unused_entries
+from mome.study.forgetting import keep_releases
 from mome.study.provenance import own_header
 from mome.study.purge.inventory import LISTS
 from mome.study.study import Study
@@ -22,6 +23,7 @@ def garbage_of(study: Study) -> list[Path]:
 
 def collect(study: Study, entries: list[Path]) -> None:
     """Their lists of images stay, since a later purge knows by those whom a model has seen."""
+    keep_releases(study)
     for entry in entries:
         for file in entry.glob("*.csv"):
             if header := own_header(file):

@@ -44,6 +44,7 @@ if TYPE_CHECKING:
     from mome.deletion.scan import Survey
 
 _WEIGHTS = (".bin", ".ckpt", ".pt", ".pth", ".safetensors")
+_DAY_0 = "or, if nobody has asked yet, set `split.request: null` and `split.fraction: 0`"
 
 
 class Study(Project):
@@ -144,15 +145,19 @@ class Study(Project):
     @cached_property
     def request(self) -> Path | None:
         if (name := self.settings.split.request) is None:
-            if not self.settings.research and not self.ledger.people:
-                raise InputError("split.request is required when research is false. Name the file.")
+            if self.settings.split.fraction and not (self.settings.research or self.ledger.entries):
+                raise InputError(
+                    f"split.request is required when research is false. Name the file; {_DAY_0}."
+                )
             return None
         if not self.path(name).is_file():
             remedy = "Correct the path"
             if self.settings.research:
                 remedy += ", or set it to null to draw identities at random"
-            elif self.ledger.people:
+            elif self.ledger.entries:
                 remedy += ", or set it to null if the ledger holds everyone who has asked"
+            else:
+                remedy += f"; {_DAY_0}"
             raise InputError(f"split.request: there is no file {self.path(name)}. {remedy}.")
         return self.path(name)
 
@@ -240,7 +245,7 @@ class Study(Project):
 
     def _source_digest(self, name: str) -> str | None:
         if name == "forgetting":
-            return self.forgetting.digest if self.request or self.ledger.people else None
+            return self.forgetting.digest if self.request or self.ledger.entries else None
         if name == "images":
             return self._manifest_digest
         value = self.source(name)

@@ -11,6 +11,7 @@ from mome.certify.evidence import Evidence
 from mome.datasets.walk import is_image
 from mome.deletion import ledger
 from mome.engine import running
+from mome.release.history import is_kept
 from mome.study.preview import SHEETS
 from mome.study.provenance import own_header
 from mome.study.purge import dvc
@@ -39,9 +40,10 @@ _GROUPS = {
     LISTS: "lists of images",
     SHEETS: "contact sheets",
 }
+_BESIDE_WEIGHTS = ("model.json", "certificate.json", "signature.json")
 _BUNDLE_PARTS = (
     *("bundle.json", "retain.csv", "README.md", "requirements.txt", "start.safetensors"),
-    *(f"release/{name}" for name in ("core.safetensors", "model.json", "certificate.json")),
+    *(f"release/{name}" for name in ("core.safetensors", *_BESIDE_WEIGHTS)),
 )
 _NOT_OURS = "is among the study's files, but no stage wrote it"
 _FRAME = "is a frame that shows them; delete it, since the others' crops no longer need it"
@@ -132,7 +134,7 @@ class Inventory:
 
     def _find_releases(self) -> None:
         recorded = self.study.ledger.content.releases
-        lists = {release.digest: release.data for release in recorded if not release.withdrawn}
+        self.releases = lists = {one.digest: one.data for one in recorded if one.data}
         for file, header in self._headers.items():
             ours = self._within(file, *BUILT) or self.lineage.of_file(header) is Standing.TAINTED
             if header["format"] == "mome-release" and "described" in header and ours:
@@ -142,7 +144,7 @@ class Inventory:
                 self.needed_lists.update(data)
             else:
                 self.withdraw[digest] = standing
-        self._withdrawn = {*self.withdraw, *(r.digest for r in recorded if r.withdrawn)}
+        self._withdrawn = {*self.withdraw, *(r.digest for r in recorded if not r.data)}
 
     def _keep(self, file: Path) -> None:
         self._clean[file.stat().st_size].append(file)
@@ -174,11 +176,13 @@ class Inventory:
     def _take_rest(self, files: list[Path]) -> None:
         for file in files:
             weights = self._headers.get(file.with_name("core.safetensors"), {})
-            # A release's other two files are as clean as its weights.
-            described = file.name in ("model.json", "certificate.json") and "described" in weights
+            # A release's other files are as clean as its weights.
+            described = file.name in _BESIDE_WEIGHTS and "described" in weights
             standing = self.lineage.of_file(weights if described else self._headers.get(file))
             published = self._within(file, *_PUBLISHED) and standing is Standing.UNKNOWN
-            if file not in self._written and not published:
+            if is_kept(self.name(file)):
+                self._take_kept(file, standing)
+            elif file not in self._written and not published:
                 self._take_stray(file, standing)
             elif not self._within(file, "results", LISTS) or self._within(file, "results/digests"):
                 groups = (group for place, group in _GROUPS.items() if self._within(file, place))
@@ -189,6 +193,12 @@ class Inventory:
                 self.published.append(file)
             else:
                 self.built[file] = self._group(file, self.name(file).split("/")[1])
+
+    def _take_kept(self, file: Path, standing: Standing) -> None:
+        if standing is Standing.CLEAN:
+            self._keep(file)
+        else:
+            self.built[file] = "lists of images" if file.suffix == ".csv" else "releases"
 
     def _take_stray(self, file: Path, standing: Standing) -> None:
         """Of what no job wrote there, only a copy of this study's own work is removed."""

@@ -44,6 +44,9 @@ class Lineage:
     def images(self) -> Iterable[Image]:
         return (image for images in self.lists.values() for image in images)
 
+    def seen(self, data: Iterable[str]) -> Iterable[Image]:
+        return (image for digest in data for image in self.lists.get(digest, ()))
+
     def judge(self, is_forgotten: Callable[[Image], bool]) -> None:
         self._tainted = {key for key, own in self.lists.items() if any(map(is_forgotten, own))}
 

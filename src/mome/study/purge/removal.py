@@ -26,11 +26,15 @@ def purge(inventory: Inventory, *, sources: bool = False) -> Path:
     root, subjects = inventory.study.root, inventory.subjects
     with alone(root):
         with ledger.Ledger.editing(root) as book:
-            enter(book, subjects.names, subjects.images)
+            enter(book, subjects.names, subjects.images, subjects.photos)
             for person in enter(book, subjects.drawn, []):
                 person.drawn = True
-            for person in book.people.values():
-                person.purged = True
+            for entry in (entry for entry in book.entries if not entry.purged):
+                entry.purged, entry.purged_on = True, ledger.today()
+            for digest, data in inventory.releases.items():
+                if digest in inventory.withdraw and not book.release(digest):
+                    book.note_release(digest, data)
+            book.settle(inventory.lineage.seen, inventory.current_release)
         for digest in inventory.needed_lists:
             inventory.lineage.write(root / LISTS / f"{digest}.csv", digest)
         photos = dict.fromkeys(sorted(inventory.sources.files) if sources else [], SOURCES)
@@ -84,7 +88,7 @@ def _write_receipt(inventory: Inventory, journal: Journal) -> Path:
             book.note_release(digest, [])
         for release in book.content.releases:
             if release.digest in journal.withdraw:
-                release.withdrawn, release.data = ledger.today(), []
+                release.withdrawn, release.data = release.withdrawn or ledger.today(), []
         paths = (root / ledger.FOLDER / "receipts" / f"{n}.json" for n in itertools.count(1))
         path = next(path for path in paths if not path.exists())
         named = ("bundles", "copies", SOURCES)
@@ -93,6 +97,7 @@ def _write_receipt(inventory: Inventory, journal: Journal) -> Path:
             "date": ledger.today(),
             "package": mome.__version__,
             "people": len(book.people),
+            "photos": len(book.content.photos),
             "release": inventory.current_release,
             "withdraw": sorted(journal.withdraw),
             "sources": {"removed": photos, "left": len(inventory.sources.files - {*journal.files})},

@@ -19,11 +19,12 @@ from mome.datasets.readers import read_dataset
 from mome.datasets.tables import images_folder
 from mome.datasets.walk import is_image
 from mome.deletion.ledger import Ledger
+from mome.deletion.photos import going_with
 from mome.deletion.scan import known_digest, sparing
 from mome.deletion.sightings import sightings
 from mome.study.ambiguities import ambiguities
 from mome.study.check import roles_of
-from mome.study.forgetting import requested
+from mome.study.forgetting import asked_of
 from mome.study.purge.lineage import Lineage
 from mome.study.purge.reach import Reach, entries
 from mome.study.study import Study
@@ -32,7 +33,7 @@ _NAMED_FILES = ("generated", "market", "veri")
 
 
 class Subjects:
-    """The request's people and the ledger's; with neither, the first split's draw."""
+    """The request's people and photos, and the ledger's; with neither, the first split's draw."""
 
     def __init__(self, study: Study, lineage: Lineage) -> None:
         self._ledger = ledger = study.ledger
@@ -47,14 +48,15 @@ class Subjects:
         everyone = {
             normalise(name) for name in {i.identity for i in (*self.listed, *lineage.images)}
         }
-        named, self.drawn = requested(study, everyone, self.listed, self.links), set()
-        if named is None and not ledger.people:
+        named, self.photos = asked_of(study, everyone, self.images, self.links)
+        self.drawn: set[str] = set()
+        if named is None and not ledger.entries:
             with quietly():
                 forget = having(roles_of(study, study.settings.split.seeds[0]), "forget")
             self.drawn = {normalise(n) for n in identities_of(forget) if not ledger.person(n)}
         self.names = self.drawn.union(named or (), filter(ledger.person, everyone))
         self._digests = {i.sha256 for i in self.images if self.include(i.identity)} - {""}
-        self._digests |= showing(self.images, self.include)
+        self._digests |= showing(self.images, self.include) | going_with(self.photos, self.images)
         if problems := list(ambiguities(study, self.listed, self.include)):
             raise Problems(problems)
 
@@ -63,6 +65,11 @@ class Subjects:
 
     def own(self, sha256: str) -> bool:
         return sha256 in self._digests or bool(self._ledger.owner(sha256))
+
+    def asked_for(self, image: Image) -> bool:
+        """Whether it is forgotten in its own right, and not as another's copy or neighbour."""
+        singly = image in self.photos or bool(self._ledger.photo(image.sha256))
+        return singly or self.include(image.identity)
 
     def are_in(self, image: Image) -> bool:
         return self.include(image.identity) or self.own(image.sha256)
@@ -153,9 +160,7 @@ def sources_of(study: Study, subjects: Subjects, loose: Iterable[Path]) -> Sourc
             )
             found.files.add(link.parent.resolve() / link.name)
     if kind == "manifest":
-        cuts = (
-            cut_from(image.path) for image in subjects.images if subjects.include(image.identity)
-        )
+        cuts = (cut_from(image.path) for image in subjects.images if subjects.asked_for(image))
         frames = {images_folder(study.home, data) / cut[0] for cut in cuts if cut}
         found.frames = {real(frame) for frame in frames if frame.is_file()}
         found.files -= found.frames
