@@ -10,11 +10,12 @@ if TYPE_CHECKING:
     from mome.baselines.task import Unlearning
     from mome.config.recipe import Recipe
     from mome.release.embedder import load
+    from mome.report.compare import results
     from mome.study.checkup import check
     from mome.study.history import releases
     from mome.switch.attach import attach
 
-__all__ = ["Recipe", "Unlearning", "attach", "check", "load", "releases"]
+__all__ = ["Recipe", "Unlearning", "attach", "check", "load", "releases", "results"]
 
 # Resolved on first use: the engines, the audits and a job with nothing to do never import torch.
 EXPORTS = {
@@ -25,6 +26,7 @@ EXPORTS = {
     "check": "mome.study.checkup",
     "load": "mome.release.embedder",
     "releases": "mome.study.history",
+    "results": "mome.report.compare",
 }
 
 

@@ -54,7 +54,7 @@ violations:
 
 audit: {permutations: 9999, false_discovery_rate: 0.1, redraws: 20, seed: 0}
 
-attacks: {false_positive_rates: [0.01, 0.001], draws: 1000, confidence: 0.95, seed: 0}
+attacks: {false_positive_rates: [0.01, 0.001], draws: 1000, confidence: 0.95, difference_confidence: 0.9, seed: 0}
 
 tables:
   digits: 3

@@ -43,7 +43,7 @@ core:
   recipe: {steps: 44640, optimizer: sgd, lr: 8e-3, momentum: 0.9, weight_decay: 1e-4, warmup: 0.0833, label_smoothing: 0.1} # 120 x 372
   distill: {loss: cosine, targets: cached, weight: 0.15} # ours: the targets
 
-cotrain: {batches: 1, lr_factor: 5, clamp: 5, rank: 8, scale: 16}
+cotrain: {batches: 1, lr_factor: 5, clamp: 5, rank: 8, scale: 16, necks: false}
 
 consolidate:
   recipe: {epochs: 30, optimizer: sgd, lr: 4e-3, momentum: 0.9, weight_decay: 1e-4, warmup: 0.05, label_smoothing: 0} # ours: the warm-up
@@ -54,7 +54,7 @@ shadows:
 violations:
   percents: [2, 5, 10, 25]
 
-# The paper's settings. In a sweep, the first value is the one that its main table reports.
+# The paper's settings. Of a sweep, the tables report the most useful row, as it does.
 # But for Fine-tune, they run at a constant rate, as their own authors do: our choice.
 baselines:
   finetune: {epochs: 120, lr: 8e-3, weight_decay: 1e-4, warmup: 0.0833, drops: null, label_smoothing: 0.1} # ours: the length
@@ -73,7 +73,7 @@ experiments: {references: true, ablation: true, recipe: true, skew: true, post_h
 
 audit: {permutations: 9999, false_discovery_rate: 0.1, redraws: 20, seed: 0}
 
-attacks: {false_positive_rates: [0.01, 0.001], draws: 1000, confidence: 0.95, seed: 0}
+attacks: {false_positive_rates: [0.01, 0.001], draws: 1000, confidence: 0.95, difference_confidence: 0.9, seed: 0}
 
 tables:
   digits: 3

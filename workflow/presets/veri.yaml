@@ -44,7 +44,7 @@ core:
   recipe: {steps: 11560, optimizer: sgd, lr: 8e-3, momentum: 0.9, weight_decay: 1e-4, warmup: 0.25, label_smoothing: 0.1} # 40 x 289
   distill: {loss: cosine, targets: online, weight: 0.45}
 
-cotrain: {batches: 4, lr_factor: 5, clamp: 5, rank: 8, scale: 16}
+cotrain: {batches: 4, lr_factor: 5, clamp: 5, rank: 8, scale: 16, necks: false}
 
 consolidate:
   recipe: {epochs: 30, optimizer: sgd, lr: 4e-3, momentum: 0.9, weight_decay: 1e-4, warmup: 0.05, label_smoothing: 0} # ours: the warm-up
@@ -74,7 +74,7 @@ experiments: {references: true}
 
 audit: {permutations: 9999, false_discovery_rate: 0.1, redraws: 20, seed: 0}
 
-attacks: {false_positive_rates: [0.01, 0.001], draws: 1000, confidence: 0.95, seed: 0}
+attacks: {false_positive_rates: [0.01, 0.001], draws: 1000, confidence: 0.95, difference_confidence: 0.9, seed: 0}
 
 tables:
   digits: 3

@@ -74,8 +74,11 @@ def write_text(path: Path, text: str) -> None:
 
 
 def read_text(path: Path) -> str:
-    """Read a file that a person saved: UTF-8, UTF-16 or Windows-1252."""
-    raw = path.read_bytes()
+    return decoded(path.read_bytes(), path)
+
+
+def decoded(raw: bytes, path: Path | str) -> str:
+    """A file that a person saved: UTF-8, UTF-16 or Windows-1252."""
     # Scoring a few names as prose takes good UTF-8 for Windows-1252, so only UTF-16 is scored.
     encodings, scored = (_WIDE, 512) if b"\0" in raw else (_NARROW, 1)
     found = from_bytes(raw, 1, scored, threshold=100, cp_isolation=encodings).best()

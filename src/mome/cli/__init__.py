@@ -7,7 +7,18 @@ import typer
 import mome
 from mome.base.errors import exit_on_bad_input
 from mome.base.progress import log_to_terminal
-from mome.cli import arrays, erasure, heads, history, machine, releases, serving, store, studies
+from mome.cli import (
+    arrays,
+    erasure,
+    heads,
+    history,
+    machine,
+    releases,
+    results,
+    serving,
+    store,
+    studies,
+)
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 for command in (
@@ -18,6 +29,7 @@ for command in (
     studies.check,
     studies.show,
     studies.compare,
+    results.diff,
     store.why,
     store.gc,
     machine.doctor,

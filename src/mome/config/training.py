@@ -73,6 +73,7 @@ class Cotrain(Section):
     rank: Natural = 8
     scale: Positive = 16.0
     affines: list[Literal["weight", "bias"]] = ["weight", "bias"]
+    necks: bool = True
     shared_stream: bool = False
     shared_statistics: bool = False
     no_isolation: bool = False

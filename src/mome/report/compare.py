@@ -1,60 +1,79 @@
-"""Tables across studies, from the `metrics.json` that each commits."""
+"""Tables across studies, and their frames side by side."""
 
 from collections.abc import Sequence
 from pathlib import Path
 
+import pandas as pd
+
+from mome.audit.authors import AUTHORS_ATTACKS
 from mome.base.errors import InputError
-from mome.base.files import Json
+from mome.base.files import Json, PathLike
 from mome.base.formats import damaged, parse_json
-from mome.config.variants import BASELINES
-from mome.report.measures import ATTACK_COLUMNS, column_of
-from mome.report.results import METHODS
+from mome.config.variants import METHODS
+from mome.report.frame import read_frame, write_frame
+from mome.report.measures import FLOPS, UPDATES, column_of, main_columns
+from mome.report.metrics import Metrics
 from mome.report.table import Cell, Column, Number, Table
 from mome.report.tables import METHOD
-from mome.report.write import METRICS_VERSION, write_table
+from mome.report.write import write_table
 
 _STUDY = Column("study", "Study", "text")
-_ABOUT = "Means over each study's splits. The data `generated` shows no real people."
+_ABOUT = (
+    "Means over each study's splits, ± the sd over them or, with one split, over seeds. The data "
+    "`generated` shows no real people."
+)
+
+
+def results(*studies: PathLike) -> pd.DataFrame:
+    """Every number of these studies, one to a row, with the study's name in the first column.
+
+    A study that has only its committed `metrics.json`, as a fresh clone has, gives what that holds.
+    """
+    frames = []
+    for name, study in _named([Path(study) for study in studies or ["."]]):
+        whole = study / "results/tables/measurements.csv"
+        frames.append(read_frame(whole) if whole.is_file() else _metrics(study).measured.frame)
+        frames[-1].insert(0, "study", name)
+    return pd.concat(frames, ignore_index=True).infer_objects()
+
+
+def _named(studies: Sequence[Path]) -> list[tuple[str, Path]]:
+    names = [study.resolve().name for study in studies]
+    return [(n if names.count(n) == 1 else str(s), s) for n, s in zip(names, studies, strict=True)]
+
+
+def _metrics(study: Path) -> Metrics:
+    if not (path := study / "results" / "metrics.json").is_file():
+        raise InputError(f"there is no {path}. Name a study's folder, and build its tables first.")
+    return Metrics(parse_json(path), path)
 
 
 def write_comparison(studies: Sequence[Path], folder: Path, digits: int) -> str:
     """Returns the generality table, as Markdown."""
     if folder.exists() and not folder.is_dir():
         raise InputError(f"{folder} is a file. Name a folder.")
-    names = [study.resolve().name for study in studies]
-    named = [
-        (name if names.count(name) == 1 else str(study), _metrics(study))
-        for name, study in zip(names, studies, strict=True)
-    ]
-    tables = [generality(named), methods(named)]
+    named = []
+    for name, study in _named(studies):
+        named.append((name, content := _metrics(study).content))
+        if content["study"].get("research") is False:
+            raise InputError(
+                f"{study} builds its release alone. Run `mome research` there, and build."
+            )
+        try:
+            generality(named[-1:]).texts(0)
+        except (AttributeError, KeyError, TypeError, ValueError) as error:
+            why = f"edited: {type(error).__name__}: {error}"
+            raise damaged(study / "results/metrics.json", why) from None
+    tables, frame = [generality(named), methods(named)], results(*studies)
     for table in tables:
         write_table(folder, table, digits, _ABOUT, "")
+    write_frame(folder / "measurements.csv", frame)
     return tables[0].markdown(digits, _ABOUT)
 
 
-def _metrics(study: Path) -> Json:
-    if not (path := study / "results" / "metrics.json").is_file():
-        raise InputError(f"there is no {path}. Name a study's folder, and build its tables first.")
-    metrics = parse_json(path)
-    if not isinstance(metrics, dict) or type(metrics.get("version")) is not int:
-        raise damaged(path, "it holds no metrics")
-    if metrics["version"] > METRICS_VERSION:
-        raise InputError(f"{path} was written by a later mome. Upgrade mome.")
-    if isinstance(own := metrics.get("study"), dict) and own.get("research") is False:
-        raise InputError(f"{study} builds its release alone. Run `mome research` there, and build.")
-    try:
-        generality([("", metrics)]).texts(0), methods([("", metrics)]).texts(0)
-    except (AttributeError, KeyError, TypeError, ValueError) as error:
-        raise damaged(path, f"edited: {type(error).__name__}: {error}") from None
-    return metrics
-
-
-def _utility(metrics: Json) -> str:
-    return "retain_accuracy" if metrics["study"].get("task") == "classification" else "map"
-
-
 def generality(studies: Sequence[tuple[str, Json]]) -> Table:
-    models = ("core", "retrain", "full")
+    """The paper's Table 4, whose Full is the light payload."""
+    models = {"core": "core", "retrain": "retrain", "full": "full_cotrained"}
     columns = [
         _STUDY,
         *(
@@ -67,8 +86,9 @@ def generality(studies: Sequence[tuple[str, Json]]) -> Table:
         Column("certified", "Certified", "text"),
     ]
     rows: list[list[Cell]] = []
-    for name, metrics in studies:
-        study, ranks, utility = metrics["study"], metrics["forgetting_rank"], _utility(metrics)
+    for name, content in studies:
+        own, study, ranks = Metrics(content, name), content["study"], content["forgetting_rank"]
+        utility = "test_accuracy" if own.classifies else "map"
         rows.append(
             [
                 name,
@@ -77,35 +97,48 @@ def generality(studies: Sequence[tuple[str, Json]]) -> Table:
                 {True: "LayerNorm", False: "BatchNorm"}.get(study.get("layernorm")),
                 {True: "pretrained", False: "scratch"}.get(study.get("pretrained")),
                 column_of(utility).title,
-                *(Number.of(metrics["methods"][key][utility]) for key in models),
+                *(own.measured.number(key, utility) for key in models.values()),
                 *(
                     Number(ranks[key], ranks.get(f"{key}_family_sd")) if key in ranks else None
-                    for key in models
+                    for key in models.values()
                 ),
                 Number(ranks["floor"]),
-                "yes" if metrics["certificate"]["verified"] else "no",
+                "yes" if content["certificate"]["verified"] else "no",
             ]
         )
     notes = [
+        "Full is the light payload, as co-trained.",
         "Ranks are Forgetting-Rank: Core and Full among the shadows, Retrain among the references. "
-        "± is the sd of that family's own readings; where it is wide, the rank resolves little.",
+        "Their ± is the sd of that family's readings; where it is wide, a rank resolves little.",
     ]
     return Table("generality", "Across backbones and tasks", columns, rows, notes)
 
 
 def methods(studies: Sequence[tuple[str, Json]]) -> Table:
-    every = [row for _, metrics in studies for row in metrics["methods"].values()]
-    keys = ("rank1", "map", "forget_map", "retain_accuracy", "forget_accuracy")
-    columns = [*(column_of(key) for key in keys if any(key in r for r in every)), *ATTACK_COLUMNS]
+    """The paper's Tables 2 and 19."""
+    named = [(name, Metrics(content, name)) for name, content in studies]
+    known = {
+        metric: own.column(metric)
+        for _, own in named
+        for metric in own.measured.frame["metric"].unique()
+    }
+    attacks = (
+        c
+        for k, c in known.items()
+        if k.startswith(("auc_", "tpr1_")) and not k.endswith(tuple(AUTHORS_ATTACKS))
+    )
+    columns = [*main_columns(list(known)), *sorted(attacks, key=lambda c: c.key[0]), UPDATES, FLOPS]
     rows: list[list[Cell]] = [
         [
             name,
-            str(metrics["study"]["data"]),
-            (METHODS | BASELINES).get(key, key) + (", diverged" if row.get("diverged") else ""),
-            *(Number.of(row.get(column.key)) for column in columns),
+            str(own.content["study"]["data"]),
+            row["title"],
+            "yes" if row["chosen"] else "",
+            *own.measured.cells(key, columns),
         ]
-        for name, metrics in studies
-        for key, row in metrics["methods"].items()
+        for name, own in named
+        for key, row in own.rows.items()
     ]
-    front = [_STUDY, Column("data", "Data", "text"), METHOD]
-    return Table("methods", "Every method in every study", [*front, *columns], rows)
+    front = [_STUDY, Column("data", "Data", "text"), METHOD, Column("chosen", "Chosen", "text")]
+    notes = ["The chosen row of a sweep stands for its method."]
+    return Table("methods", "Every method in every study", [*front, *columns], rows, notes)

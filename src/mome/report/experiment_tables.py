@@ -1,17 +1,22 @@
 """The tables of the sweeps and the experiments. Each is `None` unless the study ran it."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from mome.audit.attacks import ATTACKS
-from mome.base.files import Json
-from mome.report.measures import ATTACK_COLUMNS, column_of, measure
+from mome.config.variants import written
+from mome.report.frame import heading_of
+from mome.report.measures import ATTACK_COLUMNS, FLOPS, UPDATES, column_of
 from mome.report.results import Results
-from mome.report.table import Cell, Column, Number, Table
-from mome.report.tables import METHOD, UPDATES
+from mome.report.table import Cell, Column, Table
+from mome.report.tables import METHOD, attack_columns, by_method, headed
+
+Models = Mapping[str, str]
+"""The frame's row for each of a variant's models: `core`, `full` and `retrain`."""
 
 _VARIANT = Column("variant", "Variant", "text")
 _FIRST = "All rows are on the first split."
+_DEFAULT = {"core": "core", "full": "full_cotrained", "retrain": "retrain"}
 _ABLATIONS = {
     "default": "Default",
     "no_isolation": "No isolation",
@@ -31,8 +36,33 @@ _RETROFITS = {
 }
 
 
-def _cells(row: Json | None, columns: Sequence[Column]) -> list[Cell]:
-    return [Number.of(measure(row, column.key)) if row else None for column in columns]
+def _variants(results: Results, experiment: str) -> dict[str, dict[str, str]]:
+    found: dict[str, dict[str, str]] = {}
+    for own in results.measured.rows(experiment):
+        found.setdefault(own["variant"], {})[own["model"]] = own["row"]
+    return found
+
+
+def _table(
+    results: Results,
+    name: str,
+    title: str,
+    lines: Mapping[str, Models],
+    columns: Sequence[Column],
+    notes: Sequence[str],
+) -> Table:
+    """A column is of Core, unless its key starts with another of the models."""
+    split = next(iter(results.attacks))
+
+    def cell(models: Models, column: Column) -> Cell:
+        model, _, metric = column.key.partition("_")
+        if model not in ("core", "full", "retrain"):
+            model, metric = "core", column.key
+        row = models.get(model, "")
+        return results.measured.cells(row, [replace(column, key=metric)], split)[0]
+
+    rows = [[label, *(cell(own, column) for column in columns)] for label, own in lines.items()]
+    return Table(name, title, [_VARIANT, *columns], rows, [*notes, _FIRST])
 
 
 def _utility(results: Results, *models: str) -> list[Column]:
@@ -42,62 +72,60 @@ def _utility(results: Results, *models: str) -> list[Column]:
     return [replace(own, key=f"{m.lower()}_{own.key}", title=f"{m} {title}") for m in models]
 
 
-def _utilities(results: Results, *rows: Json | None) -> list[Cell]:
-    return [cell for row in rows for cell in _cells(row, [column_of(results.utility)])]
-
-
 def _forget(results: Results) -> Column:
     return column_of("forget_accuracy" if results.classifies else "forget_map")
 
 
 def sweep(results: Results) -> Table | None:
-    swept = {key: row for key, row in results.baselines.items() if row.swept}
+    swept = {key: row for key, row in results.rows.items() if row.swept}
     if not swept:
         return None
     validation = [column_of("validation_map")] if results.has_validation else []
-    columns = [*validation, column_of(results.utility), _forget(results), *ATTACK_COLUMNS]
-    chosen, titles = results.chosen.values(), results.methods
-    rows = [
-        [
-            titles[key],
-            "yes" if key in chosen else "",
-            *(results.measure(key, column.key) for column in columns),
-            results.updates(key),
-        ]
-        for key in ("original", *swept, "retrain", "core")
-    ]
-    rule = (
-        f"Of the rows that keep {100 * results.utility_kept:g}% of Original's validation mAP, the "
-        "one with the lowest forget mAP is chosen; if none does, the best on validation."
-        if validation
-        else "There are no validation identities, so the first value listed is chosen."
-    )
+    columns = [*validation, column_of(results.utility), _forget(results), *attack_columns(results)]
+    if results.most_useful:
+        read = "validation" if validation else "the test set"
+        rule = f"As in the paper, the row that is most useful on {read} is chosen."
+    elif validation:
+        rule = (
+            f"Of the rows that keep {100 * results.utility_kept:g}% of Original's validation mAP, "
+            "the one with the lowest forget mAP is chosen; if none does, the best on validation."
+        )
+    else:
+        rule = "There are no validation identities, so the first value listed is chosen."
     notes = [
-        f"{rule} A row that diverged is passed over.",
+        f"{rule} A row that diverged is passed over. Core's is always the first, which ships.",
         "The chosen row stands for its method in metrics.json and in the paper table.",
     ]
-    front = [METHOD, Column("chosen", "Chosen", "text")]
-    return Table(
-        "sweep", "Baselines across their settings", [*front, *columns, UPDATES], rows, notes
-    )
+    order = ["original", *(key for key in swept if key in results.baselines), "retrain"]
+    chosen = dict.fromkeys(swept.keys() & {"core", *results.chosen.values()}, "yes")
+    settings = {
+        f"setting {name}": {
+            k: written(row.swept[name]) for k, row in swept.items() if name in row.swept
+        }
+        for row in swept.values()
+        for name in row.swept
+    }
+    front = [Column(key, key.removeprefix("setting "), "text") for key in settings]
+    columns = [*front, Column("chosen", "Chosen", "text"), *columns, UPDATES, FLOPS]
+    title, keys = "Methods across their settings", [*order, *results.cores]
+    table = by_method(results, "sweep", title, columns, notes, keys, chosen=chosen, **settings)
+    return headed(table, lambda key: heading_of(key[8:]) if key in settings else key)
 
 
 def references(results: Results) -> Table | None:
-    if not (teachers := results.experiments.get("references")):
+    if not results.experiments.get("references"):
         return None
-    calibrated = [key for key in ATTACKS if key != "entropy"]
+    calibrated = [column for column in ATTACK_COLUMNS if column.key != "auc_entropy"]
     columns = [
-        Column(f"{family}_{key}", f"{ATTACKS[key]}, against {family}")
+        Column(f"{family}_{key[4:]}", f"{ATTACKS[key[4:]]}, against {family}")
         for family in ("teachers", "references")
-        for key in calibrated
+        for key in (column.key for column in calibrated)
     ]
-    rows: list[list[Cell]] = []
-    for method, title in results.methods.items():
-        sides = (
-            teachers.get(method, {}),
-            results.first["methods"].get(method, {}).get("attacks", {}),
-        )
-        rows.append([title, *(Number.of(s.get(f"auc_{k}")) for s in sides for k in calibrated)])
+    cells, split = results.measured.cells, next(iter(results.attacks))
+    rows = [
+        [title, *cells(f"against_teachers/{key}", calibrated), *cells(key, calibrated, split)]
+        for key, title in results.methods.items()
+    ]
     notes = [
         "Core imitates its teachers, so reading it against them is circular. If the halves agree, "
         "that overlap would not have carried the result.",
@@ -108,126 +136,98 @@ def references(results: Results) -> Table | None:
 
 
 def ablation(results: Results) -> Table | None:
-    if not (variants := results.experiments.get("ablation")):
+    if not (variants := _variants(results, "ablation")):
         return None
     columns = [
-        _VARIANT,
         *_utility(results, "Core", "Full"),
         *ATTACK_COLUMNS,
         Column("forgetting_rank", "Forgetting-Rank"),
-        Column("p_value", "Embedding p", "p"),
+        Column("embedding_p", "Embedding p", "p"),
         Column("distance", "Distance from default", "p"),
-        Column("same_bytes", "Same bytes", "text"),
-    ]
-    rows = [
-        [
-            _ABLATIONS[name],
-            *_utilities(results, own["core"], own["full"]),
-            *_cells(own["core"], ATTACK_COLUMNS),
-            Number(own["core"]["rank"]),
-            Number.of(own["core"]["p_value"]),
-            Number(results.distances["ablation"][name]),
-            "yes" if own["core"]["model"] == variants["default"]["core"]["model"] else "no",
-        ]
-        for name, own in variants.items()
     ]
     notes = [
         "Full is the light payload, as co-trained. The audits and the distance are of Core.",
         "Distance is relative to the default Core's norm, running statistics included. Above 0 "
         "with Step 1 unchanged, it means that Step 2 reached Core, even if no audit notices.",
         "The shadows are the default's, so a changed Step 1 moves Forgetting-Rank by itself.",
-        _FIRST,
     ]
-    return Table("ablation", "Ablations", columns, rows, notes)
+    lines = {_ABLATIONS[name]: own for name, own in variants.items()}
+    table = _table(results, "ablation", "Ablations", lines, columns, notes)
+    digests = [own["core"]["model"] for own in results.experiments["ablation"].values()]
+    same = ["yes" if digest == digests[0] else "no" for digest in digests]
+    table = replace(
+        table,
+        columns=[*table.columns, Column("same_bytes", "Same bytes", "text")],
+        rows=[[*row, own] for row, own in zip(table.rows, same, strict=True)],
+    )
+    return headed(table, lambda key: key.replace("embedding_p", "p_value"))
 
 
 def recipe(results: Results) -> Table | None:
-    variants, main = results.experiments.get("recipe", {}), results.first["methods"]
-    unthinned = results.experiments.get("protocols", {}).get("unthinned", {})
+    variants, unthinned = (
+        _variants(results, "recipe"),
+        _variants(results, "protocols").get("unthinned"),
+    )
     if not variants and not unthinned:
         return None
-    found = [
-        ("Retrain", main["retrain"]),
-        ("Core, no teacher", variants.get("no_teacher", {}).get("core")),
-        ("Core, one teacher", variants.get("one_teacher", {}).get("core")),
-        ("Core, all teachers", main["core"]),
-        ("Retrain, unthinned", unthinned.get("retrain")),
-        ("Core, unthinned", unthinned.get("core")),
-    ]
-    columns = [column_of(results.utility), _forget(results), *ATTACK_COLUMNS]
-    rows = [[title, *_cells(row, columns), Number(row["steps"])] for title, row in found if row]
+    found = {
+        "Retrain": {"core": "retrain"},
+        "Core, no teacher": variants.get("no_teacher"),
+        "Core, one teacher": variants.get("one_teacher"),
+        "Core, all teachers": {"core": "core"},
+        "Retrain, unthinned": unthinned and {"core": unthinned["retrain"]},
+        "Core, unthinned": unthinned,
+    }
+    columns = [column_of(results.utility), _forget(results), *ATTACK_COLUMNS, UPDATES, FLOPS]
     notes = [
         "From Retrain to no teacher is Core's schedule; the rest of its lead is distillation.",
         "Unthinned rows keep every image of the survivors, with teachers and references to match.",
-        _FIRST,
     ]
-    return Table(
-        "recipe", "Where Core's lead comes from", [_VARIANT, *columns, UPDATES], rows, notes
-    )
+    lines = {title: own for title, own in found.items() if own}
+    return _table(results, "recipe", "Where Core's lead comes from", lines, columns, notes)
 
 
 def skew(results: Results) -> Table | None:
-    protocols, main = results.experiments.get("protocols", {}), results.first["methods"]
-    found = {title: protocols[name] for name, title in _SKEWS.items() if name in protocols}
-    if not found:
+    protocols = _variants(results, "protocols")
+    if not (found := {title: protocols[key] for key, title in _SKEWS.items() if key in protocols}):
         return None
-    default = {**main, "full": main["full_cotrained"], "census": results.first["census"]}
     columns = [
-        _VARIANT,
-        *(Column(role, f"{role.title()} images", "count") for role in ("retain", "forget")),
+        *(Column(f"{r}_images", f"{r.title()} images", "count") for r in ("retain", "forget")),
         *_utility(results, "Retrain", "Core", "Full"),
         Column("retrain_auc_entropy", "Retrain entropy AUC"),
         *ATTACK_COLUMNS,
-    ]
-    rows = [
-        [
-            title,
-            *(Number(own["census"][role]["images"]) for role in ("retain", "forget")),
-            *_utilities(results, own["retrain"], own["core"], own["full"]),
-            *_cells(own["retrain"], ATTACK_COLUMNS[:1]),
-            *_cells(own["core"], ATTACK_COLUMNS),
-        ]
-        for title, own in {"Default": default, **found}.items()
     ]
     notes = [
         "Camera skew and imbalanced k delete images, not people, so a model that never saw "
         "them can still find them familiar. The calibrated attacks use references trained on the "
         "same skew; a Core that trains for longer than those can read above chance on them too.",
         "The last three columns are of Core. Full is the light payload.",
-        _FIRST,
     ]
-    return Table("skew", "Requests with another unit", columns, rows, notes)
+    lines = {"Default": _DEFAULT, **found}
+    table = _table(results, "skew", "Requests with another unit", lines, columns, notes)
+    return headed(table, lambda key: key.removesuffix("_images"))
 
 
 def post_hoc(results: Results) -> Table | None:
-    if not (variants := results.experiments.get("post_hoc")):
+    if not (variants := _variants(results, "post_hoc")):
         return None
-    main = results.first["methods"]
-    found = {
-        "Original": {"core": main["original"]},
-        "Retrain": {"core": main["retrain"]},
-        "Core, by design": {"core": main["core"], "full": main["full_cotrained"]},
+    lines = {
+        "Original": {"core": "original"},
+        "Retrain": {"core": "retrain"},
+        "Core, by design": _DEFAULT,
         **{_RETROFITS[name]: own for name, own in variants.items()},
     }
-    rows = [
-        [
-            title,
-            *_utilities(results, own["core"], own.get("full")),
-            *_cells(own["core"], ATTACK_COLUMNS),
-        ]
-        for title, own in found.items()
-    ]
     notes = [
         "The retrofits co-train from Original, for a quarter of Core's length. Isolation withholds "
         "new gradients; it cannot remove what the weights already hold.",
-        _FIRST,
     ]
-    columns = [_VARIANT, *_utility(results, "Core", "Full"), *ATTACK_COLUMNS]
-    return Table("post_hoc", "Retrofitting the switch onto Original", columns, rows, notes)
+    columns = [*_utility(results, "Core", "Full"), *ATTACK_COLUMNS]
+    title = "Retrofitting the switch onto Original"
+    return _table(results, "post_hoc", title, lines, columns, notes)
 
 
 def payload(results: Results) -> Table | None:
-    if not results.payload_table or not (found := results.distances.get("payload")):
+    if not results.payload_table or not results.distances.get("payload"):
         return None
     quantities = {
         "core_original": "Core to Original",
@@ -241,7 +241,7 @@ def payload(results: Results) -> Table | None:
         Column("parameters", "Parameters only", "p"),
     ]
     rows = [
-        [title, *(Number.of(found[column.key][key]) for column in columns[1:])]
+        [title, *(results.measure(f"payload/{column.key}", key) for column in columns[1:])]
         for key, title in quantities.items()
     ]
     notes = [

@@ -1,7 +1,7 @@
 """The figures of a study. Each is `None` where the study has nothing to draw."""
 
-import textwrap
-from itertools import accumulate, cycle
+from collections.abc import Sequence
+from itertools import accumulate
 from pathlib import Path
 from typing import Any
 
@@ -9,11 +9,12 @@ import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, MaxNLocator, NullFormatter
 
-from mome.audit.attacks import ATTACKS
+from mome.base.files import Json
 from mome.config.variants import BASELINES
 from mome.report.measures import column_of
 from mome.report.results import METHODS, Results
-from mome.report.style import GREY, LOOKS, MARKERS, PALETTE, WIDTH, save, styled
+from mome.report.style import GREY, MARKERS, PALETTE, WIDTH, look_of, save, styled
+from mome.report.table import Number
 
 _MAIN = ("original", "retrain", "core", "full")
 
@@ -23,55 +24,90 @@ def _figure(height: float, panels: int, **options: Any) -> tuple[Figure, Any]:
     return figure, figure.subplots(1, panels, squeeze=False, **options)[0]
 
 
+def _name(method: str) -> str:
+    return (METHODS | BASELINES).get(method, method)
+
+
 def _line(method: str) -> dict[str, Any]:
-    return {**LOOKS[method], "marker": None, "linewidth": 1.6, "label": METHODS[method]}
+    """A user's method has its marker too, since its dashes are not its own."""
+    marks = {"marker": None} if method in METHODS else {"markevery": 0.15, "ms": 4}
+    return look_of(method) | marks | {"linewidth": 1.4, "label": _name(method)}
+
+
+def _users(results: Results) -> dict[str, str]:
+    """The user's own methods, each with its chosen row, if that did not diverge."""
+    return {
+        method: key
+        for method, key in results.chosen.items()
+        if method not in BASELINES and key in results.first["methods"]
+    }
+
+
+def _panels(results: Results, found: Json, ours: Sequence[str]) -> dict[str, Any]:
+    """By method: ours, and the user's that a summary has."""
+    keys = {method: method for method in ours} | _users(results)
+    return {method: found[key] for method, key in keys.items() if key in found}
+
+
+def _grid(height: float, count: int, across: int, **options: Any) -> tuple[Figure, Any]:
+    rows = -(-count // across)
+    figure = Figure((WIDTH, height * rows))
+    panels = figure.subplots(rows, across, squeeze=False, **options).flatten()
+    for unused in panels[count:]:
+        unused.remove()
+    return figure, panels[:count]
 
 
 def _legend(figure: Figure, panel: Any, **options: Any) -> None:
     figure.legend(*panel.get_legend_handles_labels(), **{"loc": "outside upper center", **options})
 
 
+def _mark(panel: Any, x: Number | None, y: Number | None, **look: Any) -> None:
+    if x and y:
+        bars = {"fmt": "none", "ecolor": look["color"], "elinewidth": 0.7, "alpha": 0.7}
+        panel.errorbar(x.value, y.value, y.sd, x.sd, **bars)
+    panel.plot(*((x.value, y.value) if x and y else ([], [])), **look | {"linestyle": ""})
+
+
 def tradeoff(results: Results) -> Figure:
-    figure, panels = _figure(3.9, 2, sharey=True)
-    for panel, attack in zip(panels, ("entropy", "rmia"), strict=True):
+    attacks = [key for key in ("entropy", "rmia", "embedding") if key in results.attack_titles]
+    figure, panels = _figure(3.9, len(attacks), sharey=True)
+    for panel, attack in zip(panels, attacks, strict=True):
 
-        def point(method: str, attack: str = attack) -> tuple[float, float] | None:
-            x, y = (results.measure(method, key) for key in (f"auc_{attack}", results.utility))
-            return (x.value, y.value) if x and y else None
+        def point(key: str, attack: str = attack) -> tuple[Number | None, Number | None]:
+            return results.measure(key, f"auc_{attack}"), results.measure(key, results.utility)
 
-        if retrain := point("retrain"):
-            panel.axvline(retrain[0], **{**_line("retrain"), "linewidth": 0.8, "label": None})
-        for method in (key for key in results.methods if key in METHODS):
-            look = {**LOOKS[method], "linestyle": "", "markeredgecolor": "white"}
-            size = 15 if look["marker"] == "*" else 8
-            panel.plot(*point(method) or (), **look, ms=size, mew=0.5, label=METHODS[method])
-        looks = zip(results.chosen.items(), cycle(MARKERS), cycle(PALETTE[:6]), strict=False)
-        for (name, chosen), marker, colour in looks:
-            look = {"color": colour, "marker": marker, "fillstyle": "none", "zorder": 3}
-            own = [point(key) for key, row in results.baselines.items() if row.method == name]
-            if len(swept := [one for one in own if one]) > 1:
-                panel.plot(*zip(*swept, strict=True), **look, ms=3, lw=0.6, alpha=0.6)
-            label = BASELINES.get(name, name) + ("" if point(chosen) else ", diverged")
-            panel.plot(*point(chosen) or ([], []), **look, ms=7, mew=1.2, ls="", label=label)
-        panel.set_xlabel(f"{ATTACKS[attack][0].upper()}{ATTACKS[attack][1:]} attack, AUC")
+        if retrain := point("retrain")[0]:
+            panel.axvline(retrain.value, **_line("retrain") | {"linewidth": 0.8, "label": None})
+        own = {key: key for key in results.rows if key in METHODS}
+        for method, chosen in (own | results.chosen).items():
+            look = look_of(method)
+            swept = [point(key) for key, row in results.rows.items() if row.method == method]
+            if len(line := [(x.value, y.value) for x, y in swept if x and y]) > 1:
+                thin = {"linestyle": "-", "ms": 3, "lw": 0.6, "alpha": 0.6}
+                panel.plot(*zip(*line, strict=True), **look | thin)
+            label = _name(method) + ("" if point(chosen)[1] else ", diverged")
+            _mark(panel, *point(chosen), **look, ms=13 if look["marker"] == "*" else 7, label=label)
+        title = results.attack_titles[attack]
+        panel.set_xlabel(f"{title[0].upper()}{title[1:]} attack, AUC")
         panel.grid(color="#eeeeee")
         panel.set_axisbelow(True)
     panels[0].set_ylabel(f"{column_of(results.utility).title}, %")
-    columns = 1 + (len(results.chosen) + len(METHODS)) // 24
-    _legend(figure, panels[0], loc="outside right upper", ncols=columns, handletextpad=0.2)
+    _legend(figure, panels[0], ncols=5, handletextpad=0.2, columnspacing=1)
     return figure
 
 
 def embeddings(results: Results) -> Figure | None:
     if not (found := results.experiments.get("geometry")):
         return None
-    figure, panels = _figure(2.45, len(found["models"]))
-    for panel, (method, own) in zip(panels, found["models"].items(), strict=True):
+    models = _panels(results, found["models"], [key for key in found["models"] if key in METHODS])
+    figure, panels = _grid(2.2, len(models), 4)
+    for panel, (method, own) in zip(panels, models.items(), strict=True):
         groups = np.split(np.array(own["points"]), list(accumulate(found["sizes"]))[:-1])
         for points, marker, colour in zip(groups, MARKERS, PALETTE, strict=False):
             panel.plot(*points.T, marker=marker, color=colour, ls="", ms=3.5, mew=0, alpha=0.85)
         ratio = "undefined" if own["ratio"] is None else f"{own['ratio']:.2f}"
-        panel.set(title=f"{METHODS[method]}\nwithin / between {ratio}", xticks=[], yticks=[])
+        panel.set(title=f"{_name(method)}\nwithin / between {ratio}", xticks=[], yticks=[])
         panel.spines[:].set(visible=True, color=GREY)
     return figure
 
@@ -99,17 +135,16 @@ def ranks(results: Results) -> Figure | None:
     splits = [split["densities"] for split in results.ranks.values() if "densities" in split]
     if not splits:
         return None
-    figure, panels = _figure(2.4, 3, sharey=True)
-    among = {"retrain": "the references", "core": "the shadows", "full": "the shadows"}
-    for panel, (method, others) in zip(panels, among.items(), strict=True):
-        alike = [split[method] for split in splits if len(split[method]) == len(splits[0][method])]
-        shares = np.mean(alike, axis=0)
+    splits = [_panels(results, split, ("retrain", "core", "full")) for split in splits]
+    figure, panels = _grid(2.2, len(splits[0]), 3, sharey=True)
+    for panel, (method, first) in zip(panels, splits[0].items(), strict=True):
+        alike = [split[method] for split in splits if len(split.get(method, ())) == len(first)]
+        shares, sd = np.mean(alike, axis=0), np.std(alike, 0, ddof=1) if alike[1:] else None
+        others = "the references" if method == "retrain" else "the shadows"
         levels = (np.arange(len(shares)) + 0.5) / len(shares)
-        panel.bar(levels, shares, 0.85 / len(shares), color=LOOKS[method]["color"])
+        panel.bar(levels, shares, 0.85 / len(shares), color=look_of(method)["color"], yerr=sd)
         panel.axhline(1 / len(shares), color="black", ls="--", lw=0.8)
-        panel.set(
-            title=f"{METHODS[method]}, among {others}", xlabel="Rank of the loss", xlim=(0, 1)
-        )
+        panel.set(title=f"{_name(method)}, among {others}", xlabel="Rank of the loss", xlim=(0, 1))
     panels[0].set_ylabel("Share of forgotten images")
     return figure
 
@@ -118,16 +153,17 @@ def roc(results: Results) -> Figure | None:
     methods = results.first["methods"]
     if "roc" not in methods["core"]:
         return None
-    figure, panels = _figure(3.0, len(ATTACKS), sharex=True, sharey=True)
-    for panel, (attack, title) in zip(panels, ATTACKS.items(), strict=True):
+    attacks = {k: t for k, t in results.attack_titles.items() if k in methods["core"]["roc"]}
+    figure, panels = _grid(2.6, len(attacks), min(4, len(attacks)), sharex=True, sharey=True)
+    for panel, (attack, title) in zip(panels, attacks.items(), strict=True):
         least = min(methods["core"]["roc"][attack][0][0], 0.1)
         panel.loglog([least, 1], [least, 1], color=GREY, lw=0.6, ls=":")
-        baselines = [key for key in results.chosen.values() if key in methods]
+        baselines = [k for m, k in results.chosen.items() if k in methods and m in BASELINES]
         for number, key in enumerate(baselines):
             label = None if number else "Baselines"
             panel.plot(*methods[key]["roc"][attack], color="#bbbbbb", lw=0.6, label=label)
-        for method in _MAIN:
-            panel.plot(*methods[method]["roc"][attack], **_line(method))
+        for method, own in _panels(results, methods, _MAIN).items():
+            panel.plot(*own["roc"][attack], **_line(method))
         panel.set(title=title, xlabel="False positive rate", xlim=(least, 1), ylim=(least, 1.15))
         for axis in (panel.xaxis, panel.yaxis):
             axis.set_major_formatter(FuncFormatter(lambda value, _: f"{100 * value:g}%"))
@@ -142,9 +178,9 @@ def training(results: Results) -> Figure | None:
     if not curves["core"]:
         return None
     figure, (plain, payloads) = _figure(2.8, 2)
-    for method in (key for key in results.methods if key in METHODS and curves[key]):
-        panel = payloads if method.startswith("full") else plain
-        panel.plot(*np.array(curves[method], float).T, **_line(method))
+    for method, own in _panels(results, curves, [k for k in results.rows if k in METHODS]).items():
+        panel = payloads if method in ("full", "full_cotrained") else plain
+        panel.plot(*np.array(own or np.empty((0, 2)), float).T, **_line(method))
     for panel, title in ((plain, "Networks"), (payloads, "Payloads")):
         panel.set(title=title, xlabel="Updates", ylabel="Training loss", ylim=(0, None))
         panel.legend(handlelength=3)
@@ -152,12 +188,19 @@ def training(results: Results) -> Figure | None:
 
 
 def certified_removal(results: Results) -> Figure | None:
-    if len(requests := results.removal.get("requests", [])) < 2:
+    if len(requests := [*results.measured.rows("certified_removal")]) < 2:
         return None
 
     def series(key: str, flag: str | None = None) -> Any:
-        lines = (line for line in requests if key in line and (flag is None or line[flag]))
-        return np.array([(line["request"], line[key]) for line in lines]).reshape(-1, 2).T
+        def value(line: Json, name: str) -> float | None:
+            return number.value if (number := results.measure(line["row"], name)) else None
+
+        lines = (
+            one
+            for one in requests
+            if value(one, key) is not None and (not flag or value(one, flag))
+        )
+        return np.array([(line["request"], value(line, key)) for line in lines]).reshape(-1, 2).T
 
     figure, (left, right) = _figure(3.1, 2)
     budget = results.removal["budget"]
@@ -183,5 +226,4 @@ def write_figures(folder: Path, results: Results) -> None:
     with styled():
         for draw in FIGURES:
             if figure := draw(results):
-                figure.supxlabel(textwrap.fill(results.about, 125), fontsize=7, color="#555555")
-                save(figure, folder / draw.__name__)
+                save(figure, folder / draw.__name__, results.about)

@@ -16,7 +16,8 @@ FIGURES = {
         "Utility against leakage",
         "Higher is more useful. A model that forgot lies on Retrain's dashed line: to the right it "
         "still remembers, and far to the left it has overshot, which an attacker can use as well. "
-        "Hollow marks are baselines; a thin line joins a sweep.",
+        "Hollow marks are baselines, and half-filled ones your own; a thin line joins a sweep. "
+        "Bars are one sd. Only the embedding ships, so its panel is the one that counts.",
     ),
     "embeddings": (
         "The forgotten, as each model embeds them",

@@ -5,13 +5,13 @@ five splits that its authors give, and otherwise its Tables 3 and 4.
 """
 
 import csv
-import statistics
 from pathlib import Path
 
 from mome.base.errors import some
 from mome.config.variants import BASELINES
 from mome.datasets.counts import PUBLISHED
 from mome.report.measures import column_of
+from mome.report.metrics import family_sd
 from mome.report.results import METHODS, Results
 from mome.report.table import Cell, Column, Number, Table
 from mome.report.tables import METHOD
@@ -53,8 +53,7 @@ def _measured(results: Results, method: str, key: str) -> Number | None:
     if key == "rank":
         return results.rank(method)
     if key == "rank_sd":
-        families = (split["families"].get(method, []) for split in results.ranks.values())
-        return Number.over(statistics.stdev(family) for family in families if len(family) > 1)
+        return family_sd(results.measured, method)
     return results.measure(method, key)
 
 

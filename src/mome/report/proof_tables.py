@@ -1,6 +1,7 @@
 """The tables on the deletion itself, and on the power of the audits."""
 
-from mome.audit.attacks import ATTACKS
+from dataclasses import replace
+
 from mome.audit.channels import CHANNELS, PERTURBATIONS
 from mome.audit.detection import SIGMAS
 from mome.audit.embedding import LEVEL
@@ -9,10 +10,7 @@ from mome.report.results import METHODS, Results
 from mome.report.table import Cell, Column, Number, Table
 from mome.report.tables import METHOD, SPLIT
 
-_AUDITS = {key: f"{title} AUC" for key, title in ATTACKS.items()} | {
-    "rank": "Forgetting-Rank",
-    "embedding": "embedding p",
-}
+_AUDITS = {"rank": "Forgetting-Rank", "embedding": "embedding p"}
 
 
 def _yes(answer: bool) -> str:
@@ -60,12 +58,9 @@ def embedding_audit(results: Results) -> Table | None:
         Column("flagged", "Flagged", "count"),
         Column("above_controls", "Above every control", "count"),
     ]
+    read = [replace(columns[2], key="embedding_p"), *columns[3:]]
     rows: list[list[Cell]] = [
-        [
-            split,
-            title,
-            *(Number.of(summary["methods"].get(key, {}).get(c.key)) for c in columns[2:]),
-        ]
+        [split, title, *results.measured.cells(key, read, split)]
         for split, summary in results.audits.items()
         for key, title in results.methods.items()
         if summary["methods"]
@@ -112,18 +107,24 @@ def violations(results: Results) -> Table:
         Column("detects", "Detects", "text"),
         *located,
     ]
-    rows: list[list[Cell]] = [
-        [
-            _violator(model["percent"], model["hidden"]),
-            Number(model["kept"]),
-            _AUDITS[key],
-            Number(found["reading"], None, found.get("interval")),
-            _yes(found["detects"]),
-            *(Number.of(found.get(column.key)) for column in located),
-        ]
-        for model in results.first_audit["violations"]
-        for key, found in model["audits"].items()
-    ]
+    audits = {key: f"{title} AUC" for key, title in results.attack_titles.items()} | _AUDITS
+    first, rows = int(next(iter(results.audits))), list[list[Cell]]()
+    for own in (own for own in results.measured.rows("violation") if own["split"] == first):
+        kept, reading, low, high, detects = (
+            number.value if (number := results.measured.number(own["row"], key, first)) else None
+            for key in ("kept", "reading", "reading_low", "reading_high", "detects")
+        )
+        ends = None if low is None or high is None else (low, high)
+        rows.append(
+            [
+                _violator(own["percent"], own["hidden"]),
+                Number.of(kept),
+                audits.get(own["audit"], own["audit"]),
+                None if reading is None else Number(reading, None, ends),
+                _yes(bool(detects)),
+                *results.measured.cells(own["row"], located, first),
+            ]
+        )
     notes = [
         "A violator is Core, on the first split, with some forgotten identities secretly kept. "
         "With rows dropped, it removes them from its classifier before the audit.",
@@ -151,12 +152,11 @@ def rank_cells(results: Results) -> Table:
     families = {"retrain": "Retrain family", "core": "Core family", "full": "Full"}
     rows: list[list[Cell]] = [
         [
-            split,
-            families.get(found["of"]) or _violator(found["percent"], found["hidden"]),
-            *(Number(found[column.key]) for column in columns[2:]),
+            str(own["split"]),
+            families.get(own["of"]) or _violator(own["percent"], own["hidden"]),
+            *results.measured.cells(own["row"], columns[2:], own["split"]),
         ]
-        for split, ranks in results.ranks.items()
-        for found in ranks["cells"]
+        for own in results.measured.rows("rank_cells")
     ]
     notes = [
         "A cell is one identity in one model. A family's members are ranked against one another, "
@@ -179,15 +179,19 @@ def request_size(results: Results) -> Table | None:
         ),
     ]
 
-    def cells(readings: dict[str, list[float]]) -> list[Cell]:
-        plain = (Number.over(readings.get(column.key, [])) for column in means)
-        return [
-            *(Number.over(readings[column.key]) for column in spread),
-            *(number and Number(number.value) for number in plain),
+    audit, first = results.first_audit, int(next(iter(results.audits)))
+    rows: list[list[Cell]] = [
+        [
+            Number(own["identities"]),
+            *results.measured.cells(own["row"], spread, first),
+            *(
+                n and Number(n.value)
+                for n in (results.measured.number(own["row"], c.key, first) for c in means)
+            ),
         ]
-
-    audit = results.first_audit
-    rows = [[Number(row["identities"]), *cells(row["readings"])] for row in audit["request_size"]]
+        for own in results.measured.rows("request_size")
+        if own["split"] == first
+    ]
     notes = [
         f"The first split's models, audited on {audit['settings']['redraws']} random subsets of "
         "the forgotten identities at each size: mean ± sd, and the share with p at most "

@@ -19,12 +19,11 @@ def certified_removal(results: Results) -> Table | None:
     if not (requests := results.removal.get("requests")):
         return None
     found, own = results.removal, results.removal["settings"]
-    rows: list[list[Cell]] = []
-    for number, line in enumerate(requests):
-        if "retrain_accuracy" in line:
-            retrains = sum(earlier["retrained"] for earlier in requests[: number + 1])
-            values = {**line, "budget": found["budget"], "retrains": retrains}
-            rows.append([Number(values[column.key]) for column in _COLUMNS])
+    rows: list[list[Cell]] = [
+        [Number(line["request"]), *results.measured.cells(line["row"], _COLUMNS[1:])]
+        for line in results.measured.rows("certified_removal")
+        if results.measure(line["row"], "retrain_accuracy")
+    ]
     whole = sum(line["rows"] > 1 for line in requests)
     notes = [
         f"A {own['loss']} head on Core's features, for {found['classes']} identities that Core "

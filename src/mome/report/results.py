@@ -2,8 +2,10 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path, PurePath
 
+from mome.audit.attacks import ATTACKS
 from mome.audit.summaries import (
     ATTACK_SUMMARY,
     AUDIT_SUMMARY,
@@ -16,20 +18,14 @@ from mome.audit.summaries import (
 )
 from mome.base.files import Json
 from mome.base.formats import parse_json
+from mome.config.repeats import core_rows
 from mome.config.schema import Settings
+from mome.config.variants import METHODS as METHODS
 from mome.config.variants import Row, baseline_rows
-from mome.report.measures import measure
-from mome.report.table import Number
-
-METHODS = {
-    "original": "Original",
-    "retrain": "Retrain",
-    "retrain_matched": "Retrain, matched",
-    "core": "Core",
-    "core_cotrained": "Core, co-trained",
-    "full_cotrained": "Full, co-trained",
-    "full": "Full",
-}
+from mome.report.frame import Measurements, frame_of
+from mome.report.gather import row_and_seed, runs_of
+from mome.report.measures import column_of, measure
+from mome.report.table import Column, Number
 
 
 def model_title(settings: Settings) -> str:
@@ -62,6 +58,7 @@ class Results:
     departures: Sequence[str] = ()  # the settings that are not that preset's
     removal: Json = field(default_factory=dict)  # of the first split
     unchecked: dict[str, str] = field(default_factory=dict)  # why two Cores cannot be compared
+    cores: dict[str, Row] = field(default_factory=lambda: core_rows({}))
 
     @classmethod
     def read(
@@ -101,7 +98,12 @@ class Results:
             departures,
             REMOVAL_SUMMARY.read_json(removal) if removal else {},
             unchecked_in(certified),
+            core_rows(settings.core_sweep),
         )
+
+    @cached_property
+    def measured(self) -> Measurements:
+        return Measurements(frame_of(runs_of(self)))
 
     @property
     def first(self) -> Json:
@@ -123,21 +125,41 @@ class Results:
         return f"The byte-for-byte check could not be made: {causes}." if causes else None
 
     @property
+    def rows(self) -> dict[str, Row]:
+        """The co-trained Core has a row only when it is a different model."""
+        rows: dict[str, Row] = {}
+        for key in (key for key in METHODS if key != "core_cotrained" or not self.cores_agree):
+            rows |= self.cores if key == "core" else {key: Row(key, {}, {})}
+            rows |= self.baselines if key == "original" else {}
+        return rows
+
+    @property
     def methods(self) -> dict[str, str]:
-        """Keys and titles. The co-trained Core has a row only when it is a different model."""
-        hidden = {"core_cotrained"} if self.cores_agree else set()
-        original, *others = ((key, title) for key, title in METHODS.items() if key not in hidden)
-        baselines = ((key, row.title + self._fate(key)) for key, row in self.baselines.items())
-        return dict([original, *baselines, *others])
+        """Keys and titles."""
+        return {
+            key: METHODS.get(key, row.title) + self._fate(key) for key, row in self.rows.items()
+        }
+
+    def _fates(self, method: str) -> list[list[bool]]:
+        """By split, whether each of the row's runs diverged."""
+        return [
+            [
+                name not in split["methods"]
+                for name in split["methods"] | split.get("diverged", {})
+                if row_and_seed(name)[0] == method
+            ]
+            for split in self.attacks.values()
+        ]
 
     def diverged(self, method: str) -> int:
         """On how many splits."""
-        return sum(method in split.get("diverged", {}) for split in self.attacks.values())
+        return sum(map(any, self._fates(method)))
 
     def _fate(self, method: str) -> str:
-        count, splits = self.diverged(method), len(self.attacks)
-        some = f" on {count} of {splits} splits" if count < splits else ""
-        return f", diverged{some}" if count else ""
+        runs = [run for split in self._fates(method) for run in split]
+        noun = "splits" if len(runs) == len(self.attacks) else "runs"
+        some = f" on {sum(runs)} of {len(runs)} {noun}" if not all(runs) else ""
+        return f", diverged{some}" if any(runs) else ""
 
     @property
     def classifies(self) -> bool:
@@ -150,11 +172,16 @@ class Results:
 
     @property
     def has_validation(self) -> bool:
-        return self.measure("original", "validation_map") is not None
+        return measure(self.first["methods"]["original"], "validation_map") is not None
+
+    @property
+    def most_useful(self) -> bool:
+        """Whether a sweep is reported as in the paper. Classes leave no other way to choose."""
+        return self.paper is not None or self.classifies
 
     @property
     def chosen(self) -> dict[str, str]:
-        """For each baseline, the row that stands for it. The rule never reads the test set."""
+        """For each baseline, the row that stands for it."""
         return {
             method: self._choose(
                 [key for key, row in self.baselines.items() if row.method == method]
@@ -164,10 +191,13 @@ class Results:
 
     def _choose(self, keys: Sequence[str]) -> str:
         def value(key: str, name: str) -> float:
-            number = self.measure(key, name)
+            number = self.over_splits(key, lambda row: measure(row, name))
             return number.value if number else 0.0
 
         sound = [key for key in keys if not self.diverged(key)] or keys
+        if self.most_useful:
+            utility = "validation_map" if self.has_validation else self.utility
+            return max(sound, key=lambda key: value(key, utility))
         if not self.has_validation:
             return sound[0]
         needed = self.utility_kept * value("original", "validation_map")
@@ -181,7 +211,9 @@ class Results:
         forget, retain = (self.first["census"][role] for role in ("forget", "retain"))
         first, *others = self.attacks
         splits = (
-            f"{1 + len(others)} splits, mean ± sd; split {first}" if others else f"split {first}"
+            f"{1 + len(others)} splits, mean ± sd; split {first}"
+            if others
+            else f"± is the sd over seeds; split {first}"
         )
         noun = "identities"
         if self.classifies:
@@ -191,28 +223,46 @@ class Results:
             f"({forget['images']} images) and retains {retain['identities']} ({retain['images']})."
         )
 
+    @property
+    def attack_titles(self) -> dict[str, str]:
+        return self.first.get("attacks", ATTACKS)
+
+    @property
+    def audited(self) -> dict[str, Column]:
+        """The numbers that the audits, a user's among them, describe for themselves."""
+        summaries = (self.first, *list(self.audits.values())[:1])
+        units: Json = {"points": "sigma"}
+        return {
+            key: Column(key, own["title"], units.get(own["kind"], own["kind"]), own["better"])
+            for summary in summaries
+            for key, own in summary.get("metrics", {}).items()
+        }
+
+    def column(self, key: str) -> Column:
+        known = column_of(key, self.attack_titles)
+        return self.audited.get(key, known) if known.title == key else known
+
     def over_splits(self, method: str, read: Callable[[Json], float | None]) -> Number | None:
-        """Over those on which the method did not diverge."""
-        rows = (split["methods"].get(method) for split in self.attacks.values())
-        return Number.over(read(row) for row in rows if row)
+        """Over the row's runs that did not diverge."""
+        runs = (item for split in self.attacks.values() for item in split["methods"].items())
+        return Number.over(read(row) for name, row in runs if row_and_seed(name)[0] == method)
 
     def measure(self, method: str, key: str) -> Number | None:
-        return self.over_splits(method, lambda row: measure(row, key))
+        is_core = method == "core_cotrained" and self.cores_agree
+        return self.measured.number("core" if is_core else method, key)
+
+    attack = measure
 
     def updates(self, method: str) -> Number | None:
         """Those of its own run, whether or not it diverged."""
-        rows = [(s["methods"] | s.get("diverged", {}))[method] for s in self.attacks.values()]
-        mean = Number.over(row["steps"] for row in rows if not row.get("imported"))
+        mean = self.measure(method, "updates")
         return mean and Number(mean.value)
 
     def retrieval(self, method: str, pool: str, metric: str) -> Number | None:
         return self.over_splits(method, lambda row: (row["retrieval"].get(pool) or {}).get(metric))
 
-    def attack(self, method: str, key: str) -> Number | None:
-        return self.over_splits(method, lambda row: row["attacks"][key])
-
     def rank(self, method: str) -> Number | None:
-        return Number.over(split["against_shadows"].get(method) for split in self.ranks.values())
+        return self.measure(method, "forgetting_rank")
 
     def one_camera(self, *pools: str) -> list[str]:
         """A note on the pools in which the same-camera rule could not be applied."""

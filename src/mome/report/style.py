@@ -1,5 +1,7 @@
 """How the figures look. No series is told from another by colour alone."""
 
+import textwrap
+import zlib
 from pathlib import Path
 from typing import Any
 
@@ -7,6 +9,7 @@ from matplotlib import rc_context
 from matplotlib.figure import Figure
 
 from mome.base.files import replacing
+from mome.config.variants import BASELINES
 
 WIDTH = 7.0  # inches: a page's text, at which the type is 9 points
 
@@ -44,9 +47,31 @@ def styled() -> Any:
     return rc_context(_SETTINGS)
 
 
-def save(figure: Figure, stem: Path) -> None:
-    """As PDF and PNG, without a date, so that the same numbers give the same bytes."""
-    for kind, metadata in (("pdf", {"CreationDate": None}), ("png", {})):
-        with replacing(stem.with_suffix(f".{kind}")) as temporary:
-            figure.savefig(temporary, format=kind, dpi=200, metadata=metadata)
-        figure.set_layout_engine("none")  # it is laid out now
+def look_of(method: str) -> dict[str, Any]:
+    """A function of the name alone, so that a method looks the same in every study.
+
+    The baselines are hollow, and a user's method is half filled.
+    """
+    if method in LOOKS:
+        return LOOKS[method] | {"markeredgecolor": "white", "markeredgewidth": 0.5}
+    if method in BASELINES:
+        number, fill = list(BASELINES).index(method), "none"
+    else:
+        half, number = divmod(zlib.crc32(method.encode()), len(MARKERS) * 6)
+        fill = ("left", "right", "top", "bottom")[half % 4]
+    colour = PALETTE[(number + number // 42) % 6]  # 42 is where both lists would start again
+    marker = MARKERS[number % len(MARKERS)]
+    return {"color": colour, "marker": marker, "fillstyle": fill, "linestyle": "-", "zorder": 3}
+
+
+def save(figure: Figure, stem: Path, about: str = "") -> None:
+    """Without a date, so that the same numbers give the same bytes.
+
+    The PDF is for a paper, whose caption says what it is `about`. The PNG says so itself.
+    """
+    with replacing(stem.with_suffix(".pdf")) as temporary:
+        figure.savefig(temporary, format="pdf", metadata={"CreationDate": None, "Subject": about})
+    figure.set_layout_engine("none")  # it is laid out now
+    figure.text(0.5, 0, textwrap.fill(about, 125), ha="center", va="top", size=7, color="#555555")
+    with replacing(stem.with_suffix(".png")) as temporary:
+        figure.savefig(temporary, format="png", dpi=200, bbox_inches="tight")

@@ -4,6 +4,7 @@ import csv
 import io
 import re
 import statistics
+import textwrap
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Literal
@@ -38,6 +39,7 @@ class Column:
     key: str
     title: str
     unit: Literal["text", "count", "percent", "share", "signed", "sigma", "p", "small"] = "share"
+    better: Literal["higher", "lower", "retrain"] | None = None  # the last: nearer to Retrain
 
     def show(self, value: float, digits: int, *, sign: bool = True) -> str:
         if self.unit == "small":
@@ -58,6 +60,30 @@ class Table:
     columns: Sequence[Column]
     rows: Sequence[Sequence[Cell]]
     notes: Sequence[str] = field(default_factory=list)
+    rivals: Sequence[int] = ()  # the rows among which a column has a best
+    retrain: int | None = None  # the row that they should be near
+
+    def best(self, digits: int) -> set[tuple[int, int]]:
+        """Rows and columns. Values that print alike tie, and a tie of all marks none."""
+        found = set()
+        for at, column in enumerate(self.columns):
+            values = {
+                index: float(column.show(cell.value, digits))
+                for index, row in enumerate(self.rows)
+                if isinstance(cell := row[at], Number)
+            }
+            rivals = {index: values[index] for index in self.rivals if index in values}
+            if column.better == "retrain" and self.retrain in values:
+                target = values[self.retrain]
+                rivals.pop(self.retrain, None)
+                costs = {index: round(abs(own - target), 12) for index, own in rivals.items()}
+            elif column.better in ("higher", "lower"):
+                costs = {i: own if column.better == "lower" else -own for i, own in rivals.items()}
+            else:
+                continue
+            if len(set(costs.values())) > 1:
+                found |= {(index, at) for index in costs if costs[index] == min(costs.values())}
+        return found
 
     def texts(self, digits: int, escape: Callable[[str], str] = str) -> list[list[str]]:
         """The titles, then the rows. `escape` is for the cells that hold text."""
@@ -76,7 +102,13 @@ class Table:
         return [[column.title for column in self.columns], *body]
 
     def markdown(self, digits: int, about: str) -> str:
-        texts = self.texts(digits, _plain)
+        notes = "\n".join(f"- {plain(note)}" for note in self.notes)
+        parts = [f"# {self.title}", plain(about), self.grid(digits), notes]
+        return "\n\n".join(filter(None, parts)) + "\n"
+
+    def grid(self, digits: int) -> str:
+        texts = self.texts(digits, plain)
+        texts[0] = [plain(title) for title in texts[0]]
         widths = [max(3, *map(len, column)) for column in zip(*texts, strict=True)]
         layout = [(c.unit == "text", width) for c, width in zip(self.columns, widths, strict=True)]
         padded = [
@@ -87,9 +119,7 @@ class Table:
             for row in texts
         ]
         padded.insert(1, ["-" * (width - 1) + ("-" if left else ":") for left, width in layout])
-        grid = "\n".join(f"| {' | '.join(row)} |" for row in padded)
-        notes = "\n".join(f"- {_plain(note)}" for note in self.notes)
-        return "\n\n".join(filter(None, [f"# {self.title}", _plain(about), grid, notes])) + "\n"
+        return "\n".join(f"| {' | '.join(row)} |" for row in padded)
 
     def csv(self, digits: int, data: str) -> str:
         """One number to a field: spreads and interval ends get columns of their own."""
@@ -101,7 +131,7 @@ class Table:
                 values = [part.get(suffix, "") for part in parts]
                 if not suffix or any(value != "" for value in values):
                     fields[column.key + suffix] = [
-                        _inert(v) if isinstance(v, str) else column.show(v, digits, sign=False)
+                        inert(v) if isinstance(v, str) else column.show(v, digits, sign=False)
                         for v in values
                     ]
         if data:
@@ -113,21 +143,51 @@ class Table:
         return text.getvalue()
 
     def latex(self, digits: int, about: str) -> str:
-        """Needs the booktabs package."""
-        head, *body = (" & ".join(map(_escape, row)) + r" \\" for row in self.texts(digits))
+        """Needs the booktabs package. With graphicx too, a wide table shrinks to the line."""
+        best, (_, *texts) = self.best(digits), self.texts(digits)
+        marked = [column.better if self.rivals else None for column in self.columns]
+        head = [_heading(*pair) for pair in zip(self.columns, marked, strict=True)]
+        body = [
+            [
+                rf"\textbf{{{_escape(text)}}}" if (index, at) in best else _escape(text)
+                for at, text in enumerate(row)
+            ]
+            for index, row in enumerate(texts)
+        ]
+        notes = [_escape(note) for note in (about, *self.notes)]
+        notes += [f"{_ARROWS[way]}: {_WAYS[way]} is better." for way in _WAYS if way in marked]
+        notes += ["Bold is the best of the methods that set out to forget."] if best else []
         alignment = "".join("l" if column.unit == "text" else "r" for column in self.columns)
-        caption = _escape(" ".join([f"{self.title}.", about, *self.notes]))
         lines = [
             r"\begin{table}",
-            r"\centering",
-            rf"\caption{{{caption}}}",
+            r"\centering\small\setlength{\tabcolsep}{4pt}",
+            rf"\caption{{{_escape(self.title)}.}}",
             rf"\label{{tab:{self.name}}}",
+            r"\sbox0{%",
             rf"\begin{{tabular}}{{{alignment}}}",
-            *(r"\toprule", head, r"\midrule", *body, r"\bottomrule"),
-            r"\end{tabular}",
+            *(r"\toprule", " & ".join(head) + r" \\", r"\midrule"),
+            *(" & ".join(row) + r" \\" for row in body),
+            r"\bottomrule",
+            r"\end{tabular}}",
+            r"\ifdefined\resizebox\ifdim\wd0>\linewidth\sbox0{\resizebox{\linewidth}{!}{\usebox0}}\fi\fi",
+            r"\usebox0\par\smallskip",
+            r"\begin{minipage}{\linewidth}\footnotesize",
+            *notes,
+            r"\end{minipage}",
             r"\end{table}",
         ]
         return "\n".join(lines) + "\n"
+
+
+_ARROWS = {"higher": r"$\uparrow$", "lower": r"$\downarrow$", "retrain": r"$\approx$"}
+_WAYS = {"higher": "higher", "lower": "lower", "retrain": "nearer to Retrain"}
+
+
+def _heading(column: Column, better: str | None) -> str:
+    lines = textwrap.wrap(column.title, 12, break_long_words=False, break_on_hyphens=False)
+    text = r"\\".join(map(_escape, lines)) + (f" {_ARROWS[better]}" if better else "")
+    side = "l" if column.unit == "text" else "r"
+    return rf"\shortstack[{side}]{{{text}}}" if lines[1:] else text
 
 
 def _parts(cell: Cell) -> dict[str, str | float]:
@@ -141,12 +201,12 @@ def _parts(cell: Cell) -> dict[str, str | float]:
     return parts
 
 
-def _plain(text: str) -> str:
+def plain(text: str) -> str:
     """Markdown that shows as the text itself, on one line."""
     return re.sub(r"[\\`*<>\[\]|&~$]|(?<![^\W_])_|_(?![^\W_])", r"\\\g<0>", " ".join(text.split()))
 
 
-def _inert(text: str) -> str:
+def inert(text: str) -> str:
     """A spreadsheet would run a field that starts like a formula."""
     return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) else text
 

@@ -1,33 +1,52 @@
 """The tables of a study. `docs/metrics.md` says how to read each."""
 
-import statistics
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
 
 from mome.audit.attacks import ATTACKS
 from mome.audit.authors import AUTHORS_ATTACKS
 from mome.audit.roc import rate_key
-from mome.base.files import Json
-from mome.report.measures import ATTACK_COLUMNS, utility_columns
+from mome.report.frame import OWN
+from mome.report.measures import FLOPS, POOLS, utility_columns
+from mome.report.measures import UPDATES as UPDATES
 from mome.report.results import Results
 from mome.report.table import Cell, Column, Number, Table
 
 METHOD = Column("method", "Method", "text")
 SPLIT = Column("split", "Split", "text")
-UPDATES = Column("updates", "Updates", "count")
-_UNRANKED = ("original", "retrain", "retrain_matched", "core")
-_POOLS = {"full": "Full set", "forget": "Forget", "retain": "Retain", "held_out": "Held out"}
+KNOWING = ("original", "full_cotrained", "full")
+"""The rows that are meant to know everyone."""
+
+
+def by_method(
+    results: Results,
+    name: str,
+    title: str,
+    columns: Sequence[Column],
+    notes: Sequence[str],
+    keys: Iterable[str] = (),
+    **texts: dict[str, str],
+) -> Table:
+    """A line for each of the `keys`, or for every row. `texts` fill the columns of text."""
+    titles = results.methods
+    keys, texts["method"] = list(keys or titles), titles
+    columns = [METHOD, *columns]
+    rows = [
+        [
+            texts[column.key].get(key, "") if column.unit == "text" else cell
+            for column, cell in zip(columns, results.measured.cells(key, columns), strict=True)
+        ]
+        for key in keys
+    ]
+    rivals = [index for index, key in enumerate(keys) if key not in KNOWING]
+    return Table(name, title, columns, rows, notes, rivals, keys.index("retrain"))
+
+
+def attack_columns(results: Results) -> list[Column]:
+    return [results.column(f"auc_{key}") for key in results.attack_titles]
 
 
 def main(results: Results) -> Table:
-    columns = [*utility_columns(results.first["methods"]["core"]), *ATTACK_COLUMNS]
-    rows = [
-        [
-            title,
-            *(results.measure(method, column.key) for column in columns),
-            results.updates(method),
-        ]
-        for method, title in results.methods.items()
-    ]
     agreement = "Core's weights are the same bytes with and without Step 2."
     if not results.cores_agree:
         agreement = "The co-trained Core differs from Core, the run without Step 2."
@@ -36,42 +55,28 @@ def main(results: Results) -> Table:
         results.why_unchecked or agreement,
         *([f"The release is not certified: {results.uncertified}."] if results.uncertified else []),
         *results.one_camera("test", "forget"),
-        *(
-            f"{title} skipped {skipped} updates that were not finite."
-            for method, title in results.methods.items()
-            if (skipped := sum(run["skipped"] for run in _runs(results, method)))
-        ),
-        *(
-            f"{title}: {name} {', '.join(str(run['notes'].get(name)) for run in runs)}."
-            for method, title in results.methods.items()
-            if (runs := _runs(results, method))
-            for name in runs[0].get("notes", {})
-        ),
-        "Updates are a row's own: those of Original and of Core's teachers come on top.",
     ]
+    for key, title in results.methods.items():
+        runs = [s["methods"][key] for s in results.attacks.values() if key in s["methods"]]
+        if runs and (skipped := sum(run["skipped"] for run in runs)):
+            notes.append(f"{title} skipped {skipped} updates that were not finite.")
+        for name in runs[0].get("notes", {}) if runs else ():
+            notes.append(f"{title}: {name} {', '.join(str(r['notes'].get(name)) for r in runs)}.")
+    notes.append(
+        "Updates and FLOPs are a row's own: those of Original and of Core's teachers come on top."
+    )
     if results.classifies:
         notes.append(
             "Retain accuracy is on the retained classes' test images, and forget accuracy on the "
             "deleted classes' training images. The non-members are all the test images."
         )
+    columns = [*utility_columns(results.first["methods"]["core"]), *attack_columns(results)]
     title = f"{'Accuracy' if results.classifies else 'Retrieval'} and membership"
-    return Table("main", title, [METHOD, *columns, UPDATES], rows, notes)
-
-
-def _runs(results: Results, method: str) -> list[Json]:
-    return [s["methods"][method] for s in results.attacks.values() if method in s["methods"]]
+    return by_method(results, "main", title, [*columns, UPDATES, FLOPS], notes)
 
 
 def published_attacks(results: Results) -> Table:
-    columns = [
-        Column(f"{statistic}_{key}", f"{title}, {what}")
-        for key, title in AUTHORS_ATTACKS.items()
-        for statistic, what in (("auc", "AUC"), ("tpr1", "at 1%"))
-    ]
-    rows = [
-        [title, *(results.measure(method, column.key) for column in columns)]
-        for method, title in results.methods.items()
-    ]
+    keys = [f"{statistic}_{key}" for key in AUTHORS_ATTACKS for statistic in ("auc", "tpr1")]
     notes = [
         "Offline forms, against the reference retrains. Two-sided LiRA also counts unusually low "
         "confidence, so it sees over-forgetting.",
@@ -80,20 +85,12 @@ def published_attacks(results: Results) -> Table:
         else "A test identity has no column, so they read each model's own prediction.",
     ]
     title = "RMIA and LiRA as their authors define them"
-    return Table("published_attacks", title, [METHOD, *columns], rows, notes)
+    return by_method(results, "published_attacks", title, [*map(results.column, keys)], notes)
 
 
 def low_fpr(results: Results) -> Table:
     allowed = {float(rate): count for rate, count in results.first["false_positives"].items()}
-    columns = [
-        Column(f"{rate_key(rate)}_{key}", f"{title} at {100 * rate:g}%")
-        for key, title in ATTACKS.items()
-        for rate in allowed
-    ]
-    rows = [
-        [title, *(results.attack(method, column.key) for column in columns)]
-        for method, title in results.methods.items()
-    ]
+    keys = [f"{rate_key(rate)}_{key}" for key in results.attack_titles for rate in allowed]
     outsiders = results.first["census"]["query"]["images"]
     notes = [
         f"{100 * rate:g}% is {count} of the {outsiders} non-members."
@@ -102,39 +99,51 @@ def low_fpr(results: Results) -> Table:
         for rate, count in allowed.items()
     ]
     title = "Share of forgotten images found at a low false-positive rate"
-    return Table("low_fpr", title, [METHOD, *columns], rows, notes)
+    return by_method(results, "low_fpr", title, [*map(results.column, keys)], notes)
 
 
 def intervals(results: Results) -> Table:
-    columns = [
-        SPLIT,
-        Column("attack", "Attack", "text"),
-        METHOD,
-        Column("auc", "AUC"),
-        Column("difference", "Difference from Retrain", "signed"),
+    def lines(split: str, attack: str, key: str, title: str) -> Iterable[list[Cell]]:
+        """The row's own runs, and each of Core's seeds."""
+        names = [f"{kind}_{attack}_{end}" for kind in ("auc", "gap") for end in ("low", "high")]
+        (retrain, *_), own, *ends = (
+            results.measured.readings(row, metric, split)
+            for row, metric in (
+                ("retrain", f"auc_{attack}"),
+                *((key, n) for n in [f"auc_{attack}", *names]),
+            )
+        )
+        if not own:
+            yield [title, None, None]
+        for run, *four in zip(own, *ends, strict=False):
+            if run.role == OWN or key == "core":
+                bounds = [end.value for end in four]
+                gap = Number(run.value - retrain.value, None, bounds[2:])
+                label = title if run is own[0] else f"{title}, seed {run.seed}"
+                yield [
+                    label,
+                    Number(run.value, None, bounds[:2]),
+                    None if key == "retrain" else gap,
+                ]
+
+    rows: list[list[Cell]] = [
+        [split, name, *line]
+        for split in results.attacks
+        for attack, name in results.attack_titles.items()
+        for key, title in results.methods.items()
+        for line in lines(split, attack, key, title)
     ]
-    rows: list[list[Cell]] = []
-    for split, summary in results.attacks.items():
-        for key, attack in ATTACKS.items():
-            retrain = summary["methods"]["retrain"]["attacks"][f"auc_{key}"]
-            for method, title in results.methods.items():
-                if (own := summary["methods"].get(method)) is None:
-                    rows.append([split, attack, title, None, None])
-                    continue
-                value, ends = own["attacks"][f"auc_{key}"], own["intervals"][key]
-                gap = (
-                    None
-                    if method == "retrain"
-                    else Number(value - retrain, None, ends["difference"])
-                )
-                rows.append([split, attack, title, Number(value, None, ends["auc"]), gap])
     settings = results.first["settings"]
     unit = "lots of images" if results.classifies else "whole identities"
+    gaps = settings.get("difference_confidence") or settings["confidence"]
     notes = [
-        f"{100 * settings['confidence']:g}% percentile intervals from {settings['draws']} draws of "
-        f"{unit}; all rows share the draws, so differences are paired.",
-        "They cover the choice of people, not of training seed: the band table shows that.",
+        f"Percentile intervals from {settings['draws']} draws of {unit}: "
+        f"{100 * settings['confidence']:g}% for an AUC, and {100 * gaps:g}% for a difference. All "
+        "rows share the draws, so differences are paired.",
+        "They cover the choice of people. Core's other seeds, its shadows, show that of the seed.",
     ]
+    columns = [SPLIT, Column("attack", "Attack", "text"), METHOD, Column("auc", "AUC")]
+    columns.append(Column("difference", "Difference from Retrain", "signed"))
     return Table("intervals", "Attack AUC with identity-level intervals", columns, rows, notes)
 
 
@@ -146,18 +155,17 @@ def band(results: Results) -> Table:
         Column("cores", "Core family"),
         Column("distance", "Distance, in sd", "sigma"),
     ]
-    read = {f"auc_{key}": f"{title} AUC" for key, title in ATTACKS.items()}
     rows: list[list[Cell]] = []
-    for split, summary in results.attacks.items():
-        for key, title in (read | {"tpr1_rmia": "RMIA TPR at 1%"}).items():
-            retrains, cores = (
-                Number.over(member[key] for member in summary["band"][family])
-                for family in ("references", "cores")
+    for split in results.attacks:
+        for column in (*attack_columns(results), results.column("tpr1_rmia")):
+            plain, family = (
+                results.measured.readings(row, column.key, split) for row in ("retrain", "core")
             )
-            distance = None
+            retrains = Number.over(one.value for one in plain if one.role != OWN)
+            cores, distance = Number.over(one.value for one in family), None
             if retrains and retrains.sd and cores:
                 distance = Number((cores.value - retrains.value) / retrains.sd)
-            rows.append([split, title, retrains, cores, distance])
+            rows.append([split, column.title, retrains, cores, distance])
     sizes = {family: len(members) for family, members in results.first["band"].items()}
     notes = [
         f"The band is each of {sizes['references']} reference retrains scored against the others; "
@@ -165,13 +173,43 @@ def band(results: Results) -> Table:
         "The shadows never read the forgotten data, so a distance that they share with Core comes "
         "from the recipe and is no leak.",
     ]
+    if sizes["references"] < 3:
+        notes.append(f"{ATTACKS['ulira']} has no band: one other reference has no spread.")
     return Table("band", "The Core family against the retrains' own spread", columns, rows, notes)
 
 
 def rank_families(results: Results) -> Table:
-    size = max(
-        len(family) for split in results.ranks.values() for family in split["families"].values()
-    )
+    def values(row: str, metric: str, split: str) -> list[float]:
+        return [one.value for one in results.measured.readings(row, metric, split)]
+
+    lines = []
+    for split in results.ranks:
+        (floor,), retrains = (
+            values("rank_floor", "core", split),
+            values("retrain", "family_rank", split),
+        )
+        lines += [
+            (split, "Core among its shadows", values("core", "family_rank", split), floor),
+            (split, "Retrain among the references", retrains, 0.5 / len(retrains)),
+            *(
+                (split, f"{title} against the shadows", own, floor)
+                for key, title in results.methods.items()
+                if key not in ("original", "retrain", "retrain_matched", "core")
+                and (own := values(key, "forgetting_rank", split))
+            ),
+            (
+                split,
+                "Core against the plain retrains",
+                values("core", "rank_among_retrains", split),
+                values("rank_floor", "core_among_retrains", split)[0],
+            ),
+        ]
+    size, rows = max(len(line[2]) for line in lines), list[list[Cell]]()
+    for split, title, own, floor in lines:
+        spread = (number := Number.over(own)) and Number.of(number.sd)
+        rows.append(
+            [split, title, *map(Number, own), *[None] * (size - len(own)), spread, Number(floor)]
+        )
     columns = [
         SPLIT,
         Column("reading", "Reading", "text"),
@@ -180,32 +218,10 @@ def rank_families(results: Results) -> Table:
         Column("sd", "sd"),
         Column("floor", "Floor"),
     ]
-
-    def row(split: str, title: str, readings: list[float], floor: float) -> list[Cell]:
-        spread = Number(statistics.stdev(readings)) if len(readings) > 1 else None
-        blanks = [None] * (size - len(readings))
-        return [split, title, *map(Number, readings), *blanks, spread, Number(floor)]
-
-    rows = []
-    for split, ranks in results.ranks.items():
-        cores, retrains = ranks["families"]["core"], ranks["families"]["retrain"]
-        rows.append(row(split, "Core among its shadows", cores, ranks["floor"]))
-        rows.append(row(split, "Retrain among the references", retrains, 0.5 / len(retrains)))
-        rows += [
-            row(
-                split,
-                f"{title} against the shadows",
-                [ranks["against_shadows"][key]],
-                ranks["floor"],
-            )
-            for key, title in results.methods.items()
-            if key in ranks["against_shadows"] and key not in _UNRANKED
-        ]
-        across = [ranks["core_against_retrains"]]
-        rows.append(row(split, "Core against the plain retrains", across, ranks["retrains_floor"]))
     notes = [
-        "A model that remembers reads near the floor. The others are the family's other members, "
-        "each ranked against the rest.",
+        "Read the distance from one half, on either side: a model that remembers reads near the "
+        "floor. The others are the family's other members, each ranked against the rest, or the "
+        "row's other seeds.",
         "A family's readings average exactly 0.5 by counting: read Core against their spread.",
         "Against plain retrains, Core's rank reflects its recipe, which is why shadows are needed. "
         "So does a baseline's against the shadows.",
@@ -214,19 +230,13 @@ def rank_families(results: Results) -> Table:
 
 
 def pools(results: Results) -> Table:
-    def reader(pool: str) -> Callable[[Json], float | None]:
-        return lambda row: row["pools"][pool]
-
-    rows = [
-        [title, *(results.over_splits(method, reader(pool)) for pool in _POOLS)]
-        for method, title in results.methods.items()
-    ]
     notes = [
         "Only the forget column is about deletion. Held-out images show retained people, so they "
         "look like members even to a model that never saw them."
     ]
-    columns = [METHOD, *(Column(*pool) for pool in _POOLS.items())]
-    return Table("pools", "Entropy AUC with each pool as the members", columns, rows, notes)
+    columns = [Column(f"pool_{key}", title) for key, title in POOLS.items()]
+    table = by_method(results, "pools", "Entropy AUC with each pool as the members", columns, notes)
+    return headed(table, lambda key: key.removeprefix("pool_"))
 
 
 def partitions(results: Results) -> Table | None:
@@ -234,13 +244,9 @@ def partitions(results: Results) -> Table | None:
         return None
     parts = ("retain", "held_out", "forget")
     columns = [
-        Column(f"{part}_{metric}", f"{_POOLS[part]} {title}", "percent")
+        Column(f"{part}_{metric}", f"{POOLS[part]} {title}", "percent")
         for part in parts
         for metric, title in (("map", "mAP"), ("rank1", "Rank-1"))
-    ]
-    rows = [
-        [title, *(results.retrieval(method, *column.key.rsplit("_", 1)) for column in columns)]
-        for method, title in results.methods.items()
     ]
     notes = [
         "Each image queries the rest of its part. A lead on forget that is matched on held out is "
@@ -248,7 +254,12 @@ def partitions(results: Results) -> Table | None:
         *results.one_camera(*parts),
     ]
     title = "Retrieval inside each part of the training set"
-    return Table("partitions", title, [METHOD, *columns], rows, notes)
+    return by_method(results, "partitions", title, columns, notes)
+
+
+def headed(table: Table, heading: Callable[[str], str]) -> Table:
+    """With other keys at the top of its CSV than the frame has for those numbers."""
+    return replace(table, columns=[replace(c, key=heading(c.key)) for c in table.columns])
 
 
 TABLES = (main, low_fpr, published_attacks, intervals, band, rank_families, pools, partitions)

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from mome.audit.summaries import ATTACK_SUMMARY
 from mome.base.errors import InputError
+from mome.config.repeats import core_rows
 from mome.config.variants import baseline_rows
 from mome.report.results import Results, model_title, unchecked_in
 from mome.report.tables import main
@@ -47,6 +48,8 @@ def partial_table(study: Study, folder: Path | None = None) -> str:
         settings.data.format,
         model_title(settings),
         baseline_rows(settings.baselines),
+        cores=core_rows(settings.core_sweep),
+        paper=settings.tables.paper,
         unchecked=unchecked_in(filter(Path.is_file, certified)),
     )
     mark = f"PARTIAL: {len(files)} of {len(settings.split.seeds)} splits ({', '.join(attacks)})"

@@ -22,6 +22,7 @@ def attach(
     rows: Mapping[str, Tensor] | None = None,
     own_statistics: bool = True,
     seed: int = 0,
+    bypass: Collection[nn.Module] = (),
 ) -> Switch:
     """Give any module a payload that changes nothing yet. The module is neither copied nor edited.
 
@@ -35,6 +36,7 @@ def attach(
         own_statistics: Whether Full has its own buffers. Without them, training Full writes what
             it sees into Core's running statistics.
         seed: Of the low-rank terms' start. torch's global generator is not used.
+        bypass: Layers that get no term.
     """
     rows = rows or {}
     parameters = dict(module.named_parameters())
@@ -50,6 +52,8 @@ def attach(
     for name, parameter in parameters.items():
         path, _, leaf = name.rpartition(".")
         layer = module.get_submodule(path)
+        if layer in bypass:
+            continue
         if name in rows:
             own = rows[name].to(parameter.device)
             terms.append(Additive(name, torch.zeros_like(widened(parameter, own)), own))

@@ -57,6 +57,7 @@ class Cotraining:
             rows=network.rows_in(self.blueprint),
             own_statistics=not cotrain.shared_statistics,
             seed=streams.key("payload/init"),
+            bypass=[] if cotrain.necks else [head.get_submodule("neck") for head in network.heads],
         )
         self.switch.mode = "full"
         if network.prompts is not None and not setup.retrofit:

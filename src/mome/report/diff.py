@@ -1,0 +1,175 @@
+"""`mome diff`: what moved between two revisions, and whether seeds alone could have done it."""
+
+import re
+import statistics
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal
+
+from mome.base.files import Json
+from mome.config.values import flattened
+from mome.config.variants import METHODS
+from mome.report.metrics import Metrics
+from mome.report.noise import Estimate, Pair
+from mome.report.revisions import Revision, causes_of, changed_settings
+from mome.report.table import Column, Table, plain
+from mome.report.tables import KNOWING
+
+Verdict = Literal["same", "noise", "better", "worse", "unknown"]
+
+LEVEL = 0.05
+"""The chance that seeds alone get anything called real. Core's utility has half of it."""
+
+_SECTIONS = ("methods", "forgetting_rank", "audit", "certificate")
+_WANTED = {"verified": True, "issued": True, "diverged": False}
+_SPREAD = re.compile(r"(split|teachers|references|shadows)\.seeds|(original|baselines\..*)\.seed")
+_MOST_LINES = 150  # of a folded table: a pull request's comment holds 65,536 characters
+
+
+@dataclass(frozen=True)
+class Change:
+    old: Any
+    new: Any
+    verdict: Verdict
+    mean: float | None = None  # the change of the mean over all runs, which is what is tested
+    noise: float | None = None
+
+
+@dataclass(frozen=True)
+class Diff:
+    names: tuple[str, str]
+    causes: list[str]
+    changes: dict[str, Change]
+    notes: list[str]
+
+    def having(self, *verdicts: Verdict) -> list[str]:
+        return [key for v in verdicts for key, own in self.changes.items() if own.verdict == v]
+
+    def as_json(self) -> Json:
+        return {"causes": self.causes, "metrics": {k: vars(own) for k, own in self.changes.items()}}
+
+    def markdown(self) -> str:
+        kinds: tuple[Verdict, ...] = ("worse", "better", "noise", "unknown", "same")
+        counts = ", ".join(f"{len(keys)} {kind}" for kind in kinds if (keys := self.having(kind)))
+        causes = self.causes or ["None that git holds."]
+        headline = [key for key in self.having("noise", "unknown") if _is_headline(key)]
+        parts = [
+            f"### {plain(' → '.join(self.names))}: {counts}",
+            "\n".join(f"- {plain(cause)}" for cause in causes),
+            self._table([*self.having("worse", "better"), *headline]),
+        ]
+        for kind in kinds[2:4]:
+            if keys := [key for key in self.having(kind) if key not in headline]:
+                summary = f"<details><summary>{len(keys)} more: {kind}</summary>"
+                parts += [summary, self._table(keys), "</details>"]
+        return "\n\n".join(filter(None, [*parts, *map(plain, self.notes)])) + "\n"
+
+    def _table(self, keys: list[str]) -> str:
+        titles = ("Metric", "Old", "New", "Mean change", "Noise", "Verdict")
+        columns = [Column(t, t, "text" if t in ("Metric", "Verdict") else "share") for t in titles]
+        rows = [
+            [
+                key,
+                *map(_shown, (own.old, own.new)),
+                "" if own.mean is None else f"{own.mean:+.3g}",
+                "" if own.noise is None else f"±{own.noise:.3g}",
+                own.verdict,
+            ]
+            for key, own in ((key, self.changes[key]) for key in keys[:_MOST_LINES])
+        ]
+        rest = f"\n\n`--json` has the other {len(keys) - len(rows)}." if keys[_MOST_LINES:] else ""
+        return Table("", "", columns, rows).grid(0) + rest if rows else ""
+
+
+def _shown(value: Any) -> str:
+    return f"{value:.4g}" if isinstance(value, float) else "" if value is None else str(value)
+
+
+def _is_headline(key: str) -> bool:
+    return key in ("methods.core.map", "methods.core.retain_accuracy")
+
+
+def diff(study: Path, old: str, new: str) -> Diff:
+    revisions = Revision(study, old), Revision(study, new)
+    settings, causes = changed_settings(*revisions), causes_of(*revisions)
+    unmeasured = [k for k in settings if re.search(r"\.seeds?$", k) and not _SPREAD.fullmatch(k)]
+    roles = [one.metrics.basis.get("roles", [one.name]) for one in revisions]
+    redrawn = "split.seeds" in settings and set(roles[0]) != set(roles[1])
+    changes = judged(revisions[0].metrics, revisions[1].metrics, redrawn, not unmeasured)
+    verdicts = {own.verdict for own in changes.values()}
+    notes = []
+    if verdicts == {"same"} and causes:
+        notes.append("Nothing moved. If something should have, build the study again first.")
+    elif verdicts != {"same"} and not causes:
+        notes.append(
+            "Look for the cause in a file that git does not hold, an installed library or, unless "
+            "precision is portable, the machine."
+        )
+    if verdicts & {"noise", "better", "worse"}:
+        notes.append(
+            "The mean is over all of a row's runs. Seeds alone exceed any of these noise bounds "
+            f"about one time in {1 / LEVEL:.0f} at most."
+        )
+    if "unknown" in verdicts:
+        why = "A number is unknown without a spread: give its row, and Original, several seeds."
+        if unmeasured:
+            why = f"No spread covers a change of {', '.join(unmeasured)}."
+        elif redrawn:
+            why = "The splits differ, so a verdict takes two or more of them on each side."
+        notes.append(why)
+    return Diff((old, new), causes, changes, notes)
+
+
+def judged(old: Metrics, new: Metrics, redrawn: bool, covered: bool = True) -> dict[str, Change]:
+    """By dotted key. Bonferroni's rule shares `LEVEL` among the numbers that moved.
+
+    `covered` is whether every seed that changed is one whose effect a spread can show.
+    """
+    before, after = (
+        flattened({key: own.content[key] for key in _SECTIONS if key in own.content})
+        for own in (old, new)
+    )
+    pair, changes, estimates = Pair(old, new, redrawn), {}, {}
+    for key in before | after:
+        values, (section, *path) = (before.get(key), after.get(key)), key.split(".")
+        if values[0] == values[1]:
+            changes[key] = Change(*values, "same")
+        elif path[-1] in _WANTED and None not in values:
+            changes[key] = Change(*values, "better" if values[1] == _WANTED[path[-1]] else "worse")
+        else:
+            changes[key] = Change(*values, "unknown")
+            measured = section == "methods" and None not in values
+            if measured and new.column(path[1]).better and (found := pair.estimate(*path)):
+                estimates[key] = found
+    # A swept method's name repeats its chosen row, and is no further test.
+    others = len(
+        {(new.row_of(k.split(".")[1]), k.split(".")[2]) for k in estimates if not _is_headline(k)}
+    )
+    for key, estimate in estimates.items():
+        noise = estimate.noise(LEVEL / 2 / (1 if _is_headline(key) else others))
+        gain = _gain(old, new, *key.split(".")[1:], estimate) if abs(estimate.change) > noise else 0
+        verdict: Verdict = "noise" if abs(gain) <= noise else "better" if gain > 0 else "worse"
+        if verdict != "noise" and not (covered and estimate.whole):
+            verdict = "unknown"  # the noise that was not measured may be all of it
+        changes[key] = Change(before[key], after[key], verdict, estimate.change, noise)
+    return changes
+
+
+def _gain(old: Metrics, new: Metrics, name: str, metric: str, estimate: Estimate) -> float:
+    """How much of a change is for the better."""
+    column, method = new.column(metric), new.rows[new.row_of(name)]["method"]
+    # To a model that never saw them, the forgotten are strangers: matching them is utility.
+    strangers = method in METHODS and column.unit == "percent"
+    if column.better != "retrain" or method in KNOWING or strangers:
+        return -estimate.change if column.better == "lower" else estimate.change
+
+    def mean(side: Metrics, row: str) -> float:
+        blocks = side.measured.by_split(side.row_of(row), metric).values()
+        return statistics.fmean(map(statistics.fmean, blocks)) if blocks else chance
+
+    chance = 0.5 if metric.startswith("auc") else 0.0
+    before, after = (
+        abs(mean(side, name) - (chance if method == "retrain" else mean(side, "retrain")))
+        for side in (old, new)
+    )
+    return before - after

@@ -1,0 +1,131 @@
+"""A study as git holds it at some revision, and what differs between two."""
+
+import json
+import os
+import subprocess
+from pathlib import Path, PurePosixPath
+
+from mome.base.errors import InputError, some
+from mome.base.files import Json, decoded, read_text
+from mome.base.formats import damaged
+from mome.config.schema import Settings
+from mome.config.validation import validate
+from mome.config.values import flattened, parse_yaml
+from mome.report.metrics import Metrics
+
+WORKSPACE = "workspace"
+
+_METRICS = "results/metrics.json"
+_NO_CAUSE = ("results", "docs", "tests", "benchmarks", "ledger")
+_CODE = (".py", ".smk", ".toml", "Snakefile", "dvc.yaml", "requirements.txt")
+
+
+def _git(study: Path, *arguments: str) -> bytes | None:
+    try:
+        done = subprocess.run(["git", *arguments], cwd=study, capture_output=True)
+    except FileNotFoundError:
+        raise InputError("`mome diff` reads revisions with git. Install git.") from None
+    return None if done.returncode else done.stdout
+
+
+class Revision:
+    """Anything that git names, a DVC experiment, or `workspace`."""
+
+    def __init__(self, study: Path, name: str) -> None:
+        self.study, self.name = study, name
+        self.commit = None if name == WORKSPACE else self._resolved()
+        if (text := self.text(_METRICS)) is None:
+            remedy = "Commit it with each build" if self.commit else "Build a study's tables here"
+            raise InputError(f"{name} has no {_METRICS}. {remedy}.")
+        try:
+            self.metrics = Metrics(json.loads(text), f"{name}:{_METRICS}")
+        except ValueError as error:
+            raise damaged(Path(f"{name}:{_METRICS}"), str(error)) from None
+        self.params = parse_yaml(self.text("params.yaml") or "{}", f"{name}:params.yaml")
+
+    def _resolved(self) -> str:
+        if _git(self.study, "rev-parse") is None:
+            raise InputError(f"{self.study} is in no git repository. Run this in a study that is.")
+        found = _git(
+            self.study, "rev-parse", "--verify", "--end-of-options", f"{self.name}^{{commit}}"
+        ) or _git(
+            self.study, "for-each-ref", "--format=%(objectname)", f"refs/exps/*/*/{self.name}"
+        )
+        if len(commits := (found or b"").split()) != 1:
+            raise InputError(f"git has no one revision {self.name}. `git log` lists the commits.")
+        return commits[0].decode()
+
+    def text(self, file: str) -> str | None:
+        if self.commit is None:
+            return read_text(self.study / file) if (self.study / file).is_file() else None
+        raw = _git(self.study, "show", f"{self.commit}:./{file}")
+        return None if raw is None else decoded(raw, f"{self.name}:{file}")
+
+    def locked(self, path: str) -> str | None:
+        """The digest that `dvc.lock` has for an output."""
+        stages = (parse_yaml(self.text("dvc.lock") or "{}", "dvc.lock") or {}).get("stages", {})
+        outputs = (out for stage in stages.values() for out in stage.get("outs", []))
+        return next((out.get("md5") for out in outputs if out["path"] == path), None)
+
+
+def _settings(params: Json) -> Json:
+    """With the defaults, so that writing one out is no change. A user's own sections stay."""
+    ours = {key: value for key, value in params.items() if key in Settings.model_fields}
+    whole = flattened(params | validate(Settings, ours, "params.yaml").model_dump())
+    swept = {
+        key.removeprefix("core_sweep."): own
+        for key, own in whole.items()
+        if key.startswith("core_sweep.")
+    }
+    return {key: own for key, own in whole.items() if not key.startswith("core_sweep")} | swept
+
+
+def changed_settings(old: Revision, new: Revision) -> dict[str, tuple[str, str]]:
+    """By dotted key, each value as written."""
+    try:
+        before, after = _settings(old.params), _settings(new.params)
+    except InputError:  # as from a later release
+        before, after = flattened(old.params), flattened(new.params)
+
+    def shown(values: Json, key: str) -> str:
+        return (
+            json.dumps(values[key], ensure_ascii=False, default=str) if key in values else "unset"
+        )
+
+    keys = (k for k in before | after if before.get(k, {}) != after.get(k, {}))
+    return {key: (shown(before, key), shown(after, key)) for key in keys}
+
+
+def _changed_files(old: Revision, new: Revision) -> list[str]:
+    commits = [one.commit for one in (old, new) if one.commit]
+    if not commits:
+        return []
+    listed = _git(old.study, "diff", "--name-only", "--relative", "-z", *commits, "--") or b""
+    files = (os.fsdecode(name) for name in listed.split(b"\0") if name)
+    return [file for file in files if PurePosixPath(file).parts[0] not in _NO_CAUSE]
+
+
+def causes_of(old: Revision, new: Revision) -> list[str]:
+    """Settings, then data, then code."""
+
+    def differ(name: str) -> bool:
+        before, after = (one.metrics.basis.get(name) for one in (old, new))
+        return bool(before and after and set(before) != set(after))
+
+    settings = changed_settings(old, new)
+    causes = [f"Setting {key}: {before} → {after}" for key, (before, after) in settings.items()]
+    if old.metrics.basis and new.metrics.basis:
+        other_images = differ("images")
+    else:
+        locks = [one.locked("results/prepare/manifest.csv") for one in (old, new)]
+        other_images = all(locks) and locks[0] != locks[1]
+    if other_images:
+        causes.append("Data: the images, or their labels, differ")
+    elif differ("roles") and not any(key.startswith("split.") for key in settings):
+        causes.append("Data: other images are forgotten, so the request or the ledger differs")
+    if code := [file for file in _changed_files(old, new) if file.endswith(_CODE)]:
+        causes.append(f"Code: {some(code, 8)}")
+    versions = [one.metrics.basis.get("mome", ["0.2.0 or earlier"])[0] for one in (old, new)]
+    if versions[0] != versions[1]:
+        causes.append(f"Code: mome {' → '.join(versions)}")
+    return causes
