@@ -1,6 +1,7 @@
 """Commands that read a study's numbers."""
 
 import json
+import sys
 from pathlib import Path
 from typing import Annotated
 
@@ -23,5 +24,9 @@ def diff(
     from mome.report.diff import diff as compared
 
     found = compared(Path.cwd(), old, new)
-    print(json.dumps(found.as_json(), indent=2) if as_json else found.markdown())
+    print(
+        json.dumps(found.as_json(), indent=2)
+        if as_json
+        else found.markdown(not sys.stdout.isatty())
+    )
     raise typer.Exit(int(fail_on_worse and bool(found.having("worse"))))

@@ -1,5 +1,6 @@
 """`mome diff`: what moved between two revisions, and whether seeds alone could have done it."""
 
+import math
 import re
 import statistics
 from dataclasses import dataclass
@@ -10,7 +11,7 @@ from mome.base.files import Json
 from mome.config.values import flattened
 from mome.config.variants import METHODS
 from mome.report.metrics import Metrics
-from mome.report.noise import Estimate, Pair
+from mome.report.noise import Pair
 from mome.report.revisions import Revision, causes_of, changed_settings
 from mome.report.table import Column, Table, plain
 from mome.report.tables import KNOWING
@@ -48,17 +49,17 @@ class Diff:
     def as_json(self) -> Json:
         return {"causes": self.causes, "metrics": {k: vars(own) for k, own in self.changes.items()}}
 
-    def markdown(self) -> str:
+    def markdown(self, folded: bool = True) -> str:
+        """`folded` adds the numbers that are noise or unknown, which a browser hides."""
         kinds: tuple[Verdict, ...] = ("worse", "better", "noise", "unknown", "same")
         counts = ", ".join(f"{len(keys)} {kind}" for kind in kinds if (keys := self.having(kind)))
-        causes = self.causes or ["None that git holds."]
         headline = [key for key in self.having("noise", "unknown") if _is_headline(key)]
         parts = [
             f"### {plain(' → '.join(self.names))}: {counts}",
-            "\n".join(f"- {plain(cause)}" for cause in causes),
+            "\n".join(map(_bullet, self.causes)) or "Git holds no cause.",
             self._table([*self.having("worse", "better"), *headline]),
         ]
-        for kind in kinds[2:4]:
+        for kind in kinds[2:4] if folded else ():
             if keys := [key for key in self.having(kind) if key not in headline]:
                 summary = f"<details><summary>{len(keys)} more: {kind}</summary>"
                 parts += [summary, self._table(keys), "</details>"]
@@ -79,6 +80,14 @@ class Diff:
         ]
         rest = f"\n\n`--json` has the other {len(keys) - len(rows)}." if keys[_MOST_LINES:] else ""
         return Table("", "", columns, rows).grid(0) + rest if rows else ""
+
+
+def _bullet(cause: str) -> str:
+    """What follows the kind is code, inside more backticks than it holds."""
+    kind, _, text = " ".join(cause.split()).partition(": ")
+    fence = "`" * (1 + text.count("`"))
+    space = " " * ("`" in text)
+    return f"- {kind}: {text if kind == 'Data' else fence + space + text + space + fence}"
 
 
 def _shown(value: Any) -> str:
@@ -107,8 +116,8 @@ def diff(study: Path, old: str, new: str) -> Diff:
         )
     if verdicts & {"noise", "better", "worse"}:
         notes.append(
-            "The mean is over all of a row's runs. Seeds alone exceed any of these noise bounds "
-            f"about one time in {1 / LEVEL:.0f} at most."
+            "A mean is over all of a row's runs, and an attack's is of its distance from Retrain. "
+            f"Seeds alone exceed some noise bound about one time in {1 / LEVEL:.0f}, or less."
         )
     if "unknown" in verdicts:
         why = "A number is unknown without a spread: give its row, and Original, several seeds."
@@ -147,21 +156,24 @@ def judged(old: Metrics, new: Metrics, redrawn: bool, covered: bool = True) -> d
     )
     for key, estimate in estimates.items():
         noise = estimate.noise(LEVEL / 2 / (1 if _is_headline(key) else others))
-        gain = _gain(old, new, *key.split(".")[1:], estimate) if abs(estimate.change) > noise else 0
-        verdict: Verdict = "noise" if abs(gain) <= noise else "better" if gain > 0 else "worse"
+        change, sign = _directed(old, new, *key.split(".")[1:], estimate.change)
+        verdict: Verdict = "better" if sign * change > 0 else "worse"
+        verdict = verdict if abs(change) > noise else "noise"
         if verdict != "noise" and not (covered and estimate.whole):
             verdict = "unknown"  # the noise that was not measured may be all of it
-        changes[key] = Change(before[key], after[key], verdict, estimate.change, noise)
+        changes[key] = Change(before[key], after[key], verdict, change, noise)
     return changes
 
 
-def _gain(old: Metrics, new: Metrics, name: str, metric: str, estimate: Estimate) -> float:
-    """How much of a change is for the better."""
+def _directed(
+    old: Metrics, new: Metrics, name: str, metric: str, change: float
+) -> tuple[float, int]:
+    """The change, and the sign that is better. A leak's is of its distance from Retrain's."""
     column, method = new.column(metric), new.rows[new.row_of(name)]["method"]
     # To a model that never saw them, the forgotten are strangers: matching them is utility.
     strangers = method in METHODS and column.unit == "percent"
     if column.better != "retrain" or method in KNOWING or strangers:
-        return -estimate.change if column.better == "lower" else estimate.change
+        return change, -1 if column.better == "lower" else 1
 
     def mean(side: Metrics, row: str) -> float:
         blocks = side.measured.by_split(side.row_of(row), metric).values()
@@ -172,4 +184,4 @@ def _gain(old: Metrics, new: Metrics, name: str, metric: str, estimate: Estimate
         abs(mean(side, name) - (chance if method == "retrain" else mean(side, "retrain")))
         for side in (old, new)
     )
-    return before - after
+    return math.copysign(min(abs(after - before), abs(change)), after - before), -1

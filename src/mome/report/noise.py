@@ -36,7 +36,7 @@ class Estimate(NamedTuple):
     whole: bool = True  # or else some source of noise has no measured spread, and is left out
 
     def noise(self, level: float) -> float:
-        """What seeds alone exceed with that chance, by Welch's t and Satterthwaite's freedom."""
+        """What seeds alone exceed with that chance: t with Satterthwaite's degrees of freedom."""
         variance = math.fsum(part.variance for part in self.parts)
         freedom = variance**2 / math.fsum(part.variance**2 / part.freedom for part in self.parts)
         return float(stdtrit(freedom, 1 - level / 2)) * math.sqrt(variance)
@@ -50,15 +50,13 @@ def _pooled(blocks: Blocks) -> Part | None:
     return Part(math.fsum(squares) / freedom, freedom)
 
 
-def _welch(old: Blocks, new: Blocks) -> Estimate | None:
-    """A side with no spread of its own is taken to have the other's."""
-    spreads = [_pooled(side) for side in (old, new)]
-    weights = [math.fsum(1 / len(block) for block in side) / len(side) ** 2 for side in (old, new)]
-    if not (known := [spread for spread in spreads if spread]):
+def _student(old: Blocks, new: Blocks) -> Estimate | None:
+    """If seeds are all that changed, both sides have one variance, so it is pooled."""
+    if not (spread := _pooled([*old, *new])):
         return None
-    weights = weights if all(spreads) else [sum(weights)]
+    weight = math.fsum(1 / len(block) / len(side) ** 2 for side in (old, new) for block in side)
     before, after = (statistics.fmean(map(statistics.fmean, side)) for side in (old, new))
-    return Estimate(after - before, [*map(Part.times, known, weights)])
+    return Estimate(after - before, [spread.times(weight)])
 
 
 class Pair:
@@ -78,7 +76,7 @@ class Pair:
             [*own.values()] * (side.content["study"]["splits"] if None in own else 1)
             for side, own in zip(self.sides, (old, new), strict=True)
         )
-        found = _with(_welch(*blocks), *self._shared(method, metric), *original, *draw)
+        found = _with(_student(*blocks), *self._shared(method, metric), *original, *draw)
         if (found and found.whole) or min(len(old), len(new)) < 2:
             return found
         return self._by_splits(old, new, original) or found
@@ -92,7 +90,7 @@ class Pair:
         ):
             original = []  # each split has its own, so the splits' spread holds it
         if self.redrawn or old.keys() != new.keys():
-            return _with(_welch(*([[*own.values()]] for own in means)), *original)
+            return _with(_student(*([[*own.values()]] for own in means)), *original)
         changes = [means[1][split] - means[0][split] for split in old]
         part = Part(statistics.variance(changes) / len(changes), len(changes) - 1)
         return _with(Estimate(statistics.fmean(changes), [part]), *original)

@@ -71,13 +71,11 @@ class Revision:
 def _settings(params: Json) -> Json:
     """With the defaults, so that writing one out is no change. A user's own sections stay."""
     ours = {key: value for key, value in params.items() if key in Settings.model_fields}
-    whole = flattened(params | validate(Settings, ours, "params.yaml").model_dump())
-    swept = {
-        key.removeprefix("core_sweep."): own
-        for key, own in whole.items()
-        if key.startswith("core_sweep.")
-    }
-    return {key: own for key, own in whole.items() if not key.startswith("core_sweep")} | swept
+    whole = params | validate(Settings, ours, "params.yaml").model_dump()
+    swept = whole.pop("core_sweep")
+    if seeds := whole["repeats"].pop("original"):
+        swept["original.seed"] = [whole["original"]["seed"], *seeds]
+    return flattened(whole) | swept
 
 
 def changed_settings(old: Revision, new: Revision) -> dict[str, tuple[str, str]]:
@@ -113,7 +111,7 @@ def causes_of(old: Revision, new: Revision) -> list[str]:
         return bool(before and after and set(before) != set(after))
 
     settings = changed_settings(old, new)
-    causes = [f"Setting {key}: {before} → {after}" for key, (before, after) in settings.items()]
+    causes = [f"Settings: {key} {before} → {after}" for key, (before, after) in settings.items()]
     if old.metrics.basis and new.metrics.basis:
         other_images = differ("images")
     else:

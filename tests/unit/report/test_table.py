@@ -1,3 +1,5 @@
+import re
+
 import pytest
 
 from mome.report.table import Column, Number, Table
@@ -40,3 +42,18 @@ def test_latex_escapes_text():
 def test_a_mean_skips_what_could_not_be_measured():
     assert Number.over([None]) is None
     assert Number.over([1, None, 3]) == Number(2, pytest.approx(2**0.5))
+
+
+def test_latex_marks_the_best_and_keeps_notes_out_of_the_caption():
+    columns = [
+        TABLE.columns[0],
+        Column("map", "mAP", "percent", "higher"),
+        Column("auc", "AUC", better="retrain"),
+    ]
+    numbers = {"Original": (90, 1), "A": (70, 0.1), "B": (60, 0.56), "Retrain": (65, 0.5)}
+    rows = [[name, *map(Number, own)] for name, own in numbers.items()]
+    text = Table("t", "Title", columns, rows, ["A note."], [1, 2, 3], 3).latex(2, "About.")
+    assert r"Name & mAP $\uparrow$ & AUC $\approx$ \\" in text
+    assert re.findall(r"(\w+) &.*\\textbf\{(.*?)\}", text) == [("A", "70"), ("B", "0.56")]
+    assert "\\caption{Title.}\n" in text
+    assert text.index("A note.") > text.index(r"\end{tabular}")

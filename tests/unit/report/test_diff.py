@@ -1,0 +1,213 @@
+"""`mome diff`, on revisions whose runs are drawn from known distributions."""
+
+import json
+import shutil
+import statistics
+import subprocess
+
+import numpy as np
+import pytest
+from scipy import stats
+
+from mome.config.params import with_overrides
+from mome.report.diff import judged
+from mome.report.metrics import Metrics
+from workspace import RELEASED
+
+EARLIER = RELEASED / "0.2.0/results"
+CORE = [50.0, 52.0, 49.0, 51.0, 48.0]
+SHARED = ("images", "roles", "teachers", "references", "original")
+
+
+def content(rows, changed=(), splits=(42,)):
+    """`rows` has each metric's runs, split by split. The `changed` parts of the basis are new."""
+    found = {
+        "version": 1,
+        "study": {"splits": len(splits)},
+        "methods": {},
+        "spread": {},
+        "rows": [],
+    }
+    for key, metrics in rows.items():
+        each = len(next(iter(metrics.values()))) // len(splits)
+        others = {"core": "shadow", "retrain": "reference"}.get(key, "own")
+        runs = [(s, n, others if n else "own") for s in splits for n in range(each)]
+        found["rows"].append(
+            {"key": key, "method": key, "title": key, "chosen": True}
+            | {"runs": [" ".join(map(str, run)) for run in runs]}
+        )
+        found["methods"][key] = {
+            name: statistics.fmean(v for v, run in zip(own, runs, strict=True) if run[2] == "own")
+            for name, own in metrics.items()
+        }
+        found["spread"][key] = {n: {"values": [*own]} for n, own in metrics.items() if runs[1:]}
+    basis = {name: [name + "'" * (name in changed)] * len(splits) for name in SHARED}
+    return found | {"basis": basis | {"teacher_count": [2], "mome": ["0.3.0"]}}
+
+
+def judge(old, new, changed=(), splits=(42,), redrawn=False):
+    later = [split + 100 * redrawn for split in splits]
+    sides = content(old, (), splits), content(new, changed, later)
+    return judged(*(Metrics(side, "test") for side in sides), redrawn)
+
+
+def shifted(values, by):
+    return [value + by for value in values]
+
+
+@pytest.mark.parametrize(
+    ("by", "verdict"), [(0, "same"), (2, "noise"), (3, "better"), (-3, "worse")]
+)
+def test_the_bound_is_students(by, verdict):
+    found = judge({"core": {"map": CORE}}, {"core": {"map": shifted(CORE, by)}})["methods.core.map"]
+    assert (found.old, found.new, found.verdict) == (50, 50 + by, verdict)
+    assert found.noise == (pytest.approx(stats.t.isf(0.0125, 8)) if by else None)  # its se is 1
+
+
+def test_a_lucky_core_is_not_its_family():
+    found = judge({"core": {"map": CORE}}, {"core": {"map": [60, *CORE[1:]]}})
+    assert found["methods.core.map"].verdict == "noise"
+
+
+def test_seeds_alone_are_seldom_real_among_many_metrics_and_shared_noise():
+    rng = np.random.default_rng(0)
+    names = ["map", *(f"auc_{number}" for number in range(9))]
+
+    def study():
+        rows = {"core": {}, "retrain": {}}
+        for name in names:
+            rows["retrain"][name] = rng.normal(size=5)
+            references = 0 if name == "map" else rows["retrain"][name][1:].mean()
+            rows["core"][name] = rng.normal(size=2).mean() - references + 0.3 * rng.normal(size=5)
+        return rows
+
+    def rate(changed):
+        trials = (judge(study(), study(), changed).values() for _ in range(60))
+        return np.mean([any(c.verdict in ("better", "worse") for c in one) for one in trials])
+
+    assert rate(["teachers", "references"]) <= 0.1
+    assert rate([]) > 0.5, "were the shared noise left out"
+
+
+@pytest.mark.parametrize(
+    ("original", "changed", "verdict"),
+    [([70], [], "worse"), ([70], ["original"], "unknown"), ([60, 70, 80], ["original"], "noise")],
+)
+def test_a_baselines_seeds_do_not_cover_a_new_original(original, changed, verdict):
+    old, new = ({"original": {"map": original}, "ga": {"map": shifted(CORE, by)}} for by in (0, -9))
+    assert judge(old, new, changed)["methods.ga.map"].verdict == verdict
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "options", "verdict"),
+    [
+        ([50], [20], {}, "unknown"),
+        ([100] * 3, [99] * 3, {}, "unknown"),
+        (CORE, shifted(CORE, 1), {"redrawn": True}, "noise"),
+        (CORE, shifted(CORE, 20), {"redrawn": True}, "unknown"),
+        ([10, 30, 50], [13, 33.1, 52.9], {"splits": (1, 2, 3)}, "better"),
+        ([10, 30, 50], [13, 33.1, 52.9], {"splits": (1, 2, 3), "redrawn": True}, "noise"),
+    ],
+)
+def test_what_each_kind_of_spread_can_tell(old, new, options, verdict):
+    found = judge({"core": {"map": old}}, {"core": {"map": new}}, **options)
+    assert found["methods.core.map"].verdict == verdict
+
+
+@pytest.mark.parametrize(
+    ("row", "old", "new", "verdict"),
+    [
+        ("ga", 0.9, 0.6, "better"),
+        ("ga", 0.55, 0.1, "worse"),
+        ("core", 0.5, 0.3, "worse"),
+        ("full", 0.9, 0.6, "worse"),
+    ],
+)
+def test_an_attack_is_better_nearer_to_retrain_unless_the_row_should_know(row, old, new, verdict):
+    def rows(auc):
+        wobble = np.array(CORE) / 1000 - 0.05
+        return {"retrain": {"auc_rmia": wobble + 0.5}, row: {"auc_rmia": wobble + auc}}
+
+    assert judge(rows(old), rows(new))[f"methods.{row}.auc_rmia"].verdict == verdict
+
+
+@pytest.fixture
+def repository(tmp_path, monkeypatch):
+    """A study in a subfolder, whose first commit has the results of release 0.2.0."""
+
+    def commit(metrics=None, *settings):
+        params = study / "params.yaml"
+        params.write_text(with_overrides(params.read_text(), settings))
+        if metrics:
+            (study / "results/metrics.json").write_text(json.dumps(metrics))
+        who = ["-c", "user.name=test", "-c", "user.email=test@example.invalid"]
+        for command in (["add", "-A"], ["commit", "-m", "Results"]):
+            subprocess.run(["git", *who, *command], check=True, capture_output=True)
+
+    subprocess.run(["git", "init", "-q", tmp_path], check=True)
+    study = tmp_path / "a study"
+    shutil.copytree(EARLIER, study / "results")
+    (study / "results/params.yaml").rename(study / "params.yaml")
+    monkeypatch.chdir(study)
+    commit()
+    return commit
+
+
+def test_causes_come_first_and_worse_fails(repository, cli, tmp_path):
+    repository(content({"core": {"map": CORE}}))
+    (tmp_path / "a study/own.py").write_text("")
+    later = content({"core": {"map": shifted(CORE, -9)}}, ["images"])
+    repository(later, "core.recipe.steps=225", "core.recipe.warmup=0.05", "data.root=a`<b>")
+    status, out, _ = cli("diff", "HEAD~", "HEAD", "--json")
+    assert (status, json.loads(out)["causes"]) == (
+        0,
+        [
+            'Settings: data.root "data/generated" → "a`<b>"',
+            "Settings: core.recipe.steps 900 → 225",
+            "Data: the images, or their labels, differ",
+            "Code: own.py",
+        ],
+    )
+    status, out, _ = cli("diff", "HEAD~", "--fail-on-worse")
+    assert status == 1
+    assert out.index('- Settings: `` data.root "data/generated" → "a`<b>" ``') < out.index(
+        "| worse"
+    )
+    assert cli("diff", "workspace", "HEAD~", "--fail-on-worse")[0] == 0
+    assert cli("diff", "--fail-on-worse")[:2] == (
+        0,
+        "### HEAD → workspace: 1 same\n\nGit holds no cause.\n\n",
+    )
+
+
+def test_an_earlier_releases_revision_compares(repository, cli):
+    earlier = json.loads((EARLIER / "metrics.json").read_text())
+    old = earlier["methods"]["core"]["map"]
+    repository(content({"core": {"map": shifted(CORE, old - 80)}, "retrain": {"map": CORE}}))
+    earlier["methods"]["core"]["map"] -= 30
+    earlier["certificate"]["verified"] = False
+    repository(earlier)
+    with_spread, without = (
+        json.loads(cli("diff", "HEAD~2", new, "--json")[1]) for new in ("HEAD~", "HEAD")
+    )
+    assert with_spread["causes"] == ["Code: mome 0.2.0 or earlier → 0.3.0"]
+    assert with_spread["metrics"]["methods.core.map"]["verdict"] == "worse"
+    moved = {key: c["verdict"] for key, c in without["metrics"].items() if c["verdict"] != "same"}
+    assert moved == {"methods.core.map": "unknown", "certificate.verified": "worse"}
+
+
+@pytest.mark.parametrize(
+    ("revision", "text", "message"),
+    [
+        ("nowhere", "{}", "no one revision nowhere"),
+        ("HEAD", "<<<<<<< ours", "damaged"),
+        ("HEAD", '{"version": 1, "methods": {"core": {"map": "high"}}}', "damaged"),
+        ("HEAD", '{"version": 2}', "later mome"),
+        ("HEAD", None, "workspace has no results/metrics.json"),
+    ],
+)
+def test_bad_input_names_its_cause(repository, cli, tmp_path, revision, text, message):
+    file = tmp_path / "a study/results/metrics.json"
+    file.write_text(text) if text else file.unlink()
+    status, _, error = cli("diff", revision)
+    assert (status, message in error) == (2, True)
