@@ -2,6 +2,7 @@
 
 import csv
 import json
+import re
 import shutil
 import statistics
 
@@ -58,9 +59,10 @@ def test_a_swept_setting_is_a_column_and_no_value_is_rounded(root):
             zip((0.25, 1), (row["retrieval"]["test"]["map"] for row in rows), strict=True)
         )
     assert wide.loc[0.25].tolist() != wide.loc[1].tolist()
-    assert r"Core (distill.weight 0.25) &  & 0.25 &" in (
-        root / "results/tables/sweep.tex"
-    ).read_text().replace(" &  &  &", " &  &")
+    assert re.search(
+        r"\nCore \(distill.weight 0.25\)[ &]+0.25 &",
+        (root / "results/tables/sweep.tex").read_text(),
+    )
 
 
 def test_a_users_value_stays_text_and_takes_no_column_of_ours(root):

@@ -156,7 +156,8 @@ def judged(old: Metrics, new: Metrics, redrawn: bool, covered: bool = True) -> d
     )
     for key, estimate in estimates.items():
         noise = estimate.noise(LEVEL / 2 / (1 if _is_headline(key) else others))
-        change, sign = _directed(old, new, *key.split(".")[1:], estimate.change)
+        _, name, metric = key.split(".")
+        change, sign = _directed(old, new, name, metric, estimate.change)
         verdict: Verdict = "better" if sign * change > 0 else "worse"
         verdict = verdict if abs(change) > noise else "noise"
         if verdict != "noise" and not (covered and estimate.whole):

@@ -18,7 +18,7 @@ COLUMNS = ["method", "row", "chosen", "split", "seed", "role", "metric", "value"
 OWN = "own"
 """The role of a row's own runs. Shadows and references give a row's spread, but not its value."""
 
-_TYPES = {"split": "Int64", "seed": "Int64", "value": float, "chosen": bool}
+_TYPES = {"split": "Int64", "seed": "Int64", "chosen": bool}
 
 
 class Run(NamedTuple):
@@ -47,7 +47,9 @@ def frame_of(runs: Iterable[Run]) -> pd.DataFrame:
         for metric, value in run.numbers.items()
         if isinstance(value, int | float)
     ]
-    return pd.DataFrame(records, columns=None if records else COLUMNS, dtype=object).astype(_TYPES)
+    return pd.DataFrame(records, columns=None if records else COLUMNS, dtype=object).astype(
+        _TYPES | {"value": float}
+    )
 
 
 def heading_of(setting: str) -> str:
@@ -62,7 +64,9 @@ def write_frame(path: Path, frame: pd.DataFrame) -> None:
     def safe(cell: Any) -> Any:
         return inert(cell) if isinstance(cell, str) else cell
 
-    texts = {name: frame[name].map(safe, "ignore") for name in frame if name not in _TYPES}
+    texts = {
+        name: frame[name].map(safe, "ignore") for name in frame if name not in (*_TYPES, "value")
+    }
     kept = {name: pd.Series(own, dtype=object) for name, own in texts.items()}
     write_text(path, frame.assign(**kept).to_csv(index=False, lineterminator="\n"))
 
@@ -71,7 +75,7 @@ def read_frame(path: Path) -> pd.DataFrame:
     types = _TYPES | dict.fromkeys(("method", "row", "role", "metric"), str)
     try:
         frame = pd.read_csv(
-            path, dtype=types, keep_default_na=False, na_values=[""], float_precision="round_trip"
+            path, dtype=types, converters={"value": float}, keep_default_na=False, na_values=[""]
         )
         frame = frame[[*COLUMNS, *frame.columns.difference(COLUMNS, sort=False)]]
     except (KeyError, TypeError, ValueError) as error:

@@ -93,9 +93,9 @@ class Plan:
                     "plain", (settings.core if matched else settings.references).recipe, retain
                 )
             case "original":
-                if (own := (list_digest(full), settings.original.seed)) in self._originals:
+                if (alike := (list_digest(full), settings.original.seed)) in self._originals:
                     return None  # splits with one `full` set share it
-                self._originals.add(own)
+                self._originals.add(alike)
                 return (
                     None if self._study.checkpoint else run("plain", settings.original.recipe, full)
                 )

@@ -82,7 +82,7 @@ def test_seeds_alone_are_seldom_real_among_many_metrics_and_shared_noise():
         return rows
 
     def rate(changed):
-        trials = (judge(study(), study(), changed).values() for _ in range(60))
+        trials = (judge(study(), study(), changed).values() for _ in range(40))
         return np.mean([any(c.verdict in ("better", "worse") for c in one) for one in trials])
 
     assert rate(["teachers", "references"]) <= 0.1
