@@ -15,7 +15,7 @@ Models = Mapping[str, str]
 """The frame's row for each of a variant's models: `core`, `full` and `retrain`."""
 
 _VARIANT = Column("variant", "Variant", "text")
-_FIRST = "All rows are on the first split."
+_FIRST = "All rows are on the first split, and a ± is the sd over seeds."
 _DEFAULT = {"core": "core", "full": "full_cotrained", "retrain": "retrain"}
 _ABLATIONS = {
     "default": "Default",
@@ -62,7 +62,10 @@ def _table(
         return results.measured.cells(row, [replace(column, key=metric)], split)[0]
 
     rows = [[label, *(cell(own, column) for column in columns)] for label, own in lines.items()]
-    return Table(name, title, [_VARIANT, *columns], rows, [*notes, _FIRST])
+    cores = [own["core"] for own in lines.values()]
+    rivals = [index for index, row in enumerate(cores) if row != "original"]
+    retrain = cores.index("retrain") if "retrain" in cores else None
+    return Table(name, title, [_VARIANT, *columns], rows, [*notes, _FIRST], rivals, retrain)
 
 
 def _utility(results: Results, *models: str) -> list[Column]:

@@ -169,7 +169,7 @@ def roc(results: Results) -> Figure | None:
             axis.set_major_formatter(FuncFormatter(lambda value, _: f"{100 * value:g}%"))
             axis.set_minor_formatter(NullFormatter())
     panels[0].set_ylabel("True positive rate")
-    _legend(figure, panels[0], ncols=5, handlelength=3)
+    _legend(figure, panels[0], ncols=6, handlelength=3)
     return figure
 
 

@@ -211,9 +211,7 @@ class Results:
         forget, retain = (self.first["census"][role] for role in ("forget", "retain"))
         first, *others = self.attacks
         splits = (
-            f"{1 + len(others)} splits, mean ± sd; split {first}"
-            if others
-            else f"± is the sd over seeds; split {first}"
+            f"{1 + len(others)} splits, mean ± sd; split {first}" if others else f"split {first}"
         )
         noun = "identities"
         if self.classifies:

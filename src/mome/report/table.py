@@ -145,7 +145,7 @@ class Table:
     def latex(self, digits: int, about: str) -> str:
         """Needs the booktabs package. With graphicx too, a wide table shrinks to the line."""
         best, (_, *texts) = self.best(digits), self.texts(digits)
-        marked = [column.better if self.rivals else None for column in self.columns]
+        marked = [column.better for column in self.columns]
         head = [_heading(*pair) for pair in zip(self.columns, marked, strict=True)]
         body = [
             [
@@ -156,13 +156,15 @@ class Table:
         ]
         notes = [_escape(note) for note in (about, *self.notes)]
         notes += [f"{_ARROWS[way]}: {_WAYS[way]} is better." for way in _WAYS if way in marked]
-        notes += ["Bold is the best of the methods that set out to forget."] if best else []
+        notes += (
+            ["Bold is the best, leaving out rows that are meant to know everyone."] if best else []
+        )
         alignment = "".join("l" if column.unit == "text" else "r" for column in self.columns)
         lines = [
             r"\begin{table}",
             r"\centering\small\setlength{\tabcolsep}{4pt}",
             rf"\caption{{{_escape(self.title)}.}}",
-            rf"\label{{tab:{self.name}}}",
+            rf"\label{{tab:{self.name}}}\smallskip",
             r"\sbox0{%",
             rf"\begin{{tabular}}{{{alignment}}}",
             *(r"\toprule", " & ".join(head) + r" \\", r"\midrule"),

@@ -14,6 +14,7 @@ from mome.report.table import Cell, Column, Number, Table
 
 METHOD = Column("method", "Method", "text")
 SPLIT = Column("split", "Split", "text")
+OVER_SEEDS = "± is the sd over seeds: Core's shadows, Retrain's references, or a row's own."
 KNOWING = ("original", "full_cotrained", "full")
 """The rows that are meant to know everyone."""
 
@@ -38,6 +39,7 @@ def by_method(
         ]
         for key in keys
     ]
+    notes = [*notes, *[OVER_SEEDS] * (len(results.attacks) == 1)]
     rivals = [index for index, key in enumerate(keys) if key not in KNOWING]
     return Table(name, title, columns, rows, notes, rivals, keys.index("retrain"))
 
