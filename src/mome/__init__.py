@@ -7,15 +7,16 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from mome.base.version import __version__ as __version__
-    from mome.baselines.task import Unlearning
-    from mome.config.recipe import Recipe
-    from mome.release.embedder import load
-    from mome.report.compare import results
-    from mome.study.checkup import check
-    from mome.study.history import releases
-    from mome.switch.attach import attach
-
-__all__ = ["Recipe", "Unlearning", "attach", "check", "load", "releases", "results"]
+    from mome.baselines.task import Unlearning as Unlearning
+    from mome.config.recipe import Recipe as Recipe
+    from mome.release.embedder import load as load
+    from mome.report.compare import results as results
+    from mome.study.checkup import check as check
+    from mome.study.galleries import prune as prune
+    from mome.study.history import releases as releases
+    from mome.study.serving import calibrate as calibrate
+    from mome.study.serving import search as search
+    from mome.switch.attach import attach as attach
 
 # Resolved on first use: the engines, the audits and a job with nothing to do never import torch.
 EXPORTS = {
@@ -23,11 +24,15 @@ EXPORTS = {
     "Recipe": "mome.config.recipe",
     "Unlearning": "mome.baselines.task",
     "attach": "mome.switch.attach",
+    "calibrate": "mome.study.serving",
     "check": "mome.study.checkup",
     "load": "mome.release.embedder",
+    "prune": "mome.study.galleries",
     "releases": "mome.study.history",
     "results": "mome.report.compare",
+    "search": "mome.study.serving",
 }
+__all__ = [name for name in EXPORTS if not name.startswith("_")]
 
 
 def __getattr__(name: str) -> Any:

@@ -25,7 +25,12 @@ class Arrays:
 
 
 def read_arrays(file: Path) -> Arrays:
-    arrays = _load(file, "embedding", "identity", "camera", "path", "sha256", "model")
+    names = ("embedding", "identity", "camera", "path", "sha256", "model")
+    return checked_arrays(file, load_arrays(file, *names))
+
+
+def checked_arrays(file: Path, arrays: dict[str, NDArray], *, empty: bool = False) -> Arrays:
+    """`empty` allows a file that has no rows."""
     for name in ("embedding", "identity"):
         if name not in arrays:
             raise InputError(
@@ -33,7 +38,7 @@ def read_arrays(file: Path) -> Arrays:
                 "numpy.savez(FILE, embedding=..., identity=..., camera=...)."
             )
     embedding = arrays["embedding"]
-    if embedding.ndim != 2 or not embedding.size or embedding.dtype.kind not in "fiu":
+    if embedding.ndim != 2 or not (embedding.size or empty) or embedding.dtype.kind not in "fiu":
         raise InputError(
             f"{file}: `embedding` must be numbers with a row per image, not {embedding.dtype} "
             f"of shape {embedding.shape}."
@@ -45,7 +50,7 @@ def read_arrays(file: Path) -> Arrays:
         )
 
     def column(name: str) -> NDArray[np.str_]:
-        return _as_text(file, name, arrays[name], len(embedding))
+        return as_text(file, name, arrays[name], len(embedding))
 
     return Arrays(
         file,
@@ -60,14 +65,15 @@ def read_arrays(file: Path) -> Arrays:
 
 def read_column(arrays: Arrays, name: str, *, required: bool) -> NDArray[np.str_] | None:
     """Another array of the same file, with a value per row."""
-    if (values := _load(arrays.file, name).get(name)) is None:
+    if (values := load_arrays(arrays.file, name).get(name)) is None:
         if required:
             raise InputError(f"{arrays.file} has no array `{name}`. Name one that it has.")
         return None
-    return _as_text(arrays.file, name, values, len(arrays.embedding))
+    return as_text(arrays.file, name, values, len(arrays.embedding))
 
 
-def _load(file: Path, *names: str) -> dict[str, NDArray]:
+def load_arrays(file: Path, *names: str) -> dict[str, NDArray]:
+    """Those of the named arrays that the file has; with no names, all of them."""
     if not file.is_file():
         raise InputError(f"there is no file {file}. Correct the path.")
     if not zipfile.is_zipfile(file):
@@ -76,7 +82,7 @@ def _load(file: Path, *names: str) -> dict[str, NDArray]:
         )
     arrays = {}
     with np.load(file, allow_pickle=False) as archive:
-        for name in set(names) & set(archive.files):
+        for name in (name for name in archive.files if name in names or not names):
             try:
                 arrays[name] = np.asarray(archive[name])
             except (EOFError, ValueError, zipfile.BadZipFile, zlib.error) as error:
@@ -87,7 +93,7 @@ def _load(file: Path, *names: str) -> dict[str, NDArray]:
     return arrays
 
 
-def _as_text(file: Path, name: str, values: NDArray, rows: int) -> NDArray[np.str_]:
+def as_text(file: Path, name: str, values: NDArray, rows: int) -> NDArray[np.str_]:
     if values.shape not in ((rows,), (rows, 1)):
         raise InputError(
             f"{file}: `{name}` has shape {values.shape}, but `embedding` has {rows} rows. "

@@ -1,5 +1,7 @@
 """Commands that put a release to work."""
 
+import json
+from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated
 
@@ -7,16 +9,26 @@ import typer
 
 from mome.base.errors import InputError
 from mome.base.progress import log
-from mome.cli.options import Backbone, Release
+from mome.cli.options import AsJson, Backbone, Release
 
 _COMPARED = 64  # photos, at most
 
+Model = Annotated[
+    Path,
+    typer.Argument(metavar="RELEASE", help="A folder like results/release, or a study's model."),
+]
+GalleryFile = Annotated[Path, typer.Argument(metavar="GALLERY.npz", help="From `mome embed`.")]
+Payload = Annotated[Path | None, typer.Option(help="Run Full, with this payload.")]
+LedgerFile = Annotated[
+    Path | None, typer.Option(metavar="FILE", help="Leave out everyone in this ledger.")
+]
+
 
 def embed(
-    release: Release,
+    release: Model,
     images: Annotated[Path, typer.Argument(metavar="IMAGES", help="A folder or a manifest CSV.")],
     output: Annotated[Path, typer.Option("--output", "-o", metavar="OUT.npz")],
-    payload: Annotated[Path | None, typer.Option(help="Run Full, with this payload.")] = None,
+    payload: Payload = None,
     device: Annotated[str, typer.Option(help="auto, cpu or cuda.")] = "auto",
     viewpoints: Annotated[
         Path | None, typer.Option(metavar="DIR", help="The folder of VeRi-776's keypoint files.")
@@ -26,21 +38,24 @@ def embed(
         bool, typer.Option("--by-folder", help="Each top folder is an identity, as in `folders`.")
     ] = False,
     omit_forgotten: Annotated[
-        bool, typer.Option("--omit-forgotten", help="Leave out everyone in the study's ledger.")
+        bool, typer.Option("--omit-forgotten", help="Leave out whatever the study must forget.")
     ] = False,
-    ledger: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Leave out everyone in this ledger.")
-    ] = None,
+    ledger: LedgerFile = None,
+    add: Annotated[
+        bool, typer.Option("--add", help="Keep the rows of OUT.npz, and embed only new photos.")
+    ] = False,
+    skip_broken: Annotated[
+        bool, typer.Option("--skip-broken", help="List photos that cannot be read, and go on.")
+    ] = False,
 ) -> None:
     """Write each image's embedding, identity, camera and path."""
     from mome.cluster.environment import idle_gpu, require_working_cuda, resolve_device
     from mome.release.embed import embed as embed_images
     from mome.release.embed import ledger_for
-    from mome.release.embedder import load
     from mome.release.imported import HEADS_FILE
-    from mome.study.history import refuse_withdrawn
+    from mome.study.galleries import with_request
+    from mome.study.serving import in_use, opened
 
-    refuse_withdrawn(release)
     if device not in ("auto", "cpu", "cuda"):
         raise InputError(f"--device is auto, cpu or cuda, not {device!r}.")
     asked, device = device, resolve_device(device)
@@ -48,12 +63,107 @@ def embed(
         require_working_cuda()
     elif asked == "auto" and (why := idle_gpu()):
         log.warning(f"Embedding is on the CPU: {why}.")
-    omitted = ledger_for(release, ledger, omit_forgotten)
-    model = load(release, payload, backbone=backbone).to(device)
-    model.mode = "full" if payload else "core"
-    count = embed_images(model, images, output, viewpoints, by_folder=by_folder, omit=omitted)
+    model = in_use(opened(release, payload, backbone)).to(device)
+    omit = ledger_for(release, ledger, omit_forgotten, with_request)
+    skipped: list[str] | None = [] if skip_broken else None
+    count = embed_images(
+        model, images, output, viewpoints, by_folder=by_folder, omit=omit, add=add, skipped=skipped
+    )
     source = "an imported model" if (release / HEADS_FILE).exists() else model.mode.title()
+    if release.is_file() and model.mode == "core":
+        source = str(release)
     print(f"Wrote {count} embeddings from {source} to {output}.")
+    if skipped:
+        print("\n  ".join([f"Skipped {len(skipped)} that could not be read:", *sorted(skipped)]))
+
+
+def prune(gallery: GalleryFile, ledger: LedgerFile = None) -> None:
+    """Remove forgotten people and photos from a gallery. It needs no model."""
+    from mome.study.galleries import prune as prune_gallery
+
+    removed, left = prune_gallery(gallery, ledger)
+    print(f"Removed {removed} embeddings from {gallery}; {left} are left.")
+
+
+def calibrate(
+    release: Model,
+    false_match_rate: Annotated[
+        float, typer.Option(metavar="RATE", help="For each pair of photos; 0.01 is 1%.")
+    ],
+    gallery: Annotated[
+        Path | None, typer.Argument(metavar="GALLERY.npz", help="Store the threshold in this.")
+    ] = None,
+    held_out: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE.npz", help="Embeddings of people whom the model never saw."),
+    ] = None,
+    payload: Payload = None,
+    backbone: Backbone = None,
+    as_json: AsJson = False,
+) -> None:
+    """Find the similarity that counts as a match, on the study's held-out people."""
+    from mome.release.gallery import Gallery
+    from mome.release.threshold import CONFIDENCE
+    from mome.study.serving import calibrate as calibrate_model
+    from mome.study.serving import opened
+
+    model = opened(release, payload, backbone)
+    found = calibrate_model(model, gallery, false_match_rate=false_match_rate, held_out=held_out)
+    if as_json:
+        print(json.dumps(asdict(found), indent=2))
+        return
+    print(f"Threshold {found.threshold}, from {found.photos} photos of {found.people} people.")
+    print(
+        f"  False matches: {100 * found.false_match_rate:g}% of pairs; on others like them, "
+        f"at most {100 * found.upper_bound:.3g}%, with {CONFIDENCE:.0%} confidence."
+    )
+    if found.true_match_rate is not None:
+        print(f"  True matches: {found.true_match_rate:.1%} of pairs.")
+    if gallery:
+        rows = len(Gallery.read(gallery))
+        print(
+            f"Stored it in {gallery}. Among its {rows} images, a stranger's photo can expect about "
+            f"{rows * found.false_match_rate:.1f} false matches."
+        )
+
+
+def search(
+    release: Model,
+    gallery: GalleryFile,
+    photos: Annotated[list[Path], typer.Argument(metavar="PHOTO...")],
+    k: Annotated[int, typer.Option("-k", metavar="N", help="Images to list for each photo.")] = 5,
+    camera: Annotated[
+        str | None, typer.Option(metavar="NAME", help="The photos', if the model embeds cameras.")
+    ] = None,
+    threshold: Annotated[
+        float | None, typer.Option(help="In place of the one from `mome calibrate`.")
+    ] = None,
+    payload: Payload = None,
+    backbone: Backbone = None,
+    as_json: AsJson = False,
+) -> None:
+    """List the nearest gallery images to each photo, and say which of them match."""
+    from mome.study.serving import opened
+    from mome.study.serving import search as search_gallery
+
+    model = opened(release, payload, backbone)
+    found = search_gallery(model, gallery, photos, k, cameras=camera, threshold=threshold)
+    if as_json:
+        listed = [
+            {"photo": str(photo), "hits": list(map(asdict, hits))}
+            for photo, hits in zip(photos, found, strict=True)
+        ]
+        print(json.dumps(listed, indent=2))
+        return
+    verdicts = {True: "match     ", False: "no match  ", None: ""}
+    for photo, hits in zip(photos, found, strict=True):
+        width = max((len(hit.identity) for hit in hits), default=0)
+        rows = [
+            f"{h.similarity:6.3f}  {verdicts[h.match]}{h.identity:{width}}  {h.path}" for h in hits
+        ]
+        print("\n ".join([str(photo), *(rows or [" The gallery is empty."])]))
+    if found[0] and found[0][0].match is None:
+        log.info("These are only the nearest. `mome calibrate` sets what counts as a match.")
 
 
 def export(
@@ -66,12 +176,14 @@ def export(
 ) -> None:
     """Write Core as ONNX, with a dynamic batch, and check it under onnxruntime."""
     from mome.datasets.listing import list_images
-    from mome.release.embedder import load
     from mome.release.export import export as export_core
-    from mome.study.history import refuse_withdrawn
+    from mome.study.serving import in_use, opened
 
-    refuse_withdrawn(release)
-    model = load(release, backbone=backbone)
+    if release.is_file():
+        raise InputError(
+            f"{release}: only a release is exported. Name a folder like results/release."
+        )
+    model = in_use(opened(release, None, backbone))
     root, listed = list_images(images) if images else (Path(), [])
     photos = [root / image.path for image in listed[:: 1 + len(listed) // _COMPARED]]
     worst = export_core(model, output, photos)

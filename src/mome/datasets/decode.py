@@ -58,11 +58,12 @@ def resizing() -> str:
     return PORTABLE if is_portable() else "bicubic"
 
 
-def open_image(content: bytes, path: Path) -> Image.Image:
-    """Decode a file's bytes in full, upright and as 8-bit RGB."""
+def open_image(content: bytes | Image.Image, path: Path) -> Image.Image:
+    """Decode a file's bytes, or an open image, in full, upright and as 8-bit RGB."""
     try:
-        opened = Image.open(io.BytesIO(content))
-        deep = opened.format in ("PNG", "TIFF") and any(";16" in str(t.args) for t in opened.tile)
+        opened = content if isinstance(content, Image.Image) else Image.open(io.BytesIO(content))
+        tiles = getattr(opened, "tile", ()) if opened.format in ("PNG", "TIFF") else ()
+        deep = any(";16" in str(tile.args) for tile in tiles)
         image = ImageOps.exif_transpose(opened)
         if image.mode[0] in "IF":
             return _eight_bit(image).convert("RGB")
@@ -100,7 +101,7 @@ def _eight_bit(image: Image.Image) -> Image.Image:
 
 
 def decode(
-    content: bytes, path: Path, height: int, width: int, resize: str = "bicubic"
+    content: bytes | Image.Image, path: Path, height: int, width: int, resize: str = "bicubic"
 ) -> NDArray[np.uint8]:
     """The pixels a model sees, as height x width x 3."""
     if resize == PORTABLE:

@@ -1,4 +1,4 @@
-"""A release as a module."""
+"""A release, or any model of a study, as a module."""
 
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
@@ -6,17 +6,21 @@ from pathlib import Path
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from mome.base.errors import InputError
 from mome.base.files import PathLike
+from mome.base.formats import header_of
 from mome.config.model import Model
 from mome.config.params import load_settings
 from mome.datasets.decode import decode
+from mome.datasets.photos import Photo, Photos, content_of, each_photo
 from mome.engine.custom import locate, trust
 from mome.models.network import embedding_of, numbered
 from mome.models.weights import digest_module
-from mome.release.folder import Description, Release
+from mome.release.folder import WEIGHTS, Description, Release
+from mome.release.model_file import core_of, is_payload, open_model
 from mome.switch.storage import load_payload
 from mome.switch.switch import Mode, Payload, Switch, checked_mode
 from mome.train.augment import Normalise
@@ -42,6 +46,8 @@ class Embedder(nn.Module):
         self._cameras = {"core": description.cameras, "full": list(full_cameras)}
         self._mode: Mode = "core"
         self._full_model = full_model or description.model
+        self.source: Path | None = None  # what `load` opened, by which its study is found
+        self.data: list[str] = []  # the digests of the lists of images behind it, and any payload
 
     @property
     def mode(self) -> Mode:
@@ -68,15 +74,22 @@ class Embedder(nn.Module):
         embeds = getattr(self.trunk, "camera_embed", None) is not None
         return self._cameras[self._mode] if embeds else []
 
-    def preprocess(self, files: Iterable[PathLike]) -> Tensor:
-        """Decode, resize and normalise image files as training did, onto the module's device."""
-        own, device = self.description, next(self.parameters()).device
-        pixels = [
-            decode(path.read_bytes(), path, own.height, own.width, own.resize)
-            for path in map(Path, files)
-        ]
-        normalise = Normalise(own.model.mean, own.model.std, device)
-        return normalise(torch.from_numpy(np.stack(pixels)).to(device))
+    def preprocess(self, files: Photos) -> Tensor:
+        """Decode, resize and normalise photos as training did: a batch on the module's device.
+
+        Give one photo or several. Each is a path, a file's bytes, a binary file object, a PIL
+        image, or an array of height x width x RGB.
+        """
+        return self.normalised([self.pixels(one, at) for at, one in enumerate(each_photo(files))])
+
+    def pixels(self, photo: Photo, place: int = 0) -> NDArray[np.uint8]:
+        """One photo at the model's size. An error names it by its path, or else by `place`."""
+        own = self.description
+        return decode(*content_of(photo, place), own.height, own.width, own.resize)
+
+    def normalised(self, pixels: Sequence[NDArray[np.uint8]]) -> Tensor:
+        own, device = self.description.model, next(self.parameters()).device
+        return Normalise(own.mean, own.std, device)(torch.from_numpy(np.stack(pixels)).to(device))
 
     def forward(
         self, images: Tensor, cameras: Iterable[str | int] | Tensor | None = None
@@ -86,10 +99,11 @@ class Embedder(nn.Module):
         if images.shape[1:] != shape or not images.is_floating_point():
             raise InputError(
                 f"images must be floats of shape (batch, {', '.join(map(str, shape))}), not "
-                f"{images.dtype} {tuple(images.shape)}. `preprocess` makes them from files."
+                f"{images.dtype} {tuple(images.shape)}. `preprocess` makes them from photos."
             )
-        if cameras is None:
-            rows = images.new_full(images.shape[:1], -1, dtype=torch.int64)
+        if cameras is None:  # photos that trained without one had the camera ""
+            none = self.cameras.index("") if "" in self.cameras else -1
+            rows = images.new_full(images.shape[:1], none, dtype=torch.int64)
         else:
             names = cameras.tolist() if isinstance(cameras, Tensor) else cameras
             rows = numbered(map(str, names), self.cameras).to(images.device)
@@ -114,22 +128,35 @@ def load(
 ) -> Embedder:
     """Open a release, on the CPU, frozen, in evaluation mode and in Core mode.
 
+    `release` may also be any model file of a study. A payload's file opens as Full, in that mode.
     With `payload`, a file from `cotrain` or `consolidate`, `.mode` can be set to `"full"`.
     `backbone` is the Python file of a model that was built with a backbone of your own.
     """
     trust_backbone(None if backbone is None else Path(backbone))
-    opened = Release.open(Path(release))
-    with torch.random.fork_rng(devices=[]):
-        core = opened.trunk()
+    if not (path := Path(release)).exists():
+        raise InputError(f"{path} is not a release: there is no such folder or file. Correct it.")
+    if payload is None and is_payload(path):
+        model = load(core_of(path), path, backbone=backbone)
+        model.mode = "full"
+        return model
+    if path.is_file():
+        description, core = open_model(path)
+    else:
+        opened = Release.open(path)
+        with torch.random.fork_rng(devices=[]):
+            description, core = opened.description, opened.trunk()
     if payload is None:
-        model = Embedder(opened.description, core)
+        model = Embedder(description, core)
     else:
         terms, blueprint = load_payload(Path(payload), "trunk", digest_module(core))
         inside = [term for term in terms if term.target.startswith("trunk.")]
         for term in inside:
             term.target = term.target.removeprefix("trunk.")
         full = Switch(core, Payload(inside)).merge()
-        model = Embedder(opened.description, core, full, blueprint.cameras, blueprint.model)
+        model = Embedder(description, core, full, blueprint.cameras, blueprint.model)
+    files = (path if path.is_file() else path / WEIGHTS, *([Path(payload)] if payload else []))
+    model.source = path.absolute()
+    model.data = sorted({own for file in files for own in (header_of(file) or {}).get("data", [])})
     model.to(memory_format=torch.channels_last)
     return model.requires_grad_(False).eval()
 

@@ -56,7 +56,8 @@ def contract(model: Embedder) -> Json:
         "mean": list(own.model.mean),
         "std": list(own.model.std),
         "cameras": model.cameras,
-        "camera": "the input `cameras`, int64: each image's place in that list, or -1"
+        "camera": "the input `cameras`, int64: each image's place in that list, or -1. An image "
+        'with no camera has the place of "", if that is listed'
         if model.cameras
         else "not used",
         "output": "`embedding`, not normalised; compare by cosine, with this digest's only",

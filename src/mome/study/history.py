@@ -104,15 +104,19 @@ def study_around(path: Path) -> Path | None:
     return enclosing(path) or enclosing(Path.cwd())
 
 
-def refuse_withdrawn(release: Path | str) -> None:
-    """Refuse a release's folder, or its digest, if the study around it or us has withdrawn it."""
-    folder = release if isinstance(release, Path) else Path.cwd()
+def refuse_withdrawn(release: Path | str, near: Path | None = None) -> None:
+    """Refuse a release's folder, or its digest, if the study around it or us has withdrawn it.
+
+    A digest's study is the one around `near`.
+    """
+    folder = release if isinstance(release, Path) else near or Path.cwd()
     digest = release if isinstance(release, str) else (identify(release) or ("",))[0]
     for root in filter(None, dict.fromkeys(map(enclosing, (folder, Path.cwd())))):
         if not _has_built(root, digest):
             continue
         study = Study(root, read_only=True)
-        found = history(study, _all_that_is_known(study, digest))
+        question = f"whether release {digest[:SHORT]} is withdrawn"
+        found = history(study, all_that_is_known(study, question))
         if withdrawn := next((one for one in found if one.digest == digest and one.why), None):
             clean = [one.path for one in found if one.path and not one.why]
             instead = f"Use {study.root / clean[-1]}, or build" if clean else "Build"
@@ -129,13 +133,13 @@ def _has_built(root: Path, digest: str) -> bool:
     )
 
 
-def _all_that_is_known(study: Study, digest: str) -> Ledger:
+def all_that_is_known(study: Study, question: str) -> Ledger:
     """A clone may have a release and neither ledger nor request. One that is there must be read."""
     request, file = study.settings.split.request, study.home / FILE
     try:
         return ledger_with_request(study)
     except InputError as error:
-        doubt = f"whether release {digest[:SHORT]} is withdrawn: {error}"
+        doubt = f"{question}: {error}"
         if request and study.path(request).exists():
             raise InputError(f"cannot tell {doubt}") from None
         log.warning(f"Cannot tell {doubt}")

@@ -1,0 +1,82 @@
+"""A study's own model files, opened as a release is: Original, a retrain, a baseline, Full."""
+
+from pathlib import Path
+
+from torch import Tensor, nn
+
+from mome.base.errors import InputError
+from mome.base.files import digest_file
+from mome.base.formats import header_of
+from mome.models.network import embedding_of
+from mome.models.weights import MODEL, digest_module, load_network
+from mome.numerics.arithmetic import PORTABLE
+from mome.release.folder import RELEASE, Description
+from mome.switch.storage import PAYLOAD
+
+
+class _Projected(nn.Module):
+    """A trunk whose embedding a method has confined to a subspace. Its digest covers both."""
+
+    projection: Tensor
+
+    def __init__(self, trunk: nn.Module, projection: Tensor) -> None:
+        super().__init__()
+        self.trunk, self.widths = trunk, [len(projection)]
+        self.register_buffer("projection", projection)
+
+    @property
+    def camera_embed(self) -> Tensor | None:
+        return getattr(self.trunk, "camera_embed", None)
+
+    def forward(self, images: Tensor, cameras: Tensor) -> list[Tensor]:
+        features = self.trunk(images, cameras)[: len(self.trunk.widths)]  # type: ignore[arg-type]
+        return [embedding_of(features) @ self.projection @ self.projection.T]
+
+
+def _format_of(path: Path) -> str | None:
+    header = header_of(path) if path.suffix == ".safetensors" and path.is_file() else None
+    return str(header.get("format")).removeprefix("mome-") if isinstance(header, dict) else None
+
+
+def is_payload(path: Path) -> bool:
+    return _format_of(path) == PAYLOAD.name
+
+
+def open_model(path: Path) -> tuple[Description, nn.Module]:
+    """What `model.json` would say of the model, and the part of it that gives the embedding."""
+    if (kind := _format_of(path)) != MODEL.name:
+        raise InputError(
+            f"{path} is one file of a release. Name its folder."
+            if kind == RELEASE.name
+            else f"{path} is not a release or a model. Name a folder such as results/release, or "
+            "a file such as results/original/42/original.safetensors."
+        )
+    training = MODEL.read_header(path).get("training", {})
+    if training.get("diverged"):
+        raise InputError(f"{path} diverged as it trained. Lower its lr, and build it again.")
+    network = load_network(path)
+    trunk, projection = network.trunk, network.projection
+    if projection is not None:
+        trunk = _Projected(trunk, projection)
+    portable = training.get("runtime", {}).get("precision") == PORTABLE
+    description = Description(
+        **network.blueprint.model_dump(exclude={"identities"}),
+        embedding_width=network.embedding_width,
+        digest=digest_module(trunk),
+        sha256=digest_file(path),
+        uncertified="it is a study's model, not a release",
+        resize="portable" if portable else "bicubic",
+    )
+    return description, trunk
+
+
+def core_of(payload: Path) -> Path:
+    """The Core that a study keeps for a payload: beside it, or else in `core/` for its split."""
+    folder = payload.absolute().parent
+    for place in (folder, folder.parent.parent / "core" / folder.name):
+        if (core := place / "core.safetensors").is_file():
+            return place if _format_of(core) == RELEASE.name else core
+    raise InputError(
+        f"{payload} is a payload, and its Core is not where a study keeps it. Name the Core or "
+        "its release, and give this file as the payload."
+    )

@@ -1,0 +1,127 @@
+"""Serving inside a study, which knows its held-out people, its requests and its releases."""
+
+import json
+import shlex
+import shutil
+
+import numpy as np
+import pytest
+
+import mome
+from inprocess import build
+from mome.audit.cosines import unit
+from mome.audit.scores import ROLES, Scores
+from mome.base.errors import InputError
+from mome.datasets.manifest import having, identities_of, read_list, write_list
+from own import FIRST, change, photos, request, retained
+
+GALLERY = ("embed", "results/release", "data/photos", "--by-folder", "-o", "g.npz")
+
+
+def held_out(root):
+    return identities_of(read_list(root / "results/evaluate/test.csv"))
+
+
+@pytest.mark.xdist_group("snakemake")
+@pytest.mark.parametrize(
+    ("file", "scored_as"),
+    [
+        ("original/42/original", "methods/original"),
+        ("references/42/retrain", "methods/retrain"),
+        ("baselines/42/ga", "baselines/ga"),
+        ("consolidate/42/payload", "methods/full"),
+        ("cotrain/42/payload", "methods/full_cotrained"),
+    ],
+)
+def test_any_model_embeds_as_it_was_scored(built, cli, tmp_path, file, scored_as):
+    results = built("snakemake").root / "results"
+    rows, expected = Scores.open(results / f"score/42/{scored_as}.safetensors").embedded()
+    scored = having(read_list(results / "split/42/roles.csv"), *ROLES)
+    folder, model = results.parent / "data/generated", results / f"{file}.safetensors"
+    listed = (scored[row]._replace(path=str(folder / scored[row].path)) for row in rows)
+    write_list(tmp_path / "list.csv", listed, roles=False)
+    assert cli("embed", model, "list.csv", "-o", "g.npz")[0] == 0
+    assert unit(np.load("g.npz")["embedding"]) == pytest.approx(expected, abs=1e-3)
+    assert "another model" in cli("search", results / "release", "g.npz", "x.png")[2]
+    assert mome.calibrate(model, false_match_rate=0.5).people == 6
+    assert "only a release" in cli("export", model, "-o", "model.onnx")[2]
+
+
+def test_a_request_counts_at_once_in_search_prune_and_embed(own, cli):
+    assert cli(*GALLERY)[0] == 0
+    photos(own / "data/photos", ["newcomer"])
+    assert cli(*GALLERY, "--add")[0] == 0
+    request(own, "newcomer")
+    search = (
+        "search",
+        "results/release",
+        "g.npz",
+        "data/photos/newcomer/0.png",
+        "-k",
+        99,
+        "--json",
+    )
+    status, out, said = cli(*search)
+    hits = json.loads(out)[0]["hits"]
+    assert (status, len(hits), "still holds 13 forgotten" in said) == (0, 4 * 14, True)
+    assert {hit["identity"] for hit in hits}.isdisjoint(["newcomer", *FIRST])
+
+    remedy = shlex.split(said.partition("them with: mome")[2].splitlines()[0])
+    assert "Removed 13" in cli(*remedy)[1]
+    assert (cli(*search)[1], "still holds" in cli(*search)[2]) == (out, False)
+    assert "Wrote 56" in cli(*GALLERY, "--add", "--omit-forgotten")[1]
+
+    (own / "data/request.csv").write_text(f"path\n{(asked := f'{held_out(own)[0]}/1.png')}\n")
+    assert mome.prune("g.npz") == (1, 55)
+    assert asked not in np.load("g.npz")["path"]
+
+
+def test_a_withdrawn_release_is_not_served_but_its_gallery_is_pruned(own, cli, monkeypatch):
+    assert cli(*GALLERY, "--omit-forgotten")[0] == 0
+    model, founder = mome.load("results/release"), retained(own)[-1]
+    request(own, founder)
+    for command in (
+        GALLERY,
+        ("embed", "results/core/42/core.safetensors", *GALLERY[2:]),
+        ("export", "results/release", "-o", "core.onnx"),
+        ("search", "results/release", "g.npz", "data/photos/7/0.png"),
+        ("calibrate", "results/release", "--false-match-rate", 0.5),
+    ):
+        status, _, error = cli(*command)
+        assert (status, "is withdrawn" in error) == (2, True), command
+    status, out, said = cli("prune", "g.npz")
+    assert (status, "Removed 4" in out, "must still be made afresh" in said) == (0, True, True)
+
+    build(own)
+    monkeypatch.chdir(own.parent)
+    with pytest.raises(InputError, match="is withdrawn"):  # though its folder now holds another
+        mome.search(model, own / "g.npz", own / "data/photos/7/0.png")
+
+
+def test_calibration_reads_only_people_whom_that_release_never_saw(own, cli, tmp_path):
+    shutil.copytree(own / "results/release", own / "first")
+    unseen = set(held_out(own))
+    assert (
+        "2 held-out people are too few" in cli("calibrate", "first", "--false-match-rate", 0.1)[2]
+    )
+    joined = [f"new{number}" for number in range(12)]
+    photos(own / "data/photos", joined)
+    change(own, "split.test_fraction=0.5")
+    build(own)
+    unseen = unseen.union(joined).intersection(held_out(own))
+    assert 4 <= len(unseen) < len(held_out(own))
+    assert mome.calibrate("first", false_match_rate=0.5).people == len(unseen)
+
+    found = mome.calibrate("results/release", false_match_rate=0.1)
+    for name in held_out(own):
+        shutil.copytree(own / "data/photos" / name, tmp_path / "held" / name)
+    assert cli("embed", "results/release", tmp_path / "held", "-o", "held.npz")[0] == 0
+    given = mome.calibrate("results/release", false_match_rate=0.1, held_out="held.npz")
+    assert (found.people, found.photos) == (len(held_out(own)), given.photos)
+    assert found.threshold == pytest.approx(given.threshold, abs=2e-5)
+    assert cli(*GALLERY)[0] == 0
+    with pytest.raises(InputError, match="photos that the model trained on"):
+        mome.calibrate("results/release", false_match_rate=0.1, held_out="g.npz")
+
+    assert cli("purge", "--sources", "--yes")[0] == 0
+    assert mome.calibrate("results/release", "g.npz", false_match_rate=0.1) == found
