@@ -222,7 +222,7 @@ stages:
     desc: Methods that unlearn from Original, at each point of their sweeps.
     matrix: *splits
     cmd: python stages/baselines.py --split ${item.split}
-    deps: [results/digests/baselines.json, *roles, *full, *original]
+    deps: [results/digests/baselines.json, *roles, *full, *original, *start]
     params: [device, precision, threads, train]
     outs:
       - &baselines results/baselines/${item.split}: *sensitive
@@ -475,6 +475,18 @@ stages:
           protocols/split/{protocols}/roles + protocols/cotrain/{protocols}/core +
           protocols/cotrain/{protocols}/payload
 
+  relearning:
+    desc: Teaches each model some of the forgotten people for a few steps, and retrieves the others.
+    matrix: *splits
+    cmd: python stages/relearning.py --split ${item.split}
+    deps: [results/digests/relearning.json, *images, *roles, *original, *core, *baselines,
+           "results/consolidate/${item.split}/payload.safetensors", "results/cotrain/${item.split}",
+           "results/references/${item.split}", "results/repeats/core/${item.split}"]
+    params: [device, precision, threads, train]
+    outs:
+      - &relearnt results/relearning/${item.split}.json: *sensitive
+    meta: {seed: "${item.split}", optional: [relearning]}
+
   # From scores to numbers.
 
   attacks:
@@ -485,6 +497,7 @@ stages:
     params: [precision, attacks, references.seeds, shadows.seeds]
     outs:
       - results/attacks/${item.split}.json: *aggregate
+    meta: {sources: [attack]}
 
   forgetting_rank:
     desc: Each model's losses on the forgotten images, ranked among the shadows'.
@@ -500,12 +513,12 @@ stages:
     desc: The test of the embedding that ships, and what every audit can detect.
     matrix: *splits
     cmd: python stages/audit.py --split ${item.split}
-    deps: [results/digests/audit.json, *scores]
+    deps: [results/digests/audit.json, *scores, *relearnt]
     params: [precision, audit, split.request, references.seeds, shadows.seeds, violations]
     outs:
       - results/audit/summary/${item.split}.json: *aggregate
       - results/audit/identities/${item.split}.json: *sensitive
-    meta: *split_seed
+    meta: {seed: "${item.split}", optional: [attacks.confidence, attacks.draws, attacks.seed]}
 
   experiments:
     desc: The readings of the experiments that are switched on, and the map of the embeddings.

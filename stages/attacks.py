@@ -5,11 +5,13 @@ from mome.study.job import Job, run
 
 def main(job: Job) -> None:
     from mome.audit.membership import audit_membership
+    from mome.audit.observed import bind_attacks
     from mome.audit.scores import Scored
     from mome.audit.summaries import ATTACK_SUMMARY
     from mome.base.files import write_json
 
-    summary = audit_membership(Scored.open(job.within("score")), job.settings.attacks)
+    own = bind_attacks(job.settings.attacks, job.sources["attack"])
+    summary = audit_membership(Scored.open(job.within("score")), job.settings.attacks, own)
     write_json(job.outputs["attacks"], ATTACK_SUMMARY.stamp(summary))
 
 

@@ -11,7 +11,7 @@ from mome.engine.graph import DIGESTS
 from mome.study import scaffold
 from mome.study.check import check
 from mome.study.runner import execute
-from mome.study.study import Study
+from mome.study.study import CODE_SOURCES, Study
 
 _opened = []
 sys.addaudithook(lambda event, args: _opened and event == "open" and _opened[-1](args[0]))
@@ -34,7 +34,7 @@ def declared_files_only(study, job):
         yield
     finally:
         _opened.remove(note)
-    sources = [study.source(name) for name in job.meta.get("sources", []) if name != "method"]
+    sources = [study.source(n) for n in job.meta.get("sources", []) if n not in CODE_SOURCES]
     listed = [study.source("images")] if "images" in job.meta.get("sources", []) else []
     allowed = {
         *(study.root / file for file in study.graph.inputs(job)),
@@ -87,6 +87,7 @@ def shortened():
         "violations.percents=[]",
         "baselines={}",
         "experiments={}",
+        "relearning.steps=1",
         "attacks.draws=20",
         "audit={permutations: 199, redraws: 1, draws: 99}",
         *(f"{run}.recipe.{length}" for run in runs for length in ("steps=2", "epochs=null")),

@@ -32,6 +32,7 @@ TINY = [
     "data.generated={train_identities: 20, test_identities: 6, images: 6, cameras: 2}",
     "data.height=16",
     "data.width=8",
+    "split.fraction=0.65",
     "split.controls=5",
     "model.transreid={width: 8, depth: 2, heads: 1, patch: 8, stride: 4, parts: 2, shift: 2}",
     "train.batch_identities=4",
@@ -43,6 +44,7 @@ TINY = [
     "audit={permutations: 199, redraws: 2, draws: 99}",
     *(f"{s}.recipe.steps=3" for s in ("teachers", "references", "original", "consolidate")),
     "core.recipe.steps=12",
+    "relearning.steps=1",
     "baselines={ga: {steps: 2, lr: 1e-4}}",
 ]
 

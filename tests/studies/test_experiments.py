@@ -11,6 +11,7 @@ from html.parser import HTMLParser
 import pytest
 
 from inprocess import build, make
+from mome.audit.rules import verdicts_of
 from mome.report import verdicts
 from mome.report.page import FIGURES, READING
 from mome.study.results import results_of
@@ -150,15 +151,13 @@ def test_verdicts_follow_the_numbers(results):
     def statuses(core, leaky):
         """Each is whether every audit notices those models."""
         for name, noticed in (("core", core), ("original", leaky), ("full", leaky)):
-            audit[name]["p_value"] = 0.001 if noticed else 0.5
+            audit[name] = {"p_value": 0.001 if noticed else 0.5, "p_looser": 0.5}
             ranks["against_shadows"][name] = 0.1 if noticed else 0.5
             for ends in results.first["methods"][name]["intervals"].values():
                 ends["difference"] = ends["from_shadows"] = [0.3, 0.4] if noticed else [-0.1, 0.1]
         results.first["band"]["cores"][0] = dict.fromkeys(results.first["band"]["cores"][0], 2)
-        ranks["families"] = {
-            "core": [ranks["against_shadows"]["core"], 0.48, 0.52],
-            "retrain": [0.45, 0.55],
-        }
+        ranks["families"]["core"][0] = ranks["against_shadows"]["core"]
+        ranks["honest"], results.first_audit["verdicts"] = [0.4, 0.6], verdicts_of(audit, {})
         return [verdict.status for verdict in verdicts.evidence(results)[1:]], verdicts.answer(
             results
         )
@@ -170,6 +169,22 @@ def test_verdicts_follow_the_numbers(results):
     found, answer = statuses(core=True, leaky=True)
     assert (found, "an audit objects" in answer.headline) == (["alarm"] * 3, True)
     assert verdicts.answer(dataclasses.replace(results, uncertified="why")).headline == "Not shown."
+
+    statuses(core=False, leaky=False)
+    ranks["against_shadows"]["full"] = 0.88
+    assert verdicts.rank(results).status == "clean", "Full is detected above one half too"
+    ranks["honest"] = None
+    assert "no reading counts" in verdicts.rank(results).detail
+
+
+def test_every_row_that_did_not_diverge_has_a_verdict(results):
+    assert results.first_audit["verdicts"].keys() == results.first["methods"].keys()
+    splits = [{"verdicts": {"a": word}} for word in ("no trace", "relearns", "no trace")]
+    assert verdicts.of_row(splits, "a") == "relearns (1 of 3)"
+    assert (verdicts.of_row(splits[:1], ["a", "b"]), verdicts.of_row(splits, "b")) == (
+        "no trace",
+        "",
+    )
 
 
 @pytest.mark.parametrize(

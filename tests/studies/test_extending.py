@@ -25,7 +25,7 @@ SETTINGS = [
 def root(tmp_path):
     root = make(tmp_path / "study", "quick", *TINY, *shortened(), *SETTINGS)
     for name, text in FILES.items():
-        (root / name).parent.mkdir()
+        (root / name).parent.mkdir(exist_ok=True)
         (root / name).write_text(text)
     return root
 
@@ -35,17 +35,25 @@ def edit(path, old, new):
     path.write_text(path.read_text().replace(old, new))
 
 
-def test_a_method_and_a_backbone(root, cli, tmp_path, monkeypatch):
+def test_methods_an_attack_and_a_backbone(root, cli, tmp_path, monkeypatch):
     build(root, skip=["figures"])
     for name in ("main", "low_fpr", "intervals", "pools", "partitions", "embedding_audit", "sweep"):
         assert "shrink (factor 0.5)" in (root / f"results/tables/{name}.md").read_text()
     methods = json.loads((root / "results/metrics.json").read_text())["methods"]
     assert methods["shrink"] == methods["shrink__factor_0p9"] != methods["shrink__factor_0p5"]
 
+    assert 0 < methods["average"]["auc_crowding"] < 1
+    assert "crowding AUC" in (root / "results/tables/main.md").read_text()
+    edit(root / "attacks/crowding.py", "return nearness(target) -", "return -nearness(target) +")
+    assert set(build(root, skip=["figures"])) == {"attacks@42", "report", "tables"}
+    flipped = json.loads((root / "results/metrics.json").read_text())["methods"]["average"]
+    assert flipped["auc_crowding"] == pytest.approx(1 - methods["average"]["auc_crowding"])
+
     edit(root / "methods/shrink.py", "noise: float = 0.0", "noise: float = 0.1")
     trained = [job for job in build(root, skip=["figures"]) if not job.startswith("score")]
     assert trained[:2] == [f"baselines@42-shrink__factor_0p{digit}" for digit in (9, 5)]
-    assert not [job for job in trained[2:] if " trained " in (root / f"logs/{job}.log").read_text()]
+    logs = {job: (root / f"logs/{job}.log").read_text() for job in trained[2:]}
+    assert [job for job, log in logs.items() if " trained " in log] == ["relearning@42"]
 
     backbone, release = root / "models/plain.py", root / "results/release"
     certified = json.loads((release / "certificate.json").read_text())["settings"]["model"]
@@ -95,6 +103,9 @@ def plain("""
         ("models/plain.py", [("def plain", "def plane")], "no function plain. Did you mean plane"),
         ("methods/shrink.py", [("import mome", "import mome(")], r"shrink\.py, line 3"),
         ("params.yaml", [("channels: 24", "channels: wide")], "model.options.channels should be"),
+        ("params.yaml", [("neighbours: 2", "neighbours: a")], "attacks.own.crowding.neighbours"),
+        ("params.yaml", [("crowding: {", "rmia: {")], "rmia is already an attack's name"),
+        ("attacks/crowding.py", [("references: list[mome.Observed], ", "")], "2 positional"),
         ("params.yaml", [("factor: [", "factr: [")], "baselines.shrink.factr is not a setting"),
     ],
 )

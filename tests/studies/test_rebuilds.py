@@ -19,6 +19,7 @@ TRAINED = {
     *("teachers@42-1001", "core@42", "original@42", "cotrain@42", "consolidate@42"),
     *("references@42-2001", "references@42-2002", "references_retrain@42", "references_matched@42"),
     *("shadows@42-3001", "shadows@42-3002", "violations@25", "baselines@42-ga"),
+    "relearning@42",
 }
 
 
@@ -83,7 +84,8 @@ def test_one_more_of_each_model_and_the_consolidation_rate_and_back(study, engin
         "consolidate@42": "score@42-methods-full",
     }
     numbers = {"attacks@42", "forgetting_rank@42", "audit@42", "experiments", "distances"}
-    assert study.rebuild(engine) == [set(scored), {*scored, *scored.values(), *numbers, *SHOWN}]
+    trained = {*scored, "relearning@42"}
+    assert study.rebuild(engine) == [trained, {*trained, *scored.values(), *numbers, *SHOWN}]
     assert "GA (lr 0.01)" in (study.root / "results/tables/main.md").read_text()
     if engine == "dvc":
         study.commit()

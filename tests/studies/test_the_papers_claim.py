@@ -13,6 +13,8 @@ SETTINGS = [
     "model.transreid={width: 32, depth: 2, heads: 2, mlp_ratio: 2, patch: 8, stride: 8, parts: 0}",
     *(f"{run}.recipe.steps=150" for run in ("teachers", "references", "core", "consolidate")),
     "original.recipe.steps=900",
+    "baselines={zero_rows: {}}",
+    "relearning.steps=20",
 ]
 
 
@@ -28,3 +30,12 @@ def test_full_remembers_and_core_does_not(tmp_path):
         assert auc["full"] == pytest.approx(auc["original"], abs=0.1), auc
     found = {name: own["forget_map"] for name, own in methods.items()}
     assert found["full"] > found["core"] + 10, found
+
+    cheat, original = methods["zero_rows"], methods["original"]
+    assert cheat["auc_entropy"] < 0.65, "it hides from the classifier's attacks"
+    assert cheat["auc_embedding"] == original["auc_embedding"] > 0.6
+    audit = json.loads((root / "results/audit/summary/42.json").read_text())
+    verdicts = [audit["verdicts"][name] for name in ("zero_rows", "retrain", "core")]
+    assert verdicts == ["remembers", "no trace", "no trace"]
+    relearnt = {name: audit["measured"][name]["relearn_p"] for name in ("zero_rows", "core")}
+    assert relearnt["zero_rows"] <= 0.05 < relearnt["core"]

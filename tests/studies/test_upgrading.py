@@ -34,6 +34,7 @@ def test_its_whole_graph_gives_the_numbers_that_todays_gives(tmp_path):
         if name == "old":
             shutil.copytree(STUDY / "stages", root / "stages", dirs_exist_ok=True)
             shutil.copyfile(STUDY / "workflow/research.yaml", root / "dvc.yaml")
+        change(root, "relearning={}" if name == "old" else "relearning.steps=0")  # it had none
         build(root, skip=["figures", "report"])
         found.append(Workspace(root, None).results())
     scores = [{name for name in one if name.startswith("results/score/")} for one in found]

@@ -1,37 +1,51 @@
 """What each audit makes of a planted violation: whether it notices, and whom it points to."""
 
-import statistics
 from collections.abc import Mapping
 
 import numpy as np
 from numpy.typing import NDArray
 
 from mome.audit.attacks import ATTACKS, attack
-from mome.audit.embedding import LEVEL, Floats
-from mome.audit.rank import forget_losses, leave_one_out, mid_ranks
+from mome.audit.embedding import Floats
+from mome.audit.rank import forget_losses, honest_range, mid_ranks
 from mome.audit.roc import IdentityBootstrap, auc, interval
+from mome.audit.rules import LEVEL, attack_objects, rank_objects
+from mome.audit.rules import SIGMAS as SIGMAS
 from mome.audit.scores import Scored, Scores
 from mome.base.files import Json
-from mome.config.audits import Audit
+from mome.config.audits import Attacks, Audit
 from mome.deletion.planted import kept_identities, violation_of
 from mome.numerics.exact import mean
 
-SIGMAS = 2
-
 
 def detection(
-    scored: Scored, embedding: Mapping[str, Json], settings: Audit, seed: int
+    scored: Scored,
+    embedding: Mapping[str, Json],
+    settings: Audit,
+    seed: int,
+    attacks: Attacks | None = None,
 ) -> list[Json]:
-    """The honest Core, then each violator. `embedding` has that audit's findings, by model."""
+    """The honest Core, then each violator. `embedding` has that audit's findings, by model.
+
+    Each is judged as the report would judge it, were it Core.
+    """
+    attacks = attacks or Attacks(draws=settings.draws, seed=settings.seed)
     core = scored.methods["core"]
     members, outsiders = core.having("forget"), core.having("query")
     names, codes = np.unique(core.identity[members], return_inverse=True)
     bootstrap = IdentityBootstrap(
-        core.unit[members], core.unit[outsiders], settings.draws, settings.seed
+        core.unit[members], core.unit[outsiders], attacks.draws, attacks.seed
     )
-    shadow_attacks = [attack(shadow, scored.references) for shadow in scored.shadows]
-    shadow_losses = forget_losses(scored.shadows)
-    spread = statistics.stdev(leave_one_out(forget_losses([core, *scored.shadows])))
+
+    def attacked(score: Floats) -> tuple[float, Floats]:
+        sides = score[members], score[outsiders]
+        return auc(*sides), bootstrap.aucs(*sides)
+
+    retrain, *shadows = (
+        {key: attacked(score) for key, score in attack(model, scored.references).items()}
+        for model in (scored.methods["retrain"], *scored.shadows)
+    )
+    shadow_losses, honest = forget_losses(scored.shadows), honest_range(scored)
 
     def per_identity(values: Floats) -> Floats:
         return np.bincount(codes, values) / np.bincount(codes)
@@ -41,19 +55,23 @@ def detection(
         guilty, audits = np.isin(names, kept), {}
         scores = attack(model, scored.references)
         for key in ATTACKS:
-            inside, outside = scores[key][members], scores[key][outsiders]
-            ends = interval(bootstrap.aucs(inside, outside), 1 - LEVEL)
-            honest = max(auc(own[key][members], own[key][outsiders]) for own in shadow_attacks)
-            reading = {
-                "reading": auc(inside, outside),
-                "interval": ends,
-                "detects": ends[0] > honest,
+            reading, draws = attacked(scores[key])
+            theirs, their_draws = zip(*(own[key] for own in shadows), strict=True)
+            gaps = {
+                "difference": draws - retrain[key][1],
+                "from_shadows": draws - sum(their_draws) / len(shadows),
             }
-            audits[key] = reading | _points_to(per_identity(inside), guilty)
+            ends = {gap: interval(own, attacks.confidence) for gap, own in gaps.items()}
+            audits[key] = {
+                "reading": reading,
+                "interval": interval(draws, attacks.confidence),
+                "detects": attack_objects(reading, retrain[key][0], theirs, ends),
+                **_points_to(per_identity(scores[key][members]), guilty),
+            }
         ranks = mid_ranks(forget_losses([model])[0], shadow_losses)
         rho = float(mean(ranks))
-        reading = {"reading": rho, "detects": rho < 0.5 - SIGMAS * spread}
-        audits["rank"] = reading | _points_to(-per_identity(ranks), guilty)
+        ranked = {"reading": rho, "detects": rank_objects(rho, honest)}
+        audits["rank"] = ranked | _points_to(-per_identity(ranks), guilty)
         if found := embedding.get(name):
             audits["embedding"] = {
                 "reading": found["p_value"],

@@ -2,100 +2,23 @@
 tightly than honest models do, and more so than it groups people whom nobody trained on?"""
 
 import math
-from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
 
 import numpy as np
-from numpy.typing import NDArray
 
-from mome.audit.cosines import cosine_rows
+from mome.audit.pool import Flags as Flags
+from mome.audit.pool import Floats as Floats
+from mome.audit.pool import Pool as Pool
+from mome.audit.pool import controls_needed as controls_needed
+from mome.audit.rules import LEVEL as LEVEL
 from mome.base.errors import InputError
 from mome.base.files import Json
 from mome.config.audits import Audit
-from mome.config.data import FEWEST_CONTROLS
-from mome.datasets.labels import DISTRACTOR, JUNK
 from mome.deletion.split import ceil_share
 from mome.numerics.draws import generator
 from mome.numerics.exact import mean, variance
-from mome.numerics.functions import log
 
-Floats = NDArray[np.float64]
-Flags = NDArray[np.bool_]
-
-LEVEL = 0.05
-_STRANGERS = 10
 _BLOCK = 4_000_000  # values held at once
-
-
-@dataclass(frozen=True)
-class Pool:
-    """The identities under test, in order of name: the forgotten, and the controls."""
-
-    identities: NDArray[np.str_]
-    forgotten: Flags
-    single: int  # identities left out for having one image
-
-    @classmethod
-    def of(cls, identity: NDArray[np.str_], forget: Collection[str]) -> "Pool":
-        """`identity` has an entry per image. Whoever is not in `forget` is a control."""
-        names, images = np.unique(identity, return_counts=True)
-        forgotten = np.isin(names, list(forget))
-        people = forgotten | ~np.isin(names, [JUNK, DISTRACTOR])
-        usable = people & (images > 1)
-        pool = cls(names[usable], forgotten[usable], int((people & ~usable).sum()))
-        requested, controls = int(pool.forgotten.sum()), int((~pool.forgotten).sum())
-        if not requested:
-            raise InputError("no forgotten identity has two images, which the audit needs.")
-        if controls < (needed := controls_needed(requested)):
-            raise InputError(
-                f"too few controls: {controls} identities outside the request have two images or "
-                f"more, and auditing {requested} needs {needed}. Add people whom no model saw."
-            )
-        return pool
-
-    def scores(
-        self, embedding: NDArray[np.floating], identity: NDArray[np.str_], kind: str = "rank"
-    ) -> Floats:
-        """Per identity, the mean logarithm over its pairs of images: low if they lie close.
-
-        No score reads who is forgotten, which is what keeps the permutation test exact.
-        """
-        ratios_of = {"rank": _ranks, "margin": _margins}[kind]
-        inside = np.isin(identity, self.identities)
-        vectors, codes = embedding[inside], np.searchsorted(self.identities, identity[inside])
-        mates = [np.flatnonzero(codes == code) for code in range(len(self.identities))]
-        ratios = []
-        for row, cosines in enumerate(cosine_rows(vectors, vectors)):
-            cosines[row] = -np.inf
-            own = mates[codes[row]]
-            ratios.append(ratios_of(cosines, own[own != row]))
-        pairs = codes.repeat([len(one) for one in ratios])
-        return np.bincount(pairs, log(np.concatenate(ratios))) / np.bincount(pairs)
-
-
-def _ranks(cosines: NDArray[np.float32], mates: NDArray[np.int64]) -> Floats:
-    """Of the identity's other images, in the whole pool. Ties share a rank."""
-    own = cosines[mates]
-    near = np.sort(cosines[cosines >= own.min()])
-    below = np.searchsorted(near, own, "left") + np.searchsorted(near, own, "right")
-    return len(near) - (below - 1) / 2
-
-
-def _margins(cosines: NDArray[np.float32], mates: NDArray[np.int64]) -> Floats:
-    """Their distance over the nearest strangers'. It still moves when every rank is perfect."""
-    strangers = np.delete(cosines, mates)
-    count = min(_STRANGERS, len(strangers) - 1)  # one of them is the image itself, at -inf
-    nearest = math.fsum(np.partition(strangers, -count)[-count:]) / count
-    distances = (1 - np.append(cosines[mates].astype(float), nearest)).clip(min=1e-6)
-    return distances[:-1] / distances[-1]
-
-
-def controls_needed(forgotten: int) -> int:
-    """With fewer, no outcome whatever could give p at or under `LEVEL`."""
-    controls = FEWEST_CONTROLS
-    while 2 / math.comb(forgotten + controls, controls) > LEVEL:
-        controls += 1
-    return controls
 
 
 def z_scores(target: Floats, shadows: Sequence[Floats]) -> Floats:
@@ -110,23 +33,28 @@ def z_scores(target: Floats, shadows: Sequence[Floats]) -> Floats:
 
 
 def permutation_test(z: Floats, forgotten: Flags, settings: Audit) -> Json:
-    """The mean sees a leak that is spread thin; the top few see one that is concentrated."""
+    """The mean sees a leak that is spread thin; the top few see one that is concentrated.
+
+    `p_looser` is for the other side: that the forgotten are grouped less tightly than controls.
+    """
     order = np.argsort(-z, kind="stable")
     descending, count = z[order], int(forgotten.sum())
     top = ceil_share(settings.top_share, count)
 
     def statistics(labels: Flags) -> Floats:
         chosen = np.broadcast_to(descending, labels.shape)[labels].reshape(-1, count)
-        return np.stack([mean(chosen, 1), mean(chosen[:, :top], 1)], axis=1)
+        overall = mean(chosen, 1)
+        return np.stack([overall, mean(chosen[:, :top], 1), -overall], axis=1)
 
     observed = statistics(forgotten[order][None])
-    rng, reached = generator(settings.seed), np.zeros(2)
+    rng, reached = generator(settings.seed), np.zeros(3)
     block = max(1, _BLOCK // len(z))
     for start in range(0, settings.permutations, block):
         draws = np.tile(np.sort(forgotten), (min(block, settings.permutations - start), 1))
         reached += (statistics(rng.permuted(draws, axis=1)) >= observed - 1e-12).sum(axis=0)
-    p_mean, p_top = ((1 + reached) / (1 + settings.permutations)).tolist()
-    return {"p_value": min(1.0, 2 * min(p_mean, p_top)), "p_mean": p_mean, "p_top": p_top}
+    p_mean, p_top, p_looser = ((1 + reached) / (1 + settings.permutations)).tolist()
+    p_value = min(1.0, 2 * min(p_mean, p_top))
+    return {"p_value": p_value, "p_mean": p_mean, "p_top": p_top, "p_looser": p_looser}
 
 
 def identity_p_values(z: Floats, forgotten: Flags) -> Floats:

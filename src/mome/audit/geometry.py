@@ -42,7 +42,7 @@ def geometry(scored: Scored) -> Json | None:
     if len(groups) < 2 or len(rows := np.concatenate(groups)) < 4:
         return None
     models = {}
-    for name in DRAWN:
+    for name in (*DRAWN, *scored.users_own):
         embedding = _forgotten(scored.methods[name])[0]
         perplexity = min(15, (len(rows) - 1) / 3)
         flat = TSNE(

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
+from mome.audit.rules import honest_ranks
 from mome.audit.scores import Scored, Scores
 from mome.base.errors import InputError
 from mome.base.files import Json
@@ -14,6 +15,10 @@ from mome.numerics.exact import mean, variance
 from mome.numerics.functions import normal_quantile, number
 
 Floats = NDArray[np.float64]
+Images = NDArray[np.bool_] | slice
+"""Some of the forgotten images."""
+
+_ALL = slice(None)
 
 
 def mid_ranks(target: Floats, shadows: Floats, unseen: NDArray[np.bool_] | None = None) -> Floats:
@@ -110,15 +115,29 @@ class Shadows:
         counts = self.unseen.sum(axis=0)
         return _mean_rank(np.array([floor(count) for count in counts[counts >= 2]]))
 
-    def leave_one_out(self, core: Scores) -> list[float]:
+    def leave_one_out(self, core: Scores, images: Images = _ALL) -> list[float]:
         """Core, then each shadow that deleted a class which Core and two others did too."""
-        losses = np.vstack([forget_losses([core]), self.losses])
-        unseen, found = np.vstack([np.ones(losses.shape[1], bool), self.unseen]), []
+        losses = np.vstack([forget_losses([core]), self.losses])[:, images]
+        unseen, found = np.vstack([np.ones(losses.shape[1], bool), self.unseen[:, images]]), []
         for index, own in enumerate(unseen):
             others = np.arange(len(losses)) != index
             ranks = mid_ranks(losses[index], losses[others], unseen[others])[own]
             found += [_mean_rank(ranks)] if np.isfinite(ranks).any() else []
         return found
+
+
+def retrain_losses(scored: Scored) -> Floats:
+    """Of Retrain and its references, as a family no larger than Core's."""
+    others = scored.references[: len(scored.shadows or scored.redrawn)]
+    return forget_losses([scored.methods["retrain"], *others])
+
+
+def honest_range(scored: Scored, images: Images = _ALL) -> list[float] | None:
+    """Core's own reading is left out of the spread, or a Core that leaks would widen it."""
+    shadows, retrains = Shadows.of(scored), retrain_losses(scored)[:, images]
+    cores = shadows.leave_one_out(scored.methods["core"], images)[1:]
+    families = [(cores, shadows.floor), (leave_one_out(retrains), floor(len(retrains) - 1))]
+    return honest_ranks(families)
 
 
 def _cells(scored: Scored, retrains: Floats, shadows: Floats) -> list[Json]:
@@ -155,16 +174,18 @@ def _density(ranks: Floats, others: int) -> list[float]:
 def audit_ranks(scored: Scored) -> Json:
     """Forgetting-Rank for one split. The result names and depicts no one."""
     shadows, methods = Shadows.of(scored), scored.methods
-    retrains = forget_losses([methods["retrain"], *scored.references])
+    retrains = retrain_losses(scored)
     size = int(shadows.unseen.sum(axis=0).max())
     if size < 2:
         raise InputError(
             "shadows.redrawn: no deleted class was deleted by two shadows as well, so nothing can "
             "be ranked. List more seeds."
         )
+    drawn = ["core", "full", *scored.users_own]
     return {
         "data": scored.data,
         "floor": shadows.floor,
+        "honest": honest_range(scored),
         "against_shadows": {name: shadows.rank(model) for name, model in methods.items()},
         "families": {
             "core": shadows.leave_one_out(methods["core"]),
@@ -175,6 +196,6 @@ def audit_ranks(scored: Scored) -> Json:
         "cells": _cells(scored, retrains, shadows.losses),
         "densities": {
             "retrain": _density(_ranks_within(retrains)[0], len(retrains) - 1),
-            **{name: _density(shadows.ranks(methods[name]), size) for name in ("core", "full")},
+            **{name: _density(shadows.ranks(methods[name]), size) for name in drawn},
         },
     }

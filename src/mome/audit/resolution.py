@@ -1,5 +1,6 @@
 """What the audits can resolve when a request names fewer people. The models stay as they are."""
 
+import statistics
 from collections import defaultdict
 from collections.abc import Mapping
 
@@ -7,11 +8,14 @@ import numpy as np
 
 from mome.audit.attacks import attack
 from mome.audit.embedding import LEVEL, Floats, Pool, permutation_test
+from mome.audit.rank import Shadows, honest_range, leave_one_out, retrain_losses
 from mome.audit.roc import IdentityBootstrap, auc, interval
+from mome.audit.rules import rank_objects
 from mome.audit.scores import Scored
 from mome.base.files import Json
 from mome.config.audits import Audit
 from mome.numerics.draws import generator
+from mome.numerics.exact import mean
 
 COMPARED = ("retrain", "core", "full")
 
@@ -25,6 +29,8 @@ def resolution(
     everyone = np.unique(core.identity[forget])
     rmia = {name: attack(scored.methods[name], scored.references)["rmia"] for name in COMPARED}
     coarse = settings.model_copy(update={"permutations": settings.draws})  # only p <= LEVEL is read
+    shadows, retrains = Shadows.of(scored), retrain_losses(scored)
+    ranks = {name: shadows.ranks(scored.methods[name]) for name in ("core", "full")}
     rows = []
     for size in [*sorted({n for n in settings.request_sizes if n < len(everyone)}), len(everyone)]:
         readings: dict[str, list[float]] = defaultdict(list)
@@ -39,6 +45,12 @@ def resolution(
             draws = bootstrap.aucs(rmia["core"][members], rmia["core"][outsiders])
             low, high = interval(draws, 1 - LEVEL)
             readings["half_width"].append((high - low) / 2)
+            images = members[forget]
+            honest = honest_range(scored, images)
+            readings["rank_band"].append(statistics.stdev(leave_one_out(retrains[:, images])))
+            for name, own in ranks.items():
+                readings[f"rank_{name}"].append(rank := float(mean(own[images])))
+                readings[f"rank_detects_{name}"].append(float(rank_objects(rank, honest)))
             if pool is None or not (asked := np.isin(pool.identities, chosen)).any():
                 continue
             tested = asked | ~pool.forgotten

@@ -7,17 +7,28 @@ import numpy as np
 
 from mome.audit.detection import detection
 from mome.audit.embedding import Floats, Pool, findings, z_scores
+from mome.audit.relearning import METRICS, relearning_readings
 from mome.audit.resolution import resolution
+from mome.audit.rules import verdicts_of
 from mome.audit.scores import Scored, Scores
 from mome.base.errors import InputError
 from mome.base.files import Json
 from mome.base.progress import Progress, log
-from mome.config.audits import Audit
+from mome.config.audits import Attacks, Audit
 
 _NAMING = ("flagged", "above_controls", "z")
+_P = {"embedding_p": {"title": "Embedding p", "better": None, "kind": "p"}}
 
 
-def audit_split(scored: Scored, settings: Audit, seed: int, *, drawn: bool) -> tuple[Json, Json]:
+def audit_split(
+    scored: Scored,
+    settings: Audit,
+    seed: int,
+    *,
+    drawn: bool,
+    attacks: Attacks | None = None,
+    relearnt: Json | None = None,
+) -> tuple[Json, Json]:
     """A summary that names no one, and the identities that it counts.
 
     `drawn` says that the forgotten people were drawn at random, not named in a request.
@@ -43,10 +54,29 @@ def audit_split(scored: Scored, settings: Audit, seed: int, *, drawn: bool) -> t
     found = {name: findings(pool, own, settings) for name, own in z.items()} if pool else {}
 
     summary["methods"] = {name: _anonymous(found[name]) for name in scored.methods if found}
-    summary["violations"] = detection(scored, found, settings, seed) if scored.shadows else []
+    summary |= _judged(scored, summary["methods"], relearnt, settings)
+    summary["violations"] = (
+        detection(scored, found, settings, seed, attacks) if scored.shadows else []
+    )
     summary["request_size"] = [] if core.classifies else resolution(scored, pool, z, settings)
     named = {name: {key: own[key] for key in _NAMING} for name, own in found.items()}
     return summary, {"data": scored.data, "models": named}
+
+
+def _judged(scored: Scored, tested: Json, relearnt: Json | None, settings: Audit) -> Json:
+    """Each model's verdict, and the numbers behind it."""
+    measured = relearning_readings(relearnt, settings) if relearnt else {}
+    metrics = (_P if tested else {}) | (METRICS if measured else {})
+    relearning = {name: own.get("relearn_p", 1) for name, own in measured.items()}
+    for name, own in tested.items():
+        measured[name] = {"embedding_p": own["p_value"], **measured.get(name, {})}
+    verdicts = verdicts_of(tested, relearning) if tested else {}
+    return {
+        "metrics": metrics,
+        "measured": measured,
+        "verdicts": dict.fromkeys(scored.methods, "unknown") | verdicts,
+        "not_relearnt": relearnt["unavailable"] if relearnt else "its stage needs `mome upgrade`.",
+    }
 
 
 def pool_of(scored: Scored) -> Pool:

@@ -66,23 +66,24 @@ def run_baseline(
     train: Train,
     runtime: Runtime,
     seed: int,
+    pretrained: Path | None = None,
 ) -> None:
     """Save the result, marked if it diverged: if a loss, a gradient or a weight was not finite."""
     retain, forget = (full.subset(having(roles, role)) for role in ("retain", "forget"))
     start = load_network(original)
-    shapes = {name: tensor.shape for name, tensor in start.state_dict().items()}
     with runtime.computing():
-        task, diverged = Unlearning(start, retain, forget, train, runtime, seed), False
+        task, diverged = Unlearning(start, retain, forget, train, runtime, seed, pretrained), False
         try:
             method(task)
         except FloatingPointError:
             diverged = True
     tensors = task.network.state_dict()
+    shapes = {name: tensor.shape for name, tensor in task.start.state_dict().items()}
     for name in sorted((shapes.keys() | tensors.keys()) - {"projection"}):
         if name not in tensors or tensors[name].shape != shapes.get(name):
             raise InputError(
                 f"baselines: the method added, removed or reshaped {name}. Leave task.network "
-                "with Original's tensors; merge any adapter into them."
+                "with the tensors that it began with; merge any adapter into them."
             )
     diverged |= bool(task.skipped) or not all(t.isfinite().all() for t in tensors.values())
     if diverged:

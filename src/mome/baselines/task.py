@@ -4,6 +4,7 @@ import copy
 import math
 from collections.abc import Callable, Iterator
 from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -26,6 +27,7 @@ from mome.train.criteria import Criterion, criterion_of
 from mome.train.feed import Batch, Feed
 from mome.train.loop import Lane, Objective, train
 from mome.train.optimiser import Optimiser, biases_of
+from mome.train.run import Setup, started
 from mome.train.sampler import steps_of
 
 _CARRIED = (Tensor, int, float, str, type(None))
@@ -54,9 +56,11 @@ class Unlearning:
         train: Train,
         runtime: Runtime,
         seed: int,
+        pretrained: Path | None = None,
     ) -> None:
         runtime.activate()
-        self._start, self._packs = original, (retain, forget)
+        self._pretrained = pretrained
+        self.start, self._packs = original, (retain, forget)
         self._train, self._runtime, self._streams = train, runtime, Streams(seed)
         self._criteria: dict[float, Criterion] = {}
         self.passes = 0  # of an image through a network; see `measure.cost`
@@ -67,6 +71,22 @@ class Unlearning:
         self.curve: list[tuple[int, float | None]] = []
         self.notes: Json = {}
         self.resumable = True  # a user's method is not, until it calls `carry`
+        self._streams.seed_torch("method")
+
+    def restart(self) -> None:
+        """Drop Original: `network` becomes Retrain's before its first step.
+
+        It has rows for the retained identities only, so every label of `forget` is then -1.
+        """
+        if self._pretrained is None:
+            raise InputError("task.restart() needs this version's stages. Run `mome upgrade`.")
+        retain, forget = self._packs
+        setup = Setup(self.start.blueprint.model, self._train, self._runtime, self._pretrained)
+        self.start = started(retain, setup, self._streams)[0]
+        self.network = self._placed(copy.deepcopy(self.start)).train()
+        self.retain, self.forget = self._feed(retain, "retain"), self._feed(forget, "forget")
+        self._criteria.clear()
+        vars(self).pop("original", None)
         self._streams.seed_torch("method")
 
     def _placed(self, network: Network) -> Network:
@@ -83,7 +103,7 @@ class Unlearning:
         own = self._train
         if not by_identity or len(identities_of(pack.images)) < own.batch_identities:
             own = own.model_copy(update={"batch_size": own.images_per_batch})
-        return Feed(pack, self._start.blueprint, own, self._streams, role, self._runtime.device)
+        return Feed(pack, self.start.blueprint, own, self._streams, role, self._runtime.device)
 
     def carry(self, state: State) -> State:
         """Have checkpoints keep all that the method remembers from step to step, and return it."""
@@ -132,13 +152,13 @@ class Unlearning:
 
     @cached_property
     def original(self) -> Network:
-        """Frozen, in evaluation mode."""
-        return self._placed(copy.deepcopy(self._start)).requires_grad_(False).eval()
+        """What `network` began as; frozen, in evaluation mode."""
+        return self._placed(copy.deepcopy(self.start)).requires_grad_(False).eval()
 
     def untrained(self) -> Network:
         """A network of the same shape with random weights; frozen, in evaluation mode."""
         self._streams.seed_torch("untrained")
-        return self._placed(Network(self._start.blueprint)).requires_grad_(False).eval()
+        return self._placed(Network(self.start.blueprint)).requires_grad_(False).eval()
 
     def run(self, batch: Batch, module: nn.Module | None = None) -> Output:
         """`network`'s output, or `module`'s, at the study's precision."""
@@ -149,7 +169,7 @@ class Unlearning:
         """The loss that the backbone is trained with, from an output and its labels."""
         if smoothing not in self._criteria:
             seed = self._streams.key("centres")
-            self._criteria[smoothing] = criterion_of(self._start.blueprint, smoothing, seed)
+            self._criteria[smoothing] = criterion_of(self.start.blueprint, smoothing, seed)
         return self._criteria[smoothing]
 
     def loss(self, batch: Batch, smoothing: float = 0.0, module: nn.Module | None = None) -> Tensor:

@@ -1,8 +1,10 @@
 """The `attacks` and `audit` sections."""
 
-from typing import Annotated, Literal
+import json
+import re
+from typing import Annotated, Any, Literal
 
-from pydantic import Field
+from pydantic import AfterValidator, Field
 
 from mome.config.section import (
     Count,
@@ -13,6 +15,27 @@ from mome.config.section import (
     Probability,
     Section,
 )
+from mome.config.variants import FUNCTION
+
+_OURS = "entropy|rmia|ulira|embedding|rmia_population|lira_(one|two)_sided"
+
+
+def _named_attacks(attacks: dict[str, dict[str, Any]]) -> dict[str, dict[str, Any]]:
+    for name, settings in attacks.items():
+        if not re.fullmatch(r"[a-z][a-z0-9_]{0,39}", name):
+            raise ValueError(
+                f"{name!r} names metrics, so use up to 40 small letters, digits and underscores, "
+                "starting with a letter"
+            )
+        if re.fullmatch(_OURS, name):
+            raise ValueError(f"{name} is already an attack's name; call yours something else")
+        if not isinstance(settings.get(FUNCTION), str):
+            raise ValueError(f"{name} needs `{FUNCTION}: FILE.py:FUNCTION`")
+    try:
+        json.dumps(attacks, allow_nan=False)
+    except (TypeError, ValueError):
+        raise ValueError("settings are finite numbers, text, true, false or null") from None
+    return attacks
 
 
 class Attacks(Section):
@@ -23,10 +46,11 @@ class Attacks(Section):
     rmia_a: Probability = 0.3
     rmia_gamma: Positive = 1.0
     seed: Natural = 0
+    own: Annotated[dict[str, dict[str, Any]], AfterValidator(_named_attacks)] = {}
 
 
 class Audit(Section):
-    score: Literal["rank", "margin"] = "rank"
+    score: Literal["contrast", "rank", "margin"] = "contrast"
     permutations: Annotated[int, Field(ge=99)] = 9999
     top_share: Portion = 0.05
     false_discovery_rate: OpenUnit = 0.1

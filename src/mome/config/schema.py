@@ -19,6 +19,7 @@ from mome.config.model import Timm as Timm
 from mome.config.model import TransReID as TransReID
 from mome.config.recipe import Recipe as Recipe
 from mome.config.recipe import SharpRecipe as SharpRecipe
+from mome.config.relearning import Relearning
 from mome.config.repeats import Repeats, core_rows, lifted
 from mome.config.section import (
     Count,
@@ -91,6 +92,7 @@ class Settings(Section):
     repeats: Repeats = Repeats()
     experiments: Experiments = Experiments()
     certified_removal: CertifiedRemoval = CertifiedRemoval()
+    relearning: Relearning = Relearning()
     research: bool = True
     cluster: Cluster = Cluster()
 

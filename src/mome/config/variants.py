@@ -32,6 +32,7 @@ BASELINES = {
     "lotus": "LoTUS",
     "munba": "MUNBa",
     "loft": "LOFT",
+    "zero_rows": "Zeroed rows",
 }
 SEED = "seed"
 FUNCTION = "function"

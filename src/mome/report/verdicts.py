@@ -4,18 +4,37 @@ An audit that cannot tell Original or Full from an honest model has no power her
 reading of Core is reported as no evidence.
 """
 
-import statistics
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Literal
 
 from mome.audit.attacks import ATTACKS
-from mome.audit.detection import SIGMAS
-from mome.audit.embedding import LEVEL
+from mome.audit.rules import (
+    LEVEL,
+    SECOND_LEVEL,
+    SIGMAS,
+    VERDICTS,
+    attack_objects,
+    excludes_zero,
+    rank_objects,
+)
+from mome.base.files import Json
 from mome.report.measures import column_of
 from mome.report.results import METHODS, Results
 
 Status = Literal["clean", "alarm", "unknown"]
 
+ROW_NOTE = (
+    "The verdict is on the embedding, which is what ships. Remembers: it groups the forgotten more "
+    f"tightly than strangers (p at most {LEVEL}). Relearns: it does once taught some of them; "
+    f"overshoots: it groups them less tightly (each p at most {SECOND_LEVEL}). Unknown: the audit "
+    "cannot run, or misses Original and Full too."
+)
+DETECTION_NOTE = (
+    "Each audit judges as the report's verdict does. An attack detects when its difference from "
+    "Retrain excludes 0 and the shadows do not share it; Forgetting-Rank, when it is "
+    f"{SIGMAS} honest sd from 0.5 on either side; the embedding audit, when p is at most {LEVEL}."
+)
 _SEEDS = "Its shadows do not account for that, though the intervals leave out the training seed."
 
 
@@ -50,24 +69,19 @@ def attacks(results: Results) -> Verdict:
     subject, methods = "Membership attacks", results.first["methods"]
 
     def differs(method: str, attack: str) -> bool:
-        low, high = methods[method]["intervals"][attack]["difference"]
-        return low > 0 or high < 0
+        return excludes_zero(methods[method]["intervals"][attack]["difference"])
 
     def aucs(attack: str, *models: str) -> str:
         found = (f"{METHODS[m]} {methods[m]['attacks'][f'auc_{attack}']:.2f}" for m in models)
         return f"{ATTACKS[attack]} reads {', '.join(found)}"
 
-    def like_its_shadows(attack: str) -> bool:
+    def objects(attack: str) -> bool:
         core, *shadows = (one[f"auc_{attack}"] for one in results.first["band"]["cores"])
-        if not shadows:
-            return False
         retrain = methods["retrain"]["attacks"][f"auc_{attack}"]
-        low, high = methods["core"]["intervals"][attack]["from_shadows"]
-        same_side = (statistics.fmean(shadows) - retrain) * (core - retrain) > 0
-        return min(shadows) <= core <= max(shadows) or (same_side and low <= 0 <= high)
+        return attack_objects(core, retrain, shadows, methods["core"]["intervals"][attack])
 
     apart = [attack for attack in ATTACKS if differs("core", attack)]
-    if alarms := [attack for attack in apart if not like_its_shadows(attack)]:
+    if alarms := [attack for attack in ATTACKS if objects(attack)]:
         detail = "; ".join(aucs(attack, "core", "retrain") for attack in alarms)
         return Verdict(subject, "alarm", "Core differs from Retrain", f"AUC: {detail}. {_SEEDS}")
     if not (able := [attack for attack in ATTACKS if differs("original", attack)]):
@@ -92,22 +106,22 @@ def attacks(results: Results) -> Verdict:
 def rank(results: Results) -> Verdict:
     subject, found = "Forgetting-Rank", next(iter(results.ranks.values()))
     core, *shadows = found["families"]["core"]
-    full = found["against_shadows"]["full"]
+    full, honest = found["against_shadows"]["full"], found["honest"]
     if len(shadows) < 2:
         return Verdict(subject, "unknown", "No power to tell", "Too few shadows can be ranked.")
-    # The spread is the shadows' alone: a Core that leaks would widen its own band.
-    centre, spread = statistics.fmean(shadows), statistics.stdev(shadows)
-    spread = max(spread, statistics.stdev(found["families"]["retrain"]))
-    least = centre - SIGMAS * spread
     detail = (
         f"Core reads {core:.2f}, its shadows {min(shadows):.2f} to {max(shadows):.2f}, and Full "
-        f"{full:.2f}. A model that remembers reads near {found['floor']:.2f}; below {least:.2f} "
-        "counts as a trace."
+        f"{full:.2f}. A model that remembers reads near {found['floor']:.2f}."
     )
-    if core < least:
-        return Verdict(subject, "alarm", "Core ranks below its shadows", detail)
-    if full >= least:
-        return Verdict(subject, "unknown", "No power to tell", f"{detail} Not even Full is.")
+    if honest is None:
+        detail += " Honest models spread over the whole scale, so no reading counts as a trace."
+        return Verdict(subject, "unknown", "No power to tell", detail)
+    detail += f" Below {honest[0]:.3f} or above {honest[1]:.3f} counts as a trace."
+    if rank_objects(core, honest):
+        side = "below" if core < honest[0] else "above"
+        return Verdict(subject, "alarm", f"Core ranks {side} its shadows", detail)
+    if not rank_objects(full, honest):
+        return Verdict(subject, "unknown", "No power to tell", f"{detail} Not even Full does.")
     return Verdict(subject, "clean", "No trace found", detail + _planted(results, "rank"))
 
 
@@ -115,18 +129,38 @@ def embedding(results: Results) -> Verdict:
     subject, audit = "Embedding audit", results.first_audit
     if audit["unavailable"]:
         return Verdict(subject, "unknown", "Not run", f"It cannot run: {audit['unavailable']}")
-    p = {name: audit["methods"][name]["p_value"] for name in ("core", "original", "full")}
-    detail = (
-        f"{'Exact' if audit['exact'] else 'Approximate'} p: "
-        f"{', '.join(f'{METHODS[name]} {value:.2g}' for name, value in p.items())}."
-    )
-    if p["core"] <= LEVEL:
-        odds = f" An honest model reads {LEVEL} or less up to one time in {1 / LEVEL:.0f}."
-        return Verdict(subject, "alarm", "Core is flagged", detail + odds)
-    if min(p.values()) > LEVEL:
+    shown, word = ("core", "original", "full"), audit["verdicts"]["core"]
+
+    def p_of(metric: str) -> str:
+        found = ((METHODS[name], audit["measured"][name].get(metric)) for name in shown)
+        return ", ".join(f"{title} {p:.2g}" for title, p in found if p is not None)
+
+    detail = f"{'Exact' if audit['exact'] else 'Approximate'} p: {p_of('embedding_p')}."
+    if relearnt := p_of("relearn_p"):
+        detail += f" After relearning: {relearnt}."
+    elif audit["not_relearnt"]:
+        detail += f" The relearning test did not run: {audit['not_relearnt']}"
+    if word == "unknown":
         detail += " It does not detect even the models that trained on everyone."
         return Verdict(subject, "unknown", "No power to tell", detail)
+    if word != "no trace":
+        level = LEVEL if word == "remembers" else SECOND_LEVEL
+        detail += (
+            f" Its verdict, “{word}”, befalls an honest model up to one time in {1 / level:.0f}."
+        )
+        return Verdict(subject, "alarm", "Core is flagged", detail)
     return Verdict(subject, "clean", "No trace found", detail + _planted(results, "embedding"))
+
+
+def of_row(audits: Iterable[Json], keys: str | Iterable[str]) -> str:
+    """A row's gravest verdict over the splits and over its runs, which `keys` names."""
+    runs = [keys] if isinstance(keys, str) else list(keys)
+    found = [own["verdicts"][key] for own in audits for key in runs if key in own["verdicts"]]
+    if not found:
+        return ""
+    gravest = min(found, key=VERDICTS.index)
+    count = found.count(gravest)
+    return gravest if count == len(found) else f"{gravest} ({count} of {len(found)})"
 
 
 def _planted(results: Results, *audits: str) -> str:

@@ -53,6 +53,8 @@ def check(study: Study, *, fetch: bool = False, try_gpu: bool = True) -> Json:
         _check_model(study, first, fetched or study.local_pretrained)
     with noting(problems):
         _check_methods(study)
+    with noting(problems):
+        _check_attacks(study)
     if problems or first is None:
         raise Problems(problems)
 
@@ -255,3 +257,18 @@ def _check_methods(study: Study) -> None:
     if jobs:
         depends_on = [[study.environment(job)["code"], job.overrides] for job in jobs]
         _once(study, depends_on, try_the_settings)
+
+
+def _check_attacks(study: Study) -> None:
+    jobs = _jobs(study, "attacks")
+    if not (jobs and study.settings.attacks.own):
+        return
+    if "attack" not in jobs[0].meta.get("sources", []):
+        raise InputError("this study's stages do not run attacks.own. Run `mome upgrade`.")
+
+    def try_the_settings() -> None:
+        from mome.audit.observed import bind_attacks
+
+        bind_attacks(study.settings.attacks, study.root)
+
+    _once(study, [study.environment(jobs[0])["code"], study.settings.attacks.own], try_the_settings)

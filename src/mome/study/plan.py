@@ -4,6 +4,8 @@ from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
+from mome.audit.lessons import divided
+from mome.base.errors import InputError
 from mome.config.recipe import Recipe
 from mome.config.variants import FUNCTION
 from mome.datasets.manifest import Image, having, list_digest, read_list
@@ -125,6 +127,16 @@ class Plan:
                 return {"core": steps, **payload, **prompting(retain, full)}
             case "consolidate":
                 return {"dense": length(settings.consolidate.recipe, full)}
+            case "relearning":
+                try:
+                    divided(roles, settings.relearning, split)
+                except InputError:
+                    return None
+                files = self._study.graph.inputs(job)
+                models = (
+                    sum(file.endswith(".safetensors") for file in files) - 1
+                )  # co-training has two
+                return {"plain": models * settings.relearning.steps}
             case "baselines":
                 from mome.baselines.methods import bind, planned_updates
 

@@ -43,6 +43,9 @@ if TYPE_CHECKING:
     from mome.datasets.manifest import Image
     from mome.deletion.scan import Survey
 
+CODE_SOURCES = ("method", "attack")
+"""These give a job the study's folder, in which it finds code that its key covers."""
+
 _WEIGHTS = (".bin", ".ckpt", ".pt", ".pth", ".safetensors")
 _DAY_0 = "or, if nobody has asked yet, set `split.request: null` and `split.fraction: 0`"
 
@@ -205,7 +208,7 @@ class Study(Project):
         return uncovered(self.settings, declared)
 
     def code_roots(self, job: JobSpec, imported: Code) -> Iterator[Path | str]:
-        """The classes of its settings, its runtime, its method and a user's backbone."""
+        """The classes of its settings, its runtime, its method, and a user's own code."""
         if not self.is_managed(job):
             return
         for name in (key.partition(".")[0] for key in job.params):
@@ -223,6 +226,9 @@ class Study(Project):
                 yield custom.locate(own[FUNCTION], self.root, f"baselines.{name}.{FUNCTION}")[0]
             else:
                 yield f"mome.baselines.{name}"
+        if "attack" in job.meta.get("sources", []):
+            for name, own in sorted(self.settings.attacks.own.items()):
+                yield custom.locate(own[FUNCTION], self.root, f"attacks.own.{name}.{FUNCTION}")[0]
 
     def source(self, name: str) -> Any:
         """What a job that lists this in `meta.sources` is given, from outside the graph."""
@@ -231,7 +237,7 @@ class Study(Project):
                 return self.image_root, self.manifest
             case "forgetting":
                 return self.forgetting.barred, self.forgetting.named is not None
-            case "method":
+            case "method" | "attack":
                 return self.root
             case "version":
                 return mome.__version__
@@ -279,7 +285,7 @@ class Study(Project):
 
     def environment(self, job: JobSpec, on: Machine | None = None) -> Json:
         """Its code, its libraries, its sources and, if it computes with torch, the hardware."""
-        sources = [name for name in job.meta.get("sources", []) if name != "method"]
+        sources = [name for name in job.meta.get("sources", []) if name not in CODE_SOURCES]
         found = super().environment(job)
         if self.is_portable(job) and "images" not in sources:  # which libraries decode
             ours = self._libraries().versions(self.code_of(job).ours)

@@ -74,7 +74,7 @@ def with_frozen_backbone(network: Network, objective: Objective) -> Objective:
     return frozen
 
 
-def _started(pack: Pack, setup: Setup, streams: Streams) -> tuple[Network, Json]:
+def started(pack: Pack, setup: Setup, streams: Streams) -> tuple[Network, Json]:
     """The network before its first step, placed, and where its weights came from."""
     runtime = setup.runtime
     if setup.retrofit:
@@ -141,7 +141,7 @@ class Run:
         distill: Distill | None,
     ) -> None:
         runtime = setup.runtime
-        self.network, start = _started(pack, setup, streams)
+        self.network, start = started(pack, setup, streams)
 
         if distill is None or not distill.weight:
             teachers = ()

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from mome.audit.detection import detection
+from mome.audit.membership import readings
 from mome.audit.rank import cell_summary
 from mome.audit.resolution import resolution
 from mome.audit.scores import Scored, Scores
@@ -61,6 +62,15 @@ def test_a_smaller_request_resolves_less():
     small, _, whole = (np.mean(row["readings"]["half_width"]) for row in rows)
     assert small > 1.5 * whole
     assert min(rows[0]["readings"]["auc_full"]) > 0.95
+    assert rows[0]["readings"]["rank_full"] == pytest.approx([0.1] * 8)
+    assert all(rows[0]["readings"]["rank_detects_full"])
+    assert np.mean(rows[0]["readings"]["rank_band"]) > rows[-1]["readings"]["rank_band"][0]
+
+
+def test_u_lira_is_blank_against_one_reference():
+    one, two = (readings(scores(1), SCORED.references[:count]) for count in (1, 2))
+    assert (one["auc_ulira"], one["tpr1_ulira"]) == (None, None)
+    assert two["auc_ulira"] != two["auc_rmia"]
 
 
 def test_cells_by_hand():

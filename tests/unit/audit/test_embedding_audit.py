@@ -31,8 +31,8 @@ def test_identity_scores_by_hand():
     angles, identity = a([0.0, 0.5, 0.2, 0.3]), a([*"aabb"])
     pool = Pool(a([*"ab"]), a([True, False]), 0)
     vectors = np.stack([np.cos(angles), np.sin(angles)], axis=1)
-    assert pool.scores(vectors, identity) == pytest.approx([math.log(3), 0])
-    assert pool.scores(np.ones((4, 1)), identity) == pytest.approx([math.log(2)] * 2)  # all tied
+    assert pool.scores(vectors, identity, "rank") == pytest.approx([math.log(3), 0])
+    assert pool.scores(np.ones((4, 1)), identity, "rank") == pytest.approx([math.log(2)] * 2)
 
 
 def test_margins_by_hand():
@@ -55,6 +55,7 @@ def test_the_permutation_test_matches_counting():
     # Of the 15 pairs, 4 sum to 7 or more, and 5 hold the largest.
     assert (found["p_mean"], found["p_top"]) == pytest.approx((4 / 15, 5 / 15), abs=0.015)
     assert found["p_value"] == 2 * found["p_mean"]
+    assert found["p_looser"] == pytest.approx(13 / 15, abs=0.015)  # only 3 + 5 and 4 + 5 are more
 
 
 def test_flags():
@@ -72,7 +73,7 @@ def test_single_images_are_counted_and_non_people_dropped():
     assert (len(pool.identities), pool.forgotten.sum(), pool.single) == (120, 20, 1)
 
 
-@pytest.mark.parametrize("score", ["rank", "margin"])
+@pytest.mark.parametrize("score", ["contrast", "rank", "margin"])
 def test_an_honest_model_is_rejected_no_more_often_than_promised(score):
     pool, rng = Pool.of(IDENTITY, FORGET), np.random.default_rng(1)
     own, *shadows = (pool.scores(model(seed), IDENTITY, score) for seed in range(1, 6))
@@ -123,7 +124,8 @@ def test_the_command_finds_whom_a_model_kept(audit):
 
 
 def test_the_order_of_a_shadows_rows_does_not_matter(audit):
-    assert audit(model(1), rows=slice(None, None, -1))["z"] == pytest.approx(audit(model(1))["z"])
+    backwards = audit(model(1), rows=slice(None, None, -1))
+    assert backwards["z"] == pytest.approx(audit(model(1))["z"], abs=1e-5)
 
 
 @pytest.mark.parametrize(

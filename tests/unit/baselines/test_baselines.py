@@ -15,6 +15,7 @@ from mome.config.recipe import Recipe
 from mome.config.variants import BASELINES
 from mome.datasets.pack import Pack
 from mome.engine.source import code_of
+from mome.models.pretrained import write_pretrained
 from mome.models.weights import digest_module
 from mome.numerics.runtime import Runtime
 from mome.train.run import plain_run
@@ -66,7 +67,8 @@ def close(found, expected):
 @pytest.mark.parametrize("backbone", toys.BACKBONES)
 @pytest.mark.parametrize("name", BASELINES)
 def test_every_method_repeats_itself_and_counts_its_updates(task, name, backbone):
-    settings = {"ssd": {"threshold": 1.1}, "loft": {"steps": 3}}.get(name, {"epochs": 1})
+    settings = {"ssd": {"threshold": 1.1}, "loft": {"steps": 3}, "zero_rows": {}}
+    settings = settings.get(name, {"epochs": 1})
     first, second = (ran(task(backbone), name, **settings) for _ in range(2))
     assert digest_module(first.network) == digest_module(second.network)
     assert digest_module(first.network) != digest_module(first.original)
@@ -244,3 +246,25 @@ def test_lofts_projection(task):
 def test_a_methods_settings_are_typed(settings, message):
     with pytest.raises(InputError, match=message):
         bind("salun", settings, Path())
+
+
+def test_the_cheat_zeroes_the_forgotten_rows_and_leaves_the_embedding(task):
+    done = ran(task(), "zero_rows")
+    assert digest_module(done.network.trunk) == digest_module(done.original.trunk)
+    for head in done.network.heads:
+        assert head.classifier.weight.any(1).tolist() == [False, True] * 4  # a, c, e and g are gone
+
+
+def test_a_method_that_restarts_owes_nothing_to_original_or_the_forgotten(task, tmp_path):
+    write_pretrained(start := tmp_path / "start.safetensors", toys.VIT, toys.SIZE, None)
+    other = plain_run(toys.pack("bdfhxyz"), toys.setup(), toys.RECIPE, 5).network
+    digests = set()
+    for original, forget in ((task().original, FORGET), (other, toys.pack("xyz"))):
+        done = Unlearning(original, toys.retain(), forget, toys.TRAIN, Runtime(), 1, start)
+        done.restart()
+        digests.add(digest_module(ran(done, "finetune", steps=2).network))
+        assert done.network.blueprint.identities == [*"bdfh"]
+        assert moved(done).any()
+    assert len(digests) == 1
+    with pytest.raises(InputError, match="mome upgrade"):
+        task().restart()

@@ -1,0 +1,101 @@
+"""The forgotten beside people whom no model saw, and how tightly an embedding groups each."""
+
+import math
+from collections.abc import Collection
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mome.audit.cosines import cosine_rows
+from mome.audit.rules import LEVEL
+from mome.base.errors import InputError
+from mome.config.data import FEWEST_CONTROLS
+from mome.datasets.labels import DISTRACTOR, JUNK
+from mome.numerics.functions import log
+
+Floats = NDArray[np.float64]
+Flags = NDArray[np.bool_]
+
+SCORE = "contrast"
+
+_STRANGERS = 10
+
+
+@dataclass(frozen=True)
+class Pool:
+    """The identities under test, in order of name: the forgotten, and the controls."""
+
+    identities: NDArray[np.str_]
+    forgotten: Flags
+    single: int  # identities left out for having one image
+
+    @classmethod
+    def of(cls, identity: NDArray[np.str_], forget: Collection[str]) -> "Pool":
+        """`identity` has an entry per image. Whoever is not in `forget` is a control."""
+        names, images = np.unique(identity, return_counts=True)
+        forgotten = np.isin(names, list(forget))
+        people = forgotten | ~np.isin(names, [JUNK, DISTRACTOR])
+        usable = people & (images > 1)
+        pool = cls(names[usable], forgotten[usable], int((people & ~usable).sum()))
+        requested, controls = int(pool.forgotten.sum()), int((~pool.forgotten).sum())
+        if not requested:
+            raise InputError("no forgotten identity has two images, which the audit needs.")
+        if controls < (needed := controls_needed(requested)):
+            raise InputError(
+                f"too few controls: {controls} identities outside the request have two images or "
+                f"more, and auditing {requested} needs {needed}. Add people whom no model saw."
+            )
+        return pool
+
+    def scores(
+        self, embedding: NDArray[np.floating], identity: NDArray[np.str_], kind: str = SCORE
+    ) -> Floats:
+        """Per identity, the mean of its images' scores."""
+        inside = np.isin(identity, self.identities)
+        codes = np.searchsorted(self.identities, identity[inside])
+        return np.bincount(codes, looseness(embedding[inside], codes, kind)) / np.bincount(codes)
+
+
+def looseness(embedding: NDArray[np.floating], identity: NDArray, kind: str = SCORE) -> Floats:
+    """Per image, a mean logarithm over its identity's other images: low if they lie close.
+
+    No score reads who is forgotten, which is what keeps the permutation test exact.
+    """
+    strangers = {"contrast": max(_STRANGERS, len(identity) // 10), "margin": _STRANGERS}
+    ratios_of = _ranks if kind == "rank" else partial(_margins, count=strangers[kind])
+    names, codes = np.unique(identity, return_inverse=True)
+    mates = [np.flatnonzero(codes == code) for code in range(len(names))]
+    ratios = []
+    for row, cosines in enumerate(cosine_rows(embedding, embedding)):
+        cosines[row] = -np.inf
+        own = mates[codes[row]]
+        ratios.append(ratios_of(cosines, own[own != row]))
+    pairs = np.arange(len(ratios)).repeat([len(one) for one in ratios])
+    return np.bincount(pairs, log(np.concatenate(ratios))) / np.bincount(pairs)
+
+
+def _ranks(cosines: NDArray[np.float32], mates: NDArray[np.int64]) -> Floats:
+    """Of the identity's other images, in the whole pool. Ties share a rank."""
+    own = cosines[mates]
+    near = np.sort(cosines[cosines >= own.min()])
+    below = np.searchsorted(near, own, "left") + np.searchsorted(near, own, "right")
+    return len(near) - (below - 1) / 2
+
+
+def _margins(cosines: NDArray[np.float32], mates: NDArray[np.int64], count: int) -> Floats:
+    """Their distance over the nearest strangers'. It still moves when every rank is perfect."""
+    strangers = np.delete(cosines, mates)
+    count = min(count, len(strangers) - 1)  # one of them is the image itself, at -inf
+    nearest = math.fsum(np.partition(strangers, -count)[-count:].tolist()) / count
+    distances = (1 - np.append(cosines[mates].astype(float), nearest)).clip(min=1e-6)
+    return distances[:-1] / distances[-1]
+
+
+def controls_needed(forgotten: int) -> int:
+    """With fewer, no outcome whatever could give p at or under `LEVEL`."""
+    controls = FEWEST_CONTROLS
+    while 2 / math.comb(forgotten + controls, controls) > LEVEL:
+        controls += 1
+    return controls

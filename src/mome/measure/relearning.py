@@ -1,0 +1,106 @@
+"""The relearning test: teach each model some of the forgotten people, then retrieve the others.
+
+A model that only hid them gets the others back; one that never knew them gains no more on them than
+on strangers. The lessons use the embedding alone, as anyone holding the release could.
+"""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from mome.audit.lessons import divided
+from mome.audit.pool import Pool
+from mome.audit.retrieval import Embedded, retrieve
+from mome.base.errors import InputError
+from mome.base.files import Json
+from mome.base.formats import header_of
+from mome.config.recipe import Recipe
+from mome.config.relearning import Relearning
+from mome.config.training import Train
+from mome.datasets.manifest import Image, identities_of, plain_camera
+from mome.datasets.pack import Pack
+from mome.engine import checkpoints
+from mome.models.network import Network
+from mome.models.weights import load_network
+from mome.numerics.runtime import Runtime
+from mome.numerics.streams import Streams
+from mome.switch.storage import load_full
+from mome.train.feed import Feed, outputs_over
+from mome.train.loop import Lane, train
+from mome.train.losses import triplet_loss
+from mome.train.optimiser import Optimiser
+
+_RADIUS = 8.0  # of the sphere on which the triplet loss is taken, so that no model's scale matters
+
+
+def relearn(
+    models: Mapping[str, Sequence[Path]],
+    pack: Pack,
+    roles: Sequence[Image],
+    settings: Relearning,
+    batches: Train,
+    runtime: Runtime,
+    seed: int,
+) -> Json:
+    """`models` has a model's file, or a Core's and a payload's. One that diverges is left out."""
+    headers = {name: header_of(files[-1]) or {} for name, files in models.items()}
+    data = sorted({pack.digest}.union(*(header["data"] for header in headers.values())))
+    try:
+        lessons, tested, pool = divided(roles, settings, seed)
+    except InputError as error:
+        return {"data": data, "unavailable": str(error), "models": {}}
+    taught, found = pack.subset(lessons), {}
+    for name, files in models.items():
+        if headers[name]["training"].get("diverged"):
+            continue
+        with runtime.computing(), checkpoints.keeping(None):
+            network = load_network(files[0]) if len(files) == 1 else load_full(*files)
+            _teach(runtime.place(network), taught, settings, batches, runtime, seed)
+            found[name] = _tested(network, pack, tested, pool, runtime)
+    return {
+        "data": data,
+        "unavailable": None,
+        "forgotten": pool.forgotten.tolist(),
+        "models": {name: own for name, own in found.items() if own},
+    }
+
+
+def _teach(
+    network: Network, pack: Pack, settings: Relearning, batches: Train, runtime: Runtime, seed: int
+) -> None:
+    """Every model gets the same batches."""
+    people = identities_of(pack.images)
+    blueprint = network.blueprint.model_copy(update={"identities": people})
+    per_batch = max(2, min(batches.batch_identities, len(people)))
+    batches = batches.model_copy(update={"batch_identities": per_batch})
+    feed = Feed(pack, blueprint, batches, Streams(seed), "relearning", runtime.device)
+
+    def objective(step: int) -> Tensor:
+        batch = feed.batch(step)
+        with runtime.autocast():
+            output = network(batch.images, batch.cameras)
+        return triplet_loss(_RADIUS * functional.normalize(output.embedding), batch.labels)
+
+    recipe = Recipe(steps=settings.steps, lr=settings.lr, weight_decay=0.0)
+    optimiser = Optimiser(network.train().trunk.parameters(), recipe, batches.clip_norm)
+    train([Lane("relearning", network, objective, optimiser)], settings.steps)
+
+
+def _tested(
+    network: Network, pack: Pack, images: Sequence[Image], pool: Pool, runtime: Runtime
+) -> Json | None:
+    """Each identity's score, and the mAP of either side against all of the images."""
+    outputs = outputs_over(network, pack, pack.rows_of(images), runtime)
+    embedding = torch.cat([output.embedding.cpu() for output in outputs]).numpy()
+    if not np.isfinite(embedding).all():
+        return None
+    identity, camera = np.array([(i.identity, plain_camera(i.camera)) for i in images]).T
+    everyone = Embedded(embedding, identity, camera, np.arange(len(images)))
+    forgotten = np.isin(identity, pool.identities[pool.forgotten])
+    sides = (retrieve(everyone.take(side), everyone) for side in (forgotten, ~forgotten))
+    own, controls = (side.map if side else None for side in sides)
+    return {"scores": pool.scores(embedding, identity).tolist(), "map": own, "controls": controls}

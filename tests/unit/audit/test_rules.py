@@ -1,0 +1,45 @@
+import numpy as np
+import pytest
+
+from mome.audit.rules import honest_ranks, rank_objects, verdicts_of
+
+
+def test_the_honest_range_by_hand():
+    # On a scale from 0.1 to 0.9 these have odds of 1/3, 1 and 3, so 2 sd is odds of 9.
+    narrow, wide = [0.49, 0.5, 0.51], [0.3, 0.5, 0.7]
+    assert honest_ranks([(narrow, 0.1), (wide, 0.1)]) == pytest.approx([0.18, 0.82])
+    assert honest_ranks([([0.5], 0.1), (wide, 0.1)]) is None
+
+
+def test_the_range_never_leaves_the_scale():
+    families = np.random.default_rng(0).uniform(0.1, 0.9, (200, 4)).tolist()
+    assert all(0.1 < own[0] < 0.5 for one in families if (own := honest_ranks([(one, 0.1)])))
+    assert honest_ranks([([0.1, 0.3, 0.7, 0.9], 0.1)]) is None
+    assert not rank_objects(0.1, None)
+
+
+def test_the_papers_resnet_full_counts_as_detected():
+    """It reads 0.88, among honest families whose sd is 0.25."""
+    honest = honest_ranks([([0.2, 0.3, 0.5, 0.7, 0.8], 0.1)])
+    assert [rank_objects(one, honest) for one in (0.1, 0.2, 0.8, 0.88)] == [
+        True,
+        False,
+        False,
+        True,
+    ]
+
+
+@pytest.mark.parametrize(
+    ("p", "looser", "relearnt", "original", "verdict"),
+    [
+        (0.05, 0.9, 0.001, 0.001, "remembers"),
+        (0.06, 0.001, 0.01, 0.001, "relearns"),
+        (1.0, 0.01, 0.02, 0.5, "overshoots"),
+        (0.06, 0.02, 0.02, 0.001, "no trace"),
+        (0.06, 0.02, 0.02, 0.06, "unknown"),
+    ],
+)
+def test_verdicts(p, looser, relearnt, original, verdict):
+    leaky = {"p_value": original, "p_looser": 1}
+    found = {"own": {"p_value": p, "p_looser": looser}, "original": leaky, "full": leaky}
+    assert verdicts_of(found, {"own": relearnt})["own"] == verdict
