@@ -35,6 +35,7 @@ from run import built
 MACHINES = {"oldest": environments.oldest, "arm64": environments.arm64}
 SMALL = [
     "data.generated.train_identities=60",
+    "split.fraction=0.65",
     "split.controls=5",
     "train.batch_identities=4",
     "teachers.seeds=[1001]",

@@ -31,6 +31,7 @@ STUDY = [
     "data.generated={train_identities: 20, test_identities: 6, images: 6, cameras: 2}",
     "data.height=16",
     "data.width=8",
+    "split.fraction=0.65",
     "split.controls=5",
     "model.transreid={width: 8, depth: 2, heads: 1, patch: 8, stride: 4, parts: 2, shift: 2}",
     "train.batch_identities=4",

@@ -66,6 +66,7 @@ baselines:
   lotus: {steps: 94, lr: [3e-4, 1e-3, 3e-3], alpha: 2, retain_share: 0.3}
   munba: {steps: 47, optimizer: adamw, lr: [3e-4, 1e-3, 3e-3]}
   loft: {steps: 100, lr: 1, energy: [0.95, 0.8]}
+  zero_rows: {} # a cheat, which the audits must catch
 
 audit: {permutations: 9999, false_discovery_rate: 0.1, redraws: 20, seed: 0}
 

@@ -52,6 +52,9 @@ shadows:
 violations:
   percents: []
 
+baselines:
+  zero_rows: {} # a cheat, which the audits must catch
+
 audit: {permutations: 9999, false_discovery_rate: 0.1, redraws: 20, seed: 0}
 
 attacks: {false_positive_rates: [0.01, 0.001], draws: 1000, confidence: 0.95, seed: 0}

@@ -59,7 +59,7 @@ class Generated(Section):
     test_identities: Count = 80
     images: Annotated[int, Field(ge=4)] = 12
     cameras: Annotated[int, Field(ge=1, le=9)] = 4
-    version: Literal[1, 2] = 1  # 2 draws the same people under every version of numpy
+    version: Literal[1, 2, 3] = 1  # from 2, the same under every version of numpy; 3 is harder
 
 
 class PerClass(Section):

@@ -1,9 +1,11 @@
 """Drawn pedestrians in Market-1501's layout, so that a first study needs no download.
 
-An identity is an outfit; a camera is a background and a slight colour cast.
+An identity is an outfit; a camera is a background and a slight colour cast. From version 3 people
+dress from a shared wardrobe, and change their top between images. No rule links a person's two
+tops, so a model does best on those whom it has memorised.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -20,6 +22,8 @@ from mome.numerics.draws import generator
 
 MARKER = Format("generated", 1)
 HEIGHT, WIDTH = 64, 32
+
+_WARDROBE = 200  # outfits
 
 Colour = tuple[int, ...]
 _PALETTE = np.array(
@@ -114,11 +118,21 @@ def _outfit(rng: np.random.Generator) -> _Outfit:
     )
 
 
+def _dressed(own: _Outfit, usual: _Outfit, top: _Outfit) -> _Outfit:
+    """A person's own body and bag, in one outfit's trousers and another's top."""
+    clothed = replace(own, legs=usual.legs, shorts=usual.shorts)
+    return replace(clothed, top=top.top, trim=top.trim, pattern=top.pattern)
+
+
 def photograph(settings: Generated, person: int, shot: int, camera: int) -> Image.Image:
     def stream(*key: int) -> np.random.Generator:
         return generator([settings.seed, *key], portable=settings.version > 1)
 
     lens, outfit, rng = stream(0, camera), _outfit(stream(1, person)), stream(2, person, shot)
+    if settings.version > 2:
+        chosen = stream(3, person).integers(0, _WARDROBE, 2).tolist()
+        usual, other = (_outfit(stream(4, number)) for number in chosen)
+        outfit = _dressed(outfit, usual, other if rng.random() < 0.5 else usual)
 
     canvas = Image.new("RGB", (WIDTH, HEIGHT), _colour(lens, 90, 170))
     draw = ImageDraw.Draw(canvas)

@@ -1,3 +1,4 @@
+import hashlib
 from collections import Counter
 
 import numpy as np
@@ -9,6 +10,7 @@ from mome.base.digest_cache import DigestCache
 from mome.base.errors import InputError
 from mome.config.data import Data, Generated
 from mome.config.training import Train
+from mome.datasets.generator import photograph
 from mome.datasets.manifest import census, having, read_list, write_list
 from mome.datasets.market import read_market
 from mome.datasets.pack import Pack, pack_files
@@ -74,6 +76,13 @@ def test_the_generator_repeats_itself_and_follows_its_settings(tmp_path):
         tmp_path / "a", tmp_path, generated=FEW.model_copy(update={"test_identities": 1})
     )
     assert len(fewer) == 16
+
+
+@pytest.mark.parametrize(("version", "digest"), [(2, "724e3ba8e6c4"), (3, "8388f7e49e22")])
+def test_a_version_of_the_people_never_changes(version, digest):
+    settings = Generated(version=version)
+    shots = (photograph(settings, person, shot, 1) for person in (1, 2) for shot in range(4))
+    assert hashlib.sha256(b"".join(shot.tobytes() for shot in shots)).hexdigest()[:12] == digest
 
 
 def test_the_generator_never_draws_over_a_users_files(tmp_path):
