@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from mome.study.history import releases as releases
     from mome.study.serving import calibrate as calibrate
     from mome.study.serving import search as search
+    from mome.study.verifying import verify as verify
     from mome.switch.attach import attach as attach
 
 # Resolved on first use: the engines, the audits and a job with nothing to do never import torch.
@@ -33,6 +34,7 @@ EXPORTS = {
     "releases": "mome.study.history",
     "results": "mome.report.compare",
     "search": "mome.study.serving",
+    "verify": "mome.study.verifying",
 }
 __all__ = [name for name in EXPORTS if not name.startswith("_")]
 

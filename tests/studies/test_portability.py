@@ -15,6 +15,7 @@ from inprocess import build, make
 from mome.base.errors import CheckFailed, InputError
 from mome.certify import doctor, replay
 from mome.certify.agreement import compare_cores
+from mome.certify.rerun import Rerun, Result
 from mome.cluster import environment
 from mome.config.params import load_settings, with_overrides
 from mome.datasets import decode, pack
@@ -163,15 +164,13 @@ class TestAReleasedBundle:
         assert "Not confirmed: core.environment.audited_by" in self.verdict()[1]
 
     def test_a_mismatch_on_a_gpu_is_put_to_the_cpu(self, monkeypatch):
-        train = replay.Replay._train_with
+        train = Rerun._train
 
-        def faulty(own, setup, *rest):
-            if setup.runtime.device == "cuda":
-                raise replay.Mismatch("it differs")
-            return train(own, setup, *rest)
+        def faulty(own, setup):
+            return Result(1, "it differs") if setup.runtime.device == "cuda" else train(own, setup)
 
         monkeypatch.setattr(replay, "resolve_device", lambda _: "cuda")
-        monkeypatch.setattr(replay.Replay, "_train_with", faulty)
+        monkeypatch.setattr(Rerun, "_train", faulty)
         assert self.verdict()[0] == 0
 
     def test_one_changed_bit_fails(self):

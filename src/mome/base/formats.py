@@ -25,12 +25,12 @@ class Format(NamedTuple):
         return {"mome": canonical(self.stamp(content))}
 
     def read_json(self, path: Path) -> Json:
-        return self._checked(path, parse_json(path))
+        return self.checked(path, parse_json(path))
 
     def read_header(self, path: Path) -> Json:
-        return self._checked(path, header_of(path))
+        return self.checked(path, header_of(path))
 
-    def _checked(self, path: Path, content: Any) -> Json:
+    def checked(self, path: Path, content: Any) -> Json:
         if not isinstance(content, dict) or content.get("format") != f"mome-{self.name}":
             raise InputError(f"{path} is not a mome {self.name} file. Check the path.")
         version = content.get("version")

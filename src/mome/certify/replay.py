@@ -1,8 +1,7 @@
-"""Training again what a certificate describes, and stopping at the first digest that differs."""
+"""Training one link of a certificate again, and stopping at the first digest that differs."""
 
 import re
 from collections.abc import Sequence
-from dataclasses import replace
 from pathlib import Path
 
 import torch
@@ -11,22 +10,21 @@ from torch import Tensor
 import mome
 from mome.base.errors import InputError, some
 from mome.base.files import digest_file
-from mome.base.progress import log
 from mome.certify.certificate import Certificate, Portably, Start, Trained
 from mome.certify.evidence import Evidence
+from mome.certify.rerun import Rerun, results_of
 from mome.cluster.environment import resolve_device
 from mome.datasets.decode import FINGERPRINT, is_jpeg
 from mome.datasets.manifest import Image, census, list_digest
 from mome.datasets.pack import Pack, pack_files
 from mome.models.checkpoint import read_checkpoint
 from mome.models.hub import download
-from mome.models.pretrained import SCRATCH, write_start
-from mome.models.weights import digest_module, digest_tensors, read_tensors
+from mome.models.pretrained import SCRATCH, release_start, write_start
+from mome.models.weights import MODEL, digest_tensors, load_network, read_tensors
 from mome.numerics.arithmetic import PORTABLE, VERSION, arithmetic
 from mome.numerics.runtime import Runtime
-from mome.numerics.streams import Streams
 from mome.release.folder import Description, write_model
-from mome.train.run import Run, Setup, recorded_environment
+from mome.train.run import Setup, recorded_environment
 
 
 class Mismatch(Exception):
@@ -39,14 +37,34 @@ class Mismatch(Exception):
         self.differences = self.excuses = [*differences, *excuses]  # the second is 0.2.0's name
 
 
-def checked_images(certificate: Certificate, evidence: Evidence) -> list[Image]:
-    images, retained = evidence.images(), certificate.retained
+def checked_list(certificate: Certificate, evidence: Evidence) -> list[Image]:
+    """Under pseudonyms no digest can match, and the replay itself shows the list to be right."""
+    images, retained = evidence.listed(), certificate.retained
     counts = {"images": retained.images, "identities": retained.identities}
-    if list_digest(images) != retained.csv or census(images) != counts:
+    if census(images) != counts or not (
+        evidence.pseudonymous or list_digest(images) == retained.csv
+    ):
         raise Mismatch(f"{evidence.listing} is not the list of images that was certified")
+    return images
+
+
+def checked_images(certificate: Certificate, evidence: Evidence) -> list[Image]:
+    checked_list(certificate, evidence)
+    images = evidence.images()
     if changed := [i.path for i in images if digest_file(evidence.file(i)) != i.sha256]:
         raise Mismatch(f"retained images are not the files that were certified: {some(changed)}")
     return images
+
+
+def packed(
+    certificate: Certificate, evidence: Evidence, images: Sequence[Image], path: Path
+) -> Pack:
+    """The images, decoded afresh as the certificate's runs saw them."""
+    files = {image.path: str(evidence.file(image)) for image in images}
+    size = certificate.settings.height, certificate.settings.width
+    with arithmetic(certificate.core.runtime.precision):
+        pack_files(path, Path(), images, size, files.__getitem__)
+    return Pack.open(path)
 
 
 def checked_start(certificate: Certificate, path: Path) -> dict[str, Tensor]:
@@ -76,17 +94,14 @@ class Replay:
 
     def __init__(self, certificate: Certificate, evidence: Evidence, scratch: Path) -> None:
         self._certificate, self._evidence, self._scratch = certificate, evidence, scratch
-        settings = certificate.settings
+        _runtime(certificate.core)  # a later arithmetic is refused before any decoding
         images = checked_images(certificate, evidence)
-        size = settings.height, settings.width
-        self._precision = _runtime(certificate.core).precision
-        with arithmetic(self._precision):
-            pack_files(scratch / "retain.pack", evidence.root, images, size, evidence.filed_as)
-        self.pack = Pack.open(scratch / "retain.pack")
+        self.pack = packed(certificate, evidence, images, scratch / "retain.pack")
         self.unvouched: str | None = None  # why the start must be taken on trust
+        self.steps = 0  # trained so far
 
-    def run(self) -> Description:
-        """Describes the release that the retained images give."""
+    def run(self, jobs: int = 1) -> Description:
+        """Write the release that the retained images give to `release/`, and describe it."""
         certificate = self._certificate
         if any(
             type(run.runtime) is not type(certificate.core.runtime) for run in certificate.teachers
@@ -94,15 +109,20 @@ class Replay:
             raise Mismatch("of Core and its teachers, only some claim portable arithmetic")
         if self.pack.pixel_digest != certificate.retained.pixels:
             raise Mismatch("the retained images decode to other pixels", self._decoding())
-        start = self._start()
-        teachers = []
-        for number, teacher in enumerate(certificate.teachers, start=1):
-            teachers.append(self._scratch / f"teacher{number}.safetensors")
-            name = f"teacher {number} of {len(certificate.teachers)}"
-            self._train(name, teacher, start, []).save(teachers[-1])
-        core = self._train("Core", certificate.core, start, teachers)
-        resize = PORTABLE if self._precision == PORTABLE else None
-        return write_model(self._scratch / "release", core.network, core.data, resize=resize)
+        start, count = self._start(), len(certificate.teachers)
+        teachers = [
+            self._rerun(f"teacher {number} of {count}", teacher, start)
+            for number, teacher in enumerate(certificate.teachers, start=1)
+        ]
+        core = self._rerun("Core", certificate.core, start, [one.output for one in teachers])
+        self._train(teachers, jobs)
+        self._train([core], 1)
+        # The file cites its lists by their real digests, whatever names this replay was given.
+        data = {*MODEL.read_header(core.output)["data"]} - {self.pack.digest}
+        data.add(certificate.retained.csv)
+        resize = PORTABLE if certificate.portable else None
+        network = load_network(core.output)
+        return write_model(self._scratch / "release", network, data, resize=resize)
 
     def _decoding(self) -> list[str]:
         """What could explain other pixels. Under portable arithmetic, only the JPEG decoder can."""
@@ -150,6 +170,11 @@ class Replay:
             if (start.source, start.digest) != (None, SCRATCH["digest"]):
                 raise Mismatch("the certificate names a start for a model trained from scratch")
             return None
+        path = self._scratch / "start.safetensors"
+        if start.origin == "release":
+            checked_start(self._certificate, self._evidence.start)
+            write_start(path, *release_start(self._evidence.start))
+            return path
         backbone, cache = self._certificate.settings.model.backbone, self._scratch / "hub"
         tensors = _public_start(start, backbone, cache) if start.origin == "hub" else None
         if tensors is None:
@@ -159,40 +184,24 @@ class Replay:
                 else "the start is a local file of unknown origin"
             )
             tensors = checked_start(self._certificate, self._evidence.start)
-        path = self._scratch / "start.safetensors"
         write_start(path, tensors, {"origin": start.origin, "source": start.source, "data": []})
         return path
 
-    def _train(self, name: str, record: Trained, start: Path | None, teachers: list[Path]) -> Run:
-        settings = self._certificate.settings
-        setup = Setup(settings.model, settings.train, runtime := _runtime(record), start)
-        if runtime.portable and runtime.device != "cpu":
-            try:
-                return self._train_with(setup, name, record, teachers)
-            except Mismatch as mismatch:  # so that a fault of the GPU accuses no one
-                log.warning(f"On this GPU, {mismatch}. The CPU will decide.")
-                setup = replace(setup, runtime=replace(runtime, device="cpu"))
-        return self._train_with(setup, name, record, teachers)
+    def _rerun(
+        self, name: str, record: Trained, start: Path | None, teachers: Sequence[Path] = ()
+    ) -> Rerun:
+        settings, scratch = self._certificate.settings, self._scratch
+        setup = Setup(settings.model, settings.train, _runtime(record), start)
+        output = scratch / f"{name}.safetensors"
+        return Rerun(name, record, setup, scratch / "retain.pack", teachers, output)
 
-    def _train_with(self, setup: Setup, name: str, record: Trained, teachers: list[Path]) -> Run:
-        log.info(f"training {name} again")
-        run = Run(self.pack, setup, record.recipe, Streams(record.seed), teachers, record.distill)
-        expected = {milestone.step: milestone.digest for milestone in record.milestones}
-
-        def compare(step: int, digest: str) -> None:
-            if expected.get(step) != digest:
-                raise Mismatch(
-                    f"{name} differs at step {step} of {run.steps}", self.differences(record)
-                )
-
-        run.train(observer=compare)
-        if digest_module(run.network) != record.digest:
-            raise Mismatch(
-                f"{name} differs after its last step, {run.steps}", self.differences(record)
-            )
-        if run.milestones != [(one.step, one.digest) for one in record.milestones]:
-            raise Mismatch(f"the certificate lists milestones that {name} does not have")
-        return run
+    def _train(self, reruns: Sequence[Rerun], jobs: int) -> None:
+        results = results_of(reruns, jobs)
+        self.steps += sum(result.steps for result in results)
+        for rerun, result in zip(reruns, results, strict=False):
+            if result.difference:
+                differences = self.differences(rerun.record) if result.is_rounding else []
+                raise Mismatch(result.difference, differences)
 
 
 def _runtime(run: Trained) -> Runtime:

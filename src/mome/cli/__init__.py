@@ -35,6 +35,7 @@ for command in (
     machine.doctor,
     history.releases,
     releases.verify,
+    releases.sign,
     releases.bundle,
     serving.embed,
     serving.prune,

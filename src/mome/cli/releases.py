@@ -1,14 +1,23 @@
-"""Commands that import, check and bundle a release."""
+"""Commands that import, check, sign and bundle a release."""
 
+import json
 import shlex
+import sys
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from mome.cli.options import Backbone, Column, Overrides, Release
+from mome.cli.options import AsJson, Backbone, Column, Key, Overrides, Release, errors_as_json
 from mome.cli.serving import embed as embed  # release 0.2.0 had these two here
 from mome.cli.serving import export as export
+
+Others = Annotated[
+    list[Path] | None,
+    typer.Option(
+        "--from", metavar="DIR", help="A study or bundle that has an earlier link's data."
+    ),
+]
 
 
 def import_checkpoint(
@@ -39,7 +48,9 @@ def verify(
     ] = None,
     images: Annotated[
         Path | None,
-        typer.Option(metavar="DIR", help="Check that none of these photos is retained."),
+        typer.Option(
+            metavar="DIR", help="Check that none of these photos, or this one, is retained."
+        ),
     ] = None,
     bundle: Annotated[
         Path | None, typer.Option(metavar="DIR", help="Take the retained data from this bundle.")
@@ -50,28 +61,76 @@ def verify(
         list[str] | None,
         typer.Option(metavar="NAME", help="Retained paths only happen to hold this name."),
     ] = None,
+    as_json: AsJson = False,
+    strict: Annotated[
+        bool, typer.Option("--strict", help="Give status 3 if any doubt is left.")
+    ] = False,
+    jobs: Annotated[
+        int, typer.Option("--jobs", "-j", min=1, metavar="N", help="Teachers to train at once.")
+    ] = 1,
+    since: Annotated[
+        Path | None,
+        typer.Option(metavar="RECORD", help="Skip the links that this output of --json confirms."),
+    ] = None,
+    signer: Annotated[
+        Path | None, typer.Option(metavar="KEY.pub", help="Require this key's signature.")
+    ] = None,
+    others: Others = None,
 ) -> None:
     """Train again without the forgotten data, and compare digests.
 
-    Status 0: equal. 1: different. 2: bad input. 3: different, and so is the JPEG decoder or,
-    without portable arithmetic, the code or environment.
+    Status 0: equal. 1: different. 2: bad input. 3: not shown either way, since the data is gone,
+    or the JPEG decoder or, without portable arithmetic, the code or environment differs too.
     """
-    from mome.certify.verify import verify as verify_release
+    from mome.study.verifying import verify as verify_release
 
-    verdict = verify_release(
-        release, bundle, request, images, backbone, column=column, coincidences=coincidence or []
-    )
-    print("\n  ".join([verdict.summary, *verdict.notes]))
+    with errors_as_json(as_json, verdict="error", status=2, steps=0):
+        verdict = verify_release(
+            release,
+            bundle=bundle,
+            request=request,
+            images=images,
+            backbone=backbone,
+            column=column,
+            coincidences=coincidence or [],
+            strict=strict,
+            jobs=jobs,
+            since=since,
+            signer=signer,
+            others=others or [],
+        )
+    print("\n  ".join([verdict.summary, *verdict.notes]), file=sys.stderr if as_json else None)
+    if as_json and verdict.record:
+        print(json.dumps(verdict.record.as_json(), indent=2))
     raise typer.Exit(int(verdict.outcome))
+
+
+def sign(
+    key: Annotated[Path, typer.Option("--key", metavar="KEY", help="An Ed25519 private key.")],
+    release: Release = Path("results/release"),
+) -> None:
+    """Sign a release's three files, for `mome verify --signer`."""
+    from mome.certify.certified import sign_release
+    from mome.study.history import refuse_withdrawn
+
+    refuse_withdrawn(release)
+    print(f"Wrote {sign_release(release, key)}.")
 
 
 def bundle(
     output: Annotated[Path, typer.Option("--output", "-o", metavar="DIR", help="A new folder.")],
     release: Annotated[Path, typer.Option(help="The release to export.")] = Path("results/release"),
+    pseudonyms: Annotated[
+        bool, typer.Option("--pseudonyms", help="Give fresh names, and only the model's pixels.")
+    ] = False,
+    key: Key = None,
+    others: Others = None,
 ) -> None:
     """Export all that `mome verify` needs on another machine."""
     from mome.certify.bundle import write_bundle
+    from mome.study.history import refuse_withdrawn
 
-    count = write_bundle(output, release)
+    refuse_withdrawn(release)
+    count = write_bundle(output, release, pseudonyms=pseudonyms, key=key, others=others or [])
     print(f"Wrote the release and its {count} retained images. Check them, anywhere, with:")
     print(f"  {shlex.join(['mome', 'verify', str(output / 'release'), '--bundle', str(output)])}")

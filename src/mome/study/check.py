@@ -18,6 +18,7 @@ from mome.engine.graph import JobSpec
 from mome.models.hub import download
 from mome.numerics.arithmetic import PORTABLE
 from mome.study.ambiguities import ambiguities
+from mome.study.chain import check_chain
 from mome.study.forgetting import honours_the_ledger, require_unpurged, sorted_out, summary
 from mome.study.graph import KINDS
 from mome.study.study import Study
@@ -36,9 +37,10 @@ def check(study: Study, *, fetch: bool = False, try_gpu: bool = True) -> Json:
     first = None
     with noting(problems):
         if not problems:  # a split of half-read data would only add false alarms
-            first, *_ = (roles_of(study, seed) for seed in study.settings.split.seeds)
+            first, *_ = splits = [roles_of(study, seed) for seed in study.settings.split.seeds]
             for job in _jobs(study, "protocols"):
                 roles_of(study, study.settings.split.seeds[0], job.item["protocol"])
+            check_chain(study, splits)
     for stage in study.graph.stages:
         with noting(problems):  # looking a job's environment up is what validates them
             if readable or not {"images", "forgetting"} & {*stage.jobs[0].meta.get("sources", [])}:
@@ -194,7 +196,8 @@ def _warn_of_own_start(study: Study) -> None:
     if own and own.get("format") in ("mome-model", "mome-release"):
         log.warning(
             "model.pretrained was trained by mome and may know the forgotten people, so every "
-            "model of this study may too. Core gets no certificate. Do not `dvc push` this study."
+            "model of this study may too. Core gets no certificate. Do not `dvc push` this study. "
+            "To go on from a certified release and keep the certificate, name its folder."
         )
 
 

@@ -32,6 +32,8 @@ from mome.engine.store import Entry
 from mome.engine.templates import value_of
 from mome.models.hub import weight_files
 from mome.numerics.arithmetic import PORTABLE
+from mome.release.history import FOLDER as KEPT
+from mome.release.history import LATEST
 from mome.study.forgetting import Forgetting, forgetting_of, ledger_of, require_undrawn
 from mome.study.graph import StudyGraph
 from mome.study.job import RUNNER, RUNTIME
@@ -166,17 +168,22 @@ class Study(Project):
 
     @cached_property
     def local_pretrained(self) -> Path | None:
-        """The file that `model.pretrained` names, unless it is null or on the hub."""
+        """The file or release that `model.pretrained` names, unless it is null or on the hub."""
         if (name := self.settings.model.pretrained) is None:
             return None
         path = self.path(name)
         inside = (path / file for file in weight_files(self.settings.model.backbone))
         if found := next((file for file in (path, *inside) if file.is_file()), None):
             return found
+        kept = path.parent == self.home / KEPT and not name.endswith(_WEIGHTS)
+        if kept or (path / "core.safetensors").exists() or path == self.home / LATEST:
+            from mome.study.chain import certified_start
+
+            return certified_start(self, path)
         if name.endswith(_WEIGHTS) or not re.fullmatch(r"\w[\w.-]*/[\w.-]+(@[\w./-]+)?", name):
             raise InputError(
-                f"model.pretrained: {name} is neither an existing file of weights nor a "
-                "repository such as timm/resnet18.a1_in1k. Correct it."
+                f"model.pretrained: {name} is neither an existing file of weights, a release nor "
+                "a repository such as timm/resnet18.a1_in1k. Correct it."
             )
         return None
 

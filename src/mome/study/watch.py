@@ -9,6 +9,7 @@ from mome.config.params import load_settings
 from mome.engine.graph import JobSpec
 from mome.engine.running import publishing
 from mome.engine.store import Entry
+from mome.study.chain import require_clean_chain
 from mome.study.forgetting import require_honoured
 from mome.study.study import Study
 
@@ -38,5 +39,6 @@ class Watch:
                 raise CheckFailed(f"the request changed while {self._job.name} ran. Build again.")
             self.require_same_inputs()
             if self._job.stage == "release":
-                require_honoured(Study(root), entry.paths[0])
+                require_honoured(now := Study(root), entry.paths[0])
+                require_clean_chain(now)
             entry.restore(root)

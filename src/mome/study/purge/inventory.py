@@ -43,6 +43,7 @@ _GROUPS = {
 _BESIDE_WEIGHTS = ("model.json", "certificate.json", "signature.json")
 _BUNDLE_PARTS = (
     *("bundle.json", "retain.csv", "README.md", "requirements.txt", "start.safetensors"),
+    "core.safetensors",  # an earlier link's
     *(f"release/{name}" for name in ("core.safetensors", *_BESIDE_WEIGHTS)),
 )
 _NOT_OURS = "is among the study's files, but no stage wrote it"
@@ -222,17 +223,22 @@ class Inventory:
             self.yours[file] = _NOT_OURS
 
     def _find_bundles(self) -> None:
-        """A bundle's list says which of the images in it are its own."""
+        """A bundle is judged by its release too, since its lists may have pseudonyms."""
         self._bundles: list[str] = []
-        for file, header in self._headers.items():
-            folder, tainted = file.parent, self.lineage.of_file(header) is Standing.TAINTED
-            marks = (folder / name for name in ("bundle.json", "release/core.safetensors"))
-            if tainted and file.name == "retain.csv" and any(map(Path.is_file, marks)):
-                evidence = Evidence.in_bundle(folder)
-                listed = {evidence.file(image) for image in self.lineage.lists[header["data"][0]]}
-                own = listed.union(folder / part for part in _BUNDLE_PARTS)
-                self.built |= {part: "bundles" for part in entries(folder) if part in own}
-                self._bundles.append(self.name(folder))
+        marks = ("bundle.json", "release/core.safetensors")
+        folders = {file.parent for file in self._headers if file.name == "retain.csv"}
+        for folder in sorted(f for f in folders if any((f / mark).is_file() for mark in marks)):
+            places = [folder, *folder.glob("links/*")]
+            lists = [self._headers.get(place / "retain.csv") for place in places]
+            headers = [*lists, self._headers.get(folder / marks[1])]
+            if Standing.TAINTED not in map(self.lineage.of_file, headers):
+                continue
+            own = {place / part for place in places for part in _BUNDLE_PARTS}
+            for place, header in zip(places, lists, strict=True):
+                listed = self.lineage.lists.get(header["data"][0], []) if header else []
+                own.update(map(Evidence.in_bundle(place).file, listed))
+            self.built |= {part: "bundles" for part in entries(folder) if part in own}
+            self._bundles.append(self.name(folder))
 
     def _take_dvc(self, files: list[Path]) -> None:
         """`dvc add` caches the user's files too. Of those, only the forgotten's photos go."""

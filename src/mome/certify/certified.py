@@ -1,0 +1,90 @@
+"""A release's folder as a whole: files that agree with one another, and who has signed them."""
+
+from contextlib import suppress
+from pathlib import Path
+
+from mome.base.errors import InputError, some
+from mome.base.formats import damaged
+from mome.base.signatures import SIGNATURE, read_key, read_public_key, require_signed, sign
+from mome.certify.certificate import Certificate
+from mome.certify.evidence import holder_of
+from mome.datasets.listing import LITTER
+from mome.models.weights import digest_tensors, read_tensors
+from mome.release.folder import CERTIFICATE, DESCRIPTION, WEIGHTS, Release
+from mome.release.history import LATEST, Archive, identify
+
+FILES = (WEIGHTS, DESCRIPTION, CERTIFICATE)
+
+_LARGEST_LITTER = 2**15  # bytes
+
+
+def _is_litter(path: Path) -> bool:
+    return path.name in LITTER and path.is_file() and path.stat().st_size <= _LARGEST_LITTER
+
+
+def contents(folder: Path) -> set[str]:
+    """The names in a folder, less its signature and what a file manager leaves there."""
+    return {path.name for path in folder.iterdir() if not _is_litter(path)} - {SIGNATURE}
+
+
+def open_certified(folder: Path) -> tuple[Release, Certificate]:
+    """A release whose three files agree with one another."""
+    release = Release.open(folder)
+    own = release.description
+    if own.uncertified or not (folder / CERTIFICATE).is_file():
+        why = own.uncertified or f"{CERTIFICATE} is missing"
+        raise InputError(f"{folder} has no certificate: {why}. There is nothing to verify.")
+    certificate = Certificate.read(folder / CERTIFICATE)
+    if strays := contents(folder).difference(FILES):
+        raise InputError(
+            f"{folder} holds {some(sorted(strays))}, which no certificate covers. Move that out."
+        )
+    settings, released = certificate.settings, certificate.released
+    certified = {key: getattr(settings, key) for key in ("model", "height", "width")} | dict(
+        released
+    )
+    for key, value in certified.items():
+        if getattr(own, key) != value:
+            raise damaged(folder, f"edited: {DESCRIPTION} and {CERTIFICATE} disagree on `{key}`")
+    return release, certificate
+
+
+def holds_other_weights(folder: Path) -> bool:
+    """Under a portable certificate. Files that cannot be read at all are bad input instead."""
+    with suppress(InputError, OSError):
+        certificate = Certificate.read(folder / CERTIFICATE)
+        tensors = read_tensors(folder / WEIGHTS)
+        return certificate.portable and digest_tensors(tensors) != certificate.released.digest
+    return False
+
+
+def signature_of(folder: Path) -> Path:
+    """Where it is or would go. A build replaces `results/release`, so its kept copy holds that."""
+    study, found = holder_of(folder), identify(folder)
+    if study and found and (study / LATEST).resolve() == folder.resolve():
+        folder = Archive(study).folder(found[0]) or folder
+    return folder / SIGNATURE
+
+
+def sign_release(folder: Path, key: Path) -> Path:
+    """Returns the signature's file."""
+    signer, (_, certificate) = read_key(key), open_certified(folder)
+    kept = signature_of(folder).parent
+    if (study := holder_of(kept)) and (study / LATEST).resolve() == kept.resolve():
+        raise InputError(
+            f"{folder} is a stage's output, and this study keeps no copy of it to sign. Copy the "
+            "folder and sign that, or give --key to `mome bundle`."
+        )
+    if open_certified(kept)[1] != certificate:
+        raise InputError(
+            f"{kept} holds these weights under the certificate of an earlier build. Sign that "
+            "folder, or a copy of this one."
+        )
+    return sign(kept, FILES, "release", signer)
+
+
+def signer_of(folder: Path, public_key: Path, kind: str) -> str:
+    """The id of the key, which must have signed all that is in the folder."""
+    key = read_public_key(public_key)
+    require_signed(folder, contents(folder), kind, key, signature_of(folder))
+    return key.keyid

@@ -1,0 +1,51 @@
+"""`mome.verify`: a replay, in which a study's request counts before it has entered the ledger."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from mome.base.errors import InputError
+from mome.base.files import PathLike
+from mome.certify.verify import Verdict, saved_ledger
+from mome.certify.verify import verify as replay
+from mome.deletion.ledger import Ledger
+from mome.study.history import ledger_with_request
+from mome.study.study import Study
+
+
+def verify(
+    release: PathLike,
+    *,
+    bundle: PathLike | None = None,
+    request: PathLike | None = None,
+    images: PathLike | None = None,
+    backbone: PathLike | None = None,
+    column: str | None = None,
+    coincidences: Sequence[str] = (),
+    strict: bool = False,
+    jobs: int = 1,
+    since: PathLike | None = None,
+    signer: PathLike | None = None,
+    others: Sequence[PathLike] = (),
+) -> Verdict:
+    """As `mome verify`, whose `--from` is `others`. Bad input raises an `InputError`."""
+    paths = (None if one is None else Path(one) for one in (bundle, request, images, backbone))
+    return replay(
+        Path(release),
+        *paths,
+        column=column,
+        coincidences=coincidences,
+        strict=strict,
+        jobs=jobs,
+        since=None if since is None else Path(since),
+        signer=None if signer is None else Path(signer),
+        others=[Path(place) for place in others],
+        ledger_of=_all_who_asked,
+    )
+
+
+def _all_who_asked(study: Path) -> Ledger:
+    """A replay needs neither the study's graph nor its request, so they may be missing."""
+    with suppress(InputError):
+        return ledger_with_request(Study(study, read_only=True))
+    return saved_ledger(study)
