@@ -98,6 +98,6 @@ def links_of(certificate: Certificate, home: Path, others: Sequence[Path] = ()) 
     places = [home, *others]
     if certificate.chain and not (home / "bundle.json").is_file():
         start = load_settings(home / "params.yaml").model.pretrained
-        places += filter(None, [start and holder_of(home / expanded(start))])
+        places += filter(None, [holder_of(home / expanded(start))] if start else [])
     distinct = list({place.resolve(): place for place in places}.values())
     return [Link(certificate, at, distinct) for at in range(1, len(certificate.links) + 1)]
