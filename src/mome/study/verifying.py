@@ -1,11 +1,12 @@
 """`mome.verify`: a replay, in which a study's request counts before it has entered the ledger."""
 
 from collections.abc import Sequence
-from contextlib import suppress
 from pathlib import Path
 
 from mome.base.errors import InputError
 from mome.base.files import PathLike
+from mome.base.places import is_study
+from mome.base.progress import log
 from mome.certify.verify import Verdict, saved_ledger
 from mome.certify.verify import verify as replay
 from mome.deletion.ledger import Ledger
@@ -46,6 +47,9 @@ def verify(
 
 def _all_who_asked(study: Path) -> Ledger:
     """A replay needs neither the study's graph nor its request, so they may be missing."""
-    with suppress(InputError):
-        return ledger_with_request(Study(study, read_only=True))
+    try:
+        if is_study(study):
+            return ledger_with_request(Study(study, read_only=True))
+    except InputError as error:
+        log.warning(f"Only the ledger says whether this release is withdrawn: {error}")
     return saved_ledger(study)
