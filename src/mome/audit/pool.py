@@ -3,7 +3,6 @@
 import math
 from collections.abc import Collection
 from dataclasses import dataclass
-from functools import partial
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,7 +17,7 @@ from mome.numerics.functions import log
 Floats = NDArray[np.float64]
 Flags = NDArray[np.bool_]
 
-SCORE = "contrast"
+SCORE = "margin"
 
 _STRANGERS = 10
 
@@ -63,8 +62,7 @@ def looseness(embedding: NDArray[np.floating], identity: NDArray, kind: str = SC
 
     No score reads who is forgotten, which is what keeps the permutation test exact.
     """
-    strangers = {"contrast": max(_STRANGERS, len(identity) // 10), "margin": _STRANGERS}
-    ratios_of = _ranks if kind == "rank" else partial(_margins, count=strangers[kind])
+    ratios_of = {"rank": _ranks, "margin": _margins}[kind]
     names, codes = np.unique(identity, return_inverse=True)
     mates = [np.flatnonzero(codes == code) for code in range(len(names))]
     ratios = []
@@ -84,11 +82,11 @@ def _ranks(cosines: NDArray[np.float32], mates: NDArray[np.int64]) -> Floats:
     return len(near) - (below - 1) / 2
 
 
-def _margins(cosines: NDArray[np.float32], mates: NDArray[np.int64], count: int) -> Floats:
+def _margins(cosines: NDArray[np.float32], mates: NDArray[np.int64]) -> Floats:
     """Their distance over the nearest strangers'. It still moves when every rank is perfect."""
     strangers = np.delete(cosines, mates)
-    count = min(count, len(strangers) - 1)  # one of them is the image itself, at -inf
-    nearest = math.fsum(np.partition(strangers, -count)[-count:].tolist()) / count
+    count = min(_STRANGERS, len(strangers) - 1)  # one of them is the image itself, at -inf
+    nearest = math.fsum(np.partition(strangers, -count)[-count:]) / count
     distances = (1 - np.append(cosines[mates].astype(float), nearest)).clip(min=1e-6)
     return distances[:-1] / distances[-1]
 

@@ -57,8 +57,8 @@ def audit(
         bool, typer.Option("--random-draw", help="Both groups come from one random draw.")
     ] = False,
     score: Annotated[
-        str, typer.Option(help="contrast, margin or rank. Choose before you look at a p.")
-    ] = "contrast",
+        str, typer.Option(help="margin or rank. Choose before you look at a p.")
+    ] = "margin",
     seed: Annotated[int, typer.Option(min=0, help="Of the permutations.")] = 0,
     as_json: AsJson = False,
     column: Column = None,

@@ -50,7 +50,7 @@ class Attacks(Section):
 
 
 class Audit(Section):
-    score: Literal["contrast", "rank", "margin"] = "contrast"
+    score: Literal["margin", "rank"] = "margin"
     permutations: Annotated[int, Field(ge=99)] = 9999
     top_share: Portion = 0.05
     false_discovery_rate: OpenUnit = 0.1

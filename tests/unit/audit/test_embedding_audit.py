@@ -73,7 +73,7 @@ def test_single_images_are_counted_and_non_people_dropped():
     assert (len(pool.identities), pool.forgotten.sum(), pool.single) == (120, 20, 1)
 
 
-@pytest.mark.parametrize("score", ["contrast", "rank", "margin"])
+@pytest.mark.parametrize("score", ["rank", "margin"])
 def test_an_honest_model_is_rejected_no_more_often_than_promised(score):
     pool, rng = Pool.of(IDENTITY, FORGET), np.random.default_rng(1)
     own, *shadows = (pool.scores(model(seed), IDENTITY, score) for seed in range(1, 6))
