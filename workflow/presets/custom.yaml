@@ -15,7 +15,7 @@ data:
 
 split:
   seeds: [42]
-  request: data/request.csv
+  request: data/request.csv # until someone asks: null, with a fraction of 0
   column: null # the request's column, if another could name someone
   absent: [] # requested identities with no images, in quotes; `mome check` says when that is safe
   test_fraction: 0.1 # of the identities, held out to measure retrieval

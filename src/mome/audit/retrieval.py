@@ -12,6 +12,8 @@ from mome.audit.cosines import unit as unit
 
 RANKS = (1, 5, 10)
 
+_ENOUGH_QUERIES, _ENOUGH_PEOPLE = 100, 20
+
 
 class Embedded(NamedTuple):
     embedding: NDArray[np.floating]
@@ -36,32 +38,60 @@ class Retrieval(NamedTuple):
     one_camera: bool
 
 
-def retrieve(query: Embedded, gallery: Embedded) -> Retrieval | None:
-    """Rank the gallery by cosine for each query, ties in gallery order. `None` if none can match.
+class Ranked(NamedTuple):
+    """How one query fared."""
+
+    precision: float  # its average precision
+    first: int  # the rank of its first match
+    penalty: float  # its matches, over the rank of the last
+
+
+def few_queries(queries: int, people: int) -> str | None:
+    """A warning, if a test set is too small for its figures to mean much."""
+    if queries >= _ENOUGH_QUERIES and people >= _ENOUGH_PEOPLE:
+        return None
+    return (
+        f"Few queries: with {queries}, of {people} people, one query moves Rank-1 by "
+        f"{100 / queries:.2g} points, and other people could give quite another figure. Aim for "
+        f"{_ENOUGH_QUERIES} of {_ENOUGH_PEOPLE} people: add data, or raise split.test_fraction."
+    )
+
+
+def _has_one_camera(query: Embedded, gallery: Embedded) -> bool:
+    return len({*query.camera.tolist(), *gallery.camera.tolist()}) <= 1
+
+
+def per_query(query: Embedded, gallery: Embedded) -> dict[int, Ranked]:
+    """By its row, each query that has a match. The gallery is ranked by cosine, ties in its order.
 
     Gallery images with both the query's identity and its camera are left out. With a single camera
     that would leave out every match, so then only the query image itself is.
     """
-    one_camera = len({*query.camera.tolist(), *gallery.camera.tolist()}) <= 1
+    one_camera = _has_one_camera(query, gallery)
     asked, held = (query.image, gallery.image) if one_camera else (query.camera, gallery.camera)
     grouped = defaultdict(list)
     for row, identity in enumerate(gallery.identity.tolist()):
         grouped[identity].append(row)
     mates = {identity: np.array(rows) for identity, rows in grouped.items()}
     if not mates:
-        return None
+        return {}
 
-    identities, results = query.identity.tolist(), []
+    identities, results = query.identity.tolist(), {}
     for row, similarity in enumerate(cosine_rows(query.embedding, gallery.embedding)):
         own = mates.get(identities[row])
         if own is None or (left_out := held[own] == asked[row]).all():
             continue
         ranks = _ranks_of_matches(similarity, own, left_out)
         found = np.arange(1, len(ranks) + 1)
-        results.append((math.fsum(found / ranks) / len(ranks), ranks[0], found[-1] / ranks[-1]))
-    if not results:
-        return None
+        precision = math.fsum(found / ranks) / len(ranks)
+        results[row] = Ranked(precision, ranks[0], found[-1] / ranks[-1])
+    return results
 
+
+def retrieve(query: Embedded, gallery: Embedded) -> Retrieval | None:
+    """The means of `per_query`. `None` if no query can match."""
+    if not (results := list(per_query(query, gallery).values())):
+        return None
     precision, first, penalty = np.array(results).T
     rank1, rank5, rank10 = (100 * float(np.mean(first <= k)) for k in RANKS)
     return Retrieval(
@@ -71,8 +101,8 @@ def retrieve(query: Embedded, gallery: Embedded) -> Retrieval | None:
         rank10=rank10,
         minp=100 * math.fsum(penalty) / len(results),
         queries=len(results),
-        skipped=len(identities) - len(results),
-        one_camera=one_camera,
+        skipped=len(query.identity) - len(results),
+        one_camera=_has_one_camera(query, gallery),
     )
 
 

@@ -44,6 +44,7 @@ for command in (
     serving.export,
     erasure.inventory,
     erasure.purge,
+    history.statement,
     arrays.evaluate,
 ):
     app.command()(command)

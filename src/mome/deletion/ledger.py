@@ -166,6 +166,13 @@ class Ledger:
     def copy(self) -> "Ledger":
         return Ledger(self.content.model_copy(deep=True))
 
+    def only(self, entries: Container[Person]) -> "Ledger":
+        people, photos = (
+            {key: entry for key, entry in own.items() if entry in entries}
+            for own in (self.people, self.content.photos)
+        )
+        return Ledger(self.content.model_copy(update={"people": people, "photos": photos}))
+
     def _hash(self, kind: str, text: str) -> str:
         message = f"{kind}:{text}".encode(errors="surrogateescape")
         return hmac.digest(self._salt, message, "sha256").hex()

@@ -12,8 +12,10 @@ from mome.base.progress import log
 from mome.config.head import HeadSettings
 from mome.config.params import load_settings
 from mome.config.validation import validate
+from mome.datasets.manifest import Image
 from mome.datasets.names import Known, normalise
 from mome.deletion.ledger import Ledger
+from mome.deletion.photos import enter_photos, matched_photos
 from mome.deletion.request import column_in, parse_request, warn_of_twins
 from mome.head.linear import Entry, Head, listed
 from mome.head.origin import is_from, learnt_rows
@@ -80,21 +82,25 @@ def remove(
     home = _study_of(Path(head), study)
     setting = load_settings(home / "params.yaml").split.column if home else None
     names, rows, paths = listed(identities), listed(rows), listed(paths)
+    photos: set[Image] = set()
 
     def commit() -> None:
         if before_commit:
             before_commit()
         if home:
-            _enter(home, before, names, singly=bool(rows or paths))
+            _enter(home, before, names, photos, singly=bool(rows or paths))
 
     with editing(Path(head), commit) as opened:
         before = {key: values.copy() for key, values in opened.about.items()}
         for file in map(Path, listed(request or ())):
             known = Known(set(opened.about["identity"].tolist()))
-            asked = parse_request(file, known, column=column or column_in(file, setting))
+            asked = parse_request(
+                file, known, column=column or column_in(file, setting), photos=True
+            )
             warn_of_twins(asked, known)
             names += asked.names
-        return opened.remove(names, rows, paths)
+            photos |= matched_photos(asked, _images(before), None)
+        return opened.remove(names, rows, [*paths, *(photo.path for photo in photos)])
 
 
 def _study_of(head: Path, named: PathLike | None) -> Path | None:
@@ -110,17 +116,25 @@ def _study_of(head: Path, named: PathLike | None) -> Path | None:
     return None
 
 
-def _enter(study: Path, about: Json, names: list[Any], *, singly: bool) -> None:
+def _images(about: Json) -> list[Image]:
+    columns = (about[key].tolist() for key in ("path", "sha256", "identity"))
+    return [Image(path, sha256, name, "") for path, sha256, name in zip(*columns, strict=True)]
+
+
+def _enter(study: Path, about: Json, names: list[Any], photos: set[Image], *, singly: bool) -> None:
     """Enter those who were named, so that no later Core learns them. A row is not a person."""
     if people := {normalise(str(name)) for name in names}:
         digests = {name: about["sha256"][about["identity"] == name].tolist() for name in people}
         with Ledger.editing(study) as ledger:
             ledger.enter((name, filter(None, own), []) for name, own in digests.items())
         log.info(f"Entered in the ledger of {study}: {some(sorted(people), 20)}.")
-    if singly:
+    if photos:
+        with Ledger.editing(study) as ledger:
+            enter_photos(ledger, photos, _images(about))
+    if singly or not all(photo.sha256 for photo in photos):
         log.warning(
-            "The ledger holds whole people, and no single rows. Take those photos out of "
-            "data.root, or name their people in a request; else the next Core trains on them."
+            "The ledger holds people and photos, and no single rows. Name those photos in the "
+            "study's request, under `path`; else the next Core trains on them."
         )
 
 

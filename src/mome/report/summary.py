@@ -2,6 +2,7 @@
 
 from pathlib import Path, PurePath
 
+from mome.audit.retrieval import few_queries
 from mome.audit.summaries import EVALUATION
 from mome.base.files import write_json
 from mome.base.formats import parse_json
@@ -25,6 +26,7 @@ def write_summary(
         f"{census['gallery']['images']} gallery images."
         if found
         else "Not measured: no query has a match in the gallery. See split.test_fraction.",
+        *filter(None, [found and few_queries(found["queries"], census["query"]["identities"])]),
         *(
             ["One camera or none: only the query image itself is excluded."]
             if found.get("one_camera")

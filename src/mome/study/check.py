@@ -21,6 +21,7 @@ from mome.study.ambiguities import ambiguities
 from mome.study.chain import check_chain
 from mome.study.forgetting import honours_the_ledger, require_unpurged, sorted_out, summary
 from mome.study.graph import KINDS
+from mome.study.history import change_of_test_people, latest_release
 from mome.study.study import Study
 
 COUNTED = ("query", "gallery", "forget", "retain", "held_out", "control", "validation", "excluded")
@@ -62,6 +63,8 @@ def check(study: Study, *, fetch: bool = False, try_gpu: bool = True) -> Json:
 
     _report_left_out(study)
     _warn_of_pushing(study)
+    if changed := change_of_test_people(study, first, latest_release(study)):
+        log.warning(changed)
     pairs = zip(study.manifest, first, strict=True)
     train = [i for i, now in pairs if i.role == "train" and now.role not in ("query", "gallery")]
     counts = {"train": census(train), **{role: census(having(first, role)) for role in COUNTED}}

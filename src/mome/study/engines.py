@@ -18,6 +18,7 @@ from mome.engine.graph import Stage
 from mome.engine.running import building
 from mome.engine.snakemake import Rules
 from mome.study.check import check
+from mome.study.comparison import show_comparison
 from mome.study.forgetting import record_release
 from mome.study.narrowing import is_narrow
 from mome.study.runner import SHOW_LATER, show
@@ -139,6 +140,8 @@ class SnakemakeStudy(Rules):
         for job in jobs:
             if "show" in job.meta and all(map(study.is_current, jobs)):
                 show(study, job)
+        if any(job.stage == "release" and study.is_current(job) for job in jobs):
+            show_comparison(study)
 
 
 def _refuse_config(config: Mapping[str, Any]) -> None:

@@ -1,6 +1,7 @@
 """The releases that a study has built, and which of them may still be served."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Literal
@@ -9,6 +10,7 @@ from mome.base.errors import InputError, some
 from mome.base.files import Json, PathLike
 from mome.base.places import enclosing, workspace_of
 from mome.base.progress import log, quietly
+from mome.datasets.manifest import Image, having, identities_of
 from mome.deletion.ledger import FILE, Built, Ledger, today
 from mome.deletion.scan import Survey
 from mome.release.history import LATEST, SHORT, Archive, identify
@@ -73,6 +75,26 @@ def newest_clean(study: Study) -> Release | None:
     """The last release that is kept and saw nobody, and no photo, now forgotten."""
     clean = (one for one in reversed(history(study)) if one.status != "withdrawn" and one.path)
     return next(clean, None)
+
+
+def change_of_test_people(study: Study, roles: Sequence[Image], since: Built | None) -> str | None:
+    """A warning, if a release was measured on other people than these queries are of."""
+    if since is None or since.tested is None:
+        return None
+    was, now = set(since.tested), set(study.ledger.marks(identities_of(having(roles, "query"))))
+    if was == now:
+        return None
+    return (
+        f"The test people have changed since release {since.digest[:SHORT]} was measured: "
+        f"{len(now - was)} joined, {len(was - now)} left and {len(was & now)} stayed. Do not set "
+        "the two builds' tables side by side."
+    )
+
+
+def latest_release(study: Study) -> Built | None:
+    """The ledger's entry for `results/release`; or, if that is gone, its last."""
+    found, recorded = identify(study.root / LATEST), study.ledger.content.releases
+    return study.ledger.release(found[0]) if found else next(reversed(recorded), None)
 
 
 def releases(study: PathLike = ".", digest: str | None = None) -> list[Json]:

@@ -27,6 +27,7 @@ from mome.engine.running import building
 from mome.engine.snakemake import FORCED, is_forced
 from mome.engine.spec import Files, JobSpec
 from mome.engine.store import Entry
+from mome.study.comparison import show_comparison
 from mome.study.forgetting import record_release, require_unpurged
 from mome.study.job import RUNNER
 from mome.study.job import Job as Job
@@ -63,6 +64,7 @@ def run(main: Main, loaded: Sequence[str | None] = ()) -> None:
             execute(study, spec, main)
         if "show" in whole.meta and SHOW_LATER not in os.environ:
             show(study, whole)
+            show_comparison(study)
 
 
 def execute(study: Study, spec: JobSpec, main: Main | None) -> None:

@@ -90,8 +90,8 @@ class Inventory:
         inputs = {real(study.image_root / image.path) for image in self.subjects.listed}
         inputs |= {real(path) for path in self.name_people}
         files = [file for file in files if file not in inputs]
-        loose = (f for f in files if is_image(f.name) and f not in self._written)
-        self.sources = sources_of(study, self.subjects, loose)
+        self.loose = [f for f in files if is_image(f.name) and f not in self._written]
+        self.sources = sources_of(study, self.subjects, self.loose)
         self.yours |= dict.fromkeys(sorted(self.sources.frames), _FRAME)
         if name := study.settings.original.checkpoint:
             self.yours[study.path(name)] = "is the Original that you imported, and knows everyone"

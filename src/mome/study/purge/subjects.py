@@ -1,7 +1,8 @@
 """Whom a purge is about, and which source files show them."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
+from copy import copy
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -18,7 +19,7 @@ from mome.datasets.names import APART, folded, normalise
 from mome.datasets.readers import read_dataset
 from mome.datasets.tables import images_folder
 from mome.datasets.walk import is_image
-from mome.deletion.ledger import Ledger
+from mome.deletion.ledger import Ledger, Person
 from mome.deletion.photos import going_with
 from mome.deletion.scan import known_digest, sparing
 from mome.deletion.sightings import sightings
@@ -55,10 +56,20 @@ class Subjects:
                 forget = having(roles_of(study, study.settings.split.seeds[0]), "forget")
             self.drawn = {normalise(n) for n in identities_of(forget) if not ledger.person(n)}
         self.names = self.drawn.union(named or (), filter(ledger.person, everyone))
-        self._digests = {i.sha256 for i in self.images if self.include(i.identity)} - {""}
-        self._digests |= showing(self.images, self.include) | going_with(self.photos, self.images)
+        self._digests = self._their_digests()
         if problems := list(ambiguities(study, self.listed, self.include)):
             raise Problems(problems)
+
+    def _their_digests(self) -> set[str]:
+        own = {i.sha256 for i in self.images if self.include(i.identity)} - {""}
+        return own | showing(self.images, self.include) | going_with(self.photos, self.images)
+
+    def only(self, entries: Collection[Person]) -> "Subjects":
+        """As if these entries of the ledger were all that had ever been asked."""
+        view = copy(self)
+        view._ledger, view.names, view.photos = self._ledger.only(entries), set(), frozenset()
+        view._digests = view._their_digests()
+        return view
 
     def include(self, identity: str) -> bool:
         return self._ledger.forgets(self.names, identity)

@@ -32,6 +32,13 @@ def flaw_of_embeddings(file: Path, subjects: Subjects, releases: Collection[str]
     return "holds embeddings from a withdrawn release" if model.intersection(releases) else None
 
 
+def holds_embeddings_of(path: Path, subjects: Subjects) -> bool:
+    """Whether an `.npz` file, or a head's folder, has rows of theirs."""
+    if path.is_dir():
+        return any(flaw_of_head(file, subjects, ()) for file in path.glob("private/*.safetensors"))
+    return path.suffix == ".npz" and bool(flaw_of_embeddings(path, subjects, ()))
+
+
 def flaw_of_head(state: Path, subjects: Subjects, releases: Collection[str]) -> str | None:
     head = read_state(state)
     if head.model in releases:
