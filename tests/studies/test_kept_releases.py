@@ -1,0 +1,181 @@
+"""A study's releases: kept, withdrawn, compared, and accounted for in a statement."""
+
+import json
+import re
+import shutil
+
+import pytest
+
+import mome
+from inprocess import build, make
+from mome.base.errors import InputError
+from mome.datasets.manifest import having, read_list
+from own import SMALL, change, digest, photo, photos, request, retained, workbook
+from workspace import RELEASED
+
+
+def statuses(root):
+    return [one["status"] for one in mome.releases(root)]
+
+
+def statement(cli, name, folder):
+    status, _, error = cli("statement", name, "-o", folder)
+    assert status == 0, error
+    return json.loads((folder / "statement.json").read_text())
+
+
+def test_a_missing_request_is_never_taken_for_nobody(tmp_path, cli):
+    root = make(tmp_path, "custom", *SMALL)
+    photos(root / "data/photos")
+    for setting in ("split.request=data/request.csv", "split.request=null"):
+        change(root, setting)
+        status, _, error = cli("check")
+        assert status == 2
+    change(root, *(one.replace(": ", "=") for one in re.findall(r"`(split\..*?)`", error)))
+    assert "Nobody has asked yet" in cli("check")[1]
+    cli("research")
+    assert "no whole person has asked" in cli("check")[2]
+
+
+def test_a_release_is_withdrawn_while_the_request_names_someone_it_saw(own, cli, tmp_path):
+    copy, learnt = shutil.copytree(own / "results/release", tmp_path / "copy"), retained(own)[-1]
+    ledger = (own / "ledger/ledger.json").read_bytes()
+    assert [cli("releases", one)[0] for one in (digest(own)[:8], "0" * 8, "abc")] == [0, 2, 2]
+    request(own, learnt)
+    assert cli("releases", digest(own).upper())[0] == 1
+    assert "is withdrawn" in cli("embed", copy, "data/photos", "-o", "g.npz")[2]
+    assert "is withdrawn" in cli("export", own / "results/release", "-o", "c.onnx", cwd=tmp_path)[2]
+    assert cli("embed", copy, own / "data/photos", "-o", "g.npz")[0] == 0, "outside any study"
+
+    (own / "data/photos").rename(own / "data/unmounted")
+    assert statuses(own) == ["withdrawn"]
+    (own / "data/unmounted").rename(own / "data/photos")
+    request(own, learnt, "a slip")
+    assert cli("releases", digest(own), cwd=own)[0] == 2
+    assert "cannot tell whether" in cli("embed", copy, "data/photos", "-o", "g.npz")[2]
+    request(own, "007")
+    assert statuses(own) == ["current"]
+    assert (own / "ledger/ledger.json").read_bytes() == ledger
+
+
+def test_a_superseded_release_needs_nothing_but_its_archive(own, cli, tmp_path):
+    first, learnt = digest(own), retained(own)
+    photos(own / "data/photos", [f"new {number}" for number in range(12)])
+    change(own, "split.test_fraction=0.4")
+    assert "test people have changed" in cli("check")[2]
+    build(own)
+    queries = having(read_list(own / "results/split/42/roles.csv"), "query")
+    out = cli("releases", "--compare")[1]
+    assert "95% interval" in out
+    assert "Few queries" in out
+    assert "Few queries" in (own / "results/tables/main.md").read_text()
+    old, new = mome.releases(own)
+    fair = [query for query in queries if query.identity not in learnt]
+    assert (new["comparison"]["with"], new["comparison"]["queries"]) == (first, len(fair))
+    assert f"{len(queries) - len(fair)} queries are left out" in out
+
+    assert cli("gc", "--yes")[0] == cli("purge", "--yes")[0] == 0
+    shutil.rmtree(own / ".mome")
+    shutil.rmtree(own / "results")
+    assert statuses(own) == ["superseded", "current"]
+    assert cli("verify", old["path"])[0] == 0
+    assert cli("bundle", "--release", old["path"], "-o", tmp_path / "bundle")[0] == 0
+
+
+@pytest.mark.parametrize("whole", [False, True])
+def test_what_was_deleted_by_hand_can_still_be_asked_for(own, cli, tmp_path, whole):
+    person = retained(own)[-1]
+    kept = shutil.copyfile(own / "data/photos" / person / "1.png", tmp_path / "1.png")
+    for file in (own / "data/photos" / person).glob("*.png" if whole else "1.png"):
+        file.unlink()
+    build(own)
+    assert statuses(own) == ["superseded", "current"]
+    (own / "data/request.csv").write_text(
+        f"identity\n{person}" if whole else f"path\n{person}/1.png"
+    )
+    assert statuses(own) == ["withdrawn", "current"]
+    assert "core@42" not in build(own)
+    assert cli("purge", "--yes")[0] == 0
+    request(own, "007")
+    shutil.copyfile(kept, own / "data/photos/7/back.png")
+    assert "core@42" not in build(own), "it is known by its bytes"
+    assert [one["path"] is None for one in mome.releases(own)] == [True, False]
+
+
+def test_a_photo_leaves_a_manifest_and_a_head(own, cli, tmp_path):
+    folder = own / "data/photos"
+    rows = [
+        [f"photos/{file.parent.name}/{file.name}", file.parent.name]
+        for file in folder.glob("*/*.png")
+    ]
+    workbook(own / "data/list.xlsx", [["path", "identity"], *rows])
+    change(own, "data.format=manifest", "data.root=data/list.xlsx")
+    workbook(own / "data/request.csv", [["path"], [str(folder / "7/2.png")]])
+    assert "single photo: photos/7/2.png" in cli("check")[1]
+    assert cli("purge", "--yes", "--sources")[0] == 0
+    assert sorted(file.name for file in folder.glob("7/*")) == ["0.png", "1.png", "3.png"]
+    build(own)
+    assert "7/2.png" not in (own / "results/prepare/manifest.csv").read_text()
+
+    joined = photos(tmp_path / "joined", list("abc"))
+    cli("embed", "results/release", joined, "--by-folder", "-o", tmp_path / "f.npz")
+    cli("head", "fit", tmp_path / "f.npz", "-o", "head", "--loss", "ridge")
+    (tmp_path / "one.csv").write_text("path\na/0.png\n")
+    assert mome.head.remove("head", request=tmp_path / "one.csv").rows == 1
+    assert "entered" in cli("ledger", "show", "a/0.png")[1]
+
+
+def test_a_statement_says_what_is_still_to_do(own, cli, tmp_path):
+    name, out = "<b>&amp;", tmp_path / "out"
+    (own / "data/photos" / retained(own)[-1]).rename(own / "data/photos" / name)
+    (own / "results/prepare/manifest.csv").unlink()
+    assert "not in the ledger" in cli("statement", name, "-o", out)[2]
+    assert cli("embed", "results/release", "data/photos", "--by-folder", "-o", "g.npz")[0] == 0
+    first = digest(own)
+    request(own, name)
+    assert "Build first" in cli("statement", name, "-o", out)[2]
+    left = []
+    for step in (
+        lambda: cli("purge", "--yes"),
+        lambda: build(own),
+        lambda: cli("verify", "results/release"),
+        lambda: cli("purge", "--yes", "--sources"),
+        (own / "g.npz").unlink,
+    ):
+        step()
+        left.append(len(statement(cli, name, out)["outstanding"]))
+        page = (out / "statement.html").read_text()
+        assert ("is not finished" in page, name in page) == (bool(left[-1]), False)
+    assert left == [4, 3, 2, 1, 0]
+    (found,) = statement(cli, name, out)["requests"]
+    assert [one["digest"] for one in found["withdrawn"]] == [first], "under its earlier name"
+    assert found["first_clean"]["digest"] == found["verification"]["release"] == digest(own)
+    photo(own / "data/photos" / name / "back.png", "from a backup")
+    assert statement(cli, name, out)["requests"][0]["removed"]["source_photos"] is False
+    assert "another's statement" in cli("statement", "007", "-o", out)[2]
+
+
+def test_the_ledger_receipt_and_release_of_0_2_0_join_the_history(tmp_path, cli):
+    root = make(tmp_path / "study", "custom", *SMALL, "split.request=null")
+    shutil.copytree(RELEASED / "0.2.0/study/ledger", root / "ledger")
+    shutil.copytree(RELEASED / "0.2.0/bundle/release", root / ".mome/store/release/entry/0")
+    (root / ".mome/lists").mkdir()
+    shutil.copytree(RELEASED / "0.2.0/bundle/images", root / "data/photos")
+    shutil.copy(RELEASED / "0.2.0/bundle/retain.csv", root / ".mome/lists")
+    receipt, (old,) = (root / "ledger/receipts/1.json").read_bytes(), mome.releases(root)
+    assert (old["digest"], old["status"]) == (json.loads(receipt)["release"], "current")
+    cli("check", cwd=root)
+    (found,) = statement(cli, "007", tmp_path / "out")["requests"]
+    assert (found["entered"], found["first_clean"]["digest"]) == ("2026-12-26", old["digest"])
+
+    build(root)
+    shutil.rmtree(root / ".mome/store/release/entry")
+    assert statuses(root) == ["superseded", "current"]
+    assert mome.load(root / mome.releases(root)[0]["path"]).digest == old["digest"]
+    change(root, "split.request=data/request.csv")
+    request(root, "p1")
+    assert cli("purge", "--yes")[0] == 0
+    assert old["digest"] in json.loads((root / "ledger/receipts/2.json").read_text())["withdraw"]
+    assert (root / "ledger/receipts/1.json").read_bytes() == receipt
+    with pytest.raises(InputError, match="has no release"):
+        mome.releases(root, "f" * 8)
