@@ -21,12 +21,13 @@ def write_summary(
     model = f"{PurePath(own['model']['backbone']).name} at {own['height']} x {own['width']}"
     source = "Generated data, not real people" if data == "generated" else "Your images"
     about = f"{source}; {model}; release {own['digest'][:16]}."
+    few = few_queries(found["queries"], census["query"]["identities"]) if found else None
     notes = [
         f"{found['queries']} queries of {census['query']['identities']} identities, against "
         f"{census['gallery']['images']} gallery images."
         if found
         else "Not measured: no query has a match in the gallery. See split.test_fraction.",
-        *filter(None, [found and few_queries(found["queries"], census["query"]["identities"])]),
+        *([few] if few else []),
         *(
             ["One camera or none: only the query image itself is excluded."]
             if found.get("one_camera")

@@ -218,7 +218,7 @@ class Inventory:
         elif file.suffix == ".npz" and (
             flaw := flaw_of_embeddings(file, self.subjects, self._withdrawn)
         ):
-            self.yours[file] = f"{flaw}; replace it with `mome embed --omit-forgotten`"
+            self.yours[file] = flaw
         elif self._within(file, *BUILT, *self._bundles) and file not in self.sources.files:
             self.yours[file] = _NOT_OURS
 

@@ -18,7 +18,7 @@ def is_export_of(file: Path, releases: Collection[str]) -> bool:
 
 
 def flaw_of_embeddings(file: Path, subjects: Subjects, releases: Collection[str]) -> str | None:
-    """Why an `.npz` file must be replaced, if it must."""
+    """Why an `.npz` file cannot stay as it is, and what to do."""
     try:
         with np.load(file, allow_pickle=False) as arrays:
             names, digests, model = (
@@ -27,9 +27,11 @@ def flaw_of_embeddings(file: Path, subjects: Subjects, releases: Collection[str]
             )
     except (EOFError, OSError, TypeError, ValueError, zipfile.BadZipFile, zlib.error):
         return None
+    withdrawn = model.intersection(releases)
+    remedy = "replace it with `mome embed --omit-forgotten`" if withdrawn else "run `mome prune`"
     if any(map(subjects.include, names)) or any(map(subjects.own, digests)):
-        return "holds embeddings of someone who has asked"
-    return "holds embeddings from a withdrawn release" if model.intersection(releases) else None
+        return f"holds embeddings of someone who has asked; {remedy}"
+    return f"holds embeddings from a withdrawn release; {remedy}" if withdrawn else None
 
 
 def holds_embeddings_of(path: Path, subjects: Subjects) -> bool:
