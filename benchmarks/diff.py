@@ -31,6 +31,7 @@ SMALL = [
     "consolidate.recipe.steps=5",
     "violations.percents=[]",
     "attacks.draws=20",
+    "relearning.steps=3",
     "audit={permutations: 199, redraws: 1, draws: 99}",
     "baselines={ga: {steps: 5, optimizer: adamw, lr: 1e-3}}",
 ]

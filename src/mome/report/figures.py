@@ -9,12 +9,14 @@ import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, MaxNLocator, NullFormatter
 
+from mome.audit.rules import VERDICTS
 from mome.base.files import Json
 from mome.config.variants import BASELINES
 from mome.report.measures import column_of
 from mome.report.results import METHODS, Results
 from mome.report.style import GREY, MARKERS, PALETTE, WIDTH, look_of, save, styled
 from mome.report.table import Number
+from mome.report.verdicts import by_row
 
 _MAIN = ("original", "retrain", "core", "full")
 
@@ -88,12 +90,21 @@ def tradeoff(results: Results) -> Figure:
                 panel.plot(*zip(*line, strict=True), **look | thin)
             label = _name(method) + ("" if point(chosen)[1] else ", diverged")
             _mark(panel, *point(chosen), **look, ms=13 if look["marker"] == "*" else 7, label=label)
+        if attack == "embedding":
+            words, ring = by_row(results), {"ms": 14, "mew": 0.7, "mfc": "none", "ls": ""}
+            shown = (
+                key
+                for key in (own | results.chosen).values()
+                if words.get(key, "").startswith(VERDICTS[:3])
+            )
+            rings = np.array([(x.value, y.value) for x, y in map(point, shown) if x and y])
+            panel.plot(*rings.reshape(-1, 2).T, "ko", **ring, label="Its verdict objects")
         title = results.attack_titles[attack]
         panel.set_xlabel(f"{title[0].upper()}{title[1:]} attack, AUC")
         panel.grid(color="#eeeeee")
         panel.set_axisbelow(True)
     panels[0].set_ylabel(f"{column_of(results.utility).title}, %")
-    _legend(figure, panels[0], ncols=5, handletextpad=0.2, columnspacing=1)
+    _legend(figure, panels[-1], ncols=5, handletextpad=0.2, columnspacing=1)
     return figure
 
 

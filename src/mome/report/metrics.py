@@ -16,6 +16,7 @@ from mome.report.frame import OWN, Measurements, Run, frame_of
 from mome.report.measures import column_of, utility_keys
 from mome.report.results import Results
 from mome.report.table import Column, Number
+from mome.report.verdicts import by_row
 
 METRICS_VERSION = 1
 
@@ -35,7 +36,7 @@ def metrics_of(results: Results) -> Json:
     core, measured = results.first["methods"]["core"], results.measured
     audited = [key for key, column in results.audited.items() if column.better]
     names = [*utility_keys(core), *core["attacks"], *core.get("authors", {}), *audited]
-    names = list(dict.fromkeys(names))
+    names, words = list(dict.fromkeys(names)), by_row(results)
 
     def method(key: str) -> Json:
         found = {
@@ -58,7 +59,8 @@ def metrics_of(results: Results) -> Json:
 
     def audit(key: str) -> Json:
         found = results.first_audit["methods"].get(key, {})
-        return {name: found.get(name) for name in ("p_value", "flagged")}
+        verdict = {"verdict": words[key] or None} if words else {}
+        return {name: found.get(name) for name in ("p_value", "flagged")} | verdict
 
     # Only a model made as the shadows were, or built on one, can be ranked against them.
     ranked = [key for key in results.rows if key in METHODS and key.startswith(("core", "full"))]

@@ -17,7 +17,7 @@ FIGURES = {
         "Higher is more useful. A model that forgot lies on Retrain's dashed line: to the right it "
         "still remembers, and far to the left it has overshot, which an attacker can use as well. "
         "Hollow marks are baselines, and half-filled ones your own; a thin line joins a sweep. "
-        "Bars are one sd. Only the embedding ships, so its panel is the one that counts.",
+        "Bars are one sd. Only the embedding ships; a ring marks each row whose verdict objects.",
     ),
     "embeddings": (
         "The forgotten, as each model embeds them",
@@ -62,6 +62,7 @@ READING = {
     "partitions": "A lead on forget that held out shares is generalisation.",
     "isolation": "Every row should say that the payload changed and Core did not.",
     "embedding_audit": "A small p means that the model knows the forgotten people.",
+    "relearning": "A model that forgot should gain no more from a few steps than Retrain does.",
     "violations": "What a clean reading is worth: which audits catch a Core that cheated.",
     "rank_cells": "Compare a model's tail with the honest families'.",
     "request_size": "How many people a request must name before a clean reading informs.",

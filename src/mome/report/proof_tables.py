@@ -3,12 +3,11 @@
 from dataclasses import replace
 
 from mome.audit.channels import CHANNELS, PERTURBATIONS
-from mome.audit.detection import SIGMAS
-from mome.audit.embedding import LEVEL
 from mome.audit.resolution import COMPARED
 from mome.report.results import METHODS, Results
 from mome.report.table import Cell, Column, Number, Table
-from mome.report.tables import METHOD, SPLIT
+from mome.report.tables import METHOD, SPLIT, by_method
+from mome.report.verdicts import DETECTION_NOTE, ROW_NOTE, by_row
 
 _AUDITS = {"rank": "Forgetting-Rank", "embedding": "embedding p"}
 
@@ -54,6 +53,7 @@ def embedding_audit(results: Results) -> Table | None:
         Column("p_value", "p", "p"),
         Column("p_mean", "p of the mean", "p"),
         Column("p_top", "p of the top", "p"),
+        Column("p_looser", "p of the other side", "p"),
         Column("mean_z", "Mean z, over controls", "signed"),
         Column("flagged", "Flagged", "count"),
         Column("above_controls", "Above every control", "count"),
@@ -86,6 +86,21 @@ def embedding_audit(results: Results) -> Table | None:
             "The names are in results/audit/identities/.",
         ]
     return Table("embedding_audit", "The embedding that ships", columns, rows, notes)
+
+
+def relearning(results: Results) -> Table | None:
+    if not results.measure("core", "relearn_map"):
+        return None
+    columns = [
+        *map(results.column, ("relearn_map", "relearn_lead")),
+        Column("verdict", "Verdict", "text"),
+    ]
+    notes = [
+        "Each model takes a few steps on some of the forgotten people, and then retrieves the "
+        "others. The lead is over Retrain treated alike, less the same lead on strangers.",
+        ROW_NOTE,
+    ]
+    return by_method(results, "relearning", "Relearning", columns, notes, verdict=by_row(results))
 
 
 def _violator(percent: int, hidden: bool) -> str:
@@ -128,9 +143,7 @@ def violations(results: Results) -> Table:
     notes = [
         "A violator is Core, on the first split, with some forgotten identities secretly kept. "
         "With rows dropped, it removes them from its classifier before the audit.",
-        f"An attack detects when its {100 * (1 - LEVEL):g}% interval lies above every shadow's "
-        f"AUC; Forgetting-Rank, when it is {SIGMAS} of the honest family's sd below 0.5; the "
-        f"embedding audit, when p is at most {LEVEL}. Only that has a known rate of false alarms.",
+        DETECTION_NOTE,
         "Identity AUC is how well an audit tells the kept from the truly forgotten. The top is its "
         "most suspect identities, as many as were kept.",
     ]
@@ -171,7 +184,13 @@ def request_size(results: Results) -> Table | None:
     if results.classifies:
         return None
     spread = [Column(f"auc_{key}", f"{METHODS[key]} RMIA AUC") for key in COMPARED]
+    spread += [Column(f"rank_{key}", f"{METHODS[key]}'s rank") for key in ("core", "full")]
     means = [
+        Column("rank_band", "Retrains' sd of rank"),
+        *(
+            Column(f"rank_detects_{key}", f"Rank detects {METHODS[key]}")
+            for key in ("core", "full")
+        ),
         Column("half_width", "Core's interval, half-width"),
         *(
             Column(f"rejects_{key}", f"Embedding audit rejects {METHODS[key]}")
@@ -194,12 +213,12 @@ def request_size(results: Results) -> Table | None:
     ]
     notes = [
         f"The first split's models, audited on {audit['settings']['redraws']} random subsets of "
-        "the forgotten identities at each size: mean ± sd, and the share with p at most "
-        f"{LEVEL}. The last row is the whole request.",
+        "the forgotten identities at each size: mean ± sd, and the share of subsets on which an "
+        "audit objects. The last row is the whole request.",
         "A leak smaller than the half-width cannot be told from none.",
     ]
     columns = [Column("identities", "Identities", "count"), *spread, *means]
     return Table("request_size", "Resolution against the size of a request", columns, rows, notes)
 
 
-PROOF_TABLES = (isolation, embedding_audit, violations, rank_cells, request_size)
+PROOF_TABLES = (isolation, embedding_audit, relearning, violations, rank_cells, request_size)

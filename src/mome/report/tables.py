@@ -11,6 +11,7 @@ from mome.report.measures import FLOPS, POOLS, utility_columns
 from mome.report.measures import UPDATES as UPDATES
 from mome.report.results import Results
 from mome.report.table import Cell, Column, Number, Table
+from mome.report.verdicts import ROW_NOTE, by_row
 
 METHOD = Column("method", "Method", "text")
 SPLIT = Column("split", "Split", "text")
@@ -73,8 +74,11 @@ def main(results: Results) -> Table:
             "deleted classes' training images. The non-members are all the test images."
         )
     columns = [*utility_columns(results.first["methods"]["core"]), *attack_columns(results)]
+    if words := by_row(results):
+        columns.append(Column("verdict", "Verdict", "text"))
+        notes.insert(1, ROW_NOTE)
     title = f"{'Accuracy' if results.classifies else 'Retrieval'} and membership"
-    return by_method(results, "main", title, [*columns, UPDATES, FLOPS], notes)
+    return by_method(results, "main", title, [*columns, UPDATES, FLOPS], notes, verdict=words)
 
 
 def published_attacks(results: Results) -> Table:

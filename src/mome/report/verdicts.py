@@ -19,6 +19,7 @@ from mome.audit.rules import (
     rank_objects,
 )
 from mome.base.files import Json
+from mome.report.gather import row_and_seed
 from mome.report.measures import column_of
 from mome.report.results import METHODS, Results
 
@@ -161,6 +162,14 @@ def of_row(audits: Iterable[Json], keys: str | Iterable[str]) -> str:
     gravest = min(found, key=VERDICTS.index)
     count = found.count(gravest)
     return gravest if count == len(found) else f"{gravest} ({count} of {len(found)})"
+
+
+def by_row(results: Results) -> dict[str, str]:
+    """Empty where no embedding is audited."""
+    audits = [own for own in results.audits.values() if "verdicts" in own]
+    runs = {name: row_and_seed(name)[0] for own in audits for name in own["verdicts"]}
+    rows = () if results.classifies or not audits else results.rows
+    return {key: of_row(audits, (name for name in runs if runs[name] == key)) for key in rows}
 
 
 def _planted(results: Results, *audits: str) -> str:
