@@ -10,8 +10,10 @@ import pytest
 import mome
 from inprocess import build, make
 from mome.base.errors import CheckFailed
+from mome.base.files import digest_file
+from mome.base.signatures import read_key, sign
 from mome.certify.certificate import Certificate
-from mome.datasets.manifest import read_list
+from mome.datasets.manifest import read_list, write_list
 from mome.study.runner import execute
 from mome.study.study import Study
 from own import SMALL, change, contents, digest, key_pair, photo, photos, request, retained
@@ -315,6 +317,33 @@ def test_pseudonyms_are_fresh_and_hide_names_and_files(root, cli, verify, record
         listing.read_text().replace(f",{first[0].identity},", f",{first[2].identity},", 1)
     )
     assert verify(bundles[0] / "release", "--since", record)[0]["verdict"] == "failed"
+
+
+def test_a_record_does_not_vouch_for_a_pseudonymous_bundles_photos(root, cli, verify, record):
+    assert cli("bundle", "-o", "b", "--pseudonyms", "--release", kept(root, 2))[0] == 0
+    listed = read_list(root / "b/retain.csv")
+    swapped = digest_file(photo(root / "b/images" / listed[0].path, "another"))
+    write_list(
+        root / "b/retain.csv", [listed[0]._replace(sha256=swapped), *listed[1:]], roles=False
+    )
+    theirs = root / "data/photos/may00/0.png"
+    assert (
+        "not the certified pixels" in verify("b/release", "--since", record, "--images", theirs)[1]
+    )
+
+
+def test_a_signed_statement_verifies_and_a_release_cannot_pose_as_one(root, verify, tmp_path):
+    key, public = key_pair(tmp_path / "key")
+    (tmp_path / "told").mkdir()
+    for folder, verdict in ((tmp_path / "told", "verified"), (root / RELEASE, "error")):
+        (folder / "statement.json").write_text("{}")
+        sign(folder, list(contents(folder)), "statement", read_key(key))
+        assert found(verify(folder, "--signer", public)) == (verdict, 0)
+
+
+def test_signing_the_start_trains_nothing_again(root, cli, tmp_path):
+    assert cli("sign", kept(root, 2), "--key", key_pair(tmp_path / "key")[0])[0] == 0
+    assert mome.check(root)["plan"]["steps_left"] == 0
 
 
 def test_a_purge_removes_a_bundle_whose_names_it_cannot_read(root, cli):

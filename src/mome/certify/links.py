@@ -82,8 +82,8 @@ class Link:
             )
         if self.certificate is not self._release:
             return (
-                f"{lack}. If another study or bundle holds that link, add --from DIR; if it has "
-                "been verified before, add --since RECORD"
+                f"{lack}. If another study or bundle holds that link, add --from DIR. "
+                "`mome verify --since RECORD` skips a link that was verified before"
             )
         if kept and (identify(study / LATEST) or [digest])[0] != digest:
             return f"the data has changed since this release was superseded: {lack}"

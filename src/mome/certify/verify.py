@@ -11,7 +11,7 @@ from pathlib import Path
 import mome
 from mome.base.errors import CheckFailed, InputError
 from mome.base.progress import log
-from mome.certify.certified import holds_other_weights, signature_of, signer_of
+from mome.certify.certified import FILES, contents, holds_other_weights, signature_of, signer_of
 from mome.certify.certified import open_certified as open_certified
 from mome.certify.evidence import home_of
 from mome.certify.links import Link, Unreplayable, links_of
@@ -83,7 +83,7 @@ def verify(
     """Train again from the retained images alone, and compare the result with the release."""
     found, earlier = _Verification(folder), Record.read(since) if since else None
     try:
-        if (folder / STATEMENT).is_file():
+        if (folder / STATEMENT).is_file() and contents(folder).isdisjoint(FILES):
             return found.of_statement(signer)
         if holds_other_weights(folder):
             raise Mismatch(f"{WEIGHTS} is not what was certified")
@@ -155,12 +155,15 @@ class _Verification:
         self.notes += check_request(request, images, self._study, column, coincidences)
 
     def packs(self, scratch: Path) -> Iterator[Pack]:
-        """Every image that any link saw, once."""
+        """Every image that any link saw. Under pseudonyms, only its pixels show that it did."""
         seen: set[str] = set()
         for link in reversed(self.links):
             evidence, images = link.located
-            if new := [image for image in images if image.sha256 not in seen]:
-                yield packed(link.certificate, evidence, new, scratch / f"{link.number}.pack")
+            if new := [i for i in images if evidence.pseudonymous or i.sha256 not in seen]:
+                pack = packed(link.certificate, evidence, new, scratch / "images.pack")
+                if evidence.pseudonymous and pack.pixel_digest != link.certificate.retained.pixels:
+                    raise Mismatch(link.named("the bundle's images are not the certified pixels"))
+                yield pack
             seen.update(image.sha256 for image in new)
 
     def replay(self, links: Sequence[Link], scratch: Path, jobs: int) -> None:

@@ -23,11 +23,11 @@ Forgotten = Callable[[Image], bool]
 
 def certified_start(study: Study, folder: Path) -> Path:
     """The folder that `model.pretrained` names, if it is a release that can be gone on from."""
-    named = f"model.pretrained: {study.settings.model.pretrained}"
+    named = _named(study)
     if (found := identify(folder)) is None:
         lack = "is not a whole release" if folder.exists() else "is not there, or has been purged"
         raise InputError(f"{named} {lack}. {_instead(study, _forgotten(study))}")
-    if any(real(folder).is_relative_to(study.root / own) for own in ("results", ".mome")):
+    if any(real(folder).is_relative_to(study.home / own) for own in ("results", ".mome")):
         kept = _name_of(study, Archive(study.root).folder(found[0]))
         remedy = f"Name its kept copy:{_setting(kept)}" if kept else "Copy it, and name the copy."
         raise InputError(f"{named} is replaced by each build. {remedy}")
@@ -50,7 +50,7 @@ def check_chain(study: Study, splits: Sequence[Sequence[Image]]) -> None:
     if (folder := study.local_pretrained) is None or not folder.is_dir():
         return
     certificate, archive = Certificate.read(folder / _CERTIFICATE), Archive(study.root)
-    named, count = f"model.pretrained: {study.settings.model.pretrained}", len(certificate.links)
+    named, count = _named(study), len(certificate.links)
     forgotten, lists = _forgotten(study, splits), []
     for number, link in enumerate(certificate.links, start=1):
         where = f"link {number} of its {count}" if count > 1 else "it"
@@ -109,6 +109,10 @@ def _list_beside(release: Path, certificate: Certificate, number: int) -> list[I
             if list_digest(images) == certificate.links[number - 1].retained.csv:
                 return images
     return None
+
+
+def _named(study: Study) -> str:
+    return f"model.pretrained names {study.settings.model.pretrained}, which"
 
 
 def _name_of(study: Study, folder: Path | None) -> str | None:

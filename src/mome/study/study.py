@@ -262,6 +262,8 @@ class Study(Project):
         if name == "images":
             return self._manifest_digest
         value = self.source(name)
+        if name == "pretrained" and value and value.is_dir():
+            value /= "certificate.json"  # which fixes the weights; a signature changes nothing
         return self.digest(value) if isinstance(value, Path) else digest_json(value)
 
     @cached_property
