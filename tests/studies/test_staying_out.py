@@ -180,7 +180,7 @@ def test_an_earlier_build_that_comes_back_is_not_passed_on(own, cli, tmp_path):
     request(own, retained(own)[-1])
     build(own)
     shutil.copytree(earlier, own / "results", dirs_exist_ok=True)
-    assert "people in the ledger" in cli("bundle", "-o", tmp_path / "bundle")[2]
+    assert "is withdrawn" in cli("bundle", "-o", tmp_path / "bundle")[2]
     assert cli("verify", "results/release")[1].startswith("Verified, and to be withdrawn")
 
 

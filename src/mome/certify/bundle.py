@@ -88,7 +88,7 @@ def _require_whole(release: Path, links: Sequence[Link]) -> None:
     home = Evidence.find(release, links[-1].certificate)
     if forgotten := home.forgotten_among(list({i for _, images in located for i in images})):
         raise InputError(
-            f"{release} trained on {forgotten} images of people in the ledger, which a bundle "
+            f"{release} trained on {forgotten} images that are in the ledger, which a bundle "
             "would pass on. Build the release again."
         )
 

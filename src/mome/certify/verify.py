@@ -269,7 +269,7 @@ class _Verification:
             with suppress(InputError, Mismatch, Unreplayable):  # one that a record vouched for
                 images.update(link.listed[1])
         if count := sum(map(ledger.covers, images)):
-            return f"It trained on {count} images of people who are now in the ledger."
+            return f"It trained on {count} images that are now forgotten."
         noted = ledger.release(self._certificate.released.digest)
         return f"It was withdrawn on {noted.withdrawn}." if noted and noted.withdrawn else None
 
