@@ -8,7 +8,8 @@ def main(job: Job) -> None:
 
     written = job.outputs["tables"], job.outputs["metrics.json"]
     read = job.inputs["evaluate"], job.inputs["release"]
-    write_summary(*written, *read, job.settings.data.format, job.settings.tables.digits)
+    own = job.settings
+    write_summary(*written, *read, own.data.format, own.tables.digits, own.split.seeds[0])
 
 
 if __name__ == "__main__":

@@ -22,7 +22,7 @@ stages:
       - results/digests/summary.json
       - results/evaluate/core.json
       - results/release
-    params: [tables.digits, data.format]
+    params: [tables.digits, data.format, split.seeds]
     outs:
       - results/tables: {type: aggregate}
     metrics:

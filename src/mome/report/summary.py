@@ -4,16 +4,25 @@ from pathlib import Path, PurePath
 
 from mome.audit.retrieval import few_queries
 from mome.audit.summaries import EVALUATION
-from mome.base.files import write_json
+from mome.base.files import digest_json, write_json
 from mome.base.formats import parse_json
-from mome.report.table import Column, Number, Table
+from mome.base.version import __version__
+from mome.report.frame import Measurements, Run, frame_of, write_frame
+from mome.report.measures import column_of
+from mome.report.table import Column, Table
 from mome.report.write import METRICS_VERSION, write_table
 
-_MEASURES = {"rank1": "Rank-1", "rank5": "Rank-5", "rank10": "Rank-10", "map": "mAP"}
+_MEASURES = ("rank1", "rank5", "rank10", "map")
 
 
 def write_summary(
-    tables: Path, metrics: Path, evaluation: Path, release: Path, data: str, digits: int
+    tables: Path,
+    metrics: Path,
+    evaluation: Path,
+    release: Path,
+    data: str,
+    digits: int,
+    split: int | None = None,
 ) -> None:
     """Nothing here is a function of the forgotten data, not even a count."""
     measured, own = EVALUATION.read_json(evaluation), parse_json(release / "model.json")
@@ -37,8 +46,10 @@ def write_summary(
         if own["uncertified"]
         else "The release has a certificate. Check it with: mome verify results/release",
     ]
-    columns = [Column(key, title, "percent") for key, title in _MEASURES.items()]
-    row = ["Core", *(Number.of(found.get(key)) for key in _MEASURES)]
+    frame = frame_of([Run("core", "core", {}, split, split, {k: found.get(k) for k in _MEASURES})])
+    write_frame(tables / "measurements.csv", frame)
+    columns = [*map(column_of, _MEASURES)]
+    row = ["Core", *Measurements(frame).cells("core", columns)]
     table = Table("main", "Retrieval", [Column("method", "Method", "text"), *columns], [row], notes)
     write_table(tables, table, digits, about, data)
     write_json(
@@ -51,5 +62,6 @@ def write_summary(
             },
             # No stage of this graph checks it; `mome verify` does.
             "certificate": {"issued": not own["uncertified"], "verified": None},
+            "basis": {"images": [digest_json(measured["data"])[:12]], "mome": [__version__]},
         },
     )
