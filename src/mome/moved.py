@@ -65,6 +65,7 @@ MOVED = {
     "pipeline.graph.Graph": "study.graph.StudyGraph",
     "pipeline.graph.KINDS": "study.graph.KINDS",
     "pipeline.store.data_behind": "study.provenance.data_behind",
+    "pipeline.forgetting.record_release": "study.recording.record_release",
 }
 """Below `mome`."""
 

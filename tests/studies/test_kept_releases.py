@@ -35,6 +35,9 @@ def test_a_missing_request_is_never_taken_for_nobody(tmp_path, cli):
     assert "Nobody has asked yet" in cli("check")[1]
     cli("research")
     assert "no whole person has asked" in cli("check")[2]
+    (root / "data/request.csv").write_text("path\n7/1.png")
+    change(root, "split.request=data/request.csv")
+    assert "no whole person has asked" in cli("check")[2]
 
 
 def test_a_release_is_withdrawn_while_the_request_names_someone_it_saw(own, cli, tmp_path):

@@ -40,11 +40,8 @@ def compare_with_last(study: Study) -> Json:
     warnings = [change_of_test_people(study, roles, last[0])]
     if left_out := len(test) - len(fair):
         warnings.append(f"{left_out} queries are left out: a release trained on their people.")
-    result = {
-        "with": last[0].digest,
-        **found,
-        "warnings": [*found["warnings"], *filter(None, warnings)],
-    }
+    found["warnings"] += filter(None, warnings)
+    result = {"with": last[0].digest, **found}
     with Ledger.editing(study.home) as ledger:
         if release := ledger.release(new[0].digest):
             release.comparison = result
@@ -73,7 +70,7 @@ def show_comparison(study: Study) -> None:
         return
     try:
         print(*comparison_lines(new.digest, compare_with_last(study)), sep="\n", flush=True)
-    except InputError as error:
+    except (InputError, OSError) as error:
         log.warning(f"This release is not compared with the last: {error}")
 
 

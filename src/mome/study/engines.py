@@ -19,8 +19,8 @@ from mome.engine.running import building
 from mome.engine.snakemake import Rules
 from mome.study.check import check
 from mome.study.comparison import show_comparison
-from mome.study.forgetting import record_release
 from mome.study.narrowing import is_narrow
+from mome.study.recording import record_release
 from mome.study.runner import SHOW_LATER, show
 from mome.study.study import Study
 

@@ -10,7 +10,7 @@ from itertools import filterfalse
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from mome.base.errors import CheckFailed, InputError, Problems, some
+from mome.base.errors import CheckFailed, InputError, some
 from mome.base.files import Json, digest_json
 from mome.base.formats import header_of
 from mome.datasets.boxes import overlaps, showing
@@ -23,7 +23,7 @@ from mome.deletion.sightings import sightings
 from mome.deletion.split import Barred
 from mome.engine.graph import JobSpec
 from mome.engine.store import RECORD
-from mome.release.history import LATEST, Archive, identify
+from mome.release.history import Archive
 from mome.study.provenance import data_behind
 
 if TYPE_CHECKING:
@@ -51,6 +51,7 @@ def requested(
     images: Sequence[Image] = (),
     links: Sequence[Image] = (),
 ) -> set[str] | None:
+    """The names of `asked_of`, without its photos."""
     return asked_of(study, identities, images, links)[0]
 
 
@@ -176,56 +177,7 @@ def honours_the_ledger(study: Study) -> bool:
     return any("forgetting" in job.meta.get("sources", []) for job in study.graph.jobs())
 
 
-def enter_request(ledger: Ledger, study: Study, forgetting: Forgetting, found: Survey) -> None:
-    images = with_the_departed(study, [*found.images, *found.purged])
-    names = {*(forgetting.named or ()), *forgetting.barred.identities}
-    enter(ledger, names, images, forgetting.photos)
-
-
-def keep_releases(study: Study) -> None:
-    """Put in the archive those that were built before the study had one."""
-    archive = Archive(study.root)
-    for release in study.ledger.content.releases:
-        if release.data and (folder := archive.folder(release.digest)):
-            archive.keep(folder)
-
-
-def record_release(study: Study) -> None:
-    """Once a release honours a named request, that is in the ledger for good; and it is kept.
-
-    Also called before a run and after the split, since a request for someone who was never
-    retained rebuilds no release.
-    """
-    if not honours_the_ledger(study):
-        return
-    if study.ledger.content.releases:
-        with Ledger.editing(study.home):  # for its lock
-            keep_releases(study)
-    split = study.root / f"results/split/{study.settings.split.seeds[0]}"
-    if (latest := identify(study.root / LATEST)) is None or study.forgetting.named is None:
-        return
-    try:
-        (digest, data), retained = latest, read_list(split / "retain.csv")
-        roles = read_list(split / "roles.csv") if (split / "roles.csv").exists() else None
-    except (FileNotFoundError, InputError):
-        return  # it is about to be built again
-    if _barred_among(retained, study.forgetting.barred) or list_digest(retained) not in data:
-        return
-    if study.survey.problems:
-        raise Problems(study.survey.problems)
-    with Ledger.editing(study.home) as ledger:
-        archive, noted = Archive(study.root), ledger.release(digest)
-        if noted and not noted.data and not all(map(archive.images, data)):
-            return  # it was purged, and has come back from elsewhere
-        archive.keep(study.root / LATEST)
-        enter_request(ledger, study, study.forgetting, study.survey)
-        ledger.note_release(digest, data)
-        ledger.settle(archive.seen, digest)
-        if roles is not None and (release := ledger.release(digest)):
-            release.tested = ledger.marks(identities_of(having(roles, "query")))
-
-
-def _barred_among(images: Iterable[Image], barred: Barred) -> list[Image]:
+def barred_among(images: Iterable[Image], barred: Barred) -> list[Image]:
     return [i for i in images if i.identity in barred.identities or i.sha256 in barred.images]
 
 
@@ -240,7 +192,7 @@ def require_honoured(study: Study, release: Path) -> None:
     allowed = {list_digest(retained), *((start.is_file() and data_behind(start)) or [])}
     if not data <= allowed or list_digest(retained) not in data:
         cause = "Core or a teacher trained on other images than those in retain.csv"
-    elif barred := _barred_among(retained, study.forgetting.barred):
+    elif barred := barred_among(retained, study.forgetting.barred):
         cause = f"Core trained on {len(barred)} images of people who have since asked"
     else:
         return
@@ -291,11 +243,19 @@ def require_undrawn(ledger: Ledger) -> None:
         )
 
 
+def _has_a_forget_set(study: Study) -> bool:
+    """As far as can be told without reading the data, which most jobs have no need of."""
+    roles = study.root / f"results/split/{study.settings.split.seeds[0]}/roles.csv"
+    drawn = study.settings.split.request is None and _draws(study)
+    return drawn or (roles.is_file() and b",forget\n" in roles.read_bytes())
+
+
 def require_unpurged(study: Study, job: JobSpec) -> None:
     """Refuse a job that would read forgotten people's data, if there is none."""
     purged = any(person.purged for person in study.ledger.people.values())
-    may_lack = purged or (study.settings.research and (study.request or not _draws(study)))
-    if job.stage in _SKIP_THE_FORGOTTEN or not may_lack or not study.graph.reads_sensitive(job):
+    if job.stage in _SKIP_THE_FORGOTTEN or not study.graph.reads_sensitive(job):
+        return
+    if not purged and (not study.settings.research or _has_a_forget_set(study)):
         return
     require_undrawn(study.ledger)
     if study.forgetting.named is not None and not study.forgetting.barred.identities:

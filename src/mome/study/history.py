@@ -14,7 +14,8 @@ from mome.datasets.manifest import Image, having, identities_of
 from mome.deletion.ledger import FILE, Built, Ledger, today
 from mome.deletion.scan import Survey
 from mome.release.history import LATEST, SHORT, Archive, identify
-from mome.study.forgetting import enter_request, forgetting_of
+from mome.study.forgetting import forgetting_of
+from mome.study.recording import enter_request
 from mome.study.study import Study
 
 _FEWEST_DIGITS = 8

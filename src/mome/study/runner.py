@@ -28,9 +28,10 @@ from mome.engine.snakemake import FORCED, is_forced
 from mome.engine.spec import Files, JobSpec
 from mome.engine.store import Entry
 from mome.study.comparison import show_comparison
-from mome.study.forgetting import record_release, require_unpurged
+from mome.study.forgetting import require_unpurged
 from mome.study.job import RUNNER
 from mome.study.job import Job as Job
+from mome.study.recording import record_release
 from mome.study.study import Study
 from mome.study.watch import Watch
 

@@ -167,7 +167,7 @@ def _add_stages(file: Path, own: Json) -> None:
 
 def _start_the_ledger(root: Path) -> None:
     """Enter those whom the present release forgot, before the user replaces their request."""
-    from mome.study.forgetting import record_release
+    from mome.study.recording import record_release
     from mome.study.study import Study
 
     try:
