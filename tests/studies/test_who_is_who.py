@@ -33,7 +33,8 @@ def test_a_name_in_both_sets_is_one_person_or_two_as_the_user_says(cli, tmp_path
     assert status == 2
     paste(study, answers(error)[people - 1])
     status, _, warnings = cli("check")
-    assert (status, warnings) == (0, "")
+    assert (status, len(warnings.splitlines())) == (0, 1)
+    assert warnings.startswith("The test people have changed")
     build(study)
     assert cli("purge", "--sources", "--yes")[0] == cli("check")[0] == 0
     assert cli("purge", "--sources", "--yes")[0] == 0
