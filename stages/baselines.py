@@ -12,8 +12,8 @@ def main(job: Job) -> None:
     method, original = bind(name, settings, job.sources["method"]), job.inputs["original"]
     sets = Pack.open(job.inputs["full.pack"]), read_list(job.inputs["roles.csv"])
     output, train = job.outputs["baselines"], job.settings.train
-    seed, start = settings.get("seed", job.seed), job.inputs["pretrained"]
-    run_baseline(output, method, original, *sets, train, job.runtime, seed, start)
+    start = job.inputs["pretrained"]
+    run_baseline(output, method, original, *sets, train, job.runtime, job.seed, start)
 
 
 if __name__ == "__main__":

@@ -17,7 +17,7 @@ from mome.baselines.task import Unlearning
 from mome.config.model import Model, TransReID
 from mome.config.recipe import Recipe
 from mome.config.training import Train
-from mome.config.variants import FUNCTION, SEED
+from mome.config.variants import FUNCTION, SEED, seeds_in
 from mome.datasets.manifest import Image, having
 from mome.datasets.pack import Pack
 from mome.deletion.split import FULL
@@ -38,7 +38,8 @@ def bind(name: str, settings: Mapping[str, Any], study: Path) -> Callable[[Unlea
         function = custom.load_function(path, defined)
     else:
         function = import_module(f"mome.baselines.{name}").unlearn
-    ours = {FUNCTION, *{SEED} - inspect.signature(function).parameters.keys()}
+    seeds = seeds_in(settings.get(SEED))
+    ours = {FUNCTION, *({SEED} - inspect.signature(function).parameters.keys() if seeds else ())}
     own = {setting: value for setting, value in settings.items() if setting not in ours}
     arguments = custom.arguments_for(function, 1, own, key)
     if any(isinstance(one, Recipe) and one.frozen != "nothing" for one in arguments.values()):
@@ -54,6 +55,7 @@ def bind(name: str, settings: Mapping[str, Any], study: Path) -> Callable[[Unlea
             if returned is not None:
                 raise InputError(f"{key}: change task.network in place, and return nothing.")
 
+    vars(method)["seeds"] = seeds  # which a script of release 0.2.0 does not pass on
     return method
 
 
@@ -70,7 +72,7 @@ def run_baseline(
 ) -> None:
     """Save the result, marked if it diverged: if a loss, a gradient or a weight was not finite."""
     retain, forget = (full.subset(having(roles, role)) for role in ("retain", "forget"))
-    start = load_network(original)
+    start, (seed, *_) = load_network(original), getattr(method, "seeds", None) or [seed]
     with runtime.computing():
         task, diverged = Unlearning(start, retain, forget, train, runtime, seed, pretrained), False
         try:

@@ -25,17 +25,23 @@ def lifted(params: Any) -> Any:
     """With the first of each list left in place, so that adding a value retrains nothing."""
     if not isinstance(params, dict):
         return params
-    params = deepcopy(params)
+    params, sweep = deepcopy(params), {}
     core, original = params.get("core"), params.get("original")
     for key, values in flattened(core, "core.").items() if isinstance(core, dict) else ():
         parent, _, leaf = key.rpartition(".")
         if values and is_swept(leaf, values):
-            params["core_sweep"] = {**params.get("core_sweep", {}), key: values}
-            lookup(params, parent)[leaf] = values[0]
+            sweep[key], lookup(params, parent)[leaf] = values, values[0]
+    params |= {"core_sweep": sweep} if sweep else {}
     seeds = original.get("seed") if isinstance(original, dict) else None
-    if seeds and isinstance(seeds, list) and isinstance(repeats := params.get("repeats", {}), dict):
-        params["original"]["seed"] = seeds[0]
-        params["repeats"] = {**repeats, "original": [*seeds[1:], *repeats.get("original", [])]}
+    if seeds and isinstance(seeds, list):
+        repeats = params.setdefault("repeats", {})
+        if not isinstance(repeats, dict) or "original" in repeats:
+            raise ValueError(
+                "original.seed lists its seeds; let `repeats` be a section of other rows"
+            )
+        if any(seeds.count(seed) > 1 for seed in seeds):
+            raise ValueError("original.seed lists a number twice; remove the repeat")
+        params["original"]["seed"], *repeats["original"] = seeds
     return params
 
 

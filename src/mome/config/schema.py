@@ -40,7 +40,7 @@ from mome.config.training import Shadows as Shadows
 from mome.config.training import Teachers as Teachers
 from mome.config.training import Train as Train
 from mome.config.training import Violations as Violations
-from mome.config.values import overridden
+from mome.config.values import flattened, overridden
 from mome.config.variants import Baselines, Experiments
 
 Published = Literal[
@@ -100,15 +100,18 @@ class Settings(Section):
 
     @model_validator(mode="after")
     def _each_core_is_valid(self) -> Self:
+        own = flattened(self.core.model_dump(), "core.")
+        if any(values[:1] != [own.get(key, ...)] for key, values in self.core_sweep.items()):
+            raise ValueError(
+                "core_sweep is mome's to fill in. Remove it, and list the values in core"
+            )
+        if self.core_sweep and not self.research:
+            raise ValueError("core lists values to sweep, which needs research. Give one value")
         for row in core_rows(self.core_sweep).values():
             try:
                 overridden(self.core, {k.removeprefix("core."): v for k, v in row.swept.items()})
-            except (KeyError, TypeError, ValidationError) as error:
-                why = (
-                    error.errors()[0]["msg"]
-                    if isinstance(error, ValidationError)
-                    else "no such key"
-                )
+            except ValidationError as error:
+                why = error.errors()[0]["msg"]
                 raise ValueError(f"core: at {row.point} of its sweep, {why.lower()}") from None
         return self
 

@@ -38,6 +38,8 @@ SEED = "seed"
 FUNCTION = "function"
 """The key that makes an entry of `baselines` a user's own method."""
 
+_LATER = {"zero_rows"}  # than release 0.2.0, under which a user's method could take the name
+
 Ablation = Literal[
     "no_isolation",
     "no_step2",
@@ -99,12 +101,17 @@ class Row(NamedTuple):
     @property
     def seeds(self) -> list[int]:
         """Empty if it takes the split's."""
-        seeds = self.settings.get(SEED, [])
-        return seeds if isinstance(seeds, list) else [seeds]
+        return seeds_in(self.settings.get(SEED))
+
+
+def seeds_in(value: Any) -> list[int]:
+    """Anything but whole numbers is an ordinary setting, of a user's function that takes `seed`."""
+    values = value if isinstance(value, list) else [value]
+    return values if all(type(one) is int and one >= 0 for one in values) else []
 
 
 def written(value: Any) -> str:
-    return value if isinstance(value, str) else json.dumps(value)
+    return value if isinstance(value, str) else json.dumps(value, default=str)
 
 
 def repeat_key(row: str, seed: int) -> str:
@@ -114,7 +121,7 @@ def repeat_key(row: str, seed: int) -> str:
 
 def is_swept(name: str, values: Any) -> bool:
     """`drops` is a list by nature, so only a list of lists sweeps it."""
-    if not isinstance(values, list) or name == SEED:
+    if not isinstance(values, list) or (name == SEED and seeds_in(values)):
         return False
     return name != "drops" or any(isinstance(value, list) for value in values)
 
@@ -173,7 +180,7 @@ def _named_methods(baselines: dict[str, dict[str, Any]]) -> dict[str, dict[str, 
                     f"{name} is not one of the baselines.{hint} For a method of your own, add "
                     f"`{FUNCTION}: FILE.py:FUNCTION`"
                 )
-        elif name.lower() in BASELINES or name.lower() in (*METHODS, "fine-tune"):
+        elif name.lower() in BASELINES.keys() - _LATER or name.lower() in (*METHODS, "fine-tune"):
             raise ValueError(f"{name} is already a row's name; call your method something else")
         elif not re.fullmatch(r"[A-Za-z][A-Za-z0-9_-]{0,39}", name) or "__" in name:
             raise ValueError(
@@ -187,8 +194,8 @@ def _named_methods(baselines: dict[str, dict[str, Any]]) -> dict[str, dict[str, 
     except (TypeError, ValueError):
         raise ValueError("settings are finite numbers, text, true, false or null") from None
     for row in baseline_rows(baselines).values():
-        seeds = [seed for seed in row.seeds if type(seed) is int and seed >= 0]
-        if SEED in row.settings and not 0 < len(set(seeds)) == len(row.seeds):
+        unread = SEED in row.settings and FUNCTION not in row.settings and not row.seeds
+        if unread or len(set(row.seeds)) < len(row.seeds):
             raise ValueError(
                 f"{row.method}.{SEED} should be a whole number, or several that differ"
             )

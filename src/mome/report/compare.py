@@ -1,5 +1,6 @@
 """Tables across studies, and their frames side by side."""
 
+import math
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -10,7 +11,7 @@ from mome.base.errors import InputError
 from mome.base.files import Json, PathLike
 from mome.base.formats import damaged, parse_json
 from mome.config.variants import METHODS
-from mome.report.frame import read_frame, write_frame
+from mome.report.frame import Measurements, read_frame, write_frame
 from mome.report.measures import FLOPS, UPDATES, column_of, main_columns
 from mome.report.metrics import Metrics
 from mome.report.table import Cell, Column, Number, Table
@@ -27,14 +28,24 @@ _ABOUT = (
 def results(*studies: PathLike) -> pd.DataFrame:
     """Every number of these studies, one to a row, with the study's name in the first column.
 
-    A study that has only its committed `metrics.json`, as a fresh clone has, gives what that holds.
+    A study that has only its committed `metrics.json`, or tables of another revision, gives what
+    that file holds.
     """
     frames = []
     for name, study in _named([Path(study) for study in studies or ["."]]):
         whole = study / "results/tables/measurements.csv"
-        frames.append(read_frame(whole) if whole.is_file() else _metrics(study).measured.frame)
+        committed = _metrics(study).measured
+        found = Measurements(read_frame(whole)) if whole.is_file() else committed
+        frames.append((found if _agree(found, committed) else committed).frame)
         frames[-1].insert(0, "study", name)
     return pd.concat(frames, ignore_index=True).infer_objects()
+
+
+def _agree(whole: Measurements, committed: Measurements) -> bool:
+    """A checkout changes `metrics.json`, and leaves the tables of the last build."""
+    keys = committed.frame[["row", "metric"]].drop_duplicates().itertuples(index=False)
+    pairs = ((whole.number(*key), committed.number(*key)) for key in keys)
+    return all(a and b and math.isclose(a.value, b.value, abs_tol=1e-5) for a, b in pairs)
 
 
 def _named(studies: Sequence[Path]) -> list[tuple[str, Path]]:

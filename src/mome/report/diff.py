@@ -1,7 +1,6 @@
 """`mome diff`: what moved between two revisions, and whether seeds alone could have done it."""
 
 import math
-import re
 import statistics
 from dataclasses import dataclass
 from pathlib import Path
@@ -21,9 +20,10 @@ Verdict = Literal["same", "noise", "better", "worse", "unknown"]
 LEVEL = 0.05
 """The chance that seeds alone get anything called real. Core's utility has half of it."""
 
+_HEADLINES = ("methods.core.map", "methods.core.retain_accuracy")
 _SECTIONS = ("methods", "forgetting_rank", "audit", "certificate")
 _WANTED = {"verified": True, "issued": True, "diverged": False}
-_SPREAD = re.compile(r"(split|teachers|references|shadows)\.seeds|(original|baselines\..*)\.seed")
+_DRAW = "data.generated.seed"  # other people altogether, which no spread covers
 _MOST_LINES = 150  # of a folded table: a pull request's comment holds 65,536 characters
 
 
@@ -53,7 +53,8 @@ class Diff:
         """`folded` adds the numbers that are noise or unknown, which a browser hides."""
         kinds: tuple[Verdict, ...] = ("worse", "better", "noise", "unknown", "same")
         counts = ", ".join(f"{len(keys)} {kind}" for kind in kinds if (keys := self.having(kind)))
-        headline = [key for key in self.having("noise", "unknown") if _is_headline(key)]
+        always = (*_HEADLINES, "audit.core.verdict")
+        headline = [key for key in self.having("noise", "unknown") if key in always]
         parts = [
             f"### {plain(' → '.join(self.names))}: {counts}",
             "\n".join(map(_bullet, self.causes)) or "Git holds no cause.",
@@ -94,17 +95,12 @@ def _shown(value: Any) -> str:
     return f"{value:.4g}" if isinstance(value, float) else "" if value is None else str(value)
 
 
-def _is_headline(key: str) -> bool:
-    return key in ("methods.core.map", "methods.core.retain_accuracy")
-
-
 def diff(study: Path, old: str, new: str) -> Diff:
     revisions = Revision(study, old), Revision(study, new)
     settings, causes = changed_settings(*revisions), causes_of(*revisions)
-    unmeasured = [k for k in settings if re.search(r"\.seeds?$", k) and not _SPREAD.fullmatch(k)]
     roles = [one.metrics.basis.get("roles", [one.name]) for one in revisions]
     redrawn = "split.seeds" in settings and set(roles[0]) != set(roles[1])
-    changes = judged(revisions[0].metrics, revisions[1].metrics, redrawn, not unmeasured)
+    changes = judged(revisions[0].metrics, revisions[1].metrics, redrawn, _DRAW not in settings)
     verdicts = {own.verdict for own in changes.values()}
     notes = []
     if verdicts == {"same"} and causes:
@@ -119,10 +115,13 @@ def diff(study: Path, old: str, new: str) -> Diff:
             "A mean is over all of a row's runs, and an attack's is of its distance from Retrain. "
             f"Seeds alone exceed some noise bound about one time in {1 / LEVEL:.0f}, or less."
         )
-    if "unknown" in verdicts:
-        why = "A number is unknown without a spread: give its row, and Original, several seeds."
-        if unmeasured:
-            why = f"No spread covers a change of {', '.join(unmeasured)}."
+    judgeable = (
+        key for key in changes if key.startswith("methods.") and changes[key].verdict == "unknown"
+    )
+    if any(revisions[1].metrics.column(key.split(".")[-1]).better for key in judgeable):
+        why = "A number is unknown where its row, or a new Original, has one run."
+        if _DRAW in settings:
+            why = f"No spread covers a change of {_DRAW}."
         elif redrawn:
             why = "The splits differ, so a verdict takes two or more of them on each side."
         notes.append(why)
@@ -152,12 +151,14 @@ def judged(old: Metrics, new: Metrics, redrawn: bool, covered: bool = True) -> d
                 estimates[key] = found
     # A swept method's name repeats its chosen row, and is no further test.
     others = len(
-        {(new.row_of(k.split(".")[1]), k.split(".")[2]) for k in estimates if not _is_headline(k)}
+        {(new.row_of(k.split(".")[1]), k.split(".")[2]) for k in estimates if k not in _HEADLINES}
     )
     for key, estimate in estimates.items():
-        noise = estimate.noise(LEVEL / 2 / (1 if _is_headline(key) else others))
+        noise = estimate.noise(LEVEL / 2 / (1 if key in _HEADLINES else others))
         _, name, metric = key.split(".")
-        change, sign = _directed(old, new, name, metric, estimate.change)
+        utility = changes.get(f"methods.{name}.map")  # which comes first
+        along = utility and utility.verdict == ("better" if estimate.change > 0 else "worse")
+        change, sign = _directed(old, new, name, metric, estimate.change, bool(along))
         verdict: Verdict = "better" if sign * change > 0 else "worse"
         verdict = verdict if abs(change) > noise else "noise"
         if verdict != "noise" and not (covered and estimate.whole):
@@ -167,12 +168,13 @@ def judged(old: Metrics, new: Metrics, redrawn: bool, covered: bool = True) -> d
 
 
 def _directed(
-    old: Metrics, new: Metrics, name: str, metric: str, change: float
+    old: Metrics, new: Metrics, name: str, metric: str, change: float, with_utility: bool
 ) -> tuple[float, int]:
     """The change, and the sign that is better. A leak's is of its distance from Retrain's."""
     column, method = new.column(metric), new.rows[new.row_of(name)]["method"]
-    # To a model that never saw them, the forgotten are strangers: matching them is utility.
-    strangers = method in METHODS and column.unit == "percent"
+    # To a model that never saw them the forgotten are strangers, whom it matches as it does others.
+    unseen = method == "retrain" or (method in METHODS and with_utility)
+    strangers = unseen and column.unit == "percent"
     if column.better != "retrain" or method in KNOWING or strangers:
         return change, -1 if column.better == "lower" else 1
 

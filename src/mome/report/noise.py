@@ -5,7 +5,6 @@ Each estimate is a change of the mean, and the independent parts of its variance
 
 import math
 import statistics
-from collections import defaultdict
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -71,12 +70,9 @@ class Pair:
         old, new = (side.measured.by_split(side.row_of(name), metric) for side in self.sides)
         method = self.sides[1].rows[self.sides[1].row_of(name)]["method"]
         original, draw = self._original(method, metric), [None] * self.redrawn
-        # Release 0.2.0 kept one mean, of a run on each split.
-        blocks = (
-            [*own.values()] * (side.content["study"]["splits"] if None in own else 1)
-            for side, own in zip(self.sides, (old, new), strict=True)
-        )
-        found = _with(_student(*blocks), *self._shared(method, metric), *original, *draw)
+        blocks = (_blocks(side, side.row_of(name), metric) for side in self.sides)
+        shared = [*self._shared(method, metric), *(original if method != "original" else ())]
+        found = _with(_student(*blocks), *shared, *draw)
         if (found and found.whole) or min(len(old), len(new)) < 2:
             return found
         return self._by_splits(old, new, original) or found
@@ -85,9 +81,7 @@ class Pair:
         self, old: BySplit, new: BySplit, original: list[Part | None]
     ) -> Estimate | None:
         means = [{s: statistics.fmean(own) for s, own in side.items()} for side in (old, new)]
-        if all(
-            len(set(side.basis["original"])) == len(side.basis["original"]) for side in self.sides
-        ):
+        if not any(map(_shares_original, self.sides)):
             original = []  # each split has its own, so the splits' spread holds it
         if self.redrawn or old.keys() != new.keys():
             return _with(_student(*([[*own.values()]] for own in means)), *original)
@@ -116,18 +110,26 @@ class Pair:
         return [spread and spread.times(2 / size / self._splits) for size in sizes if size]
 
     def _original(self, method: str, metric: str) -> list[Part | None]:
-        """Original's own spread, for a row that starts from it. Splits may share one Original."""
-        starts_there = method not in METHODS or method == "full"
-        if not self._changed("original") or not (starts_there or method == "original"):
+        """Original's own spread, for it and for a row that starts from it."""
+        built_on_it = method not in METHODS or method in ("original", "full")
+        if not (built_on_it and self._changed("original")):
             return []
-        blocks = defaultdict(list)
-        for at, side in enumerate(self.sides):
-            for one in side.measured.readings("original", metric):
-                blocks[at, one.split].append(one.value)
-        spread, runs = _pooled([*blocks.values()]), min(map(len, blocks.values()), default=1)
-        if starts_there:
-            return [spread and spread.times(2)]
-        return [spread and spread.times(2 / runs * (1 - 1 / self._splits))]
+        blocks = [own for side in self.sides for own in _blocks(side, "original", metric)]
+        return [(spread := _pooled(blocks)) and spread.times(2)]
+
+
+def _shares_original(side: Metrics) -> bool:
+    digests = side.basis.get("original", [])
+    return len(set(digests)) < len(digests)
+
+
+def _blocks(side: Metrics, row: str, metric: str) -> Blocks:
+    """An Original that the splits share is one run, however many of them read it."""
+    found = side.measured.by_split(row, metric)
+    if row == "original" and _shares_original(side) and found:
+        return [[statistics.fmean(seed) for seed in zip(*found.values(), strict=False)]]
+    # Release 0.2.0 kept one mean, of a run on each split.
+    return [*found.values()] * (side.content["study"]["splits"] if None in found else 1)
 
 
 def _is_calibrated(metrics: Metrics, metric: str) -> bool:

@@ -2,8 +2,9 @@
 
 import json
 import os
+import posixpath
 import subprocess
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 
 from mome.base.errors import InputError, some
 from mome.base.files import Json, decoded, read_text
@@ -41,7 +42,9 @@ class Revision:
             self.metrics = Metrics(json.loads(text), f"{name}:{_METRICS}")
         except ValueError as error:
             raise damaged(Path(f"{name}:{_METRICS}"), str(error)) from None
-        self.params = parse_yaml(self.text("params.yaml") or "{}", f"{name}:params.yaml")
+        self.params = parse_yaml(self.text("params.yaml") or "", f"{name}:params.yaml")
+        if not isinstance(self.params, dict):
+            raise InputError(f"{name} has no settings in params.yaml. Commit it with the metrics.")
 
     def _resolved(self) -> str:
         if _git(self.study, "rev-parse") is None:
@@ -90,7 +93,13 @@ def changed_settings(old: Revision, new: Revision) -> dict[str, tuple[str, str]]
             json.dumps(values[key], ensure_ascii=False, default=str) if key in values else "unset"
         )
 
-    keys = (k for k in before | after if before.get(k, {}) != after.get(k, {}))
+    def is_filled(key: str) -> bool:
+        """An empty section on one side, whose keys on the other are causes enough."""
+        return any(other.startswith(f"{key}.") for other in before | after)
+
+    keys = (
+        k for k in before | after if before.get(k, ...) != after.get(k, ...) and not is_filled(k)
+    )
     return {key: (shown(before, key), shown(after, key)) for key in keys}
 
 
@@ -98,9 +107,17 @@ def _changed_files(old: Revision, new: Revision) -> list[str]:
     commits = [one.commit for one in (old, new) if one.commit]
     if not commits:
         return []
-    listed = _git(old.study, "diff", "--name-only", "--relative", "-z", *commits, "--") or b""
-    files = (os.fsdecode(name) for name in listed.split(b"\0") if name)
-    return [file for file in files if PurePosixPath(file).parts[0] not in _NO_CAUSE]
+    listings = [["diff", "--name-only", "--no-relative", "-z", *commits, "--"]]
+    if len(commits) == 1:
+        listings.append(["ls-files", "--others", "--exclude-standard", "--full-name", "-z", ":/"])
+    listed = b"".join(_git(old.study, *listing) or b"" for listing in listings)
+    here = os.fsdecode(_git(old.study, "rev-parse", "--show-prefix") or b"").rstrip("\n")
+    files = (
+        posixpath.relpath(f"/{os.fsdecode(name)}", f"/{here}")
+        for name in listed.split(b"\0")
+        if name
+    )
+    return [file for file in files if file.partition("/")[0] not in _NO_CAUSE]
 
 
 def causes_of(old: Revision, new: Revision) -> list[str]:

@@ -28,6 +28,9 @@ LOOKS: dict[str, dict[str, Any]] = {
     "full": {"color": "#D55E00", "linestyle": (0, (5, 1.5, 1, 1.5)), "marker": "^"},
 }
 
+# For a user's method: neither Retrain's diamonds nor its green.
+_FREE = [n for n in range(84) if MARKERS[n % 14] not in "Dd" and (n + n // 42) % 6 != 2]
+
 _SETTINGS: Any = {
     "font.size": 9,
     "axes.titlesize": 9,
@@ -57,8 +60,8 @@ def look_of(method: str) -> dict[str, Any]:
     if method in BASELINES:
         number, fill = list(BASELINES).index(method), "none"
     else:
-        half, number = divmod(zlib.crc32(method.encode()), len(MARKERS) * 6)
-        fill = ("left", "right", "top", "bottom")[half % 4]
+        half, place = divmod(zlib.crc32(method.encode()), len(_FREE))
+        number, fill = _FREE[place], ("left", "right", "top", "bottom")[half % 4]
     colour = PALETTE[(number + number // 42) % 6]  # 42 is where both lists would start again
     marker = MARKERS[number % len(MARKERS)]
     return {"color": colour, "marker": marker, "fillstyle": fill, "linestyle": "-", "zorder": 3}

@@ -15,7 +15,7 @@ from mome.report.verdicts import ROW_NOTE, by_row
 
 METHOD = Column("method", "Method", "text")
 SPLIT = Column("split", "Split", "text")
-OVER_SEEDS = "± is the sd over seeds: Core's shadows, Retrain's references, or a row's own."
+OVER_SEEDS = "± is the sd over seeds. Shadows count as Core's, and references as Retrain's."
 KNOWING = ("original", "full_cotrained", "full")
 """The rows that are meant to know everyone."""
 

@@ -12,6 +12,8 @@ from mome.engine.graph import Families
 _LOW_RATE = 0.1  # of Core's, for a retrofit
 _RETROFIT_LENGTH = 0.25  # the paper's 30 epochs of 120
 
+_ONE_CORE: Json = {"core_sweep": {}}  # a variant's Core is no point of the sweep
+
 _ABLATIONS: dict[str, Json] = {
     "no_isolation": {"cotrain.no_isolation": True},
     "no_step2": {"cotrain.batches": 0},
@@ -32,7 +34,8 @@ def families_of(settings: Settings) -> Families:
     protocols = [name for name in experiments.chosen("recipe") if name not in recipes]
 
     def chosen(experiment: str, variants: dict[str, Json]) -> dict[str, Json]:
-        return {name: variants[name] for name in experiments.chosen(experiment) if name in variants}
+        names = (name for name in experiments.chosen(experiment) if name in variants)
+        return {name: variants[name] | _ONE_CORE for name in names}
 
     def plain(names: list) -> dict[str, Json]:
         return {str(name): {} for name in names}
@@ -45,7 +48,7 @@ def families_of(settings: Settings) -> Families:
         "matched": plain(repeats.retrain_matched),
         "cotrainings": plain(repeats.full_cotrained),
         "consolidations": plain(repeats.full),
-        "cores": {key: row.swept for key, row in cores},
+        "cores": {key: row.swept | _ONE_CORE for key, row in cores},
         "core_seeds": plain(repeats.core_sweep),
         "baselines": {
             key: {"baselines": {row.method: row.settings}}

@@ -131,6 +131,21 @@ def test_an_attack_is_better_nearer_to_retrain_unless_the_row_should_know(row, o
     assert judge(rows(old), rows(new))[f"methods.{row}.auc_rmia"].verdict == verdict
 
 
+@pytest.mark.parametrize(("gain", "verdict"), [(0, "worse"), (20, "better")])
+def test_core_may_match_the_forgotten_better_only_as_it_does_strangers(gain, verdict):
+    def rows(utility, forgotten):
+        core = {"map": shifted(CORE, utility), "forget_map": shifted(CORE, forgotten)}
+        return {"retrain": {"map": CORE, "forget_map": CORE}, "core": core}
+
+    assert judge(rows(0, 0), rows(gain, 30))["methods.core.forget_map"].verdict == verdict
+
+
+def test_an_original_that_five_splits_share_is_still_two_runs():
+    old, new = ({"original": {"map": shifted([50, 52], by) * 5}} for by in (0, 9))
+    found = judge(old, new, ["original"], splits=(1, 2, 3, 4, 5))["methods.original.map"]
+    assert found.noise == pytest.approx(stats.t.isf(0.0125, 2) * 2**0.5)
+
+
 @pytest.fixture
 def repository(tmp_path, monkeypatch):
     """A study in a subfolder, whose first commit has the results of release 0.2.0."""
@@ -155,17 +170,26 @@ def repository(tmp_path, monkeypatch):
 
 def test_causes_come_first_and_worse_fails(repository, cli, tmp_path):
     repository(content({"core": {"map": CORE}}))
-    (tmp_path / "a study/own.py").write_text("")
+    (tmp_path / "own.py").write_text("")
     later = content({"core": {"map": shifted(CORE, -9)}}, ["images"])
-    repository(later, "core.recipe.steps=225", "core.recipe.warmup=0.05", "data.root=a`<b>")
+    repository(
+        later,
+        "core.recipe.steps=225",
+        "core.recipe.warmup=0.05",
+        "data.root=a`<b>",
+        "baselines.zero_rows={}",
+        "attacks.seed=1",
+    )
     status, out, _ = cli("diff", "HEAD~", "HEAD", "--json")
     assert (status, json.loads(out)["causes"]) == (
         0,
         [
             'Settings: data.root "data/generated" → "a`<b>"',
             "Settings: core.recipe.steps 900 → 225",
+            "Settings: attacks.seed 0 → 1",
+            "Settings: baselines.zero_rows unset → {}",
             "Data: the images, or their labels, differ",
-            "Code: own.py",
+            "Code: ../own.py",
         ],
     )
     status, out, _ = cli("diff", "HEAD~", "--fail-on-worse")
