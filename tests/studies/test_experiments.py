@@ -11,7 +11,6 @@ from html.parser import HTMLParser
 import pytest
 
 from inprocess import build, make
-from mome.audit.rules import verdicts_of
 from mome.report import verdicts
 from mome.report.page import FIGURES, READING
 from mome.study.results import results_of
@@ -152,12 +151,15 @@ def test_verdicts_follow_the_numbers(results):
         """Each is whether every audit notices those models."""
         for name, noticed in (("core", core), ("original", leaky), ("full", leaky)):
             audit[name] = {"p_value": 0.001 if noticed else 0.5, "p_looser": 0.5}
+            results.first_audit["measured"][name]["relearn_p"] = 0.5
             ranks["against_shadows"][name] = 0.1 if noticed else 0.5
             for ends in results.first["methods"][name]["intervals"].values():
                 ends["difference"] = ends["from_shadows"] = [0.3, 0.4] if noticed else [-0.1, 0.1]
         results.first["band"]["cores"][0] = dict.fromkeys(results.first["band"]["cores"][0], 2)
-        ranks["families"]["core"][0] = ranks["against_shadows"]["core"]
-        ranks["honest"], results.first_audit["verdicts"] = [0.4, 0.6], verdicts_of(audit, {})
+        ranks["families"] = {
+            "core": [ranks["against_shadows"]["core"], 0.48, 0.52],
+            "retrain": [0.45, 0.55],
+        }
         return [verdict.status for verdict in verdicts.evidence(results)[1:]], verdicts.answer(
             results
         )
@@ -170,10 +172,14 @@ def test_verdicts_follow_the_numbers(results):
     assert (found, "an audit objects" in answer.headline) == (["alarm"] * 3, True)
     assert verdicts.answer(dataclasses.replace(results, uncertified="why")).headline == "Not shown."
 
+    statuses(core=False, leaky=True)
+    results.first_audit["measured"]["core"]["relearn_p"] = 0.001
+    assert "“relearns”" in verdicts.embedding(results).detail
+
     statuses(core=False, leaky=False)
     ranks["against_shadows"]["full"] = 0.88
     assert verdicts.rank(results).status == "clean", "Full is detected above one half too"
-    ranks["honest"] = None
+    ranks["families"]["retrain"] = [0.25, 0.75]
     assert "no reading counts" in verdicts.rank(results).detail
 
 

@@ -26,6 +26,7 @@ from workspace import TINY, Workspace
 
 EVERY_STEP = "cluster.checkpoint_seconds=0"
 UNTRAINED = ["isolation", "score", "score_experiments", "attacks", "forgetting_rank", "audit"]
+UNTRAINED += ["relearning"]  # its few steps start over
 UNTRAINED += ["experiments", "distances", "certified_removal", "figures", "report", "tables"]
 METHOD = """
 import mome, torch

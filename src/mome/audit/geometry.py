@@ -3,6 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
+from mome.audit.rank import users_rows
 from mome.audit.scores import Scored, Scores
 from mome.base.files import Json
 from mome.datasets.manifest import shuffled
@@ -42,7 +43,7 @@ def geometry(scored: Scored) -> Json | None:
     if len(groups) < 2 or len(rows := np.concatenate(groups)) < 4:
         return None
     models = {}
-    for name in (*DRAWN, *scored.users_own):
+    for name in (*DRAWN, *users_rows(scored)):
         embedding = _forgotten(scored.methods[name])[0]
         perplexity = min(15, (len(rows) - 1) / 3)
         flat = TSNE(

@@ -18,6 +18,7 @@ Floats = NDArray[np.float64]
 Flags = NDArray[np.bool_]
 
 SCORE = "margin"
+"""Of the attack on embeddings and the relearning test, whatever `audit.score` is."""
 
 _STRANGERS = 10
 
@@ -49,7 +50,7 @@ class Pool:
         return pool
 
     def scores(
-        self, embedding: NDArray[np.floating], identity: NDArray[np.str_], kind: str = SCORE
+        self, embedding: NDArray[np.floating], identity: NDArray[np.str_], kind: str = "rank"
     ) -> Floats:
         """Per identity, the mean of its images' scores."""
         inside = np.isin(identity, self.identities)

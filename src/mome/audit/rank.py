@@ -10,6 +10,7 @@ from mome.audit.rules import honest_ranks
 from mome.audit.scores import Scored, Scores
 from mome.base.errors import InputError
 from mome.base.files import Json
+from mome.config.variants import BASELINES
 from mome.deletion.planted import violation_of
 from mome.numerics.exact import mean, variance
 from mome.numerics.functions import normal_quantile, number
@@ -133,11 +134,14 @@ def retrain_losses(scored: Scored) -> Floats:
 
 
 def honest_range(scored: Scored, images: Images = _ALL) -> list[float] | None:
-    """Core's own reading is left out of the spread, or a Core that leaks would widen it."""
     shadows, retrains = Shadows.of(scored), retrain_losses(scored)[:, images]
-    cores = shadows.leave_one_out(scored.methods["core"], images)[1:]
-    families = [(cores, shadows.floor), (leave_one_out(retrains), floor(len(retrains) - 1))]
-    return honest_ranks(families)
+    cores = shadows.leave_one_out(scored.methods["core"], images)
+    return range_of(cores, leave_one_out(retrains), shadows.floor)
+
+
+def range_of(cores: list[float], retrains: list[float], lowest: float) -> list[float] | None:
+    """From two families' readings. Core's own, the first, is left out: a leak would widen it."""
+    return honest_ranks([(cores[1:], lowest), (retrains, floor(len(retrains) - 1))])
 
 
 def _cells(scored: Scored, retrains: Floats, shadows: Floats) -> list[Json]:
@@ -171,6 +175,13 @@ def _density(ranks: Floats, others: int) -> list[float]:
     return (counts / counts.sum()).round(6).tolist()
 
 
+def users_rows(scored: Scored) -> list[str]:
+    """The rows of a user's own methods, which the figures draw beside Core's."""
+    rows = (name for name, one in scored.methods.items() if one.path.parent.name == "baselines")
+    own = (name for name in rows if name.partition("__")[0] not in BASELINES)
+    return [name for name in own if "__seed_" not in name]
+
+
 def audit_ranks(scored: Scored) -> Json:
     """Forgetting-Rank for one split. The result names and depicts no one."""
     shadows, methods = Shadows.of(scored), scored.methods
@@ -181,7 +192,7 @@ def audit_ranks(scored: Scored) -> Json:
             "shadows.redrawn: no deleted class was deleted by two shadows as well, so nothing can "
             "be ranked. List more seeds."
         )
-    drawn = ["core", "full", *scored.users_own]
+    drawn = ["core", "full", *users_rows(scored)]
     return {
         "data": scored.data,
         "floor": shadows.floor,

@@ -55,8 +55,8 @@ def rank_objects(reading: float, honest: Sequence[float] | None) -> bool:
     return honest is not None and not honest[0] - 1e-12 <= reading <= honest[1] + 1e-12
 
 
-def verdicts_of(embedding: Mapping[str, Json], relearning: Mapping[str, float]) -> dict[str, str]:
-    """A word for each model, from the embedding audit's findings and the relearning test's p.
+def verdicts_of(embedding: Mapping[str, Json], measured: Mapping[str, Json]) -> dict[str, str]:
+    """A word for each model, from the embedding audit's findings and the relearning test's.
 
     `unknown` takes the place of `no trace` where the audit misses Original and Full too.
     """
@@ -65,9 +65,9 @@ def verdicts_of(embedding: Mapping[str, Json], relearning: Mapping[str, float]) 
     def verdict(name: str) -> str:
         if embedding[name]["p_value"] <= LEVEL:
             return "remembers"
-        if relearning.get(name, 1) <= SECOND_LEVEL:
+        if measured.get(name, {}).get("relearn_p", 1) <= SECOND_LEVEL:
             return "relearns"
-        if embedding[name]["p_looser"] <= SECOND_LEVEL:
+        if embedding[name].get("p_looser", 1) <= SECOND_LEVEL:
             return "overshoots"
         return "no trace" if able else "unknown"
 

@@ -12,7 +12,6 @@ from safetensors.numpy import save
 from mome.base.errors import InputError
 from mome.base.files import Json, replacing
 from mome.base.formats import Format
-from mome.config.variants import BASELINES
 
 SCORES = Format("scores", 1)
 ROLES = ("retain", "held_out", "forget", "control", "query", "gallery", "validation")
@@ -112,13 +111,6 @@ class Scored:
             folder("redrawn"),
             {path.stem: header for path, header in diverged.items()},
         )
-
-    @property
-    def users_own(self) -> list[str]:
-        """The rows of a user's own methods, less their runs under further seeds."""
-        rows = (name for name, one in self.methods.items() if one.path.parent.name == "baselines")
-        own = (name for name in rows if name.partition("__")[0] not in BASELINES)
-        return [name for name in own if "__seed_" not in name]
 
     @property
     def data(self) -> list[str]:

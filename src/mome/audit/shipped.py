@@ -67,10 +67,9 @@ def _judged(scored: Scored, tested: Json, relearnt: Json | None, settings: Audit
     """Each model's verdict, and the numbers behind it."""
     measured = relearning_readings(relearnt, settings) if relearnt else {}
     metrics = (_P if tested else {}) | (METRICS if measured else {})
-    relearning = {name: own.get("relearn_p", 1) for name, own in measured.items()}
     for name, own in tested.items():
         measured[name] = {"embedding_p": own["p_value"], **measured.get(name, {})}
-    verdicts = verdicts_of(tested, relearning) if tested else {}
+    verdicts = verdicts_of(tested, measured) if tested else {}
     return {
         "metrics": metrics,
         "measured": measured,

@@ -13,7 +13,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from mome.audit.lessons import divided
-from mome.audit.pool import Pool
+from mome.audit.pool import SCORE, Pool
 from mome.audit.retrieval import Embedded, retrieve
 from mome.base.errors import InputError
 from mome.base.files import Json
@@ -103,4 +103,5 @@ def _tested(
     forgotten = np.isin(identity, pool.identities[pool.forgotten])
     sides = (retrieve(everyone.take(side), everyone) for side in (forgotten, ~forgotten))
     own, controls = (side.map if side else None for side in sides)
-    return {"scores": pool.scores(embedding, identity).tolist(), "map": own, "controls": controls}
+    scores = pool.scores(embedding, identity, SCORE)
+    return {"scores": scores.tolist(), "map": own, "controls": controls}

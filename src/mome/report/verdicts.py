@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from mome.audit.attacks import ATTACKS
+from mome.audit.rank import range_of
 from mome.audit.rules import (
     LEVEL,
     SECOND_LEVEL,
@@ -17,6 +18,7 @@ from mome.audit.rules import (
     attack_objects,
     excludes_zero,
     rank_objects,
+    verdicts_of,
 )
 from mome.base.files import Json
 from mome.report.gather import row_and_seed
@@ -107,7 +109,8 @@ def attacks(results: Results) -> Verdict:
 def rank(results: Results) -> Verdict:
     subject, found = "Forgetting-Rank", next(iter(results.ranks.values()))
     core, *shadows = found["families"]["core"]
-    full, honest = found["against_shadows"]["full"], found["honest"]
+    full = found["against_shadows"]["full"]
+    honest = range_of([core, *shadows], found["families"]["retrain"], found["floor"])
     if len(shadows) < 2:
         return Verdict(subject, "unknown", "No power to tell", "Too few shadows can be ranked.")
     detail = (
@@ -130,16 +133,17 @@ def embedding(results: Results) -> Verdict:
     subject, audit = "Embedding audit", results.first_audit
     if audit["unavailable"]:
         return Verdict(subject, "unknown", "Not run", f"It cannot run: {audit['unavailable']}")
-    shown, word = ("core", "original", "full"), audit["verdicts"]["core"]
+    tested, measured = audit["methods"], audit.get("measured", {})
+    shown, word = ("core", "original", "full"), verdicts_of(tested, measured)["core"]
 
-    def p_of(metric: str) -> str:
-        found = ((METHODS[name], audit["measured"][name].get(metric)) for name in shown)
+    def p_of(readings: Json, key: str) -> str:
+        found = ((METHODS[name], readings.get(name, {}).get(key)) for name in shown)
         return ", ".join(f"{title} {p:.2g}" for title, p in found if p is not None)
 
-    detail = f"{'Exact' if audit['exact'] else 'Approximate'} p: {p_of('embedding_p')}."
-    if relearnt := p_of("relearn_p"):
+    detail = f"{'Exact' if audit['exact'] else 'Approximate'} p: {p_of(tested, 'p_value')}."
+    if relearnt := p_of(measured, "relearn_p"):
         detail += f" After relearning: {relearnt}."
-    elif audit["not_relearnt"]:
+    elif audit.get("not_relearnt"):
         detail += f" The relearning test did not run: {audit['not_relearnt']}"
     if word == "unknown":
         detail += " It does not detect even the models that trained on everyone."
@@ -156,7 +160,9 @@ def embedding(results: Results) -> Verdict:
 def of_row(audits: Iterable[Json], keys: str | Iterable[str]) -> str:
     """A row's gravest verdict over the splits and over its runs, which `keys` names."""
     runs = [keys] if isinstance(keys, str) else list(keys)
-    found = [own["verdicts"][key] for own in audits for key in runs if key in own["verdicts"]]
+    found = [
+        own["verdicts"][key] for own in audits for key in runs if key in own.get("verdicts", ())
+    ]
     if not found:
         return ""
     gravest = min(found, key=VERDICTS.index)

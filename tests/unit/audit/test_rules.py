@@ -42,4 +42,4 @@ def test_the_papers_resnet_full_counts_as_detected():
 def test_verdicts(p, looser, relearnt, original, verdict):
     leaky = {"p_value": original, "p_looser": 1}
     found = {"own": {"p_value": p, "p_looser": looser}, "original": leaky, "full": leaky}
-    assert verdicts_of(found, {"own": relearnt})["own"] == verdict
+    assert verdicts_of(found, {"own": {"relearn_p": relearnt}})["own"] == verdict
