@@ -3,8 +3,8 @@
     python benchmarks/chain.py STUDY FOLDER [ROW...]
 
 A first release trains on half of the study's training people. The rest join, and five of those
-ask. Every run is Core's recipe without teachers, on all of each person's images; only the start
-and the number of steps differ. FOLDER keeps each finished row, so a second call goes on from there.
+ask. Every run is Core's recipe without teachers, on all of each person's images; only the start,
+the steps and the rate differ. FOLDER keeps each finished row, so a second call goes on from there.
 """
 
 import argparse
@@ -13,6 +13,7 @@ import time
 from pathlib import Path
 
 from mome.base.files import Json, write_json
+from mome.base.progress import log_to_terminal
 from mome.certify.ship import write_release
 from mome.datasets.manifest import Image, census, having, identities_of, shuffled
 from mome.datasets.pack import Pack, pack_files
@@ -24,15 +25,16 @@ from mome.study.study import Study
 from mome.train.run import Setup, plain_run
 
 ASKING, SEED = 5, 42
-ROWS = {  # whom it trains on, what it starts from in FOLDER, and its steps
-    "first": ("founders", None, 1400),
-    "afresh": ("staying", None, 1400),
-    "chain-350": ("staying", "first/release", 350),
-    "chain-175": ("staying", "first/release", 175),
-    "chain-700": ("staying", "first/release", 700),
-    "afresh-350": ("staying", None, 350),
-    "random-rows-350": ("staying", "first/release/core.safetensors", 350),
-    "joined-350": ("everyone", "first/release", 350),
+ROWS = {  # whom it trains on, its start in FOLDER, its steps, and its share of Core's rate
+    "first": ("founders", None, 1400, 1),
+    "afresh": ("staying", None, 1400, 1),
+    "chain-175": ("staying", "first/release", 175, 1 / 8),
+    "chain-350": ("staying", "first/release", 350, 1 / 8),
+    "chain-700": ("staying", "first/release", 700, 1 / 8),
+    "full-rate-350": ("staying", "first/release", 350, 1),
+    "joined-350": ("everyone", "first/release", 350, 1 / 8),
+    "random-rows-350": ("staying", "first/release/core.safetensors", 350, 1 / 8),
+    "afresh-350": ("staying", None, 350, 1),
 }
 
 
@@ -46,7 +48,7 @@ def people_of(train: list[Image]) -> dict[str, set[str]]:
 
 
 def measured(study: Study, pack: Pack, folder: Path, row: str) -> Json:
-    own, (who, start, steps) = study.settings, ROWS[row]
+    own, (who, start, steps, rate) = study.settings, ROWS[row]
     train, test = having(study.manifest, "train"), having(study.manifest, "query", "gallery")
     people = people_of(train)[who]
     retain = pack.subset([image for image in train if image.identity in people])
@@ -54,7 +56,8 @@ def measured(study: Study, pack: Pack, folder: Path, row: str) -> Json:
     local = folder / start if start else study.local_pretrained
     write_pretrained(weights, own.model, pack.size, local)
     setup = Setup(own.model, own.train, Runtime(study.device, study.precision), weights)
-    recipe = own.core.recipe.model_copy(update={"steps": steps, "epochs": None})
+    schedule = {"steps": steps, "epochs": None, "lr": rate * own.core.recipe.lr}
+    recipe = own.core.recipe.model_copy(update=schedule)
     began = time.process_time()
     run = plain_run(retain, setup, recipe, SEED).train()
     seconds = time.process_time() - began
@@ -70,6 +73,7 @@ def main() -> None:
     parser.add_argument("folder", type=Path)
     parser.add_argument("rows", nargs="*", help=f"by default, {', '.join(ROWS)}")
     given = parser.parse_args()
+    log_to_terminal()
     study, images = Study(given.study), given.folder / "images.pack"
     if not images.exists():
         size = study.settings.data.height, study.settings.data.width

@@ -11,9 +11,10 @@ from mome.models.network import Network
 from mome.numerics.runtime import Runtime
 from mome.train.feed import outputs_over
 
-# Certificates replay through these two, so other values would be another kind of start.
+# Certificates replay through these three, so other values would be another kind of start.
 _IMAGES_EACH = 8
 _LOGIT = 16.0  # of a feature of the usual length that points along a row
+_GAIN = 0.25  # a neck's, in root mean square, about where training leaves it
 
 
 @torch.no_grad()
@@ -32,7 +33,11 @@ def start_at_centres(network: Network, pack: Pack, runtime: Runtime) -> None:
         features = torch.cat(parts)
         features = features - (mean := features.mean(0))
         if isinstance(head.neck, nn.BatchNorm1d):
-            features = features * (features.square().mean(0) + head.neck.eps).rsqrt()
+            # At a gain of 1, channels that hardly vary would drown the others in noise.
+            variance = features.square().mean(0) + head.neck.eps
+            scale = _GAIN * variance.mean().rsqrt()
+            head.neck.weight.copy_(variance.sqrt() * scale)
+            features = features * scale
         centres = torch.stack([own.mean(0) for own in features.split(list(map(len, groups)))])
         length = features.square().sum(1).mean().sqrt().clamp(min=1e-6)
         classifier = head.get_submodule("classifier")
