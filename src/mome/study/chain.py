@@ -135,7 +135,7 @@ def _instead(study: Study, forgotten: Forgotten, spoilt: Certificate | None = No
             and _is_clean(study, release.data, forgotten)
         ):
             return f"The newest release that is clean is {name}. Set{_setting(name)}"
-    afresh = "This study has no clean release, so train afresh: restore the full schedule, and set"
+    afresh = "This study has no clean release. Restore the full schedule and rate, and set"
     first = spoilt.links[0].start if spoilt else None
     if first is None or first.origin == "file":
         return f"{afresh} model.pretrained to the weights that it began with, or to null."

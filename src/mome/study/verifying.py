@@ -1,17 +1,21 @@
 """`mome.verify`: a replay, in which a study's request counts before it has entered the ledger."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from mome.base.errors import InputError
 from mome.base.files import PathLike
 from mome.base.places import is_study
 from mome.base.progress import log
-from mome.certify.verify import Verdict, saved_ledger
-from mome.certify.verify import verify as replay
 from mome.deletion.ledger import Ledger
 from mome.study.history import ledger_with_request
 from mome.study.study import Study
+
+if TYPE_CHECKING:
+    from mome.certify.verify import Verdict
 
 
 def verify(
@@ -30,6 +34,8 @@ def verify(
     others: Sequence[PathLike] = (),
 ) -> Verdict:
     """As `mome verify`, whose `--from` is `others`. Bad input raises an `InputError`."""
+    from mome.certify.verify import verify as replay
+
     paths = (None if one is None else Path(one) for one in (bundle, request, images, backbone))
     return replay(
         Path(release),
@@ -47,6 +53,8 @@ def verify(
 
 def _all_who_asked(study: Path) -> Ledger:
     """A replay needs neither the study's graph nor its request, so they may be missing."""
+    from mome.certify.verify import saved_ledger
+
     try:
         if is_study(study):
             return ledger_with_request(Study(study, read_only=True))
