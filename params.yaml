@@ -10,14 +10,14 @@ data:
   root: data/generated
   height: 32
   width: 16
-  generated: {seed: 0, train_identities: 160, test_identities: 120, images: 12, cameras: 4, version: 2}
+  generated: {seed: 0, train_identities: 240, test_identities: 96, images: 10, cameras: 4, version: 3}
 
 split:
   seeds: [42]
   request: null
-  fraction: 0.65
+  fraction: 0.775
   keep: 4
-  controls: 40
+  controls: 124
 
 model:
   backbone: transreid
@@ -78,9 +78,9 @@ baselines:
   lotus: {epochs: 5, lr: 3e-4, alpha: 2, retain_share: 0.3}
   munba: {epochs: 5, optimizer: adamw, lr: 3e-4}
   loft: {steps: 100, lr: 1, energy: 0.95}
+  zero_rows: {} # a cheat, which the audits must catch
 
-# These people are so easy to tell apart that ranks saturate, so the audit reads margins.
-audit: {score: margin, permutations: 9999, false_discovery_rate: 0.1, redraws: 20, seed: 0}
+audit: {permutations: 9999, false_discovery_rate: 0.1, redraws: 20, seed: 0}
 
 attacks: {false_positive_rates: [0.01, 0.001], draws: 1000, confidence: 0.95, seed: 0}
 
