@@ -153,6 +153,8 @@ def test_six_months(installed, tmp_path, cli):
     service.join(NEWCOMERS)
     service.words["DIGEST"] = first[:16]
     service.settle(2)
+    build(root)  # which spares the engine's jobs the start of torch
+    shutil.rmtree(root / "results")
     said = service.run(2, apart=["snakemake"])
     assert re.search(rf"against {first[:16]}, on the same .*\n.*mAP.*95% interval", said["-j4"])
     assert "Few queries" in said["-j4"]
