@@ -184,7 +184,7 @@ def test_six_months(installed, tmp_path, cli):
 
     service.ask("identity", founder)
     assert service.statuses() == ["withdrawn"] * 3
-    assert "train afresh" in cli("check", cwd=root)[2]
+    assert "no clean release" in cli("check", cwd=root)[2]
     service.settle(4)
     service.run(3)
     fourth = digest(root)
