@@ -139,6 +139,10 @@ def audited(study: Study, seed: int, folder: Path) -> Readings:
         z = z_of(pool, targets, scored.shadows, score)
         for name, own_z in z.items():
             yield name, f"{score} score", _rejects(own_z, pool.forgotten, own.audit)
+        for shadow in scored.shadows:
+            others = [one for one in (targets["core"], *scored.shadows) if one is not shadow]
+            own_z = z_of(pool, {"shadow": shadow}, others, score)["shadow"]
+            yield "shadows", f"{score} score", _rejects(own_z, pool.forgotten, own.audit)
         for draw in range(REDRAWS):
             labels, settings = (
                 rng.permutation(pool.forgotten),
