@@ -9,7 +9,9 @@ import pytest
 import mome
 from inprocess import build, make
 from mome.base.errors import InputError
+from mome.certify.record import verification_of
 from mome.datasets.manifest import having, read_list
+from mome.release.history import Archive
 from own import SMALL, change, digest, photo, photos, request, retained, workbook
 from workspace import RELEASED
 
@@ -182,3 +184,56 @@ def test_the_ledger_receipt_and_release_of_0_2_0_join_the_history(tmp_path, cli)
     assert (root / "ledger/receipts/1.json").read_bytes() == receipt
     with pytest.raises(InputError, match="has no release"):
         mome.releases(root, "f" * 8)
+
+
+def test_a_request_under_an_earlier_name_finds_the_renamed(own, cli):
+    old = retained(own)[-1]
+    (own / "data/photos" / old).rename(own / "data/photos/u123")
+    build(own)
+    request(own, old)
+    change(own, f"split.absent=['{old}']")
+    status, _, error = cli("check")
+    assert (status, "An earlier release knew u123/0.png" in error) == (2, True)
+    request(own, old, "u123")
+    assert cli("check")[0] == 0
+
+
+def test_another_photo_at_a_purged_path_is_not_taken_for_it(own, cli):
+    path = f"{retained(own)[-1]}/3.png"
+    (own / "data/request.csv").write_text(f"path\n{path}")
+    assert cli("purge", "--yes", "--sources")[0] == cli("check")[0] == 0
+    new = photo(own / "data/photos" / path, "taken later")
+    status, _, error = cli("purge", "--yes", "--sources")
+    assert (status, "another is there now" in error, new.exists()) == (2, True, True)
+
+
+def test_photos_beyond_a_link_are_not_said_to_be_gone(own, cli, tmp_path):
+    (own / "data/photos").rename(tmp_path / "outside")
+    (own / "data/photos").symlink_to(tmp_path / "outside")
+    cli("purge", "--yes", "--sources")
+    assert (tmp_path / "outside/Zoë Li/0.png").exists()
+    said = statement(cli, "Zoë Li", tmp_path / "statement")
+    assert "The source photos have not all been removed." in said["outstanding"]
+    status, _, error = cli("verify", tmp_path / "statement", "--strict")
+    assert (status, "nothing can be replayed" in error) == (2, True)
+
+
+def test_strict_never_passes_a_release_that_may_be_withdrawn(own, cli, tmp_path):
+    assert cli("bundle", "-o", tmp_path / "bundle")[0] == 0
+    (tmp_path / "record").write_text(cli("verify", "results/release", "--json")[1])
+    since = ("verify", "results/release", "--strict", "--since", tmp_path / "record")
+    assert cli(*since)[0] == 0
+    assert verification_of(own, digest(own)).steps, "the real replay's record stays"
+    request(own, retained(own)[-1])
+    assert cli(*since, "--bundle", tmp_path / "bundle")[0] == 3
+    request(own, retained(own)[-1], "misspelt")
+    assert cli(*since)[0] == 2
+
+
+def test_a_users_own_releases_folder_keeps_its_files(own, caplog):
+    shutil.rmtree(own / "releases")
+    photo(own / "releases/mine.png", "mine")
+    (own / "releases/.gitignore").write_text("mine\n")
+    Archive(own).keep(own / "results/release")
+    assert (own / "releases/.gitignore").read_text().startswith("mine\n*\n")
+    assert "releases/mine.png" in caplog.text

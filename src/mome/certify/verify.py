@@ -13,7 +13,7 @@ from mome.base.errors import CheckFailed, InputError
 from mome.base.progress import log
 from mome.certify.certified import FILES, contents, holds_other_weights, signature_of, signer_of
 from mome.certify.certified import open_certified as open_certified
-from mome.certify.evidence import home_of
+from mome.certify.evidence import holder_of, home_of
 from mome.certify.links import Link, Unreplayable, links_of
 from mome.certify.record import Confirmed, Finding, Record
 from mome.certify.replay import Mismatch, Replay, packed
@@ -60,6 +60,10 @@ class Verdict:
     record: Record | None = None  # `verify` always gives one
 
 
+def is_bundle(place: Path) -> bool:
+    return (place / "bundle.json").is_file()
+
+
 def saved_ledger(study: Path) -> Ledger:
     return Ledger.of(study) if (study / FILE).is_file() else Ledger.empty()
 
@@ -84,10 +88,19 @@ def verify(
     found, earlier = _Verification(folder), Record.read(since) if since else None
     try:
         if (folder / STATEMENT).is_file() and contents(folder).isdisjoint(FILES):
+            if bundle or request or photos or since or others or strict:
+                raise InputError(
+                    f"{folder} is a statement, so nothing can be replayed. Give --signer alone, "
+                    "or name a release."
+                )
             return found.of_statement(signer)
         if holds_other_weights(folder):
             raise Mismatch(f"{WEIGHTS} is not what was certified")
         found.open(bundle, others, signer)
+        study = next(
+            (one for one in (found.study, holder_of(folder)) if one and not is_bundle(one)), None
+        )
+        ledger = study and ledger_of(study)
         trust_backbone(backbone)
         due = found.take_over(earlier) if earlier else found.links
         for link in due:  # so that what is missing shows before hours of training
@@ -104,7 +117,7 @@ def verify(
         return found.verdict("failed", f"Failed: {failure}.")
     except Mismatch as mismatch:
         return found.of_mismatch(mismatch)
-    return found.of_match(strict, ledger_of)
+    return found.of_match(strict, ledger)
 
 
 class _Verification:
@@ -122,7 +135,7 @@ class _Verification:
     def open(self, bundle: Path | None, others: Sequence[Path], signer: Path | None) -> None:
         release, self._certificate = open_certified(self._folder)
         self._description, home = release.description, home_of(self._folder, bundle)
-        self._study = None if (home / "bundle.json").is_file() else home
+        self.study = None if is_bundle(home) else home
         self.links = links_of(self._certificate, home, others)
         if signer:
             self._signer = signer_of(self._folder, signer, "release")
@@ -152,7 +165,7 @@ class _Verification:
                 "people's photos with --images instead."
             )
         images = list(dict.fromkeys(image for _, own in lists for image in own))
-        self.notes += check_request(request, images, self._study, column, coincidences)
+        self.notes += check_request(request, images, self.study, column, coincidences)
 
     def packs(self, scratch: Path) -> Iterator[Pack]:
         """Every image that any link saw. Under pseudonyms, only its pixels show that it did."""
@@ -242,21 +255,21 @@ class _Verification:
         summary = f"Inconclusive: {mismatch}, {cause}."
         return self.verdict("inconclusive", summary, *mismatch.differences, advice)
 
-    def of_match(self, strict: bool, ledger_of: Callable[[Path], Ledger]) -> Verdict:
+    def of_match(self, strict: bool, ledger: Ledger | None) -> Verdict:
         self.notes += [Note(f"Not confirmed: {field}") for field in self._unconfirmed]
         for model in (link.certificate.settings.model for link in self.links):
             custom = f"The backbone is the code of {model.backbone}: read what else it loads."
             self.notes += [Note(custom)] * model.is_custom
-        if self._study and (why := self._why_withdrawn(ledger_of(self._study))):
+        if ledger and (why := self._why_withdrawn(ledger)):
             self.notes.insert(0, Note(why, "withdrawn"))
         doubts = {note.doubt for note in self.notes}
         word = "Verified" + ", given that start" * ("start" in doubts)
         word += ", but for the certificate's fields below" * bool(self._unconfirmed)
         word += ", and to be withdrawn" * ("withdrawn" in doubts)
         verdict = self.verdict("verified", f"{word}: {self._what_matched()}.")
-        if self._study and verdict.record:
+        if self.study and verdict.record and verdict.record.links[-1].replayed:
             with suppress(OSError):  # an auditor may only be allowed to read the study
-                verdict.record.keep(self._study)
+                verdict.record.keep(self.study)
         if strict and (open_doubts := sorted(filter(None, doubts))):
             listed = ", ".join(open_doubts).replace("_", " ")
             summary = f"Inconclusive under --strict ({listed}), though {self._what_matched()}."

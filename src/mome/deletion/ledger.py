@@ -19,7 +19,7 @@ from filelock import FileLock
 from pydantic import BaseModel, ConfigDict, Field
 
 from mome.base.errors import InputError
-from mome.base.files import Json, write_json, write_text
+from mome.base.files import Json, read_text, write_json, write_text
 from mome.base.formats import Format
 from mome.config.validation import validate_stored
 from mome.datasets.manifest import Image
@@ -44,7 +44,9 @@ def hide_from_git(study: Path, name: str = FOLDER) -> None:
     A checkout may remove a `.gitignore`, but not the repository's own list of exclusions. And
     `dvc exp apply` removes an untracked folder, ignored files and all, unless it holds a `.git`.
     """
-    write_text(study / name / ".gitignore", "*\n!README.md\n")
+    ignoring, everything = study / name / ".gitignore", "*\n!README.md\n"
+    if everything not in (own := read_text(ignoring) if ignoring.is_file() else ""):
+        write_text(ignoring, f"{own.rstrip()}\n{everything}".lstrip())
     if not (study / name / ".git").exists():
         (study / name / ".git").mkdir(exist_ok=True)
     with suppress(OSError, subprocess.CalledProcessError):  # no git, or no repository

@@ -7,7 +7,7 @@ from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Sequence
 from pathlib import Path, PurePosixPath
 
-from mome.base.errors import Problems, some, suggest
+from mome.base.errors import InputError, Problems, some, suggest
 from mome.datasets.boxes import cut_from, showing
 from mome.datasets.manifest import Image
 from mome.deletion.ledger import Ledger
@@ -76,6 +76,14 @@ def matched_photos(
             for count, path in enumerate(unmatched)
         )
         raise Problems([f"{request.path}: Write each path as the data has it{example}.", *problems])
+    for path, own in found.items():
+        earlier = (entry for image in own if ledger for entry in ledger.photos_at(image.path))
+        if ledger and any(entry.purged for entry in earlier) and not any(map(ledger.covers, own)):
+            raise InputError(
+                f"{request.path}, line {request.photos[path]}: the photo at {path!r} was purged, "
+                "and another is there now. Remove the row; to forget this one too, rename it and "
+                "list its new path."
+            )
     return frozenset(image for own in found.values() for image in own)
 
 

@@ -7,10 +7,11 @@ from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 
-from mome.base.errors import InputError
+from mome.base.errors import InputError, some
 from mome.base.files import Json, replacing
 from mome.base.formats import header_of, parse_json
 from mome.base.places import workspace_of
+from mome.base.progress import log
 from mome.datasets.manifest import Image, digest_of_list_file, list_digest, read_list, write_list
 from mome.deletion.ledger import hide_from_git
 
@@ -122,6 +123,16 @@ class Archive:
 
     def _make(self) -> None:
         if not (self._folder / ".git").exists() or not (self._folder / ".gitignore").exists():
+            files = (
+                f.relative_to(self._home).as_posix()
+                for f in self._folder.rglob("[!.]*")
+                if f.is_file()
+            )
+            if yours := [name for name in files if not is_kept(name)]:
+                log.warning(
+                    f"mome keeps each release in {FOLDER}/, and has git ignore that folder. Move "
+                    f"{some(yours, 3)} elsewhere if git should see them."
+                )
             hide_from_git(self._home, FOLDER)
 
 

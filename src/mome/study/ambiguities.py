@@ -16,6 +16,7 @@ from mome.datasets.labels import shared_names
 from mome.datasets.manifest import Image, identities_of, read_list
 from mome.datasets.names import APART, folded, has_letters, normalise
 from mome.deletion.sightings import Sighting, ledger_command, sightings
+from mome.release.history import Archive
 from mome.study.study import Study
 
 _LAST_LIST = "results/prepare/manifest.csv"
@@ -58,7 +59,30 @@ def ambiguities(
             f"them, remove it; if that label was wrong, delete {_LAST_LIST}."
         )
 
+    yield from _renamed(study, images, [i for i in others if i.sha256 not in earlier], is_forgotten)
     yield from _namesakes(study, images, others, is_forgotten)
+
+
+def _renamed(
+    study: Study,
+    images: Sequence[Image],
+    others: Sequence[Image],
+    is_forgotten: Callable[[str], bool],
+) -> Iterator[str]:
+    """Photos that a kept release knew as a forgotten person's, and that are now someone else's."""
+    data = (digest for release in study.ledger.content.releases for digest in release.data)
+    seen = Archive(study.root).seen(data)
+    was = {image.sha256: image.identity for image in seen if is_forgotten(image.identity)}
+    present, moved = set(identities_of(images)), defaultdict(list)
+    for image in (image for image in others if image.sha256 in was):
+        moved[was[image.sha256]].append(image.path)
+    for name, paths in moved.items():
+        found = f"An earlier release knew {some(paths)} as photos of {name!r}."
+        remedy = "If they show that person, name their present identity, or paths, in the request"
+        if name in present:
+            log.warning(f"{found} {remedy}.")
+        else:
+            yield f"{found} {remedy}; if that label was wrong, take {name!r} out of it."
 
 
 def _namesakes(

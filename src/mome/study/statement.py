@@ -31,6 +31,7 @@ _KEPT = [
 ]
 _OUT_OF_REACH = [
     "Copies of a withdrawn release, and embeddings made with it, that were deployed or handed on.",
+    "Any release that had been removed before this request came, and so could not be checked.",
     "Photos and copies outside the study's folders, and any that were sent to remote storage.",
     "Backups, snapshots and the disk's free blocks. Files were unlinked, not overwritten.",
     "Version control history, which may hold the digests of removed files.",
@@ -115,6 +116,7 @@ def _request(inventory: Inventory, releases: list[Release], entries: list[Person
     study, lineage, first = inventory.study, inventory.lineage, entries[0]
     theirs = inventory.subjects.only(entries)
     sources = sources_of(study, theirs, inventory.loose)
+    remaining = sources.files or sources.frames or sources.beyond
     withdrew = {digest for entry in entries for digest in entry.withdrew or ()}
     withdrew |= {one.digest for one in releases if any(map(theirs.are_in, lineage.seen(one.data)))}
     in_force = [one for one in releases if one.status != "withdrawn"]
@@ -129,7 +131,7 @@ def _request(inventory: Inventory, releases: list[Release], entries: list[Person
         "removed": {
             "date": first.purged_on if purged else None,
             "built_files": purged,
-            "source_photos": not (sources.files or sources.frames or inventory.subjects.unlisted),
+            "source_photos": not (remaining or inventory.subjects.unlisted),
             "embeddings": not any(holds_embeddings_of(file, theirs) for file in inventory.yours),
         },
         "withdrawn": [_named(one) for one in releases if one.digest in withdrew],

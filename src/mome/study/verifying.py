@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -11,7 +12,7 @@ from mome.base.files import PathLike
 from mome.base.places import is_study
 from mome.base.progress import log
 from mome.deletion.ledger import Ledger
-from mome.study.history import ledger_with_request
+from mome.study.history import all_that_is_known
 from mome.study.study import Study
 
 if TYPE_CHECKING:
@@ -47,17 +48,21 @@ def verify(
         since=None if since is None else Path(since),
         signer=None if signer is None else Path(signer),
         others=[Path(place) for place in others],
-        ledger_of=_all_who_asked,
+        ledger_of=partial(_all_who_asked, strict=strict),
     )
 
 
-def _all_who_asked(study: Path) -> Ledger:
+def _all_who_asked(study: Path, strict: bool) -> Ledger:
     """A replay needs neither the study's graph nor its request, so they may be missing."""
     from mome.certify.verify import saved_ledger
 
+    opened = None
     try:
         if is_study(study):
-            return ledger_with_request(Study(study, read_only=True))
+            opened = Study(study, read_only=True)
+            return all_that_is_known(opened, "whether this release is withdrawn")
     except InputError as error:
+        if strict and opened:  # its request is there, and cannot be read
+            raise
         log.warning(f"Only the ledger says whether this release is withdrawn: {error}")
     return saved_ledger(study)
