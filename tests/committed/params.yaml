@@ -63,6 +63,9 @@ baselines:
   lotus: {epochs: 1, lr: 3e-4, alpha: 2, retain_share: 0.3}
   munba: {epochs: 1, optimizer: adamw, lr: 3e-4}
   loft: {steps: 5, lr: 1, energy: 0.95}
+  zero_rows: {}
+
+relearning: {steps: 2}
 
 audit: {permutations: 199, redraws: 2, draws: 99}
 

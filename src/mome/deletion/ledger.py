@@ -294,7 +294,8 @@ class Ledger:
         """One that was purged, and has been built again, starts afresh."""
         self.content.releases = [r for r in self.content.releases if r.digest != digest or r.data]
         if release := self.release(digest):
-            release.data = data
+            # The same photos under other names can give the same weights.
+            release.data = sorted({*release.data, *data})
         else:
             self.content.releases.append(Built(digest=digest, data=data, built=today()))
 
