@@ -58,12 +58,12 @@ def test_an_attack_setting_an_audit_setting_and_what_a_class_of_settings_compute
 
 
 def test_a_library_that_another_one_calls(study, engine):
-    """`experiments` imports only scikit-learn. No number changes, so the figures stand."""
+    """`experiments` imports only scikit-learn."""
     study.edit_source("__init__.py", new="")
     (listed := study.site / "scipy-99.dist-info").mkdir()
     (listed / "METADATA").write_text("Name: scipy\nVersion: 99\n")
     (listed / "RECORD").write_text("scipy/compiled.so,,\n")
-    importing = {"attacks@42", "certified_removal", "report", "tables"}
+    importing = {"attacks@42", "certified_removal", *SHOWN}
     assert study.rebuild(engine) == [set(), importing | {"experiments"}]
 
 
