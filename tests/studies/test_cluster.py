@@ -86,10 +86,11 @@ def test_cores_from_different_hardware_are_not_compared(two_splits, tmp_path, mo
 @pytest.mark.xdist_group("two splits")
 def test_the_main_table_from_the_finished_splits(two_splits, tmp_path, cli):
     root = shutil.copytree(two_splits, tmp_path / "study")
-    assert "±" in cli("show", cwd=root)[1]
+    assert "2 splits, mean ± sd" in cli("show", cwd=root)[1]
     (root / "results/original/43/original.safetensors").unlink()
     status, out, _ = cli("show", "--partial", "-o", "so-far")
-    assert (status, "PARTIAL: 1 of 2 splits (42)" in out, "±" in out) == (0, True, False)
+    assert (status, "PARTIAL: 1 of 2 splits (42)" in out) == (0, True)
+    assert "± is the sd over seeds" in out
     assert all("PARTIAL" in file.read_text() for file in root.glob("so-far/*"))
     Workspace(root, None).set("core.recipe.lr=0.5")
     assert "no split has finished" in cli("show", "--partial")[2]

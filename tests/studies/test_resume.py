@@ -71,7 +71,7 @@ def logs(root):
 
 
 def every_method():
-    own = {name: {"steps": 5} for name in BASELINES} | {"ssd": {}}
+    own = {name: {"steps": 5} for name in BASELINES} | {"ssd": {}, "zero_rows": {}}
     own["mine"] = {"function": "../mine.py:drifting", "steps": 5, "lr": 0.01}
     own["ga"]["repair_epochs"], own["scrub"]["max_epochs"] = 2, 0.5
     return f"baselines={json.dumps(own)}"

@@ -97,10 +97,6 @@ def verify(
         if holds_other_weights(folder):
             raise Mismatch(f"{WEIGHTS} is not what was certified")
         found.open(bundle, others, signer)
-        study = next(
-            (one for one in (found.study, holder_of(folder)) if one and not is_bundle(one)), None
-        )
-        ledger = study and ledger_of(study)
         trust_backbone(backbone)
         due = found.take_over(earlier) if earlier else found.links
         for link in due:  # so that what is missing shows before hours of training
@@ -117,7 +113,9 @@ def verify(
         return found.verdict("failed", f"Failed: {failure}.")
     except Mismatch as mismatch:
         return found.of_mismatch(mismatch)
-    return found.of_match(strict, ledger)
+    # Only now: opening a study trusts its backbone's code, which a replay must not do unasked.
+    studies = [one for one in (found.study, holder_of(folder)) if one and not is_bundle(one)]
+    return found.of_match(strict, ledger_of(studies[0]) if studies else None)
 
 
 class _Verification:
