@@ -98,11 +98,12 @@ def test_more_images_of_the_same_people_do_not_narrow_the_interval():
 
 
 def test_the_audits_the_reports_and_the_engines_never_import_torch():
+    """But for three modules that run a model."""
     program = """
 import importlib, pkgutil, sys
 for package in ("mome.audit", "mome.report", "mome.study", "mome.engine", "mome.cli"):
     for module in pkgutil.iter_modules(importlib.import_module(package).__path__):
-        if module.name not in ("estimate", "sample"):  # these two take real steps
+        if package != "mome.study" or module.name not in ("estimate", "sample", "serving"):
             importlib.import_module(f"{package}.{module.name}")
 sys.exit("torch" in sys.modules)
 """

@@ -12,7 +12,7 @@ FEW = "data.generated={train_identities: 40, test_identities: 3, images: 6}"
 
 
 def test_check_counts_the_first_split(cli, tmp_path):
-    cli("init", tmp_path, "--set", FEW, "--set", "split.controls=6")
+    cli("init", tmp_path, "--set", FEW, "--set", "split.controls=6", "--set", "split.fraction=0.65")
     status, out, _ = cli("check", "--json", cwd=tmp_path)
     counts = {role: tuple(count.values()) for role, count in json.loads(out).items()}
     assert status == 0
