@@ -2,7 +2,7 @@
 
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import Field, SerializerFunctionWrapHandler, model_serializer, model_validator
 
 from mome.config.recipe import Recipe
 from mome.config.section import Count, Natural, NonNegative, Positive, Section, Share, Text
@@ -109,6 +109,7 @@ class Model(Section):
     pretrained: Text | None = None
     mean: Annotated[list[float], Field(min_length=3, max_length=3)] = [0.485, 0.456, 0.406]
     std: Annotated[list[Positive], Field(min_length=3, max_length=3)] = [0.229, 0.224, 0.225]
+    mirror: bool = False
     transreid: TransReID = TransReID()
     timm: Timm = Timm()
     agw: AGW = AGW()
@@ -121,6 +122,11 @@ class Model(Section):
     def is_custom(self) -> bool:
         """Whether `backbone` is `FILE.py:FUNCTION`."""
         return ".py:" in self.backbone or self.backbone.endswith(".py")
+
+    @model_serializer(mode="wrap")
+    def _as_format_1(self, dump: SerializerFunctionWrapHandler) -> dict[str, Any]:
+        """A later setting is written only if used, or an earlier release's replay would differ."""
+        return {key: value for key, value in dump(self).items() if key != "mirror" or value}
 
     @model_validator(mode="after")
     def _parts_agree(self) -> Self:

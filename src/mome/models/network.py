@@ -81,6 +81,25 @@ def build_trunk(blueprint: Blueprint, pretrained: Path | None = None) -> nn.Modu
     Its `widths` are those of the features that get a head and form the embedding; any that follow
     them are extras. `pretrained` is for timm's backbones, which load their own weights.
     """
+    trunk = _backbone(blueprint, pretrained)
+    if blueprint.model.mirror:
+        trunk.register_forward_hook(_with_mirror_image)  # a wrapper would rename its tensors
+    return trunk
+
+
+def _with_mirror_image(
+    trunk: nn.Module, inputs: tuple[Tensor, ...], features: list[Tensor]
+) -> list[Tensor]:
+    if trunk.training:
+        return features
+    images, *others = inputs
+    mirrored = trunk.forward(images.flip(-1), *others)
+    return [
+        (one.float() + other.float()) / 2 for one, other in zip(features, mirrored, strict=True)
+    ]
+
+
+def _backbone(blueprint: Blueprint, pretrained: Path | None) -> nn.Module:
     model, size = blueprint.model, (blueprint.height, blueprint.width)
     if model.is_custom:
         return CustomTrunk(model, size)
