@@ -15,6 +15,13 @@ settings.register_profile("fresh", derandomize=False, **_PATIENT)
 settings.load_profile("seeded")
 
 
+def pytest_itemcollected(item):
+    if (under := item.get_closest_marker("slow_under")) and item.callspec.params[
+        "engine"
+    ] in under.args:
+        item.add_marker("slow")
+
+
 @pytest.fixture(autouse=True)
 def _outside_any_study(tmp_path, monkeypatch):
     """The checkout is a study, and some commands act on the one that they are run in."""

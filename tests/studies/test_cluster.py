@@ -26,6 +26,7 @@ sys.exit(143 if first else subprocess.run(sys.argv[1:]).returncode)
 """
 
 
+@pytest.mark.slow
 def test_dvc_submits_the_heavy_stages_and_tries_again(installed, tmp_path):
     launcher = f"cluster.launcher={json.dumps(shlex.join([sys.executable, '../launch.py']))}"
     (tmp_path / "launch.py").write_text(LAUNCHER)
@@ -97,6 +98,7 @@ def test_the_main_table_from_the_finished_splits(two_splits, tmp_path, cli):
 
 
 @pytest.mark.xdist_group("dvc")
+@pytest.mark.slow
 def test_a_clone_pulls_the_results_and_nothing_sensitive_left_home(built, tmp_path):
     study, remote = built("dvc").copy(tmp_path / "study"), tmp_path / "remote"
     study.run("dvc", "remote", "add", "--default", "shared", remote)

@@ -15,6 +15,7 @@ from own import FIRST, PEOPLE, SMALL, contents, digest, photo, photos, request, 
 from workspace import Workspace
 
 
+@pytest.mark.slow_under("snakemake")
 def test_purged_studies_do_not_differ(released, installed, engine, tmp_path, cli):
     tested = identities_of(read_list(released / "results/evaluate/test.csv"))
     second = [retained(released)[-1], tested[-1]]

@@ -89,6 +89,7 @@ def test_whoever_leaves_the_ledger_is_spared_by_a_purge_that_was_stopped(own, cl
     assert len(list(own.glob("data/photos/Zoë Li/*"))) == 4
 
 
+@pytest.mark.slow
 def test_a_purge_that_is_stopped_after_any_removal_finishes_next_time(own, cli, monkeypatch):
     assert cli("bundle", "-o", "bundle")[0] == 0
     shutil.copytree(own / "results/release", own / "shipped")

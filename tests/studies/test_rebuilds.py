@@ -8,6 +8,7 @@ import json
 import re
 import shutil
 
+import pytest
 from PIL import Image
 
 from mome.datasets.manifest import having, read_list
@@ -37,6 +38,7 @@ def test_nothing_touched_files_and_the_other_engine(small, engine):
     assert small.results() == before
 
 
+@pytest.mark.slow_under("dvc")
 def test_comments_the_scheduler_the_table_code_and_digits(study, engine):
     study.edit_source("base/files.py", "Digests, atomic", "Hashes, atomic")
     study.edit_source("train/loop.py", new="\n# a remark\n")
@@ -50,6 +52,7 @@ def test_comments_the_scheduler_the_table_code_and_digits(study, engine):
     assert study.results()["results/metrics.json"] == before["results/metrics.json"]
 
 
+@pytest.mark.slow_under("dvc")
 def test_an_attack_setting_an_audit_setting_and_what_a_class_of_settings_computes(study, engine):
     study.set("attacks.draws=30", "audit.permutations=299")
     study.edit_source("config/head.py", "return (self.sigma or", "return 100 * (self.sigma or")
@@ -57,6 +60,7 @@ def test_an_attack_setting_an_audit_setting_and_what_a_class_of_settings_compute
     assert study.rebuild(engine) == [set(), numbers | SHOWN]
 
 
+@pytest.mark.slow_under("dvc")
 def test_a_library_that_another_one_calls(study, engine):
     """`experiments` imports only scikit-learn."""
     study.edit_source("__init__.py", new="")
@@ -67,6 +71,7 @@ def test_a_library_that_another_one_calls(study, engine):
     assert study.rebuild(engine) == [set(), importing | {"experiments"}]
 
 
+@pytest.mark.slow_under("snakemake")
 def test_one_more_of_each_model_and_the_consolidation_rate_and_back(study, engine):
     params, before = (study.root / "params.yaml").read_text(), study.results()
     study.commit()
@@ -107,12 +112,14 @@ def dvc_shows_the_change(study):
     }
 
 
+@pytest.mark.slow_under("dvc")
 def test_one_more_split(study, engine):
     study.set("split.seeds=[42, 43]")
     trained = {"teachers@43-1001", "core@43"}
     assert study.rebuild(engine, ["core", "release"]) == [trained, trained | {"split@43"}]
 
 
+@pytest.mark.slow_under("dvc")
 def test_the_pixels_of_a_forgotten_image(study, engine):
     planted = {image.path for image in Pack.open(study.root / "results/plant/25.pack").images}
     forgotten = having(read_list(study.root / "results/split/42/roles.csv"), "forget")
@@ -123,6 +130,7 @@ def test_the_pixels_of_a_forgotten_image(study, engine):
     assert study.rebuild(engine, [*TRAINING, "isolation", "release"]) == [trained, worked]
 
 
+@pytest.mark.slow_under("dvc")
 def test_the_training_loops_source(study, engine):
     """The engine is asked for three of the jobs, and `why` about them all."""
     study.edit_source("train/loop.py")
@@ -132,6 +140,7 @@ def test_the_training_loops_source(study, engine):
     assert study.rebuild(engine, ["release", "original"]) == [trained, {*trained, "release"}]
 
 
+@pytest.mark.slow_under("dvc")
 def test_a_baselines_source_and_a_method_in_two_files(study, engine):
     study.edit_source("baselines/ga.py")
     study.add_stages(

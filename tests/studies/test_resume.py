@@ -201,6 +201,7 @@ def kill(study, engine, number, wait):
         lock.unlink()
 
 
+@pytest.mark.slow_under("dvc")
 def test_a_study_that_is_killed_again_and_again(installed, engine, tmp_path):
     """With MOME_TEST_KILLS=20, a research study is killed that often, wherever it has got to."""
     kills, rng = int(os.environ.get("MOME_TEST_KILLS", 0)), random.Random(0)

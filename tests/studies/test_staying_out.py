@@ -31,6 +31,7 @@ def follow(cli, message):
 
 
 @pytest.mark.xdist_group("dvc")
+@pytest.mark.slow
 def test_experiments_use_the_workspaces_data_and_ledger(installed, tmp_path):
     study = Workspace(make(tmp_path / "study", "custom", *SMALL), installed)
     root = study.root

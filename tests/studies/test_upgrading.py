@@ -2,6 +2,8 @@
 
 import shutil
 
+import pytest
+
 from inprocess import build, make, shortened
 from own import FIRST, change, digest, photos, request, retained
 from workspace import RELEASED, TINY, Workspace
@@ -9,6 +11,7 @@ from workspace import RELEASED, TINY, Workspace
 STUDY = RELEASED / "0.2.0/study"
 
 
+@pytest.mark.slow_under("dvc")
 def test_it_builds_verifies_and_keeps_its_ledger(installed, engine, tmp_path, cli):
     root = shutil.copytree(STUDY, make(tmp_path / "study", "custom"), dirs_exist_ok=True)
     photos(root / "data/photos")
