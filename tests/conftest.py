@@ -16,9 +16,8 @@ settings.load_profile("seeded")
 
 
 def pytest_itemcollected(item):
-    if (under := item.get_closest_marker("slow_under")) and item.callspec.params[
-        "engine"
-    ] in under.args:
+    under = item.get_closest_marker("slow_under")
+    if under and item.callspec.params["engine"] in under.args:
         item.add_marker("slow")
 
 
