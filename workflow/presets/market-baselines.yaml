@@ -1,4 +1,4 @@
-# market-baselines: `market-cpu`, with validation identities and a sweep of all eleven baselines.
+# market-baselines: a shorter `market-cpu`, with validation identities and a sweep of the baselines.
 # A small model for a CPU, not the paper's ViT-B/16. docs/data.md says how to obtain the images.
 
 device: auto

@@ -12,7 +12,7 @@ data:
   width: 32
 
 split:
-  seeds: [42]
+  seeds: [43]
   request: null
   fraction: 0.5
   keep: 4
@@ -21,25 +21,27 @@ split:
 model:
   backbone: resnet18
   pretrained: timm/resnet18.a1_in1k
+  mirror: true
   timm: {stages: 3, last_stride: 1, stripes: 4}
 
 train: {batch_identities: 8, batch_images: 4, clip_norm: 5, flip: 0.5, shift: 2, erase: 0.25}
 
+# Core ends where its teachers' ensemble is, so they train as long as it does.
 teachers:
   seeds: [1001, 1002, 1003]
-  recipe: {steps: 600, lr: 6e-3, weight_decay: 0.4}
+  recipe: {steps: 1125, lr: 8e-3, weight_decay: 0.3}
 
 references:
   seeds: [2001, 2002, 2003, 2004]
-  recipe: {steps: 600, lr: 6e-3, weight_decay: 0.4}
+  recipe: {steps: 1125, lr: 8e-3, weight_decay: 0.3}
 
 original:
   seed: 0
-  recipe: {steps: 6500, lr: 5e-3, weight_decay: 0.12, label_smoothing: 0}
+  recipe: {steps: 9000, lr: 5e-3, weight_decay: 0.12, label_smoothing: 0}
 
 core:
-  recipe: {steps: 1200, lr: 8e-3, weight_decay: 0.3}
-  distill: {loss: cosine, targets: cached, weight: 5}
+  recipe: {steps: 1125, lr: 8e-3, weight_decay: 0.3}
+  distill: {loss: cosine, targets: cached, weight: 40}
 
 cotrain: {batches: 1, lr_factor: 5, clamp: 5, rank: 8, scale: 16}
 
