@@ -20,8 +20,8 @@ from mome.numerics.allocator import keeping_freed_memory
 from mome.study import scaffold
 from mome.study.study import Study
 
-NAMES = ("shadows", "vit", "portable", "gpu", "retrieval", "feed", "bootstrap", "idle")
-TRAINING = ("shadows", "vit", "portable", "gpu", "feed")
+NAMES = ("shadows", "vit", "compiled", "portable", "gpu", "retrieval", "feed", "bootstrap", "idle")
+TRAINING = ("shadows", "vit", "compiled", "portable", "gpu", "feed")
 
 
 def built(root: Path, target: str) -> Path:
