@@ -24,8 +24,9 @@ SMALL = [
     "model.transreid={width: 8, depth: 2, heads: 1, patch: 8, stride: 4, parts: 0}",
     "train.batch_identities=4",
     "train.shift=1",
-    "teachers.recipe.epochs=1",
-    "core.recipe.epochs=1",
+    "teachers.seeds=[1001]",
+    *(f"{run}.recipe={{epochs: 1, lr: 2e-3}}" for run in ("teachers", "core")),
+    "core.distill.weight=1",
 ]
 
 

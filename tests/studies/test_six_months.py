@@ -24,7 +24,7 @@ from workspace import Workspace
 
 GUIDE = (Path(__file__).parents[2] / "docs/guide.md").read_text()
 MONTHS = dict(enumerate(re.split(r"^## \d\. .*$", GUIDE, flags=re.MULTILINE)[1:], start=1))
-SETTINGS = [*SMALL, "model.backbone=resnet18", "model.timm.stages=1"]
+SETTINGS = [*SMALL, "model.backbone=resnet18", "model.timm.stages=1", "teachers.seeds=[]"]
 FOUNDERS, NEWCOMERS, LATECOMERS = (
     [f"{group} {number}" for number in range(count)]
     for group, count in (("Föunder", 9), ("Newcomer", 4), ("Latecomer", 2))

@@ -26,17 +26,19 @@ split:
 model:
   backbone: resnet18
   pretrained: timm/resnet18.a1_in1k
-  timm: {stages: 3}
+  mirror: true
+  timm: {stages: 3, stripes: 4}
 
 train: {batch_identities: 8, batch_images: 4, clip_norm: 5, flip: 0.5, shift: 4, erase: 0.25}
 
+# Core ends where its teachers' ensemble is, so they help only if each trains about as long as it.
 teachers:
-  seeds: [1001]
-  recipe: {epochs: 5, lr: 2e-3}
+  seeds: [] # say, [1001, 1002]
+  recipe: {epochs: 15, lr: 5e-3, weight_decay: 0.12}
 
 core:
-  recipe: {epochs: 10, lr: 2e-3}
-  distill: {loss: cosine, targets: cached, weight: 1}
+  recipe: {epochs: 15, lr: 5e-3, weight_decay: 0.12}
+  distill: {loss: cosine, targets: cached, weight: 40}
 
 tables:
   digits: 3
@@ -45,11 +47,11 @@ tables:
 
 references:
   seeds: [2001, 2002, 2003, 2004]
-  recipe: {epochs: 5, lr: 2e-3}
+  recipe: {epochs: 15, lr: 5e-3, weight_decay: 0.12}
 
 original:
   seed: 0
-  recipe: {epochs: 10, lr: 2e-3, label_smoothing: 0}
+  recipe: {epochs: 15, lr: 5e-3, weight_decay: 0.12, label_smoothing: 0}
 
 cotrain: {batches: 1, lr_factor: 5, clamp: 5, rank: 8, scale: 16}
 

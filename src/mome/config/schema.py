@@ -175,6 +175,8 @@ class Settings(Section):
             )
         if self.experiments.references and len(self.teachers.seeds) < 2:
             raise ValueError("experiments.references needs two or more teachers.seeds")
+        if "one_teacher" in self.experiments.chosen("recipe") and not self.teachers.seeds:
+            raise ValueError("experiments.recipe has one_teacher, which needs a teachers.seeds")
         if self.original.checkpoint and (self.split.controls or self.split.validation):
             raise ValueError(
                 "original.checkpoint has trained on every identity, so none can be held out; "

@@ -13,7 +13,6 @@ from mome.config.section import (
     Positive,
     Probability,
     Section,
-    Seeds,
     Text,
     distinct,
 )
@@ -39,7 +38,7 @@ class Train(Section):
 
 
 class Teachers(Section):
-    seeds: Seeds
+    seeds: AnySeeds
     recipe: Recipe
 
 

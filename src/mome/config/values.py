@@ -42,7 +42,7 @@ def flattened(values: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
     found: dict[str, Any] = {}
     for name, value in values.items():
         inner = isinstance(value, Mapping) and flattened(value, f"{prefix}{name}.")
-        found |= inner or {prefix + name: value}
+        found |= inner or {f"{prefix}{name}": value}
     return found
 
 

@@ -47,8 +47,8 @@ def write_digest_files(project: Project) -> None:
     for path, text in digest_files(project).items():
         write_text(project.root / path, text)
     # DVC refuses a dependency that does not exist, as the folder of a stage with no jobs would not.
-    for whole, _ in project.graph.groups:
-        for dep in (dep for dep in whole.deps if not project.graph.files(dep)):
+    for job in (*project.graph.jobs(), *(whole for whole, _ in project.graph.groups)):
+        for dep in (dep for dep in job.deps if not project.graph.files(dep)):
             (project.root / dep).mkdir(parents=True, exist_ok=True)
     project.remember_digests()
 

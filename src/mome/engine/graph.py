@@ -3,6 +3,7 @@
 A key that this does not know is refused, so that the two engines cannot silently disagree.
 """
 
+import itertools
 import posixpath
 import shlex
 from collections.abc import Iterator, Mapping
@@ -76,7 +77,7 @@ class Graph:
 
         # A stage with no jobs still has its folder, which stands for no files.
         wholes = (out.path for whole, _ in self.groups for out in whole.outputs)
-        unfilled = (out.path for stage in self.declared for out in stage.template.outputs)
+        unfilled = (path for stage in self.declared for path in _unfilled(stage.template))
         self._beneath: dict[str, list[str]] = {path: [] for path in wholes}
         self._beneath |= {str(f): [] for p in (*self._beneath, *unfilled) for f in _parents(p)}
         for path in self.makers:
@@ -126,6 +127,16 @@ class Graph:
 
 def _parents(path: str) -> list[str]:
     return [str(folder) for folder in PurePosixPath(path).parents]
+
+
+def _unfilled(template: JobSpec) -> Iterator[str]:
+    """Its outputs at each point of its axes, with a wildcard left for an axis that is empty."""
+    axes = ([(f"{{{axis}}}", own) for own in values] for axis, values in template.item.items())
+    for output, *point in itertools.product(template.outputs, *filter(None, axes)):
+        path = output.path
+        for wildcard, value in point:
+            path = path.replace(wildcard, str(value))
+        yield path
 
 
 def _stage(name: str, body: Json, params: Json, context: Json, read: Reader) -> Stage:

@@ -65,8 +65,8 @@ class TimmTrunk(nn.Module):
             return [output]
         channels_last = getattr(self.net, "output_fmt", "NCHW") == "NHWC"
         grid = output[-1] if channels_last else output[-1].permute(0, 2, 3, 1)
-        if grid.shape[1] % self.stripes:
-            raise RuntimeError(f"{self.stripes} stripes do not divide its {grid.shape[1]} rows")
+        if grid.shape[1] % self.stripes:  # a row that two stripes share counts for each by its part
+            grid = grid[:, :, None].expand(-1, -1, self.stripes, -1, -1).flatten(1, 2)
         return [grid.float().unflatten(1, (self.stripes, -1)).mean((2, 3)).flatten(1)]
 
     def _keep_last_resolution(self) -> None:

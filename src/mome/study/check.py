@@ -177,9 +177,9 @@ def _once(study: Study, depends_on: object, trial: Callable[[], object]) -> None
 
 
 def _check_machine(study: Study) -> None:
-    teacher = _jobs(study, "teachers")[0]
-    begun = all((study.root / file).exists() for file in study.graph.inputs(teacher))
-    if begun and study.anywhere(teacher) and not study.entry(teacher).folder.exists():
+    first = (_jobs(study, "teachers") or _jobs(study, "core"))[0]
+    begun = all((study.root / file).exists() for file in study.graph.inputs(first))
+    if begun and study.anywhere(first) and not study.entry(first).folder.exists():
         log.warning(
             "This study was trained on other hardware, so everything will train again here. "
             "On a login node, stop now, and use the Slurm profile or cluster.launcher."

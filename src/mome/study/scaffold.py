@@ -33,6 +33,7 @@ _PARTS = (
     *_PIPELINE,
 )
 _IGNORED_SINCE = ("!/results/plots/", "/dvc_plots/")  # an older study's .gitignore lacks these
+_STAGES = "model.timm.stages"
 _INCIDENTAL = (
     "data.root",
     "data.viewpoints",
@@ -68,6 +69,8 @@ def preset_text(name: str, overrides: Sequence[str] = ()) -> str:
         )
     text = known[name].read_text(encoding="utf-8")
     if overrides:
+        if flattened(parse_yaml(with_overrides("{}", overrides), "--set")).get(_STAGES, 1) is None:
+            overrides = ["model.timm.stripes=1", *overrides]  # a preset's are cut from its stage
         text = with_overrides(text, overrides)
     parse_settings(text, "--set" if overrides else f"preset {name}")
     return text

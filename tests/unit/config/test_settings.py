@@ -33,6 +33,7 @@ def test_only_generated_presets_hold_out_controls(name):
         ("shadows.seeds=[5]", "shadows.seeds should have at least 2"),
         ("shadows.seeds=[5, 5]", "shadows.seeds: lists a number twice"),
         ("references.seeds=[1001, 5]", "teachers.seeds and references.seeds share seed 1001"),
+        ("teachers.seeds=[]; experiments.recipe=true", "one_teacher, which needs"),
         ("references.seeds=[42, 5]", "split.seeds and references.seeds share seed 42"),
         ("model.transreid.heads=5", "must be a multiple of heads"),
         ("model.timm.options.checkpoint_path=x", "name weights in model.pretrained"),
@@ -50,7 +51,7 @@ def test_only_generated_presets_hold_out_controls(name):
 )
 def test_a_bad_setting_is_named(override, message):
     with pytest.raises(InputError, match=message):
-        preset_text("quick", [override])
+        preset_text("quick", override.split("; "))
 
 
 def test_departures_from_a_paper_preset_are_those_that_shape_a_result():

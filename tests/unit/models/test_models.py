@@ -10,6 +10,7 @@ from mome.models.network import Blueprint, Network, build_trunk, embedding_of
 from mome.models.pretrained import PRETRAINED, started_trunk, write_pretrained
 from mome.models.transreid import Block, jigsaw_parts
 from mome.models.weights import digest_module, load_network, save_network
+from mome.numerics.runtime import Runtime
 
 
 def blueprint(model, size=(16, 8)):
@@ -98,12 +99,23 @@ def test_timm_backbones_get_a_head_and_survive_their_file(tmp_path, backbone, op
     [
         (Model(backbone="resnet81"), "Did you mean resnet"),
         (Model(backbone="resnet18", timm=Timm(stages=9)), "stages is 9, but it has 4"),
-        (Model(backbone="resnet18", timm=Timm(stages=3, stripes=3)), "3 stripes do not divide"),
     ],
 )
 def test_a_backbone_that_cannot_be_built_is_named(model, message):
     with pytest.raises(InputError, match=message):
         build_trunk(blueprint(model, (64, 32)))
+
+
+@pytest.mark.parametrize("precision", ["fp32", "portable"])
+def test_stripes_share_a_row_that_they_do_not_divide(precision):
+    images = torch.randn(2, 3, 48, 16)
+    with Runtime(precision=precision).computing():
+        model = Model(backbone="resnet18", timm=Timm(stages=3, stripes=2))
+        trunk = build_trunk(blueprint(model, (48, 16))).eval()
+        (found,) = trunk(images)
+        found.sum().backward()
+        top, middle, bottom = trunk.net(images)[-1][..., 0].unbind(2)
+    torch.testing.assert_close(found, torch.cat([2 * top + middle, middle + 2 * bottom], 1) / 3)
 
 
 def start_from(local, model):
