@@ -9,6 +9,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import torch
 from PIL import Image
 
 from inprocess import build, make
@@ -107,6 +108,22 @@ def test_no_hardware_excuses_cores_that_differ(portable):
 def test_a_release_made_with_other_instructions_verifies(portable, cli):
     status, said, _ = cli("verify", portable / "results/release")
     assert (status, said[:9]) == (0, "Verified:")
+
+
+@pytest.mark.parametrize(("asked", "taken"), [("", 1), ("3", 3)])
+def test_a_replay_takes_one_thread_unless_asked(portable, cli, monkeypatch, asked, taken):
+    counts = set()
+
+    def noting(rerun):
+        counts.add(rerun.setup.runtime.threads)
+        return Result(0, "it was not trained")
+
+    torch.set_num_threads(torch.get_num_threads())  # or torch would read the variable too
+    monkeypatch.setenv("OMP_NUM_THREADS", asked)
+    monkeypatch.setattr(torch, "get_num_threads", lambda: 3)
+    monkeypatch.setattr(Rerun, "__call__", noting)
+    cli("verify", portable / "results/release")
+    assert counts == {taken}
 
 
 def test_a_release_resizes_photos_as_its_training_did(portable):

@@ -1,5 +1,6 @@
 """Training one link of a certificate again, and stopping at the first digest that differs."""
 
+import os
 import re
 from collections.abc import Sequence
 from pathlib import Path
@@ -212,7 +213,9 @@ def _runtime(run: Trained) -> Runtime:
                 f"this certificate is of portable arithmetic {run.runtime.arithmetic}, and mome "
                 f"{mome.__version__} has {VERSION}. Upgrade mome."
             )
-        return Runtime(resolve_device("auto"), PORTABLE, torch.get_num_threads())
+        # Threads that wait for each other on a busy machine make a small model many times slower.
+        threads = torch.get_num_threads() if os.environ.get("OMP_NUM_THREADS") else 1
+        return Runtime(resolve_device("auto"), PORTABLE, threads)
     device = resolve_device("auto" if run.runtime.device == "cuda" else "cpu")
     return Runtime(device, run.runtime.precision, run.runtime.threads)
 
