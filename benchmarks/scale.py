@@ -21,9 +21,7 @@ SMALL_MODEL = [
     "model.backbone=transreid",
     "model.pretrained=null",
     "model.transreid={width: 16, depth: 2, heads: 1, patch: 32, stride: 32, parts: 0}",
-    "teachers.recipe={steps: 1, lr: 1e-3}",
     "core.recipe={steps: 1, lr: 1e-3}",
-    "core.distill.weight=0",
     "split.test_fraction=0.5",
 ]
 
@@ -64,7 +62,7 @@ def main() -> None:
     parser.add_argument("--factor", type=int, default=10)
     parser.add_argument("--tiny", action="store_true", help="16 x 8 images, and no training")
     given = parser.parse_args()
-    stages = ["prepare", "split", "pretrained", "teachers", "core", "evaluate"]
+    stages = ["prepare", "split", "pretrained", "core", "evaluate"]
     stages, found = stages[:2] if given.tiny else stages, []
     for images in (given.images, given.images * given.factor):
         with tempfile.TemporaryDirectory() as folder:
