@@ -1,6 +1,6 @@
 # The only definition of the graph. DVC runs it as it stands; the Snakefile derives its rules from it.
 # `&name` marks a path or a list where it first appears, and `*name` stands for it from then on.
-# docs/contributing.md explains `meta`, and how to add a stage.
+# docs/reference/contributing.md explains `meta`, and how to add a stage.
 
 stages:
   digests:

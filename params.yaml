@@ -1,5 +1,5 @@
 # quick: generated pedestrians and a small TransReID from scratch. No download; minutes on a laptop.
-# Every setting is explained in docs/settings.md.
+# Every setting is explained in docs/reference/settings.md.
 
 device: auto
 precision: portable # portable: the same bytes on every machine. auto: faster, but bound to one kind

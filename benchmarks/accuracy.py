@@ -14,7 +14,7 @@ from multiprocessing import get_context
 from pathlib import Path
 
 from mome.config.schema import Settings
-from mome.datasets.manifest import Image, having
+from mome.datasets.manifest import ImageRecord, with_role
 from mome.datasets.pack import Pack, pack_files
 from mome.measure.retrieval import measure
 from mome.models.pretrained import write_pretrained
@@ -26,24 +26,24 @@ SEEDS = {"Retrain": (1, 2, 3), "Core": (4, 5, 6)}
 PRECISIONS = ("fp32", "portable")
 
 
-def trained(row: str, seed: int, own: Settings, roles: list[Image], setup: Setup) -> float:
+def trained(row: str, seed: int, own: Settings, roles: list[ImageRecord], setup: Setup) -> float:
     folder = setup.pretrained.with_name(setup.runtime.precision)
     pack = Pack.open(folder / "images.pack")
-    retain = pack.subset(having(roles, "retain"))
+    retain = pack.subset(with_role(roles, "retain"))
     if row == "Core":
         teachers = [folder / str(one) for one in SEEDS["Retrain"][: len(own.teachers.seeds)]]
         run = core_run(retain, setup, own.core, teachers, seed)
     else:
         run = plain_run(retain, setup, own.references.recipe, seed)
     run.train().save(folder / str(seed))
-    test = having(roles, "query", "gallery")
+    test = with_role(roles, "query", "gallery")
     return measure(run.network, pack, test, setup.runtime)["retrieval"]["map"]
 
 
 def compare(
-    own: Settings, root: Path, roles: list[Image], start: Path | None, device: str, jobs: int
+    own: Settings, root: Path, roles: list[ImageRecord], start: Path | None, device: str, jobs: int
 ) -> None:
-    size, roles = (own.data.height, own.data.width), having(roles, "retain", "query", "gallery")
+    size, roles = (own.data.height, own.data.width), with_role(roles, "retain", "query", "gallery")
     with (
         tempfile.TemporaryDirectory() as scratch,
         ProcessPoolExecutor(jobs, get_context("spawn")) as pool,

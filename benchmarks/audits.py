@@ -17,23 +17,24 @@ from typing import get_args
 
 import numpy as np
 
-from mome.audit.attacks import ATTACKS
-from mome.audit.embedding import Pool, permutation_test, z_scores
-from mome.audit.membership import audit_membership
+from mome.audit.embedding import permutation_test, z_scores
+from mome.audit.embedding_audit import audit_split, pool_of, z_of
+from mome.audit.mia.attacks import ATTACKS
+from mome.audit.mia.membership import audit_membership
+from mome.audit.pool import Pool
 from mome.audit.rank import audit_ranks
 from mome.audit.rules import LEVEL, rank_objects
 from mome.audit.scores import Scored
-from mome.audit.shipped import audit_split, pool_of, z_of
 from mome.base.files import write_json
 from mome.base.formats import parse_json
 from mome.base.progress import log
 from mome.baselines.methods import bind, run_baseline
 from mome.certify.violation import drop_rows
 from mome.config.audits import Audit
-from mome.datasets.manifest import having, identities_of
+from mome.datasets.manifest import identities_of, with_role
 from mome.datasets.pack import Pack, pack_files
-from mome.deletion.planted import planted_images
-from mome.deletion.split import FULL
+from mome.datasets.splits.planted import planted_images
+from mome.datasets.splits.roles import FULL
 from mome.measure.relearning import relearn
 from mome.measure.score import score_files
 from mome.numerics.runtime import Runtime
@@ -69,7 +70,7 @@ Readings = Iterator[tuple[str, str, float]]
 def train_split(study: Study, pack: Pack, seed: int, folder: Path, models: Path) -> None:
     own, roles, runtime = study.settings, roles_of(study, seed), Runtime("cpu", "fp32", 1)
     setup = Setup(own.model, own.train, runtime)
-    retain, full = (pack.subset(having(roles, *some)) for some in (["retain"], FULL))
+    retain, full = (pack.subset(with_role(roles, *some)) for some in (["retain"], FULL))
     teachers = [models / str(one) for one in own.teachers.seeds]
     for one, file in zip(own.teachers.seeds, teachers, strict=True):
         plain_run(retain, setup, own.teachers.recipe, one).train().save(file)

@@ -14,8 +14,8 @@ from pathlib import Path
 
 from mome.base.files import Json, write_json
 from mome.base.progress import log_to_terminal
-from mome.certify.ship import write_release
-from mome.datasets.manifest import Image, census, having, identities_of, shuffled
+from mome.certify.write_release import write_release
+from mome.datasets.manifest import ImageRecord, describe_counts, identities_of, shuffled, with_role
 from mome.datasets.pack import Pack, pack_files
 from mome.measure.retrieval import measure
 from mome.models.pretrained import write_pretrained
@@ -38,7 +38,7 @@ ROWS = {  # whom it trains on, its start in FOLDER, its steps, and its share of 
 }
 
 
-def people_of(train: list[Image]) -> dict[str, set[str]]:
+def people_of(train: list[ImageRecord]) -> dict[str, set[str]]:
     names = shuffled(identities_of(train), SEED, "join")
     return {
         "founders": set(names[: len(names) // 2]),
@@ -49,7 +49,7 @@ def people_of(train: list[Image]) -> dict[str, set[str]]:
 
 def measured(study: Study, pack: Pack, folder: Path, row: str) -> Json:
     own, (who, start, steps, rate) = study.settings, ROWS[row]
-    train, test = having(study.manifest, "train"), having(study.manifest, "query", "gallery")
+    train, test = with_role(study.manifest, "train"), with_role(study.manifest, "query", "gallery")
     people = people_of(train)[who]
     retain = pack.subset([image for image in train if image.identity in people])
     weights, core = folder / row / "start.safetensors", folder / row / "core.safetensors"
@@ -64,7 +64,7 @@ def measured(study: Study, pack: Pack, folder: Path, row: str) -> Json:
     run.save(core)
     write_release(folder / row / "release", core, [], retain)
     found = measure(run.network, pack, test, setup.runtime)["retrieval"]
-    return {**census(retain.images), "steps": steps, "cpu_seconds": seconds, **found}
+    return {**describe_counts(retain.images), "steps": steps, "cpu_seconds": seconds, **found}
 
 
 def main() -> None:

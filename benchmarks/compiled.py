@@ -5,15 +5,15 @@ from collections.abc import Iterator
 import torch
 
 from feed import random_run, stepping
-from mome.cluster.environment import resolve_precision
+from mome.engine.cluster.environment import resolve_precision
 from mome.models.weights import digest_module
-from mome.train.run import Run
+from mome.train.run import TrainingRun
 from timing import Result, faster, medians
 
 _REPEATS = 4
 
 
-def new_run(precision: str, *, compiled: bool) -> Run:
+def new_run(precision: str, *, compiled: bool) -> TrainingRun:
     run, _ = random_run("market", f"precision={precision}", "train.batch_identities=2")
     if compiled:
         torch.compiler.reset()

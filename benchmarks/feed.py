@@ -5,27 +5,27 @@ from itertools import count
 
 import numpy as np
 
-from mome.cluster.environment import resolve_precision
 from mome.config.params import parse_settings
-from mome.datasets.manifest import Image
+from mome.datasets.manifest import ImageRecord
 from mome.datasets.pack import Pack
+from mome.engine.cluster.environment import resolve_precision
 from mome.numerics.runtime import Runtime
 from mome.study.scaffold import preset_text
-from mome.train.run import Run, Setup, plain_run
+from mome.train.run import Setup, TrainingRun, plain_run
 from timing import Result, medians, shown
 
 
-def random_run(preset: str, *overrides: str, device: str = "cpu") -> tuple[Run, Runtime]:
+def random_run(preset: str, *overrides: str, device: str = "cpu") -> tuple[TrainingRun, Runtime]:
     """A preset's retrain, on random pixels and from random weights."""
     own = parse_settings(preset_text(preset, overrides), preset)
-    images = [Image(str(row), "", str(row // 4), str(row % 6)) for row in range(1500)]
+    images = [ImageRecord(str(row), "", str(row // 4), str(row % 6)) for row in range(1500)]
     shape = (len(images), own.data.height, own.data.width, 3)
     pack = Pack(images, np.random.default_rng(0).integers(256, size=shape, dtype=np.uint8))
     runtime = Runtime(device, resolve_precision(own.precision, device), 1)
     return plain_run(pack, Setup(own.model, own.train, runtime), own.references.recipe, 0), runtime
 
 
-def stepping(run: Run, steps: int = 1) -> Callable[[], None]:
+def stepping(run: TrainingRun, steps: int = 1) -> Callable[[], None]:
     numbers = count()
 
     def work() -> None:

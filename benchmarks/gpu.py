@@ -10,7 +10,7 @@ import numpy as np
 import torch
 
 from mome.config.params import parse_settings
-from mome.datasets.manifest import Image
+from mome.datasets.manifest import ImageRecord
 from mome.datasets.pack import Pack
 from mome.numerics.runtime import Runtime
 from mome.study.scaffold import preset_text
@@ -25,7 +25,9 @@ TRAINING_SETS = {"market": (12_936, 751), "veri": (37_778, 576)}  # images and i
 def cotraining(preset: str, precision: str) -> Result:
     """On random pixels and from random weights, with half of the images retained."""
     own, (rows, people) = parse_settings(preset_text(preset), preset), TRAINING_SETS[preset]
-    images = [Image(str(row), "", str(row * people // rows), str(row % 6)) for row in range(rows)]
+    images = [
+        ImageRecord(str(row), "", str(row * people // rows), str(row % 6)) for row in range(rows)
+    ]
     frame = (own.data.height, own.data.width, 3)
     pixels = np.resize(
         np.random.default_rng(0).integers(256, size=10**7, dtype=np.uint8), (rows, *frame)

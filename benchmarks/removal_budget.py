@@ -13,7 +13,7 @@ import torch
 from mome.config.data import PerClass
 from mome.config.head import HeadSettings
 from mome.datasets.classes import read_class_folders, thinned
-from mome.datasets.manifest import having
+from mome.datasets.manifest import with_role
 from mome.datasets.pack import decoded
 from mome.head import Head
 from mome.train.augment import Normalise
@@ -35,7 +35,7 @@ def features_of(root: Path, per_class: int) -> list[tuple[np.ndarray, np.ndarray
     )
     images = thinned(read_class_folders(root), PerClass(train=per_class, test=per_class // 2))
     found = []
-    for own in (having(images, "train"), having(images, "query")):
+    for own in (with_role(images, "train"), with_role(images, "query")):
         batches = torch.from_numpy(decoded(root, own, SIZE).pixels).split(64)
         features = torch.cat([model(normalise(batch)) for batch in batches])
         found.append((features.numpy(), np.array([image.identity for image in own])))

@@ -5,7 +5,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from mome.audit.retrieval import Embedded, retrieve, unit
+from mome.audit.cosines import unit_vectors
+from mome.audit.retrieval import Embedded, retrieve
 from timing import Result, faster, medians
 
 _COPIES = 2000  # ties, between different identities
@@ -13,7 +14,7 @@ _COPIES = 2000  # ties, between different identities
 
 def plain(query: Embedded, gallery: Embedded, kind: str, copies: int = 0) -> list[float]:
     """The whole matrix, a full argsort, and a loop over the queries."""
-    distances = -(unit(query.embedding) @ unit(gallery.embedding).T)
+    distances = -(unit_vectors(query.embedding) @ unit_vectors(gallery.embedding).T)
     if copies:  # some kernels round a column by its position, and so break the ties
         distances[:, -copies:] = distances[:, :copies]
     order = np.argsort(distances, axis=1, kind=kind)

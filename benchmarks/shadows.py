@@ -8,15 +8,15 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from feed import stepping
-from mome.cluster.environment import resolve_precision
-from mome.datasets.manifest import having, read_list
+from mome.datasets.manifest import read_list, with_role
 from mome.datasets.pack import Pack
+from mome.engine.cluster.environment import resolve_precision
 from mome.measure.retrieval import measure as measure_retrieval
 from mome.models.weights import load_network
 from mome.numerics.runtime import Runtime
 from mome.study.study import Study
 from mome.train.cotrain import Cotraining
-from mome.train.run import Run, Setup, core_run
+from mome.train.run import Setup, TrainingRun, core_run
 from timing import Result, faster, medians, seconds
 
 _STEPS = 10  # in each timed round
@@ -34,7 +34,7 @@ def measure(root: Path) -> Iterator[Result]:
     distill = settings.core.distill.model_copy(update={"targets": "online"})
     online = settings.core.model_copy(update={"distill": distill})
 
-    made: list[Run] = []
+    made: list[TrainingRun] = []
     caching = seconds(lambda: made.append(core_run(retain, setup, settings.core, teachers, seed)))
     theirs = Cotraining(retain, full, setup, online, settings.cotrain, teachers, seed)
     step_1, step_2 = stepping(theirs.run, _STEPS), stepping(theirs, _STEPS)
@@ -49,7 +49,7 @@ def measure(root: Path) -> Iterator[Result]:
         core_run(retain, setup, online, teachers, seed).train().network,
     ]
     pack = Pack.open(results / "prepare/images.pack")
-    test = having(read_list(results / f"split/{seed}/roles.csv"), "query", "gallery")
+    test = with_role(read_list(results / f"split/{seed}/roles.csv"), "query", "gallery")
     cached, paper = (
         measure_retrieval(core, pack, test, runtime)["retrieval"]["map"] for core in cores
     )

@@ -9,9 +9,9 @@ from pathlib import Path
 import numpy as np
 
 from mome.audit.arrays import read_arrays
-from mome.audit.cosines import unit
+from mome.audit.cosines import unit_vectors
 from mome.audit.retrieval import Embedded
-from mome.release.threshold import calibrated
+from mome.service.threshold import calibrated
 
 
 def main():
@@ -25,7 +25,7 @@ def main():
     arrays = read_arrays(options.file)
     everyone = Embedded(arrays.embedding, arrays.identity, arrays.camera, arrays.sha256)
     names, person = np.unique(arrays.identity, return_inverse=True)
-    cosines = unit(arrays.embedding) @ unit(arrays.embedding).T
+    cosines = unit_vectors(arrays.embedding) @ unit_vectors(arrays.embedding).T
     strangers, rng, found = person[:, None] != person, np.random.default_rng(0), []
     for _ in range(options.draws):
         drawn = np.isin(person, rng.choice(len(names), options.people, replace=False))

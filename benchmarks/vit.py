@@ -11,12 +11,12 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from feed import random_run, stepping
-from mome.cluster.environment import resolve_precision
+from mome.engine.cluster.environment import resolve_precision
 from mome.models.network import Output
 from mome.models.transreid import Block, TransReID
 from mome.numerics.runtime import Runtime
 from mome.train.losses import reid_loss
-from mome.train.run import Run
+from mome.train.run import TrainingRun
 from timing import Result, faster, medians, shown
 
 _PRODUCTS = 100  # long enough to meet the slow spells that a step meets
@@ -40,7 +40,7 @@ def plain_features(trunk: TransReID, images: Tensor, cameras: Tensor) -> list[Te
     return [branch.norm(plain_block(branch.block, own))[:, 0] for branch, own in branches]
 
 
-def plain_stepping(run: Run, runtime: Runtime) -> Callable[[], None]:
+def plain_stepping(run: TrainingRun, runtime: Runtime) -> Callable[[], None]:
     network, numbers = copy.deepcopy(run.network), count()
     optimiser = torch.optim.SGD(network.parameters(), 1e-5, 0.9, weight_decay=1e-4)
     batch = run.feed.batch(0)

@@ -4,7 +4,7 @@ from mome.study.job import Job, run
 
 
 def main(job: Job) -> None:
-    from mome.audit.membership import audit_membership
+    from mome.audit.mia.membership import audit_membership
     from mome.audit.observed import bind_attacks
     from mome.audit.scores import Scored
     from mome.audit.summaries import ATTACK_SUMMARY

@@ -4,8 +4,8 @@ from mome.study.job import Job, run
 
 
 def main(job: Job) -> None:
+    from mome.audit.embedding_audit import audit_split
     from mome.audit.scores import Scored
-    from mome.audit.shipped import audit_split
     from mome.audit.summaries import AUDIT_SUMMARY, AUDITED_IDENTITIES, RELEARNING
     from mome.base.files import write_json
 

@@ -6,12 +6,15 @@ from mome.study.job import Job, run
 def main(job: Job) -> None:
     from mome.audit.summaries import EVALUATION
     from mome.base.files import write_json
-    from mome.datasets.manifest import having, read_list, write_list
+    from mome.datasets.manifest import read_list, with_role, write_list
     from mome.datasets.pack import Pack
     from mome.measure.retrieval import measure
     from mome.models.weights import MODEL, load_network
 
-    core, test = job.inputs["core"], having(read_list(job.inputs["roles.csv"]), "query", "gallery")
+    core, test = (
+        job.inputs["core"],
+        with_role(read_list(job.inputs["roles.csv"]), "query", "gallery"),
+    )
     write_list(job.outputs["test.csv"], test, roles=False)
     found = measure(load_network(core), Pack.open(job.inputs["images.pack"]), test, job.runtime)
     found["data"] += MODEL.read_header(core)["data"]

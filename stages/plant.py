@@ -6,7 +6,7 @@ from mome.study.job import Job, run
 def main(job: Job) -> None:
     from mome.datasets.manifest import read_list
     from mome.datasets.pack import Pack
-    from mome.deletion.planted import planted_images
+    from mome.datasets.splits.planted import planted_images
 
     roles, percent = read_list(job.inputs["roles.csv"]), job.spec.meta["variant"]
     images = planted_images(roles, percent, job.settings.split.keep, job.seed)

@@ -4,16 +4,16 @@ from mome.study.job import Job, run
 
 
 def main(job: Job) -> None:
-    from mome.datasets.manifest import having, read_list, write_list
+    from mome.datasets.manifest import read_list, with_role, write_list
     from mome.datasets.pack import Pack
-    from mome.deletion.protocols import recut
+    from mome.datasets.splits.protocols import recut
 
     first, protocol = read_list(job.inputs["roles.csv"]), job.spec.meta["variant"]
     keep, identities = job.settings.split.keep, job.settings.experiments.skew_identities
     roles = recut(first, protocol, keep, identities, job.seed)
     write_list(job.outputs["roles.csv"], roles)
     Pack.open(job.inputs["full.pack"]).write_subset(
-        job.outputs["retain.pack"], having(roles, "retain")
+        job.outputs["retain.pack"], with_role(roles, "retain")
     )
 
 

@@ -4,7 +4,7 @@ from mome.study.job import Job, run
 
 
 def main(job: Job) -> None:
-    from mome.certify.ship import write_release
+    from mome.certify.write_release import write_release
     from mome.datasets.pack import Pack
 
     core, teachers, retain = (

@@ -6,7 +6,7 @@ from mome.base.files import digest_text
 from mome.config.model import AGW, CLIPReID, Model, Prompts, SmallResNet, Timm, TransReID
 from mome.config.recipe import Recipe
 from mome.config.training import Core, Cotrain, Distill, Train
-from mome.datasets.manifest import Image
+from mome.datasets.manifest import ImageRecord
 from mome.datasets.pack import Pack
 from mome.numerics.runtime import Runtime
 from mome.train.cotrain import Cotraining
@@ -42,7 +42,7 @@ CORE = Core(recipe=RECIPE, distill=Distill(loss="relational"))
 
 def image(identity, shot=0, camera="1", role=""):
     path = f"{identity}_{shot}.jpg"
-    return Image(path, digest_text(path), identity, camera, role)
+    return ImageRecord(path, digest_text(path), identity, camera, role)
 
 
 def pack(identities, shots=4, cameras=2):

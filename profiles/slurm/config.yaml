@@ -1,6 +1,6 @@
 # snakemake --workflow-profile profiles/slurm results/tables/
 # It needs mome's `slurm` extra. The figures suit the paper's presets; `mome check --time` on a node
-# gives yours. docs/cluster.md explains the rest.
+# gives yours. docs/researcher/cluster.md explains the rest.
 
 executor: slurm
 config: [cluster=True] # tells the Snakefile that this machine's hardware is not the jobs'

@@ -1,8 +1,6 @@
 """Switchable unlearning for re-identification."""
 
-import sys
 from importlib import import_module
-from importlib.machinery import ModuleSpec
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
@@ -12,12 +10,12 @@ if TYPE_CHECKING:
     from mome.config.recipe import Recipe as Recipe
     from mome.release.embedder import load as load
     from mome.report.compare import results as results
+    from mome.service.pruning import prune as prune
+    from mome.service.releases import releases as releases
+    from mome.service.serving import calibrate as calibrate
+    from mome.service.serving import search as search
+    from mome.service.verifying import verify as verify
     from mome.study.checkup import check as check
-    from mome.study.galleries import prune as prune
-    from mome.study.history import releases as releases
-    from mome.study.serving import calibrate as calibrate
-    from mome.study.serving import search as search
-    from mome.study.verifying import verify as verify
     from mome.switch.attach import attach as attach
 
 # Resolved on first use: the engines, the audits and a job with nothing to do never import torch.
@@ -27,14 +25,14 @@ EXPORTS = {
     "Recipe": "mome.config.recipe",
     "Unlearning": "mome.baselines.task",
     "attach": "mome.switch.attach",
-    "calibrate": "mome.study.serving",
+    "calibrate": "mome.service.serving",
     "check": "mome.study.checkup",
     "load": "mome.release.embedder",
-    "prune": "mome.study.galleries",
-    "releases": "mome.study.history",
+    "prune": "mome.service.pruning",
+    "releases": "mome.service.releases",
     "results": "mome.report.compare",
-    "search": "mome.study.serving",
-    "verify": "mome.study.verifying",
+    "search": "mome.service.serving",
+    "verify": "mome.service.verifying",
 }
 __all__ = [name for name in EXPORTS if not name.startswith("_")]
 
@@ -42,17 +40,6 @@ __all__ = [name for name in EXPORTS if not name.startswith("_")]
 def __getattr__(name: str) -> Any:
     if name in EXPORTS:
         return getattr(import_module(EXPORTS[name]), name)
-    if name == "head" or (not name.startswith("_") and _EarlierNames.find_spec(f"mome.{name}")):
-        return import_module(f"mome.{name}")
+    if name == "head":
+        return import_module("mome.head")
     raise AttributeError(f"module 'mome' has no attribute {name!r}")
-
-
-class _EarlierNames:
-    """Asked only for a module that does not exist, which may be one that has moved."""
-
-    @staticmethod
-    def find_spec(name: str, *_: object) -> ModuleSpec | None:
-        return import_module("mome.moved").find_spec(name) if name.startswith("mome.") else None
-
-
-sys.meta_path.append(_EarlierNames)

@@ -10,7 +10,7 @@ import sys
 import pytest
 
 from inprocess import build, make
-from mome.cluster import machines
+from mome.engine.cluster import machines
 from mome.study.study import Study
 from mome.train import run
 from own import SMALL, photos, request

@@ -1,4 +1,4 @@
-"""The examples in docs/extending.md, run as they are written."""
+"""The examples in docs/researcher/extend.md, run as they are written."""
 
 import json
 import re
@@ -11,7 +11,7 @@ from mome.config.values import parse_yaml
 from mome.engine import custom
 from workspace import TINY
 
-PAGE = (Path(__file__).parents[2] / "docs/extending.md").read_text()
+PAGE = (Path(__file__).parents[2] / "docs/researcher/extend.md").read_text()
 FILES = dict(re.findall(r"`(\S+\.py)`:\n\n```python\n(.*?)```", PAGE, re.DOTALL))
 SETTINGS = [
     f"{section}.{key}={json.dumps(value)}"

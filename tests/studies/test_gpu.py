@@ -11,7 +11,7 @@ from test_tasks import CASES, study_of
 
 import inprocess
 from inprocess import build, make
-from mome.cluster import environment
+from mome.engine.cluster import environment
 from mome.study.runner import execute
 from workspace import TINY
 

@@ -14,9 +14,9 @@ from inprocess import build
 from mome.base.errors import InputError
 from mome.base.files import digest_file
 from mome.datasets.manifest import read_list
+from mome.service.purge.inventory import Inventory
+from mome.service.purge.removal import purge
 from mome.study import scaffold
-from mome.study.purge.inventory import Inventory
-from mome.study.purge.removal import purge
 from mome.study.study import Study
 from own import FIRST, PEOPLE, photo, request
 

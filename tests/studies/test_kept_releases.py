@@ -10,8 +10,8 @@ import mome
 from inprocess import build, make
 from mome.base.errors import InputError
 from mome.certify.record import verification_of
-from mome.datasets.manifest import having, read_list
-from mome.release.history import Archive
+from mome.datasets.manifest import read_list, with_role
+from mome.service.kept_releases import Archive
 from own import SMALL, change, digest, photo, photos, request, retained, workbook
 from workspace import RELEASED
 
@@ -69,7 +69,7 @@ def test_a_superseded_release_needs_nothing_but_its_archive(own, cli, tmp_path):
     change(own, "split.test_fraction=0.4")
     assert "test people have changed" in cli("check")[2]
     build(own)
-    queries = having(read_list(own / "results/split/42/roles.csv"), "query")
+    queries = with_role(read_list(own / "results/split/42/roles.csv"), "query")
     out = cli("releases", "--compare")[1]
     assert "95% interval" in out
     assert "Few queries" in out

@@ -11,8 +11,8 @@ import pytest
 
 from inprocess import build
 from mome.base.errors import CheckFailed, exit_on_bad_input
-from mome.cluster import launch
-from mome.engine.store import Entry
+from mome.engine.cluster import launch
+from mome.engine.store import StoreEntry
 from mome.study.study import Study
 from own import change, contents, digest, request, retained
 from workspace import ENGINES, Workspace
@@ -183,14 +183,14 @@ def test_a_launcher_that_leaves_no_outputs_has_failed(own, monkeypatch):
 
 
 def test_a_passing_io_error_is_waited_out(own, monkeypatch):
-    errors, restore = [OSError(errno.ESTALE, "Stale file handle")], Entry.restore
+    errors, restore = [OSError(errno.ESTALE, "Stale file handle")], StoreEntry.restore
 
     def flaky(entry, root):
         if errors:
             raise errors.pop()
         restore(entry, root)
 
-    monkeypatch.setattr(Entry, "restore", flaky)
+    monkeypatch.setattr(StoreEntry, "restore", flaky)
     change(own, "tables.digits=2")
     assert (build(own), errors, build(own)) == (["tables"], [], [])
     for number, status in [(errno.EIO, 75), (errno.ENOSPC, 2)]:

@@ -9,7 +9,7 @@ import torch
 import mome
 import toys
 from inprocess import build, make
-from mome.models.network import Blueprint, Network
+from mome.models.network import ModelSpec, Network
 from mome.switch.attach import attach
 from own import FIRST, SMALL, photos, request
 
@@ -19,7 +19,7 @@ MODELS = toys.BACKBONES | toys.PAPERS
 def network_of(model, mirror):
     torch.manual_seed(0)
     model = model.model_copy(update={"mirror": mirror})
-    return Network(Blueprint.of(model, toys.SIZE, toys.retain().images))
+    return Network(ModelSpec.of(model, toys.SIZE, toys.retain().images))
 
 
 def embedded(network, images):

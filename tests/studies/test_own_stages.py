@@ -10,7 +10,7 @@ from inprocess import build
 from mome.base.errors import CheckFailed
 from workspace import Workspace
 
-PAGE = (Path(__file__).parents[2] / "docs/contributing.md").read_text()
+PAGE = (Path(__file__).parents[2] / "docs/reference/contributing.md").read_text()
 STAGES = """
 vars: [{greeting: hello}]
 stages:

@@ -11,7 +11,7 @@ from dvc.repo import Repo
 
 import datasets
 from inprocess import make, shortened
-from mome.cluster.environment import _torch_has_cuda
+from mome.engine.cluster.environment import _torch_has_cuda
 from mome.study.scaffold import presets
 from mome.study.study import Study
 from workspace import TINY
@@ -51,7 +51,7 @@ def test_weights_that_cannot_be_fetched_stop_snakemake_with_status_2(tmp_path):
 def test_snakemake_is_given_a_slot_for_each_gpu(tmp_path):
     root = make(tmp_path / "study", "quick", *TINY, "device=cuda")
     (root / "Snakefile").write_text(
-        "from mome.cluster import environment\n"
+        "from mome.engine.cluster import environment\n"
         "environment._listed = lambda _: ([environment._Gpu(n, 'H100', 9) for n in 'ab'], None)\n"
         + (root / "Snakefile").read_text()
         + "\nasked = [workflow.get_rule(name).resources for name in ('core', 'tables')]\n"

@@ -17,9 +17,9 @@ from mome.base.errors import CheckFailed, InputError
 from mome.certify import doctor, replay
 from mome.certify.agreement import compare_cores
 from mome.certify.rerun import Rerun, Result
-from mome.cluster import environment
 from mome.config.params import load_settings, with_overrides
 from mome.datasets import decode, pack
+from mome.engine.cluster import environment
 from mome.engine.libraries import Libraries
 from mome.study import scaffold
 from mome.study.study import Study

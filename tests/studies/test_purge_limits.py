@@ -82,7 +82,7 @@ def test_a_link_to_a_purged_photo_goes_with_it(own, cli):
 
 def test_whoever_leaves_the_ledger_is_spared_by_a_purge_that_was_stopped(own, cli, monkeypatch):
     with monkeypatch.context() as patch:
-        patch.setattr("mome.study.purge.removal._remove", lambda files: ["stopped"])
+        patch.setattr("mome.service.purge.removal._remove", lambda files: ["stopped"])
         assert cli("purge", "--yes", "--sources")[0] == 2
     request(own, "007")
     assert cli("ledger", "remove", "Zoë Li")[0] == cli("purge", "--yes", "--sources")[0] == 0

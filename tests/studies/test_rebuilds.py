@@ -11,7 +11,7 @@ import shutil
 import pytest
 from PIL import Image
 
-from mome.datasets.manifest import having, read_list
+from mome.datasets.manifest import read_list, with_role
 from mome.datasets.pack import Pack
 from workspace import ENGINES, TRAINING
 
@@ -122,7 +122,7 @@ def test_one_more_split(study, engine):
 @pytest.mark.slow_under("dvc")
 def test_the_pixels_of_a_forgotten_image(study, engine):
     planted = {image.path for image in Pack.open(study.root / "results/plant/25.pack").images}
-    forgotten = having(read_list(study.root / "results/split/42/roles.csv"), "forget")
+    forgotten = with_role(read_list(study.root / "results/split/42/roles.csv"), "forget")
     path = next(image.path for image in forgotten if image.path not in planted)
     Image.new("RGB", (32, 64), "red").save(study.root / "data/generated" / path)
     trained = {"original@42", "cotrain@42", "consolidate@42", "baselines@42-ga"}

@@ -9,10 +9,10 @@ import torch
 from safetensors.torch import load_file
 
 import mome
-from mome.audit.retrieval import unit
+from mome.audit.cosines import unit_vectors
 from mome.audit.scores import ROLES, Scores
 from mome.base.errors import InputError
-from mome.datasets.manifest import having, identities_of, read_list
+from mome.datasets.manifest import identities_of, read_list, with_role
 
 pytestmark = pytest.mark.xdist_group("snakemake")
 
@@ -40,7 +40,7 @@ def test_a_release_is_three_files_without_a_classifier_or_a_name(root):
 def test_a_loaded_release_is_the_model_that_was_scored(root, method, payload):
     scores = Scores.open(root / f"results/score/42/methods/{method}.safetensors")
     rows, expected = scores.embedded()
-    scored = having(read_list(root / "results/split/42/roles.csv"), *ROLES)
+    scored = with_role(read_list(root / "results/split/42/roles.csv"), *ROLES)
     images = [scored[row] for row in rows]
 
     file = payload and root / f"results/{payload}/42/payload.safetensors"
@@ -50,7 +50,7 @@ def test_a_loaded_release_is_the_model_that_was_scored(root, method, payload):
     core = model(pixels, cameras)
     model.mode = "full" if payload else "core"
     output = model(pixels, cameras)
-    assert unit(output.numpy()) == pytest.approx(expected, abs=1e-3)
+    assert unit_vectors(output.numpy()) == pytest.approx(expected, abs=1e-3)
     assert torch.equal(output, core) == (payload is None)
     assert torch.equal(output, model(pixels, torch.tensor([int(name) for name in cameras])))
     model.mode = "core"

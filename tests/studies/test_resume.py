@@ -15,9 +15,9 @@ from test_tasks import CASES, study_of
 
 import inprocess
 from inprocess import build, make
-from mome.cluster import machines
 from mome.config.params import with_overrides
 from mome.config.variants import BASELINES
+from mome.engine.cluster import machines
 from mome.study.runner import execute
 from mome.study.study import Study
 from mome.train.resume import Resumable
@@ -196,7 +196,7 @@ def kill(study, engine, number, wait):
             time.sleep(0.1)
         os.killpg(process.pid, signal.SIGKILL)
     process.wait()
-    # DVC rewrites this in place, and refuses an empty one. docs/cluster.md says to delete it.
+    # DVC rewrites this in place, and refuses an empty one. docs/researcher/cluster.md says to delete it.
     if (lock := study.root / ".dvc/tmp/rwlock").exists() and not lock.stat().st_size:
         lock.unlink()
 

@@ -9,10 +9,10 @@ import pytest
 
 import mome
 from inprocess import build
-from mome.audit.cosines import unit
+from mome.audit.cosines import unit_vectors
 from mome.audit.scores import ROLES, Scores
 from mome.base.errors import InputError
-from mome.datasets.manifest import having, identities_of, read_list, write_list
+from mome.datasets.manifest import identities_of, read_list, with_role, write_list
 from own import FIRST, change, photos, request, retained
 
 GALLERY = ("embed", "results/release", "data/photos", "--by-folder", "-o", "g.npz")
@@ -36,12 +36,12 @@ def held_out(root):
 def test_any_model_embeds_as_it_was_scored(built, cli, tmp_path, file, scored_as):
     results = built("snakemake").root / "results"
     rows, expected = Scores.open(results / f"score/42/{scored_as}.safetensors").embedded()
-    scored = having(read_list(results / "split/42/roles.csv"), *ROLES)
+    scored = with_role(read_list(results / "split/42/roles.csv"), *ROLES)
     folder, model = results.parent / "data/generated", results / f"{file}.safetensors"
     listed = (scored[row]._replace(path=str(folder / scored[row].path)) for row in rows)
     write_list(tmp_path / "list.csv", listed, roles=False)
     assert cli("embed", model, "list.csv", "-o", "g.npz")[0] == 0
-    assert unit(np.load("g.npz")["embedding"]) == pytest.approx(expected, abs=1e-3)
+    assert unit_vectors(np.load("g.npz")["embedding"]) == pytest.approx(expected, abs=1e-3)
     assert "another model" in cli("search", results / "release", "g.npz", "x.png")[2]
     assert mome.calibrate(model, false_match_rate=0.5).people == 6
     assert "only a release" in cli("export", model, "-o", "model.onnx")[2]

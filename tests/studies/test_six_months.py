@@ -1,4 +1,4 @@
-"""docs/guide.md, command by command: six months in the life of one tiny study."""
+"""docs/operator/guide.md, command by command: six months in the life of one tiny study."""
 
 import base64
 import hashlib
@@ -22,7 +22,7 @@ from mome.config.values import parse_yaml
 from own import SMALL, change, contents, digest, key_pair, photos, retained, workbook
 from workspace import Workspace
 
-GUIDE = (Path(__file__).parents[2] / "docs/guide.md").read_text()
+GUIDE = (Path(__file__).parents[2] / "docs/operator/guide.md").read_text()
 MONTHS = dict(enumerate(re.split(r"^## \d\. .*$", GUIDE, flags=re.MULTILINE)[1:], start=1))
 SETTINGS = [*SMALL, "model.backbone=resnet18", "model.timm.stages=1", "teachers.seeds=[]"]
 FOUNDERS, NEWCOMERS, LATECOMERS = (

@@ -11,9 +11,9 @@ import datasets
 import mome
 import transreid_file
 from inprocess import build, make, shortened
-from mome.audit.retrieval import unit
+from mome.audit.cosines import unit_vectors
 from mome.audit.scores import ROLES, Scores
-from mome.datasets.manifest import having, read_list
+from mome.datasets.manifest import read_list, with_role
 from mome.study.plan import Plan
 from mome.study.study import Study
 
@@ -98,9 +98,11 @@ def test_a_study_with_an_imported_original(cli, tmp_path):
 
     # Full has the checkpoint's pixel statistics, and Core the preset's; one input serves both.
     rows, expected = Scores.open(root / "results/score/42/methods/full.safetensors").embedded()
-    images = [having(read_list(root / "results/split/42/roles.csv"), *ROLES)[row] for row in rows]
+    images = [
+        with_role(read_list(root / "results/split/42/roles.csv"), *ROLES)[row] for row in rows
+    ]
     model = mome.load(root / "results/release", root / "results/consolidate/42/payload.safetensors")
     model.mode = "full"
     pixels = model.preprocess(root / "data/set" / image.path for image in images)
     found = model(pixels, [image.camera for image in images])
-    assert unit(found.numpy()) == pytest.approx(expected, abs=1e-3)
+    assert unit_vectors(found.numpy()) == pytest.approx(expected, abs=1e-3)

@@ -14,8 +14,8 @@ from mome.base.errors import CheckFailed, InputError
 from mome.base.files import digest_file
 from mome.base.formats import header_of
 from mome.certify.agreement import compare_cores
-from mome.certify.ship import write_release
-from mome.datasets.manifest import having, read_list
+from mome.certify.write_release import write_release
+from mome.datasets.manifest import read_list, with_role
 from mome.datasets.pack import Pack
 from mome.models import pretrained
 from mome.models.weights import digest_tensors, load_network, read_tensors, write_tensors
@@ -31,7 +31,7 @@ class Case:
         self.source, self.root, self.cli = source, root, cli
         self.release, self.images = root / "results/release", root / "data/generated"
         self.roles = read_list(source / "results/split/42/roles.csv")
-        kept = [f"data/generated/{image.path}" for image in having(self.roles, "retain")]
+        kept = [f"data/generated/{image.path}" for image in with_role(self.roles, "retain")]
         for name in ["params.yaml", "results/split/42/retain.csv", *kept]:
             (root / name).parent.mkdir(parents=True, exist_ok=True)
             shutil.copy(source / name, root / name)
@@ -66,7 +66,7 @@ class Case:
         (self.release / "core.safetensors").write_bytes(content)
 
     def first(self, role):
-        return having(self.roles, role)[0]
+        return with_role(self.roles, role)[0]
 
 
 @pytest.fixture
@@ -190,7 +190,7 @@ def test_a_request_is_compared_by_name(case, tmp_path):
 def test_photos_are_compared_by_pixels(case, tmp_path):
     photos = tmp_path / "photos"
     photos.mkdir()
-    for image in having(case.roles, "forget"):
+    for image in with_role(case.roles, "forget"):
         shutil.copy(case.source / "data/generated" / image.path, photos)
     assert case.verify("--images", photos)[0] == 0
     path = case.first("retain").path

@@ -10,8 +10,8 @@ import layouts
 from inprocess import build, make
 from layouts import answers, listed, paste
 from mome.config.data import Split
-from mome.datasets.manifest import having, read_list
-from mome.deletion.split import assign_roles
+from mome.datasets.manifest import read_list, with_role
+from mome.datasets.splits.roles import assign_roles
 from mome.study.study import Study
 from own import SMALL, change, photo, request
 
@@ -99,9 +99,9 @@ def test_a_crop_that_overlaps_a_forgotten_person_goes_and_the_frames_are_named(c
 
 def test_a_random_draw_bars_overlapping_crops_too(tracked):
     roles = assign_roles(Study(tracked).manifest, Split(seeds=[1], keep="all"), 1)
-    forgotten = {int(image.identity[1:]) for image in having(roles, "forget")}
+    forgotten = {int(image.identity[1:]) for image in with_role(roles, "forget")}
     beside = {f"t{person ^ 1}" for person in forgotten if person ^ 1 not in forgotten}
-    assert beside and sorted(i.identity for i in having(roles, "excluded")) == sorted(beside)
+    assert beside and sorted(i.identity for i in with_role(roles, "excluded")) == sorted(beside)
 
 
 def test_crops_are_source_data_that_follow_their_rows_and_frames(tracked):

@@ -25,7 +25,7 @@ COLUMNS = {
 }
 TABLES = [
     pytest.param(page.parent / run, table, id=f"{page.name}-{Path(run).stem}")
-    for page in (ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")))
+    for page in (ROOT / "README.md", *sorted(ROOT.glob("docs/*/*.md")))
     for run, table in re.findall(r"<!-- (\S+\.json) -->\n\n((?:\|.*\n)+)", page.read_text("utf-8"))
 ]
 

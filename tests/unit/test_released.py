@@ -10,16 +10,16 @@ import torch
 import mome
 import toys
 from mome.base.files import digest_file
+from mome.certify.certified import open_certified
 from mome.certify.evidence import Evidence
 from mome.certify.replay import checked_images
-from mome.certify.verify import open_certified
 from mome.config.params import load_settings
 from mome.datasets.manifest import identities_of, read_list
 from mome.datasets.pack import Pack
-from mome.deletion.ledger import Ledger
-from mome.engine.checkpoints import Checkpoints, keeping
+from mome.engine.checkpoints import Checkpoints, using_checkpoints
 from mome.models.weights import digest_module, load_network
 from mome.release.folder import write_model
+from mome.service.ledger import Ledger
 from mome.train.run import plain_run
 
 STORED = Path(__file__).parents[1] / "released" / "0.1.0"
@@ -49,7 +49,7 @@ def test_its_settings_pack_model_and_certificate_agree(tmp_path):
 
 def test_its_checkpoint_restores_the_network_that_it_held(tmp_path):
     folder = shutil.copytree(STORED / "checkpoint", tmp_path / "checkpoint")
-    with keeping(Checkpoints(folder, {}, 1000)):  # of the last step, so nothing trains
+    with using_checkpoints(Checkpoints(folder, {}, 1000)):  # of the last step, so nothing trains
         run = plain_run(toys.retain(), toys.setup(), toys.RECIPE, 2).train()
     assert digest_module(run.network).startswith("cc45d91cc801c34059f2dde2e2c4ac49")
     assert run.milestones[-1] == (6, digest_module(run.network))
@@ -81,7 +81,9 @@ def test_the_bundle_of_0_2_0_holds_its_certified_list(cli):
 
 
 def test_the_checkpoint_and_the_ledger_of_0_2_0_open(tmp_path):
-    with keeping(Checkpoints(shutil.copytree(LATER / "checkpoint", tmp_path / "kept"), {}, 1000)):
+    with using_checkpoints(
+        Checkpoints(shutil.copytree(LATER / "checkpoint", tmp_path / "kept"), {}, 1000)
+    ):
         run = plain_run(toys.retain(), toys.setup(), toys.RECIPE, 2).train()
     assert digest_module(run.network).startswith("07bf49df7179ba9c5cc9e94383a2f052")
     ledger = Ledger.of(LATER / "study")

@@ -1,4 +1,4 @@
-# custom: your own images and a deletion request, to a release. docs/guide.md walks through it.
+# custom: your own images and a deletion request, to a release. docs/operator/guide.md walks through it.
 # The model is small enough for a CPU; with a GPU, raise the size, the backbone and the epochs.
 
 research: false # the release alone; `mome research` adds Original, the audits and the report

@@ -12,7 +12,7 @@ from mome.numerics.exact import fine_operand, total
 _BLOCK = 4_000_000  # similarities held at once
 
 
-def unit(vectors: NDArray[np.floating]) -> NDArray[np.float32]:
+def unit_vectors(vectors: NDArray[np.floating]) -> NDArray[np.float32]:
     blocks = np.array_split(vectors, 1 + vectors.size // _BLOCK)
     lengths = np.sqrt(np.concatenate([total(np.square(b, dtype=np.float64), 1) for b in blocks]))
     scaled = np.empty(vectors.shape, np.float32)
@@ -30,11 +30,11 @@ def cosine_rows(
     def operand(vectors: NDArray[np.float32]) -> NDArray:
         return fine_operand(vectors, vectors.shape[1]) if is_portable() else vectors
 
-    candidates = operand(unit(gallery))
+    candidates = operand(unit_vectors(gallery))
     copies, originals = _copies(candidates)
     block = max(1, _BLOCK // len(candidates))
     for start in range(0, len(queries), block):
-        found = operand(unit(queries[start : start + block])) @ candidates.T
+        found = operand(unit_vectors(queries[start : start + block])) @ candidates.T
         for cosines in found.astype(np.float32, copy=False):
             cosines[copies] = cosines[originals]
             yield cosines

@@ -5,16 +5,15 @@ from collections.abc import Mapping
 import numpy as np
 from numpy.typing import NDArray
 
-from mome.audit.attacks import ATTACKS, attack
-from mome.audit.embedding import Floats
+from mome.audit.mia.attacks import ATTACKS, attack
+from mome.audit.pool import Floats
 from mome.audit.rank import forget_losses, honest_range, mid_ranks
 from mome.audit.roc import IdentityBootstrap, auc, interval
 from mome.audit.rules import LEVEL, attack_objects, rank_objects
-from mome.audit.rules import SIGMAS as SIGMAS
 from mome.audit.scores import Scored, Scores
 from mome.base.files import Json
 from mome.config.audits import Attacks, Audit
-from mome.deletion.planted import kept_identities, violation_of
+from mome.datasets.splits.planted import kept_identities, violation_of
 from mome.numerics.exact import mean
 
 

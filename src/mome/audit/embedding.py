@@ -6,15 +6,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from mome.audit.pool import Flags as Flags
-from mome.audit.pool import Floats as Floats
-from mome.audit.pool import Pool as Pool
-from mome.audit.pool import controls_needed as controls_needed
-from mome.audit.rules import LEVEL as LEVEL
+from mome.audit.pool import Flags, Floats, Pool
 from mome.base.errors import InputError
 from mome.base.files import Json
 from mome.config.audits import Audit
-from mome.deletion.split import ceil_share
+from mome.datasets.splits.roles import ceil_share
 from mome.numerics.draws import generator
 from mome.numerics.exact import mean, variance
 

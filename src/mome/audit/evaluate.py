@@ -4,7 +4,7 @@ import numpy as np
 
 from mome.audit.arrays import Arrays
 from mome.audit.retrieval import Embedded, Retrieval, retrieve
-from mome.base.errors import InputError, some
+from mome.base.errors import InputError, format_list
 from mome.base.progress import log
 from mome.datasets.labels import JUNK
 
@@ -45,7 +45,7 @@ def evaluate(query: Arrays, gallery: Arrays) -> Retrieval:
 
     result = retrieve(embedded(query, images[0]), embedded(gallery, images[1]))
     if result is None:
-        asked, held = (some(np.unique(a.identity).tolist(), 3) for a in (query, gallery))
+        asked, held = (format_list(np.unique(a.identity).tolist(), 3) for a in (query, gallery))
         raise InputError(
             f"no query in {query.file} has a match from another camera in {gallery.file}. Check "
             f"that both write identities the same way ({asked}; against {held})."

@@ -5,11 +5,11 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from mome.audit.embedding import findings
+from mome.audit.embedding_audit import pool_of, z_of
 from mome.audit.geometry import geometry
-from mome.audit.membership import described, readings
-from mome.audit.rank import Shadows
+from mome.audit.mia.membership import described, readings
+from mome.audit.rank import ShadowLosses
 from mome.audit.scores import Scored, Scores
-from mome.audit.shipped import pool_of, z_of
 from mome.base.errors import InputError
 from mome.base.files import Json
 from mome.config.audits import Audit
@@ -55,7 +55,7 @@ def _ablation(scored: Scored, variants: dict[str, dict[str, Scores]], settings: 
     if not variants:
         return {}
     own = {"core": scored.methods["core_cotrained"], "full": scored.methods["full_cotrained"]}
-    variants, shadows = {"default": own, **variants}, Shadows.of(scored)
+    variants, shadows = {"default": own, **variants}, ShadowLosses.of(scored)
     try:
         pool = pool_of(scored)
     except InputError:

@@ -8,14 +8,15 @@ from pathlib import Path
 import numpy as np
 
 from mome.audit.arrays import Arrays, read_arrays
-from mome.audit.cosines import unit
-from mome.audit.embedding import Pool, findings, z_scores
+from mome.audit.cosines import unit_vectors
+from mome.audit.embedding import findings, z_scores
+from mome.audit.pool import Pool
 from mome.base.errors import InputError
 from mome.base.files import Json
 from mome.base.progress import log
 from mome.config.audits import Audit
 from mome.datasets.labels import JUNK
-from mome.deletion.request import match_request
+from mome.service.request import match_request
 
 
 def audit_files(
@@ -26,7 +27,7 @@ def audit_files(
     for shadow in models[1:]:
         _require_same_images(models[0], shadow)
     for model in models:
-        if not np.ptp(unit(model.embedding), axis=0).any():
+        if not np.ptp(unit_vectors(model.embedding), axis=0).any():
             raise InputError(f"{model.file}: every embedding is the same. Embed the images again.")
     rows = {model.file: sorted(hash(row.tobytes()) for row in model.embedding) for model in models}
     for first, second in combinations(models, 2):

@@ -7,20 +7,20 @@ import numpy as np
 from mome.audit.pool import Pool
 from mome.base.errors import InputError
 from mome.config.relearning import Relearning
-from mome.datasets.manifest import Image, having, identities_of, shuffled
-from mome.deletion.split import kept_images
+from mome.datasets.manifest import ImageRecord, identities_of, shuffled, with_role
+from mome.datasets.splits.roles import kept_images
 
 
-def divided(
-    roles: Sequence[Image], settings: Relearning, seed: int
-) -> tuple[list[Image], list[Image], Pool]:
+def relearning_sets(
+    roles: Sequence[ImageRecord], settings: Relearning, seed: int
+) -> tuple[list[ImageRecord], list[ImageRecord], Pool]:
     """The images to teach; and those to retrieve, of other forgotten people and of controls."""
     if not settings.steps:
         raise InputError("relearning.steps is 0.")
-    if not having(roles, "gallery"):
+    if not with_role(roles, "gallery"):
         raise InputError("class deletion has no unseen identities to serve as controls.")
-    forget = having(roles, "forget")
-    images = [*forget, *(having(roles, "control") or having(roles, "gallery"))]
+    forget = with_role(roles, "forget")
+    images = [*forget, *(with_role(roles, "control") or with_role(roles, "gallery"))]
     kept = kept_images(images, settings.images, seed)
     images = [image for image in images if image.path in kept]
     everyone = Pool.of(np.array([image.identity for image in images]), identities_of(forget))

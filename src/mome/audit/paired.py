@@ -30,7 +30,9 @@ def difference(gains: Sequence[float], people: Sequence[str]) -> tuple[float, li
     return mean, [max(mean - half, -100.0), min(mean + half, 100.0)]
 
 
-def compared(old: tuple[Embedded, Embedded], new: tuple[Embedded, Embedded]) -> Json | None:
+def paired_comparison(
+    old: tuple[Embedded, Embedded], new: tuple[Embedded, Embedded]
+) -> Json | None:
     """Each is one model's queries and gallery, of the same images. `None` if none can match."""
     before, after = per_query(*old), per_query(*new)
     if not after:

@@ -1,6 +1,6 @@
 """RMIA, LiRA and U-LiRA as their authors define them, on arrays. Larger means member.
 
-The paper's adaptations are in `mome.audit.attacks`. Throughout, the values of several models are
+The paper's adaptations are in `mome.audit.mia.attacks`. Throughout, the values of several models are
 model x sample.
 """
 

@@ -11,7 +11,7 @@ from mome.audit.scores import Scored, Scores
 from mome.base.errors import InputError
 from mome.base.files import Json
 from mome.config.variants import BASELINES
-from mome.deletion.planted import violation_of
+from mome.datasets.splits.planted import violation_of
 from mome.numerics.exact import mean, variance
 from mome.numerics.functions import normal_quantile, number
 
@@ -90,14 +90,14 @@ def cell_summary(ranks: Sequence[Floats], identities: NDArray, models: int) -> J
 
 
 @dataclass(frozen=True)
-class Shadows:
+class ShadowLosses:
     """A family's losses on the forgotten images, and which of them each member never trained on."""
 
     losses: Floats
     unseen: NDArray[np.bool_]
 
     @classmethod
-    def of(cls, scored: Scored) -> "Shadows":
+    def of(cls, scored: Scored) -> "ShadowLosses":
         models = scored.shadows or scored.redrawn
         losses = forget_losses(models)
         if scored.shadows:
@@ -134,7 +134,7 @@ def retrain_losses(scored: Scored) -> Floats:
 
 
 def honest_range(scored: Scored, images: Images = _ALL) -> list[float] | None:
-    shadows, retrains = Shadows.of(scored), retrain_losses(scored)[:, images]
+    shadows, retrains = ShadowLosses.of(scored), retrain_losses(scored)[:, images]
     cores = shadows.leave_one_out(scored.methods["core"], images)
     return range_of(cores, leave_one_out(retrains), shadows.floor)
 
@@ -184,7 +184,7 @@ def users_rows(scored: Scored) -> list[str]:
 
 def audit_ranks(scored: Scored) -> Json:
     """Forgetting-Rank for one split. The result names and depicts no one."""
-    shadows, methods = Shadows.of(scored), scored.methods
+    shadows, methods = ShadowLosses.of(scored), scored.methods
     retrains = retrain_losses(scored)
     size = int(shadows.unseen.sum(axis=0).max())
     if size < 2:

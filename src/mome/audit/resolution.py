@@ -6,11 +6,12 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from mome.audit.attacks import attack
-from mome.audit.embedding import LEVEL, Floats, Pool, permutation_test
-from mome.audit.rank import Shadows, honest_range, leave_one_out, retrain_losses
+from mome.audit.embedding import permutation_test
+from mome.audit.mia.attacks import attack
+from mome.audit.pool import Floats, Pool
+from mome.audit.rank import ShadowLosses, honest_range, leave_one_out, retrain_losses
 from mome.audit.roc import IdentityBootstrap, auc, interval
-from mome.audit.rules import rank_objects
+from mome.audit.rules import LEVEL, rank_objects
 from mome.audit.scores import Scored
 from mome.base.files import Json
 from mome.config.audits import Audit
@@ -29,7 +30,7 @@ def resolution(
     everyone = np.unique(core.identity[forget])
     rmia = {name: attack(scored.methods[name], scored.references)["rmia"] for name in COMPARED}
     coarse = settings.model_copy(update={"permutations": settings.draws})  # only p <= LEVEL is read
-    shadows, retrains = Shadows.of(scored), retrain_losses(scored)
+    shadows, retrains = ShadowLosses.of(scored), retrain_losses(scored)
     ranks = {name: shadows.ranks(scored.methods[name]) for name in ("core", "full")}
     rows = []
     for size in [*sorted({n for n in settings.request_sizes if n < len(everyone)}), len(everyone)]:

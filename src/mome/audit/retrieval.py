@@ -8,7 +8,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mome.audit.cosines import cosine_rows
-from mome.audit.cosines import unit as unit
 
 RANKS = (1, 5, 10)
 

@@ -10,7 +10,7 @@ from safetensors import safe_open
 from safetensors.numpy import save
 
 from mome.base.errors import InputError
-from mome.base.files import Json, replacing
+from mome.base.files import Json, atomic_write
 from mome.base.formats import Format
 
 SCORES = Format("scores", 1)
@@ -69,7 +69,7 @@ class Scores:
 
 
 def write_scores(path: Path, arrays: Mapping[str, NDArray], header: Json) -> None:
-    with replacing(path) as temporary:
+    with atomic_write(path) as temporary:
         temporary.write_bytes(save(dict(arrays), SCORES.metadata(header)))
 
 

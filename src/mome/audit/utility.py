@@ -7,11 +7,11 @@ from numpy.typing import NDArray
 
 from mome.audit.retrieval import Embedded, retrieve
 from mome.base.files import Json
-from mome.datasets.manifest import MODALITIES, Image, cameras_of, plain_camera
-from mome.deletion.split import FULL
+from mome.datasets.manifest import MODALITIES, ImageRecord, cameras_of, plain_camera
+from mome.datasets.splits.roles import FULL
 
 
-def retrievals(embedding: NDArray[np.floating], images: Sequence[Image]) -> Json:
+def retrievals(embedding: NDArray[np.floating], images: Sequence[ImageRecord]) -> Json:
     """`test`; `reverse`, from gallery to queries, across modalities; and inside each other set."""
     path, sha256, identity, _, role = (np.array(column) for column in zip(*images, strict=True))
     camera = np.array([plain_camera(image.camera) for image in images])

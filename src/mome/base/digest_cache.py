@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
-from mome.base.files import canonical, digest_file, write_text
+from mome.base.files import canonical_json, digest_file, write_text
 
 # A file can change twice within one tick of a coarse clock, so a fresh one is never remembered.
 _SETTLED_NS = 2_000_000_000
@@ -40,5 +40,5 @@ class DigestCache:
 
     def save(self) -> None:
         if self._changed and not self._read_only:
-            write_text(self._path, canonical(self._entries))
+            write_text(self._path, canonical_json(self._entries))
             self._changed = False

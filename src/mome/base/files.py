@@ -19,17 +19,17 @@ PathLike = str | os.PathLike[str]
 _NARROW, _WIDE = ["utf_8", "utf_16", "cp1252"], ["utf_16", "utf_16_le", "utf_16_be"]
 
 
-def expanded(setting: str) -> Path:
+def expand_home(setting: str) -> Path:
     """A `~name` that is nobody's home stays as written, where pathlib would raise."""
     return Path(os.path.expanduser(setting))  # noqa: PTH111
 
 
-def real(path: Path) -> Path:
+def real_path(path: Path) -> Path:
     """With every link resolved. One that loops stays as it is, where pathlib would raise."""
     return Path(os.path.realpath(path))
 
 
-def regular(path: Path) -> Path:
+def require_regular_file(path: Path) -> Path:
     """The path, unless it is a pipe or a device: reading one of those may never end."""
     if path.exists() and not path.is_file() and not path.is_dir():
         raise InputError(f"{path} is not a regular file. Replace or remove it.")
@@ -37,7 +37,7 @@ def regular(path: Path) -> Path:
 
 
 def digest_file(path: Path) -> str:
-    with regular(path).open("rb") as file:
+    with require_regular_file(path).open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
@@ -45,16 +45,16 @@ def digest_text(text: str) -> str:
     return hashlib.sha256(text.encode()).hexdigest()
 
 
-def canonical(value: Any) -> str:
+def canonical_json(value: Any) -> str:
     return json.dumps(value, sort_keys=True, separators=(",", ":"), allow_nan=False)
 
 
 def digest_json(value: Any) -> str:
-    return digest_text(canonical(value))
+    return digest_text(canonical_json(value))
 
 
 @contextmanager
-def replacing(path: Path) -> Iterator[Path]:
+def atomic_write(path: Path) -> Iterator[Path]:
     """Yield a temporary name that becomes `path` only if the block finishes."""
     path.parent.mkdir(parents=True, exist_ok=True)
     temporary = path.with_name(f".{path.name}.{uuid.uuid4().hex[:8]}.tmp")
@@ -69,15 +69,15 @@ def replacing(path: Path) -> Iterator[Path]:
 
 
 def write_text(path: Path, text: str) -> None:
-    with replacing(path) as temporary:
+    with atomic_write(path) as temporary:
         temporary.write_bytes(text.encode())
 
 
 def read_text(path: Path) -> str:
-    return decoded(path.read_bytes(), path)
+    return decode_text(path.read_bytes(), path)
 
 
-def decoded(raw: bytes, path: Path | str) -> str:
+def decode_text(raw: bytes, path: Path | str) -> str:
     """A file that a person saved: UTF-8, UTF-16 or Windows-1252."""
     # Scoring a few names as prose takes good UTF-8 for Windows-1252, so only UTF-16 is scored.
     encodings, scored = (_WIDE, 512) if b"\0" in raw else (_NARROW, 1)

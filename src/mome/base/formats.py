@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from mome.base.errors import InputError
-from mome.base.files import Json, canonical
+from mome.base.files import Json, canonical_json
 
 LONGEST_HEADER = 100_000_000  # safetensors' own limit
 
@@ -22,7 +22,7 @@ class Format(NamedTuple):
 
     def metadata(self, content: Json) -> dict[str, str]:
         # One key only: safetensors writes several in an order that changes from run to run.
-        return {"mome": canonical(self.stamp(content))}
+        return {"mome": canonical_json(self.stamp(content))}
 
     def read_json(self, path: Path) -> Json:
         return self.checked(path, parse_json(path))
@@ -42,7 +42,7 @@ class Format(NamedTuple):
         return content
 
 
-def damaged(path: Path, how: str) -> InputError:
+def damaged_file_error(path: Path, how: str) -> InputError:
     return InputError(f"{path} is damaged ({how}). Restore it, or build it again.")
 
 
@@ -50,7 +50,7 @@ def parse_json(path: Path) -> Any:
     try:
         return json.loads(path.read_bytes())
     except ValueError as error:
-        raise damaged(path, str(error)) from None
+        raise damaged_file_error(path, str(error)) from None
 
 
 def layout_of(path: Path) -> tuple[Json, int]:
@@ -61,10 +61,10 @@ def layout_of(path: Path) -> tuple[Json, int]:
             table = json.loads(file.read(min(length, LONGEST_HEADER)))
         ends = [entry["data_offsets"][1] for name, entry in table.items() if name != "__metadata__"]
     except (ValueError, struct.error, AttributeError, KeyError, TypeError):
-        raise damaged(path, "its safetensors header cannot be read") from None
+        raise damaged_file_error(path, "its safetensors header cannot be read") from None
     size, expected = path.stat().st_size, 8 + length + max(ends, default=0)
     if size != expected:
-        raise damaged(path, f"truncated or extended: {size} bytes instead of {expected}")
+        raise damaged_file_error(path, f"truncated or extended: {size} bytes instead of {expected}")
     return table, 8 + length
 
 
@@ -74,4 +74,4 @@ def header_of(path: Path) -> Json | None:
     try:
         return json.loads(table.get("__metadata__", {}).get("mome", "null"))
     except ValueError:
-        raise damaged(path, "its metadata is not JSON") from None
+        raise damaged_file_error(path, "its metadata is not JSON") from None

@@ -2,16 +2,16 @@
 
 from pathlib import Path
 
-from mome.base.files import real
+from mome.base.files import real_path
 
 
 def is_study(folder: Path) -> bool:
     return (folder / "params.yaml").is_file() and (folder / "dvc.yaml").is_file()
 
 
-def enclosing(folder: Path) -> Path | None:
+def enclosing_study(folder: Path) -> Path | None:
     """The study that a folder is in. Another DVC project is none."""
-    around = (real(folder), *real(folder).parents)
+    around = (real_path(folder), *real_path(folder).parents)
     return next(
         (one for one in around if is_study(one) and (one / "stages/split.py").exists()), None
     )

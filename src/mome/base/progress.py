@@ -39,6 +39,11 @@ class Progress:
             )
 
 
+def warn(message: str, code: str) -> None:
+    """Log a warning, with a code that programs can rely on."""
+    log.warning(f"[{code}] {message}")
+
+
 @contextmanager
 def quietly() -> Iterator[None]:
     level = log.level
@@ -50,7 +55,7 @@ def quietly() -> Iterator[None]:
 
 
 @contextmanager
-def held_back(warnings: list[str]) -> Iterator[None]:
+def collect_warnings(warnings: list[str]) -> Iterator[None]:
     """Add the block's warnings to a list, for the caller to say once or not at all."""
 
     def hold(record: logging.LogRecord) -> bool:

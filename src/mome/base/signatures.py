@@ -12,8 +12,15 @@ from securesystemslib.dsse import Envelope
 from securesystemslib.exceptions import FormatError, VerificationError
 from securesystemslib.signer import CryptoSigner, SSlibKey
 
-from mome.base.errors import CheckFailed, InputError, some
-from mome.base.files import Json, canonical, digest_file, read_text, regular, write_json
+from mome.base.errors import CheckFailed, InputError, format_list
+from mome.base.files import (
+    Json,
+    canonical_json,
+    digest_file,
+    read_text,
+    require_regular_file,
+    write_json,
+)
 from mome.base.formats import parse_json
 
 SIGNATURE = "signature.json"
@@ -65,7 +72,7 @@ def read_public_key(path: Path) -> SSlibKey:
 
 
 def _key_text(path: Path) -> bytes:
-    if not regular(path).is_file():
+    if not require_regular_file(path).is_file():
         raise InputError(f"there is no key file {path}. {_MAKE}")
     return "".join(f"{line.strip()}\n" for line in read_text(path).strip().splitlines()).encode()
 
@@ -84,7 +91,7 @@ def _statement(folder: Path, names: Collection[str], kind: str) -> Json:
 
 def sign(folder: Path, names: Collection[str], kind: str, key: CryptoSigner) -> Path:
     """Vouch that these files are a `kind`, such as a release. Others' signatures of them stay."""
-    envelope = Envelope(canonical(_statement(folder, names, kind)).encode(), _PAYLOAD, {})
+    envelope = Envelope(canonical_json(_statement(folder, names, kind)).encode(), _PAYLOAD, {})
     if (path := folder / SIGNATURE).is_file():
         earlier = _read_envelope(path)
         envelope = earlier if earlier.pae() == envelope.pae() else envelope
@@ -112,11 +119,11 @@ def require_signed(
         raise CheckFailed(f"{path} is the signature of something other than a {kind}")
     if (signed := json.loads(envelope.payload)) != expected:
         changed = (one["name"] for one in expected["subject"] if one not in signed["subject"])
-        raise CheckFailed(f"{some(changed) or 'the list of files'} is not what was signed")
+        raise CheckFailed(f"{format_list(changed) or 'the list of files'} is not what was signed")
 
 
 def _read_envelope(path: Path) -> Envelope:
     try:
-        return Envelope.from_dict(parse_json(regular(path)))
+        return Envelope.from_dict(parse_json(require_regular_file(path)))
     except (AttributeError, FormatError, KeyError, TypeError, ValueError):
         raise InputError(f"{path} is not a DSSE envelope. Restore it, or remove it.") from None

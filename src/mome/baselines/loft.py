@@ -6,8 +6,8 @@ from torch import Tensor
 
 from mome.baselines.task import Unlearning
 from mome.config.section import Count, OpenUnit, Positive
+from mome.numerics.dispatch.decompositions import eigenvalues
 from mome.numerics.functions import whole_power
-from mome.numerics.gate.decompositions import eigenvalues
 
 _BETAS = (0.9, 0.999)
 

@@ -18,14 +18,14 @@ from mome.config.model import Model, TransReID
 from mome.config.recipe import Recipe
 from mome.config.training import Train
 from mome.config.variants import FUNCTION, SEED, seeds_in
-from mome.datasets.manifest import Image, having
+from mome.datasets.manifest import ImageRecord, with_role
 from mome.datasets.pack import Pack
-from mome.deletion.split import FULL
+from mome.datasets.splits.roles import FULL
 from mome.engine import custom
-from mome.models.network import Blueprint, Network, Output
+from mome.models.network import ModelSpec, Network, Output
 from mome.models.weights import MODEL, load_network, save_network
 from mome.numerics.runtime import Runtime
-from mome.train.feed import Batch, Feed
+from mome.train.batches import Batch, BatchLoader
 from mome.train.loop import Objective
 from mome.train.sampler import steps_of
 
@@ -64,14 +64,14 @@ def run_baseline(
     method: Callable[[Unlearning], None],
     original: Path,
     full: Pack,
-    roles: Sequence[Image],
+    roles: Sequence[ImageRecord],
     train: Train,
     runtime: Runtime,
     seed: int,
     pretrained: Path | None = None,
 ) -> None:
     """Save the result, marked if it diverged: if a loss, a gradient or a weight was not finite."""
-    retain, forget = (full.subset(having(roles, role)) for role in ("retain", "forget"))
+    retain, forget = (full.subset(with_role(roles, role)) for role in ("retain", "forget"))
     start, (seed, *_) = load_network(original), getattr(method, "seeds", None) or [seed]
     with runtime.computing():
         task, diverged = Unlearning(start, retain, forget, train, runtime, seed, pretrained), False
@@ -116,19 +116,21 @@ class _Rehearsal(Unlearning):
     def train(self, objective: Objective, recipe: Recipe, per_epoch: int, **_: Any) -> None:
         self.updates += steps_of(recipe, per_epoch)
 
-    def passing_over(self, feed: Feed) -> Iterator[tuple[Batch, Output]]:
+    def passing_over(self, feed: BatchLoader) -> Iterator[tuple[Batch, Output]]:
         return islice(super().passing_over(feed), 1)
 
 
 def planned_updates(
-    method: Callable[[Unlearning], None], roles: Sequence[Image], train: Train
+    method: Callable[[Unlearning], None], roles: Sequence[ImageRecord], train: Train
 ) -> int:
     """For one of our methods, whose length does not depend on the network or the pixels."""
     rng, packs = np.random.default_rng(0), []
-    for images in (having(roles, role) for role in ("retain", "forget")):
+    for images in (with_role(roles, role) for role in ("retain", "forget")):
         packs.append(Pack(images, rng.integers(256, size=(len(images), 1, 1, 3), dtype=np.uint8)))
     shape = TransReID(width=4, depth=1, heads=1, patch=1, stride=1, parts=0)
-    toy = Blueprint.of(Model(backbone="transreid", transreid=shape), (1, 1), having(roles, *FULL))
+    toy = ModelSpec.of(
+        Model(backbone="transreid", transreid=shape), (1, 1), with_role(roles, *FULL)
+    )
     rehearsal = _Rehearsal(Network(toy), packs[0], packs[1], train, Runtime(), 0)
     method(rehearsal)
     return rehearsal.updates

@@ -9,7 +9,7 @@ from torch import Tensor
 from mome.baselines.task import Unlearning
 from mome.baselines.terms import gradients_over
 from mome.config.section import Positive
-from mome.train.feed import Feed
+from mome.train.batches import BatchLoader
 
 
 def dampening(
@@ -20,7 +20,7 @@ def dampening(
     return torch.where(forget > threshold * other, factor, 1)
 
 
-def importance(task: Unlearning, feed: Feed) -> list[Tensor]:
+def importance(task: Unlearning, feed: BatchLoader) -> list[Tensor]:
     """The mean over batches of each weight's squared gradient."""
     totals, batches = [torch.zeros_like(p) for p in task.parameters], 0
     for found in gradients_over(task, feed):

@@ -23,11 +23,11 @@ from mome.measure.cost import TRAINED
 from mome.models.network import Network, Output
 from mome.numerics.runtime import Runtime
 from mome.numerics.streams import Streams
+from mome.train.batches import Batch, BatchLoader
 from mome.train.criteria import Criterion, criterion_of
-from mome.train.feed import Batch, Feed
-from mome.train.loop import Lane, Objective, train
+from mome.train.loop import Objective, TrainStep, train
 from mome.train.optimiser import Optimiser, biases_of
-from mome.train.run import Setup, started
+from mome.train.run import Setup, init_network
 from mome.train.sampler import steps_of
 
 _CARRIED = (Tensor, int, float, str, type(None))
@@ -82,7 +82,7 @@ class Unlearning:
             raise InputError("task.restart() needs this version's stages. Run `mome upgrade`.")
         retain, forget = self._packs
         setup = Setup(self.start.blueprint.model, self._train, self._runtime, self._pretrained)
-        self.start = started(retain, setup, self._streams)[0]
+        self.start = init_network(retain, setup, self._streams)[0]
         self.network = self._placed(copy.deepcopy(self.start)).train()
         self.retain, self.forget = self._feed(retain, "retain"), self._feed(forget, "forget")
         self._criteria.clear()
@@ -99,11 +99,13 @@ class Unlearning:
         network.register_forward_hook(count)
         return self._runtime.place(network)
 
-    def _feed(self, pack: Pack, role: str, *, by_identity: bool = True) -> Feed:
+    def _feed(self, pack: Pack, role: str, *, by_identity: bool = True) -> BatchLoader:
         own = self._train
         if not by_identity or len(identities_of(pack.images)) < own.batch_identities:
             own = own.model_copy(update={"batch_size": own.images_per_batch})
-        return Feed(pack, self.start.blueprint, own, self._streams, role, self._runtime.device)
+        return BatchLoader(
+            pack, self.start.blueprint, own, self._streams, role, self._runtime.device
+        )
 
     def carry(self, state: State) -> State:
         """Have checkpoints keep all that the method remembers from step to step, and return it."""
@@ -135,7 +137,7 @@ class Unlearning:
         checkpoints.carry(get, put)
         return state
 
-    def mixture(self, retain_share: float) -> tuple[Feed, Tensor]:
+    def mixture(self, retain_share: float) -> tuple[BatchLoader, Tensor]:
         """All of `forget` shuffled with a share of `retain`; and which rows are forgotten."""
         retain, forget = self._packs
         order = self._streams.numpy("mixture").permutation(len(retain.images))
@@ -175,7 +177,7 @@ class Unlearning:
     def loss(self, batch: Batch, smoothing: float = 0.0, module: nn.Module | None = None) -> Tensor:
         return self.criterion(smoothing)(self.run(batch, module), batch.labels)
 
-    def passing_over(self, feed: Feed) -> Iterator[tuple[Batch, Output]]:
+    def passing_over(self, feed: BatchLoader) -> Iterator[tuple[Batch, Output]]:
         """Every image once, unaugmented, through `network` in evaluation mode."""
         for batch in feed.unaugmented():
             self.network.eval()
@@ -197,12 +199,12 @@ class Unlearning:
         module, steps = self.network if module is None else module, steps_of(recipe, per_epoch)
         clip_norm = clip_norm or self._train.clip_norm
         optimiser = Optimiser(module.parameters(), recipe, clip_norm, biases=biases_of(module))
-        lane = Lane("unlearning", module, objective, optimiser)
+        lane = TrainStep("unlearning", module, objective, optimiser)
         if module is not self.network:  # whose running statistics may move all the same
             checkpoints.carry(self.network.state_dict, self.network.load_state_dict)
         for smoothing in (0.0, recipe.label_smoothing):  # state must exist before it is restored
             self.criterion(smoothing)
-        with checkpoints.keeping(checkpoints.current() if self.resumable else None):
+        with checkpoints.using_checkpoints(checkpoints.current() if self.resumable else None):
             train([lane], steps, after_step)
         self.curve += [(self.updates + step, loss) for step, loss in lane.curve]
         self.updates += steps

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from mome.baselines.task import Unlearning
-from mome.train.feed import Batch, Feed
+from mome.train.batches import Batch, BatchLoader
 from mome.train.losses import identity_loss, over_branches
 
 
@@ -32,7 +32,7 @@ def gradients(loss: Tensor, parameters: Sequence[Tensor]) -> Sequence[Tensor]:
     return torch.autograd.grad(loss, parameters, allow_unused=True, materialize_grads=True)
 
 
-def gradients_over(task: Unlearning, feed: Feed) -> Iterator[Sequence[Tensor]]:
+def gradients_over(task: Unlearning, feed: BatchLoader) -> Iterator[Sequence[Tensor]]:
     """Of each unaugmented batch's cross-entropy, for each of `task.parameters`."""
     parameters = task.parameters
     for batch, output in task.passing_over(feed):

@@ -14,8 +14,8 @@ from mome.certify.evidence import BUNDLE, Evidence, home_of
 from mome.certify.links import Link, Unreplayable, links_of
 from mome.certify.pseudonyms import Pseudonyms
 from mome.certify.replay import Mismatch, checked_start, packed
-from mome.cluster.environment import PINNED, versions
 from mome.datasets.manifest import write_list
+from mome.engine.cluster.environment import PINNED, versions
 from mome.release.folder import CERTIFICATE
 
 _README = """\

@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import Field, model_validator
 
 from mome.base.files import digest_json, write_json
-from mome.base.formats import Format, damaged
+from mome.base.formats import Format, damaged_file_error
 from mome.config.model import Model
 from mome.config.recipe import Recipe
 from mome.config.section import Count, Natural, Section
@@ -114,5 +114,7 @@ class Certificate(Section):
             Start(origin="release", source=None, digest=c.released.digest) for c in own.chain
         ]
         if starts[0].origin == "release" or starts[1:] != expected:
-            raise damaged(path, "edited: a link does not start from the release before it")
+            raise damaged_file_error(
+                path, "edited: a link does not start from the release before it"
+            )
         return own

@@ -3,15 +3,15 @@
 from contextlib import suppress
 from pathlib import Path
 
-from mome.base.errors import InputError, some
-from mome.base.formats import damaged
+from mome.base.errors import InputError, format_list
+from mome.base.formats import damaged_file_error
 from mome.base.signatures import SIGNATURE, read_key, read_public_key, require_signed, sign
 from mome.certify.certificate import Certificate
 from mome.certify.evidence import holder_of
-from mome.datasets.listing import LITTER
+from mome.datasets.walk import LITTER
 from mome.models.weights import digest_tensors, read_tensors
 from mome.release.folder import CERTIFICATE, DESCRIPTION, WEIGHTS, Release
-from mome.release.history import LATEST, Archive, identify
+from mome.service.kept_releases import LATEST, Archive, identify
 
 FILES = (WEIGHTS, DESCRIPTION, CERTIFICATE)
 
@@ -37,7 +37,7 @@ def open_certified(folder: Path) -> tuple[Release, Certificate]:
     certificate = Certificate.read(folder / CERTIFICATE)
     if strays := contents(folder).difference(FILES):
         raise InputError(
-            f"{folder} holds {some(sorted(strays))}, which no certificate covers. Move that out."
+            f"{folder} holds {format_list(sorted(strays))}, which no certificate covers. Move that out."
         )
     settings, released = certificate.settings, certificate.released
     certified = {key: getattr(settings, key) for key in ("model", "height", "width")} | dict(
@@ -45,7 +45,9 @@ def open_certified(folder: Path) -> tuple[Release, Certificate]:
     )
     for key, value in certified.items():
         if getattr(own, key) != value:
-            raise damaged(folder, f"edited: {DESCRIPTION} and {CERTIFICATE} disagree on `{key}`")
+            raise damaged_file_error(
+                folder, f"edited: {DESCRIPTION} and {CERTIFICATE} disagree on `{key}`"
+            )
     return release, certificate
 
 

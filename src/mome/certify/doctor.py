@@ -8,12 +8,12 @@ from functools import partial
 import mome
 from mome.base.files import Json
 from mome.base.progress import Progress
-from mome.certify.specimens import SPECIMENS, stored
-from mome.certify.specimens.runs import RUNS, resumed, trained
-from mome.cluster import environment
+from mome.certify.golden import SPECIMENS, stored
+from mome.certify.golden.runs import RUNS, resumed, trained
 from mome.datasets.decode import decoder, jpeg_fingerprint
+from mome.engine.cluster import environment
 from mome.numerics.arithmetic import PORTABLE, VERSION
-from mome.numerics.gate import kernels
+from mome.numerics.dispatch import native as kernels
 from mome.numerics.runtime import Runtime
 
 Check = tuple[str, Callable[[], str], Callable[[], str]]

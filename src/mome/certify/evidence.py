@@ -5,14 +5,14 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from mome.base.errors import InputError, some
+from mome.base.errors import InputError, format_list
 from mome.base.formats import Format
 from mome.certify.certificate import Certificate
 from mome.config.params import load_settings
-from mome.datasets.manifest import Image, read_list
-from mome.datasets.readers import image_root
-from mome.deletion import ledger
-from mome.release.history import Archive
+from mome.datasets.layouts.reading import image_root
+from mome.datasets.manifest import ImageRecord, read_list
+from mome.service import ledger
+from mome.service.kept_releases import Archive
 
 BUNDLE = Format("bundle", 2)
 """Version 2 has pseudonyms or a chain. Any other bundle is still written as version 1."""
@@ -45,7 +45,7 @@ class Evidence:
         parts = (_ABOVE if part == ".." else part for part in path.split("/"))
         return "/".join(parts) if self.bundled else path
 
-    def file(self, image: Image) -> Path:
+    def file(self, image: ImageRecord) -> Path:
         """So an earlier link's photo may since have moved, and a bundle holds each photo once."""
         return self.newer.get(image.sha256) or self.root / self.filed_as(image.path)
 
@@ -89,13 +89,13 @@ class Evidence:
                 return replace(self, newer={k: file for k, file in files.items() if file.is_file()})
         return self
 
-    def forgotten_among(self, images: list[Image]) -> int:
+    def forgotten_among(self, images: list[ImageRecord]) -> int:
         """How many are in the study's ledger, as after going back to an earlier build."""
         if self.study is None or not (self.study / ledger.FILE).is_file():
             return 0
         return sum(map(ledger.Ledger.of(self.study).covers, images))
 
-    def listed(self) -> list[Image]:
+    def listed(self) -> list[ImageRecord]:
         if not self.listing.is_file():
             raise InputError(f"{self.listing} is missing. Restore it, or use a bundle.")
         images = read_list(self.listing)
@@ -107,11 +107,11 @@ class Evidence:
                 )
         return images
 
-    def images(self) -> list[Image]:
+    def images(self) -> list[ImageRecord]:
         images = self.listed()
         if missing := [image.path for image in images if not self.file(image).is_file()]:
             raise InputError(
-                f"{self.root} lacks retained images: {some(missing)}. A replay needs them all; "
+                f"{self.root} lacks retained images: {format_list(missing)}. A replay needs them all; "
                 "restore them."
             )
         return images

@@ -15,7 +15,7 @@ from mome.base.files import Json
 from mome.base.progress import quietly
 from mome.config.training import Core, Cotrain
 from mome.config.values import overridden
-from mome.datasets.manifest import Image, identities_of
+from mome.datasets.manifest import ImageRecord, identities_of
 from mome.datasets.pack import Pack
 from mome.models.network import Network
 from mome.models.weights import digest_module
@@ -100,7 +100,7 @@ def require_closed(summary: Json) -> None:
         )
 
 
-def few(images: Sequence[Image], identities: int, each: int) -> list[Image]:
+def few(images: Sequence[ImageRecord], identities: int, each: int) -> list[ImageRecord]:
     chosen = identities_of(images)[:identities]
     return [i for name in chosen for i in [one for one in images if one.identity == name][:each]]
 

@@ -5,15 +5,15 @@ from functools import cached_property
 from pathlib import Path
 
 from mome.base.errors import InputError
-from mome.base.files import digest_file, expanded
+from mome.base.files import digest_file, expand_home
 from mome.base.formats import header_of
 from mome.certify.certificate import Certificate
 from mome.certify.evidence import Evidence, holder_of, is_place
 from mome.certify.replay import Mismatch, checked_images, checked_list
 from mome.config.params import load_settings
-from mome.datasets.manifest import Image
-from mome.deletion import ledger
-from mome.release.history import LATEST, identify
+from mome.datasets.manifest import ImageRecord
+from mome.service import ledger
+from mome.service.kept_releases import LATEST, identify
 
 
 class Unreplayable(Exception):
@@ -35,12 +35,12 @@ class Link:
         return [Evidence.at(place, self._release, self.number) for place in self._places]
 
     @cached_property
-    def listed(self) -> tuple[Evidence, list[Image]]:
+    def listed(self) -> tuple[Evidence, list[ImageRecord]]:
         """Its list, whether or not the files are there."""
         return self._first(checked_list)
 
     @cached_property
-    def located(self) -> tuple[Evidence, list[Image]]:
+    def located(self) -> tuple[Evidence, list[ImageRecord]]:
         return self._first(checked_images)
 
     @cached_property
@@ -56,8 +56,8 @@ class Link:
         return next((file for file in files if file.is_file() and fits(file)), None)
 
     def _first(
-        self, checked: Callable[[Certificate, Evidence], list[Image]]
-    ) -> tuple[Evidence, list[Image]]:
+        self, checked: Callable[[Certificate, Evidence], list[ImageRecord]]
+    ) -> tuple[Evidence, list[ImageRecord]]:
         errors: list[InputError | Mismatch] = []
         for evidence in self._offered:
             try:
@@ -98,6 +98,6 @@ def links_of(certificate: Certificate, home: Path, others: Sequence[Path] = ()) 
     places = [home, *others]
     if certificate.chain and not (home / "bundle.json").is_file():
         start = load_settings(home / "params.yaml").model.pretrained
-        places += filter(None, [holder_of(home / expanded(start))] if start else [])
+        places += filter(None, [holder_of(home / expand_home(start))] if start else [])
     distinct = list({place.resolve(): place for place in places}.values())
     return [Link(certificate, at, distinct) for at in range(1, len(certificate.links) + 1)]

@@ -7,11 +7,11 @@ from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
-from PIL import Image as Picture
+from PIL import Image
 from PIL.PngImagePlugin import PngInfo
 
 from mome.base.files import digest_file, digest_json
-from mome.datasets.manifest import Image
+from mome.datasets.manifest import ImageRecord
 from mome.datasets.pack import Pack
 
 
@@ -26,9 +26,9 @@ class Pseudonyms:
         names = sorted(set(identities))
         drawn = secrets.SystemRandom().sample(range(16**12), len(names))
         self._names = {n: f"p{one:012x}" for n, one in zip(names, sorted(drawn), strict=True)}
-        self._first: dict[str, Image] = {}
+        self._first: dict[str, ImageRecord] = {}
 
-    def write(self, pack: Pack, folder: Path) -> list[Image]:
+    def write(self, pack: Pack, folder: Path) -> list[ImageRecord]:
         """The pack's list, disguised. An image that the first call wrote is not written again."""
         listed = {}
         for image, pixels in zip(pack.images, pack.pixels, strict=True):
@@ -37,10 +37,10 @@ class Pseudonyms:
         self._first = self._first or listed
         return list(listed.values())
 
-    def _saved(self, image: Image, pixels: NDArray[np.uint8], folder: Path) -> Image:
+    def _saved(self, image: ImageRecord, pixels: NDArray[np.uint8], folder: Path) -> ImageRecord:
         name = self._names[image.identity]
         path, text = f"{name}/{secrets.token_hex(8)}.png", PngInfo()
         text.add_text("Title", path)  # so that no two bundles share a file's digest
         (folder / name).mkdir(parents=True, exist_ok=True)
-        Picture.fromarray(pixels).save(folder / path, pnginfo=text)
-        return Image(path, digest_file(folder / path), name, image.camera)
+        Image.fromarray(pixels).save(folder / path, pnginfo=text)
+        return ImageRecord(path, digest_file(folder / path), name, image.camera)

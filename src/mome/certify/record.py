@@ -5,12 +5,12 @@ from pathlib import Path
 from typing import Literal
 
 from mome.base.errors import InputError
-from mome.base.files import Json, read_text, regular, write_json
+from mome.base.files import Json, read_text, require_regular_file, write_json
 from mome.base.formats import Format
 from mome.certify.certificate import Digest
 from mome.config.section import Natural, Section
 from mome.config.validation import validate_stored
-from mome.deletion import ledger
+from mome.service import ledger
 
 VERIFICATION = Format("verification", 1)
 
@@ -47,7 +47,7 @@ class Record(Section):
         """As any shell's `>` saves it."""
         remedy = "Name a file that `mome verify --json` printed, or leave out --since."
         try:
-            content = json.loads(read_text(regular(path)))
+            content = json.loads(read_text(require_regular_file(path)))
         except (FileNotFoundError, IsADirectoryError, json.JSONDecodeError):
             content = None
         if not isinstance(content, dict) or "links" not in content:

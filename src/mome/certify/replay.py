@@ -9,15 +9,15 @@ import torch
 from torch import Tensor
 
 import mome
-from mome.base.errors import InputError, some
+from mome.base.errors import InputError, format_list
 from mome.base.files import digest_file
 from mome.certify.certificate import Certificate, Portably, Start, Trained
 from mome.certify.evidence import Evidence
 from mome.certify.rerun import Rerun, results_of
-from mome.cluster.environment import resolve_device
 from mome.datasets.decode import FINGERPRINT, is_jpeg
-from mome.datasets.manifest import Image, census, list_digest
+from mome.datasets.manifest import ImageRecord, describe_counts, list_digest
 from mome.datasets.pack import Pack, pack_files
+from mome.engine.cluster.environment import resolve_device
 from mome.models.checkpoint import read_checkpoint
 from mome.models.hub import download
 from mome.models.pretrained import SCRATCH, release_start, write_start
@@ -38,27 +38,29 @@ class Mismatch(Exception):
         self.differences = self.excuses = [*differences, *excuses]  # the second is 0.2.0's name
 
 
-def checked_list(certificate: Certificate, evidence: Evidence) -> list[Image]:
+def checked_list(certificate: Certificate, evidence: Evidence) -> list[ImageRecord]:
     """Under pseudonyms no digest can match, and the replay itself shows the list to be right."""
     images, retained = evidence.listed(), certificate.retained
     counts = {"images": retained.images, "identities": retained.identities}
-    if census(images) != counts or not (
+    if describe_counts(images) != counts or not (
         evidence.pseudonymous or list_digest(images) == retained.csv
     ):
         raise Mismatch(f"{evidence.listing} is not the list of images that was certified")
     return images
 
 
-def checked_images(certificate: Certificate, evidence: Evidence) -> list[Image]:
+def checked_images(certificate: Certificate, evidence: Evidence) -> list[ImageRecord]:
     checked_list(certificate, evidence)
     images = evidence.images()
     if changed := [i.path for i in images if digest_file(evidence.file(i)) != i.sha256]:
-        raise Mismatch(f"retained images are not the files that were certified: {some(changed)}")
+        raise Mismatch(
+            f"retained images are not the files that were certified: {format_list(changed)}"
+        )
     return images
 
 
 def packed(
-    certificate: Certificate, evidence: Evidence, images: Sequence[Image], path: Path
+    certificate: Certificate, evidence: Evidence, images: Sequence[ImageRecord], path: Path
 ) -> Pack:
     """The images, decoded afresh as the certificate's runs saw them."""
     files = {image.path: str(evidence.file(image)) for image in images}

@@ -15,7 +15,7 @@ from mome.datasets.pack import Pack
 from mome.engine.custom import trust, trusted
 from mome.models.weights import digest_module
 from mome.numerics.streams import Streams
-from mome.train.run import Run, Setup
+from mome.train.run import Setup, TrainingRun
 
 
 class Result(NamedTuple):
@@ -49,7 +49,7 @@ class Rerun:
         name, record = self.name, self.record
         log.info(f"training {name} again")
         streams = Streams(record.seed)
-        run = Run(
+        run = TrainingRun(
             Pack.open(self.pack), setup, record.recipe, streams, self.teachers, record.distill
         )
         expected = {milestone.step: milestone.digest for milestone in record.milestones}

@@ -9,7 +9,7 @@ from mome.base.progress import log, quietly
 from mome.config.model import Model
 from mome.config.training import Core, Cotrain
 from mome.datasets.pack import Pack
-from mome.models.network import Blueprint
+from mome.models.network import ModelSpec
 from mome.models.pretrained import started_trunk
 from mome.models.weights import digest_module
 from mome.numerics.arithmetic import PORTABLE
@@ -24,7 +24,7 @@ def try_portably(model: Model, size: tuple[int, int], start: Path | None = None)
     """Raises `Unportable` unless it can be built, trained and evaluated behind the gate."""
     runtime = Runtime("cpu", PORTABLE, torch.get_num_threads())
     with runtime.computing(), torch.random.fork_rng(devices=[]):
-        trunk = runtime.place(started_trunk(Blueprint.of(model, size, []), start))
+        trunk = runtime.place(started_trunk(ModelSpec.of(model, size, []), start))
         for training in (True, False):
             features = trunk.train(training)(torch.randn(2, 3, *size), torch.zeros(2).long())
             if features[0].requires_grad:

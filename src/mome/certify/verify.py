@@ -11,18 +11,24 @@ from pathlib import Path
 import mome
 from mome.base.errors import CheckFailed, InputError
 from mome.base.progress import log
-from mome.certify.certified import FILES, contents, holds_other_weights, signature_of, signer_of
-from mome.certify.certified import open_certified as open_certified
+from mome.certify.certified import (
+    FILES,
+    contents,
+    holds_other_weights,
+    open_certified,
+    signature_of,
+    signer_of,
+)
 from mome.certify.evidence import holder_of, home_of
 from mome.certify.links import Link, Unreplayable, links_of
 from mome.certify.record import Confirmed, Finding, Record
 from mome.certify.replay import Mismatch, Replay, packed
-from mome.certify.requested import Note, check_photos, check_request
-from mome.datasets.manifest import Image
+from mome.datasets.manifest import ImageRecord
 from mome.datasets.pack import Pack
-from mome.deletion.ledger import FILE, Ledger, today
 from mome.release.embedder import trust_backbone
 from mome.release.folder import WEIGHTS, Description
+from mome.service.ledger import FILE, Ledger, today
+from mome.service.requested import Note, check_photos, check_request
 
 STATEMENT = "statement.json"
 
@@ -53,7 +59,7 @@ _OUTCOMES = {"verified": Outcome.VERIFIED, "failed": Outcome.DIFFERENT}
 
 
 @dataclass(frozen=True)
-class Verdict:
+class Verification:
     outcome: Outcome
     summary: str
     notes: Sequence[str]  # these and the summary may name people
@@ -83,7 +89,7 @@ def verify(
     signer: Path | None = None,
     others: Sequence[Path] = (),
     ledger_of: Callable[[Path], Ledger] = saved_ledger,
-) -> Verdict:
+) -> Verification:
     """Train again from the retained images alone, and compare the result with the release."""
     found, earlier = _Verification(folder), Record.read(since) if since else None
     try:
@@ -219,7 +225,7 @@ class _Verification:
         confirmed = Confirmed(digest=digest, certificate=claims[link.number - 1], replayed=replayed)
         self._confirmed.append(confirmed)
 
-    def verdict(self, finding: Finding, summary: str, *first: str) -> Verdict:
+    def verdict(self, finding: Finding, summary: str, *first: str) -> Verification:
         outcome = _OUTCOMES.get(finding, Outcome.INCONCLUSIVE)
         record = Record(
             verdict=finding,
@@ -233,9 +239,9 @@ class _Verification:
             links=self._confirmed,
         )
         notes = dict.fromkeys([*first, *(note.text for note in self.notes)])
-        return Verdict(outcome, summary, list(notes), record)
+        return Verification(outcome, summary, list(notes), record)
 
-    def of_statement(self, signer: Path | None) -> Verdict:
+    def of_statement(self, signer: Path | None) -> Verification:
         if signer is None:
             raise InputError(
                 f"{self._folder} is a statement, of which only the signature can be checked. Give "
@@ -245,7 +251,7 @@ class _Verification:
         summary = f"Verified: the key in {signer} signed this statement. Nothing was replayed."
         return self.verdict("verified", summary)
 
-    def of_mismatch(self, mismatch: Mismatch) -> Verdict:
+    def of_mismatch(self, mismatch: Mismatch) -> Verification:
         if not mismatch.differences:
             self.notes += [Note(_DOUBT)] * (self._portable and "at step" in str(mismatch))
             return self.verdict("failed", f"Failed: {mismatch}.")
@@ -253,7 +259,7 @@ class _Verification:
         summary = f"Inconclusive: {mismatch}, {cause}."
         return self.verdict("inconclusive", summary, *mismatch.differences, advice)
 
-    def of_match(self, strict: bool, ledger: Ledger | None) -> Verdict:
+    def of_match(self, strict: bool, ledger: Ledger | None) -> Verification:
         self.notes += [Note(f"Not confirmed: {field}") for field in self._unconfirmed]
         for model in (link.certificate.settings.model for link in self.links):
             custom = f"The backbone is the code of {model.backbone}: read what else it loads."
@@ -275,7 +281,7 @@ class _Verification:
         return verdict
 
     def _why_withdrawn(self, ledger: Ledger) -> str | None:
-        images: set[Image] = set()
+        images: set[ImageRecord] = set()
         for link in self.links:
             with suppress(InputError, Mismatch, Unreplayable):  # one that a record vouched for
                 images.update(link.listed[1])

@@ -10,18 +10,18 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from mome.base.errors import InputError, some
+from mome.base.errors import InputError, format_list
 from mome.base.files import Json
 from mome.cli.options import AsJson, Yes, confirm
 
 if TYPE_CHECKING:
-    from mome.study.purge.inventory import Inventory
+    from mome.service.purge.inventory import Inventory
 
 ledger = typer.Typer(no_args_is_help=True, help="Everyone who has ever been forgotten here.")
 
 
 def _take() -> Inventory:
-    from mome.study.purge.inventory import Inventory
+    from mome.service.purge.inventory import Inventory
     from mome.study.study import Study
 
     return Inventory(Study(Path.cwd()))
@@ -95,15 +95,17 @@ def purge(
     ] = False,
 ) -> None:
     """Remove what this study built from the forgotten data, and leave a receipt."""
-    from mome.engine.running import alone
+    from mome.engine.running import exclusive_lock
     from mome.study.study import Study
 
-    with alone(Study(Path.cwd()).root):  # so that the list stays true while the user reads it
+    with exclusive_lock(
+        Study(Path.cwd()).root
+    ):  # so that the list stays true while the user reads it
         _purge(_take(), yes, sources)
 
 
 def _purge(found: Inventory, yes: bool, sources: bool) -> None:
-    from mome.study.purge.removal import purge as remove
+    from mome.service.purge.removal import purge as remove
 
     if sources and found.subjects.unlisted:
         raise InputError(f"--sources: the images cannot be listed. {found.subjects.unlisted}")
@@ -143,7 +145,7 @@ def show(
 @ledger.command()
 def distinct(names: Annotated[list[str], typer.Argument(help="As the data has them.")]) -> None:
     """Say that these are other people than those in the ledger with nearly the same names."""
-    from mome.deletion.ledger import Ledger
+    from mome.service.ledger import Ledger
     from mome.study.study import Study
 
     with Ledger.editing(Study(Path.cwd()).root) as book:
@@ -158,17 +160,17 @@ def coincidence(
     names: Annotated[list[str], typer.Argument(help="As `mome check` gives them.")],
 ) -> None:
     """Say that the folders and files that now hold these names do not show those people."""
-    from mome.study.purge.subjects import note_coincidences
+    from mome.service.purge.subjects import note_coincidences
     from mome.study.study import Study
 
     places = note_coincidences(Study(Path.cwd()), names)
-    print(f"Noted, for {some(places)}.")
+    print(f"Noted, for {format_list(places)}.")
 
 
 @ledger.command()
 def remove(names: Annotated[list[str], typer.Argument(help="As the data has them.")]) -> None:
     """Let people, or single photos, be trained on again."""
-    from mome.deletion.ledger import Ledger
+    from mome.service.ledger import Ledger
     from mome.study.study import Study
 
     with Ledger.editing(Study(Path.cwd()).root) as book:

@@ -22,9 +22,9 @@ def releases(
 
     With a digest, status 0: it may be served. 1: it is withdrawn. 2: it is unknown, or bad input.
     """
-    from mome.release.history import SHORT
-    from mome.study.comparison import compare_with_last, comparison_lines
-    from mome.study.history import releases as listed
+    from mome.service.kept_releases import SHORT
+    from mome.service.release_comparison import compare_with_last, comparison_lines
+    from mome.service.releases import releases as listed
     from mome.study.study import Study
 
     if compare:
@@ -54,7 +54,7 @@ def statement(
     key: Key = None,
 ) -> None:
     """Write what was done for one requester, as statement.html and statement.json."""
-    from mome.study.statement import write_statement
+    from mome.service.statement import write_statement
     from mome.study.study import Study
 
     written = write_statement(Study(Path.cwd(), read_only=True), name, output, key)

@@ -9,8 +9,6 @@ from typing import Annotated
 import typer
 
 from mome.cli.options import AsJson, Backbone, Column, Key, Overrides, Release, errors_as_json
-from mome.cli.serving import embed as embed  # release 0.2.0 had these two here
-from mome.cli.serving import export as export
 
 Others = Annotated[
     list[Path] | None,
@@ -82,7 +80,7 @@ def verify(
     Status 0: equal. 1: different. 2: bad input. 3: not shown either way, since the data is gone,
     or the JPEG decoder or, without portable arithmetic, the code or environment differs too.
     """
-    from mome.study.verifying import verify as verify_release
+    from mome.service.verifying import verify as verify_release
 
     with errors_as_json(as_json, verdict="error", status=2, steps=0):
         verdict = verify_release(
@@ -111,7 +109,7 @@ def sign(
 ) -> None:
     """Sign a release's three files, for `mome verify --signer`."""
     from mome.certify.certified import sign_release
-    from mome.study.history import refuse_withdrawn
+    from mome.service.releases import refuse_withdrawn
 
     refuse_withdrawn(release)
     print(f"Wrote {sign_release(release, key)}.")
@@ -128,7 +126,7 @@ def bundle(
 ) -> None:
     """Export all that `mome verify` needs on another machine."""
     from mome.certify.bundle import write_bundle
-    from mome.study.history import refuse_withdrawn
+    from mome.service.releases import refuse_withdrawn
 
     refuse_withdrawn(release)
     count = write_bundle(output, release, pseudonyms=pseudonyms, key=key, others=others or [])

@@ -13,11 +13,11 @@ def why(
     job: Annotated[str, typer.Argument(metavar="JOB", help="Such as core@42; a stage; or a file.")],
 ) -> None:
     """Say why a job will run: the setting, input, module or library that changed."""
-    from mome.engine.forecast import Forecast
+    from mome.engine.dry_run import DryRun
     from mome.study.study import Study
 
     study = Study(Path.cwd(), read_only=True)
-    graph, forecast = study.graph, Forecast(study)
+    graph, forecast = study.graph, DryRun(study)
     named = [one for one in graph.jobs() if f"{one.name}-".startswith((f"{job}-", f"{job}@"))]
     jobs = named or [
         maker for file in graph.files(job.rstrip("/")) if (maker := graph.maker_of(file))
@@ -31,12 +31,12 @@ def why(
 
 def gc(yes: Yes = False) -> None:
     """Remove the store's entries that no current job, committed dvc.lock or kept release uses."""
-    from mome.engine.running import alone
+    from mome.engine.running import exclusive_lock
     from mome.study.garbage import collect, garbage_of
     from mome.study.study import Study
 
     study = Study(Path.cwd())
-    with alone(study.home):
+    with exclusive_lock(study.home):
         if not (entries := garbage_of(study)):
             print("The store holds nothing that is unused.")
             return

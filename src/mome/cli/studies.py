@@ -8,11 +8,11 @@ from typing import Annotated
 
 import typer
 
-from mome.base.errors import InputError, Problems, some
+from mome.base.errors import InputError, Problems, format_list
 from mome.base.files import Json
 from mome.cli.options import AsJson, Overrides, errors_as_json
 
-_PRESET = "quick, custom, market-cpu, market, cifar10 and others; see docs/settings.md."
+_PRESET = "quick, custom, market-cpu, market, cifar10 and others; see docs/reference/settings.md."
 
 
 def init(
@@ -141,7 +141,7 @@ def _print_preview(shown: Json) -> None:
     print(f"\n{'identity':<22}{'camera':<10}{'role':<10}read from")
     for one in shown["examples"]:
         print(f"{one['identity']:<21} {one['camera'] or '-':<9} {one['role']:<9} {one['path']}")
-    print(f"See that each row is one individual, in {some(shown['contact_sheets'], 3)}")
+    print(f"See that each row is one individual, in {format_list(shown['contact_sheets'], 3)}")
 
 
 def _print_forgotten(forgotten: Json) -> None:

@@ -12,13 +12,8 @@ from ruamel.yaml import YAML
 from mome.base.errors import InputError
 from mome.base.files import read_text
 from mome.config.schema import Settings
-from mome.config.validation import M
-from mome.config.validation import validate as validate
-from mome.config.validation import validate_stored as validate_stored
-from mome.config.values import flattened as flattened
-from mome.config.values import lookup as lookup
-from mome.config.values import overridden as overridden
-from mome.config.values import parse_yaml as parse_yaml
+from mome.config.validation import M, validate
+from mome.config.values import parse_yaml
 
 _PATHS = ("data.root", "split.request")
 _NULLS = ("", "~", "null", "Null", "NULL")
@@ -100,7 +95,7 @@ def uncovered(settings: BaseModel, keys: Collection[str], prefix: str = "") -> d
     return found
 
 
-def restricted(settings: M, keys: Iterable[str]) -> M:
+def restricted_settings(settings: M, keys: Iterable[str]) -> M:
     """A copy on which reading anything but the dotted `keys` is an `AttributeError`.
 
     A stage gets its settings this way, so that it cannot depend on one it did not declare.
@@ -114,5 +109,5 @@ def restricted(settings: M, keys: Iterable[str]) -> M:
         if name not in wanted:
             del copy.__dict__[name]
         elif all(wanted[name]):
-            copy.__dict__[name] = restricted(getattr(settings, name), wanted[name])
+            copy.__dict__[name] = restricted_settings(getattr(settings, name), wanted[name])
     return copy

@@ -1,24 +1,14 @@
-"""`params.yaml` as a whole, and the rules that span its sections. See `docs/settings.md`."""
+"""`params.yaml` as a whole, and the rules that span its sections. See `docs/reference/settings.md`."""
 
 from itertools import combinations
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, ValidationError, model_validator
 
-from mome.config.audits import Attacks as Attacks
-from mome.config.audits import Audit as Audit
-from mome.config.data import CLASS_FORMATS as CLASS_FORMATS
-from mome.config.data import FEWEST_CONTROLS as FEWEST_CONTROLS
-from mome.config.data import Data as Data
-from mome.config.data import Generated as Generated
-from mome.config.data import PerClass as PerClass
-from mome.config.data import Split as Split
+from mome.config.audits import Attacks, Audit
+from mome.config.data import CLASS_FORMATS, Data, Split
 from mome.config.head import CertifiedRemoval
 from mome.config.model import Model
-from mome.config.model import Timm as Timm
-from mome.config.model import TransReID as TransReID
-from mome.config.recipe import Recipe as Recipe
-from mome.config.recipe import SharpRecipe as SharpRecipe
 from mome.config.relearning import Relearning
 from mome.config.repeats import Repeats, core_rows, lifted
 from mome.config.section import (
@@ -29,17 +19,17 @@ from mome.config.section import (
     Section,
     Text,
 )
-from mome.config.section import Share as Share
-from mome.config.training import Consolidate as Consolidate
-from mome.config.training import Core as Core
-from mome.config.training import Cotrain as Cotrain
-from mome.config.training import Distill as Distill
-from mome.config.training import Original as Original
-from mome.config.training import References as References
-from mome.config.training import Shadows as Shadows
-from mome.config.training import Teachers as Teachers
-from mome.config.training import Train as Train
-from mome.config.training import Violations as Violations
+from mome.config.training import (
+    Consolidate,
+    Core,
+    Cotrain,
+    Original,
+    References,
+    Shadows,
+    Teachers,
+    Train,
+    Violations,
+)
 from mome.config.values import flattened, overridden
 from mome.config.variants import Baselines, Experiments
 

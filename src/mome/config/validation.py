@@ -9,7 +9,7 @@ from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
 from mome.base.errors import InputError, suggest
-from mome.base.formats import damaged
+from mome.base.formats import damaged_file_error
 
 M = TypeVar("M", bound=BaseModel)
 
@@ -46,7 +46,7 @@ def validate_stored(schema: type[M], content: Mapping[str, Any], path: Path) -> 
     except ValidationError as error:
         detail = error.errors()[0]
         key = ".".join(map(str, detail["loc"]))
-        raise damaged(path, f"edited: `{key}`: {detail['msg']}") from None
+        raise damaged_file_error(path, f"edited: `{key}`: {detail['msg']}") from None
 
 
 def _explain(schema: type[BaseModel], detail: ErrorDetails) -> tuple[str, str]:

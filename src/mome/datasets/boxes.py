@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
 
-from mome.datasets.manifest import Image
+from mome.datasets.manifest import ImageRecord
 
 _ABOVE = "_above_"
 _CROP = re.compile(r"(.+)@(?:x(-?\d+)y(-?\d+)w(\d+)h(\d+)|whole)\.bmp", re.DOTALL)
@@ -40,8 +40,8 @@ def cut_from(path: str) -> tuple[str, Box] | None:
 
 
 def overlaps(
-    images: Iterable[Image], is_forgotten: Callable[[str], bool]
-) -> Iterator[tuple[str, Image]]:
+    images: Iterable[ImageRecord], is_forgotten: Callable[[str], bool]
+) -> Iterator[tuple[str, ImageRecord]]:
     """Each forgotten identity, with each crop of someone else that may show part of them."""
     frames = defaultdict(list)
     for image in images:
@@ -54,6 +54,6 @@ def overlaps(
                     yield own.identity, image
 
 
-def showing(images: Iterable[Image], is_forgotten: Callable[[str], bool]) -> set[str]:
+def crops_showing(images: Iterable[ImageRecord], is_forgotten: Callable[[str], bool]) -> set[str]:
     """The digests of the crops in `overlaps`. They are barred as copies of a photo are."""
     return {image.sha256 for _, image in overlaps(images, is_forgotten)} - {""}

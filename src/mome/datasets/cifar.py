@@ -18,7 +18,7 @@ from filelock import FileLock
 from PIL import Image
 
 from mome.base.digest_cache import DigestCache
-from mome.base.errors import InputError, some
+from mome.base.errors import InputError, format_list
 from mome.base.files import write_json
 from mome.base.formats import Format
 from mome.base.progress import Progress
@@ -105,7 +105,7 @@ def ensure_unpacked(source: Path, dataset: str, target: Path, cache: DigestCache
 def _require(source: Path, missing: list[str]) -> None:
     if missing:
         raise InputError(
-            f"data.root: {source} lacks {some(missing)}. Download the whole Python version of the "
+            f"data.root: {source} lacks {format_list(missing)}. Download the whole Python version of the "
             "dataset, and check data.format."
         )
 

@@ -7,18 +7,18 @@ from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
 
-from mome.base.errors import InputError, some
+from mome.base.errors import InputError, format_list
 from mome.base.files import read_text
 from mome.base.progress import log
 from mome.config.data import PerClass
 from mome.datasets.cifar import ensure_unpacked, find_archive
 from mome.datasets.counts import PUBLISHED, warn_of_departures
 from mome.datasets.listing import image_files
-from mome.datasets.manifest import Image, having, identities_of, shuffled
+from mome.datasets.manifest import ImageRecord, identities_of, shuffled, with_role
 from mome.datasets.source import Source
 
 
-def read(source: Source) -> list[Image]:
+def read(source: Source) -> list[ImageRecord]:
     root, data = source.root, source.data
     if archive := find_archive(source.named, data.format):
         ensure_unpacked(archive, data.format, root, source.cache)
@@ -27,7 +27,7 @@ def read(source: Source) -> list[Image]:
     return thinned(images, data.per_class)
 
 
-def read_class_folders(root: Path) -> list[Image]:
+def read_class_folders(root: Path) -> list[ImageRecord]:
     """`train/CLASS/*` and `test/CLASS/*`."""
     images = []
     for half, role in (("train", "train"), ("test", "query")):
@@ -39,11 +39,11 @@ def read_class_folders(root: Path) -> list[Image]:
         for path in image_files(root / half):
             if not path.parent.name:
                 raise InputError(f"{root / half / path} is in no class's folder. Move it.")
-            images.append(Image(f"{half}/{path.as_posix()}", "", path.parent.name, "", role))
+            images.append(ImageRecord(f"{half}/{path.as_posix()}", "", path.parent.name, "", role))
     return _tested_on_trained_classes(root, images)
 
 
-def read_tinyimagenet(root: Path) -> list[Image]:
+def read_tinyimagenet(root: Path) -> list[ImageRecord]:
     """The labelled validation images are the test set. Classes keep their WordNet codes."""
     base = next((f for f in (root, root / "tiny-imagenet-200") if (f / "train").is_dir()), root)
     listing, annotations = base / "wnids.txt", base / "val" / "val_annotations.txt"
@@ -60,8 +60,8 @@ def read_tinyimagenet(root: Path) -> list[Image]:
             raise InputError(f"{annotations}, line {line}: a file without a class. Restore it.")
         labels |= {words[0]: words[1]} if words else {}
 
-    def image(path: Path, half: str, code: str, role: str) -> Image:
-        return Image((base.relative_to(root) / half / path).as_posix(), "", code, "", role)
+    def image(path: Path, half: str, code: str, role: str) -> ImageRecord:
+        return ImageRecord((base.relative_to(root) / half / path).as_posix(), "", code, "", role)
 
     tested = image_files(base / "val")
     images = [image(p, "train", p.parts[0], "train") for p in image_files(base / "train")]
@@ -74,23 +74,23 @@ def read_tinyimagenet(root: Path) -> list[Image]:
         (codes - set(identities_of(known)), f"{listing} lists classes that are missing"),
     ]:
         if names:
-            log.warning(f"{problem}: {some(sorted(names))}")
+            log.warning(f"{problem}: {format_list(sorted(names))}")
     return _tested_on_trained_classes(root, known)
 
 
-def _tested_on_trained_classes(root: Path, images: list[Image]) -> list[Image]:
-    trained, tested = (set(identities_of(having(images, role))) for role in ("train", "query"))
+def _tested_on_trained_classes(root: Path, images: list[ImageRecord]) -> list[ImageRecord]:
+    trained, tested = (set(identities_of(with_role(images, role))) for role in ("train", "query"))
     if odd := sorted(tested - trained):
         raise InputError(
-            f"data.root: {root} has test images, but no training images, of {some(odd)}. "
+            f"data.root: {root} has test images, but no training images, of {format_list(odd)}. "
             "Unpack the whole dataset there."
         )
     if lacking := sorted(trained - tested):
-        log.warning(f"{root} has no test images of {some(lacking)}")
+        log.warning(f"{root} has no test images of {format_list(lacking)}")
     return images
 
 
-def thinned(images: Sequence[Image], per_class: PerClass) -> list[Image]:
+def thinned(images: Sequence[ImageRecord], per_class: PerClass) -> list[ImageRecord]:
     """At most so many images of each class, by a keyed draw."""
     groups = defaultdict(list)
     for image in images:

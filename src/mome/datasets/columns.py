@@ -5,10 +5,10 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from mome.base.errors import InputError, some
+from mome.base.errors import InputError, format_list
 from mome.base.files import Json
 from mome.datasets.cells import Rows
-from mome.datasets.doubt import Doubt
+from mome.datasets.layouts.ambiguous import AmbiguousLayout
 from mome.datasets.names import as_number, title_words
 from mome.datasets.roles import likely_role
 from mome.datasets.sheets import TITLE_ROWS, header_at, heading, identity_columns, read_sheets
@@ -56,7 +56,7 @@ _EXPORT = "Export a CSV file with the columns path, identity, x, y, w and h, a r
 
 
 @dataclass
-class Table:
+class ManifestTable:
     header: list[str]  # empty if there is none
     rows: Rows
     columns: dict[str, int]
@@ -89,7 +89,7 @@ class Table:
         return [at for *_, at in sorted(ranked)]
 
 
-def read_table(path: Path, chosen: Chosen, most: int | None = None) -> Table:
+def read_table(path: Path, chosen: Chosen, most: int | None = None) -> ManifestTable:
     """With `most`, only about that many rows are read."""
     if path.suffix.lower() in (".json", ".xml"):
         raise InputError(f"{path}: annotations such as COCO's are not read. {_EXPORT}")
@@ -107,7 +107,9 @@ def read_table(path: Path, chosen: Chosen, most: int | None = None) -> Table:
         if header_at(rows, is_header) is not None or header_at(rows, _lists_an_image) is not None
     }
     if len(likely) > 1:
-        raise InputError(f"{path}: the sheets {some(likely)} each list images. Join them in one.")
+        raise InputError(
+            f"{path}: the sheets {format_list(likely)} each list images. Join them in one."
+        )
     rows = next(iter((likely or sheets).values()), [])
     at = header_at(rows, is_header)
     above, header, rows = _cut(rows) if at is None else (rows[:at], rows[at][1], rows[at + 1 :])
@@ -120,7 +122,7 @@ def read_table(path: Path, chosen: Chosen, most: int | None = None) -> Table:
         )
     if not header and len(rows[0][1]) >= 6 and all(map(as_number, rows[0][1])):
         raise InputError(f"{path} has frames' numbers and no paths, as MOT's gt.txt. {_EXPORT}")
-    table = Table(header, rows, {}, len(header or rows[0][1]))
+    table = ManifestTable(header, rows, {}, len(header or rows[0][1]))
     _assign(path, table, chosen)
     return table
 
@@ -149,13 +151,17 @@ def _find(header: Sequence[str], names: Sequence[str]) -> int | None:
     return next((headings.index(name) for name in names if name in headings), None)
 
 
-def _assign(path: Path, table: Table, chosen: Chosen) -> None:
+def _assign(path: Path, table: ManifestTable, chosen: Chosen) -> None:
     header, columns = table.header, table.columns
     for name, title in chosen.items():
         if title is not None:
             at = title - 1 if isinstance(title, int) else _find(header, [heading(title)])
             if at is None or at >= table.width:
-                has = f"has {some(header, 20)}" if header else f"has {table.width}, and no header"
+                has = (
+                    f"has {format_list(header, 20)}"
+                    if header
+                    else f"has {table.width}, and no header"
+                )
                 raise InputError(f"data.columns: {path} has no column {title!r}. It {has}.")
             columns[name] = at
     named = {name: _find(header, names) for name, names in _HEADINGS.items()}
@@ -184,21 +190,21 @@ def _assign(path: Path, table: Table, chosen: Chosen) -> None:
     if len(people) > 1 and "identity" not in chosen:
         first, second = ({"columns": {"identity": table.title(at)}} for at in people[:2])
         either = " or ".join(header[at] for at in people)
-        raise Doubt(
+        raise AmbiguousLayout(
             f"{path}: {either} could be the identities. Name one in data.columns, or call it "
             f"`identity`. The first would be read.",
             second,
             first,
         )
     if not columns.keys() >= {"path", "identity"}:
-        raise Doubt(
+        raise AmbiguousLayout(
             f"{path} is not a manifest with the columns path and identity. Head them so, or name "
             "them in data.columns.",
             {"columns": guess} if "identity" in (guess := _guessed(table)) else {},
         )
 
 
-def _guessed(table: Table) -> dict[str, str | int]:
+def _guessed(table: ManifestTable) -> dict[str, str | int]:
     table.columns.pop("identity", None)
     if "path" not in table.columns:
 
@@ -211,14 +217,14 @@ def _guessed(table: Table) -> dict[str, str | int]:
     return dict(zip(("path", "identity"), map(table.title, places), strict=False))
 
 
-def ignored(path: Path, table: Table, chosen: Chosen) -> Iterator[Doubt]:
+def ignored(path: Path, table: ManifestTable, chosen: Chosen) -> Iterator[AmbiguousLayout]:
     """The columns that are not read, and look like the people, a box, a camera or a role."""
     yield from _misplaced(path, table, chosen)
     boxed = not table.box and not chosen.keys() & {"bbox", "corners"}
     if boxed and (sides := _unread_sides(table)):
         centred = re.search("c[xy]|[xy]c|cent", " ".join(map(str, sides.values())).lower())
-        yield Doubt(
-            f"{path}: the columns {some(map(str, sides.values()))} are not read, and may hold a "
+        yield AmbiguousLayout(
+            f"{path}: the columns {format_list(map(str, sides.values()))} are not read, and may hold a "
             "box. Name its top left corner and its size in data.columns, as x, y, w and h.",
             {} if centred else {"columns": sides},
             {"columns": {"bbox": None}},
@@ -234,7 +240,7 @@ def ignored(path: Path, table: Table, chosen: Chosen) -> Iterator[Doubt]:
             name, what = "corners" if own & {"xyxy", "ltrb", "corners"} else "bbox", "a box"
         elif boxed and all(re.match(r"\W*\{.*\bx.*\by", cell) for cell in sample):
             why = f"{path}: the column {title} is not read, and may hold a box. {_EXPORT}"
-            yield Doubt(why, {}, {"columns": {"bbox": None}})
+            yield AmbiguousLayout(why, {}, {"columns": {"bbox": None}})
             continue
         elif own & {"cam", "camera", "camid", "cameraid", "cctv"}:
             name, what = "camera", "the camera"
@@ -245,7 +251,7 @@ def ignored(path: Path, table: Table, chosen: Chosen) -> Iterator[Doubt]:
         else:
             continue
         if name not in chosen and name not in table.columns:
-            yield Doubt(
+            yield AmbiguousLayout(
                 f"{path}: the column {title} is not read, and may hold {what}. Say so in "
                 "data.columns.",
                 {"columns": {name: title}} | (_flagged(title, sample) if name == "role" else {}),
@@ -262,7 +268,7 @@ def _flagged(title: str | int, values: set[str]) -> Json:
     return {}
 
 
-def _misplaced(path: Path, table: Table, chosen: Chosen) -> Iterator[Doubt]:
+def _misplaced(path: Path, table: ManifestTable, chosen: Chosen) -> Iterator[AmbiguousLayout]:
     """A column that was taken for its place or a vague heading, where another fits better."""
     at, camera = table.columns["identity"], table.columns.get("camera")
     people = table.cells(at)
@@ -270,17 +276,19 @@ def _misplaced(path: Path, table: Table, chosen: Chosen) -> Iterator[Doubt]:
         cameras, right = set(table.cells(camera)), {"columns": {"camera": camera + 1}}
         why = f"{path}: column {camera + 1} is read as the camera, and may hold"
         if all(map(likely_role, cameras)):
-            yield Doubt(f"{why} each image's role.", {"columns": {"role": camera + 1}}, right)
+            yield AmbiguousLayout(
+                f"{why} each image's role.", {"columns": {"role": camera + 1}}, right
+            )
         elif 3 * len(set(people)) < len(cameras) <= len(people) / 2:
             swapped = {"path": 1, "identity": camera + 1, "camera": at + 1}
-            yield Doubt(f"{why} the people.", {"columns": swapped}, right)
+            yield AmbiguousLayout(f"{why} the people.", {"columns": swapped}, right)
     if table.header and "identity" not in chosen and heading(table.header[at]) != "identity":
         for other in table.likely_identities():
             own, cells = title_words(str(table.title(other))), table.cells(other)
             pairs = set(zip(people, cells, strict=True))
             alike = len(pairs) == len(set(people)) == len(set(cells))
             if own in _INDIVIDUAL and not alike and all(cells):
-                yield Doubt(
+                yield AmbiguousLayout(
                     f"{path}: the identities are read from {table.title(at)}, and the column "
                     f"{table.title(other)} divides the images otherwise.",
                     {"columns": {"identity": table.title(other)}},
@@ -288,7 +296,7 @@ def _misplaced(path: Path, table: Table, chosen: Chosen) -> Iterator[Doubt]:
                 )
 
 
-def _unread_sides(table: Table) -> dict[str, str | int]:
+def _unread_sides(table: ManifestTable) -> dict[str, str | int]:
     """Four columns of numbers with headings such as a box has, or after a path and an identity."""
     first = table.rows[0][1]
     numeric = [at for at, cell in enumerate(first) if as_number(cell)]

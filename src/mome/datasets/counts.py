@@ -4,10 +4,10 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from mome.base.errors import some
+from mome.base.errors import format_list
 from mome.base.progress import log
 from mome.datasets.labels import DISTRACTOR
-from mome.datasets.manifest import Image, having
+from mome.datasets.manifest import ImageRecord, with_role
 
 
 class Published(NamedTuple):
@@ -34,27 +34,27 @@ PUBLISHED = {
 }
 
 
-def departures(images: Sequence[Image], dataset: str) -> list[str]:
+def departures(images: Sequence[ImageRecord], dataset: str) -> list[str]:
     """A sentence for each role whose counts are not the published ones."""
     return _departures(images, PUBLISHED[dataset]) if dataset in PUBLISHED else []
 
 
-def warn_of_departures(images: Sequence[Image], published: Published) -> None:
+def warn_of_departures(images: Sequence[ImageRecord], published: Published) -> None:
     for departure in _departures(images, published):
         log.warning(f"data.root: {departure}")
 
 
-def resembles(images: Sequence[Image], published: Published) -> bool:
+def resembles(images: Sequence[ImageRecord], published: Published) -> bool:
     """Whether any role has exactly the published number of images, or of identities."""
     counted = ((_counted(images, role), sizes) for role, sizes in published.sizes.items())
     return any(each.total() == size or len(each) == people for each, (size, people) in counted)
 
 
-def _counted(images: Sequence[Image], role: str) -> Counter[str]:
-    return Counter(image.identity for image in having(images, role))
+def _counted(images: Sequence[ImageRecord], role: str) -> Counter[str]:
+    return Counter(image.identity for image in with_role(images, role))
 
 
-def _departures(images: Sequence[Image], published: Published) -> list[str]:
+def _departures(images: Sequence[ImageRecord], published: Published) -> list[str]:
     classes, found = "gallery" not in published.sizes, []
     for role, (size, identities) in published.sizes.items():
         each = _counted(images, role)
@@ -69,7 +69,7 @@ def _departures(images: Sequence[Image], published: Published) -> list[str]:
         ]
         short = [f"{name} has {n}" for name, n in sorted(each.items()) if n != size // identities]
         if published.balanced and short:
-            gaps.append(f"of {size // identities:,} each, {some(short, 3)}")
+            gaps.append(f"of {size // identities:,} each, {format_list(short, 3)}")
         found.append(
             f"{'test' if classes and role == 'query' else role} has {own:,} images of {people:,} "
             f"{noun}, where {published.name} has {size:,} of {identities:,}: {'; '.join(gaps)}."

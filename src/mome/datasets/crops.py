@@ -7,13 +7,19 @@ from pathlib import Path
 from filelock import FileLock
 
 from mome.base.digest_cache import DigestCache
-from mome.base.errors import InputError, Problems, noting, some
-from mome.base.files import canonical, digest_text, regular, replacing, write_text
+from mome.base.errors import InputError, Problems, collect_errors, format_list
+from mome.base.files import (
+    atomic_write,
+    canonical_json,
+    digest_text,
+    require_regular_file,
+    write_text,
+)
 from mome.base.formats import Format
 from mome.base.progress import Progress
 from mome.datasets.boxes import WHOLE, Box, cut_from
 from mome.datasets.decode import open_image
-from mome.datasets.doubt import Doubt
+from mome.datasets.layouts.ambiguous import AmbiguousLayout
 from mome.datasets.walk import visible_paths
 
 FOLDER, MARKER_FILE = "data/crops", "crops.json"
@@ -46,14 +52,14 @@ def ensure_cut(
                     missing.append(frame)
         if missing:
             raise InputError(
-                f"{frames} lacks {len(set(missing)):,} frames: {some(dict.fromkeys(missing))}. "
+                f"{frames} lacks {len(set(missing)):,} frames: {format_list(dict.fromkeys(missing))}. "
                 "Restore them, correct data.images, or remove their rows."
             )
         if done == before and not due:
             return
 
         def record() -> None:
-            write_text(marker, canonical(MARKER.stamp({"cut": done})))
+            write_text(marker, canonical_json(MARKER.stamp({"cut": done})))
 
         record()
         for frame, crops in _by_frame(
@@ -64,7 +70,7 @@ def ensure_cut(
         progress, problems = Progress("cutting boxes", len(due)), list[str]()
         try:
             for count, ((file, digest), crops) in enumerate(due.items(), start=1):
-                with noting(problems):
+                with collect_errors(problems):
                     _cut(file, crops, target)
                     done |= {_key(path): digest for path, _ in crops}
                 progress.update(count)
@@ -89,7 +95,7 @@ def _by_frame(paths: Sequence[str]) -> dict[str, list[tuple[str, Box]]]:
 
 def _cut(file: Path, crops: list[tuple[str, Box]], target: Path) -> None:
     """A box that runs over the frame's edge is cut at the edge."""
-    frame = open_image(regular(file).read_bytes(), file)
+    frame = open_image(require_regular_file(file).read_bytes(), file)
     for path, (x, y, w, h) in crops:
         edges = max(x, 0), max(y, 0), min(x + w, frame.width), min(y + h, frame.height)
         if edges[0] >= edges[2] or edges[1] >= edges[3]:
@@ -97,7 +103,7 @@ def _cut(file: Path, crops: list[tuple[str, Box]], target: Path) -> None:
                 f"{file} is {frame.width} x {frame.height}, and the box {[x, y, w, h]} lies "
                 "outside it. Correct or remove its row."
             )
-        with replacing(target / path) as draft:
+        with atomic_write(target / path) as draft:
             frame.crop(edges).save(draft, "BMP", dpi=(96, 96))
 
 
@@ -115,7 +121,7 @@ def require_fitting(frames: Path, paths: Sequence[str], column: str | int | None
                 overrun.append(x + w > width + 1 or y + h > height + 1)
                 corners = corners and x < w <= width + 1 and y < h <= height + 1
     if sum(overrun) > (0 if corners and column else len(overrun) / 2):
-        raise Doubt(
+        raise AmbiguousLayout(
             f"data.root: read as x, y, width and height, {sum(overrun)} of {len(overrun)} boxes "
             "tried overrun their images. They may be corners, or the images may be crops already.",
             {"columns": {"corners": column} if corners and column else {"bbox": None}},

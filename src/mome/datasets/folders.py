@@ -5,17 +5,17 @@ import re
 from collections.abc import Mapping
 from pathlib import Path
 
-from mome.base.errors import InputError, some
-from mome.base.files import real
+from mome.base.errors import InputError, format_list
+from mome.base.files import real_path
 from mome.base.progress import log
-from mome.datasets.manifest import Image
+from mome.datasets.manifest import ImageRecord
 from mome.datasets.names import normalise
 from mome.datasets.roles import with_roles
 from mome.datasets.source import Source
 from mome.datasets.walk import SUFFIXES, is_image, is_litter, visible_paths
 
 
-def read(source: Source) -> list[Image]:
+def read(source: Source) -> list[ImageRecord]:
     return read_folders(source.root, source.problems, source.data.roles)
 
 
@@ -38,11 +38,11 @@ def _folders_in(folder: Path) -> list[str]:
 
 def read_folders(
     root: Path, problems: list[str], roles: Mapping[str, str] | None = None
-) -> list[Image]:
+) -> list[ImageRecord]:
     """An identity's images may lie at any depth in its folder. There are no cameras."""
     folders, images, unread = identity_folders(root, roles), [], []
     # A link from one person's folder to another's does not make them one person.
-    others = {real(root / path) for folder, _ in folders for path in (folder, *folder.parents)}
+    others = {real_path(root / path) for folder, _ in folders for path in (folder, *folder.parents)}
     for folder, role in folders:
         try:
             paths = visible_paths(root / folder, avoiding=others)
@@ -50,7 +50,9 @@ def read_folders(
             problems.append(f"{error.filename}: {error.strerror}. Make it readable.")
             continue
         identity, within = normalise(folder.name), folder.as_posix()
-        images += [Image(f"{within}/{p}", "", identity, "", role) for p in paths if is_image(p)]
+        images += [
+            ImageRecord(f"{within}/{p}", "", identity, "", role) for p in paths if is_image(p)
+        ]
         unread += [f"{within}/{path}" for path in paths if not is_image(path)]
     for parent in {root, *(root / folder.parent for folder, _ in folders)}:
         for entry in (e for e in os.scandir(parent) if not e.is_dir() and not is_litter(e.name)):
@@ -66,13 +68,13 @@ def read_folders(
     if unread:
         log.warning(
             f"data.root: ignoring files that are not images in an identity's folder: "
-            f"{some(sorted(unread))}"
+            f"{format_list(sorted(unread))}"
         )
     images = with_roles(images, roles or {}, f"data.root: {root}", problems)
     return [image for image in images if is_text(root, image, problems)]
 
 
-def is_text(root: Path, image: Image, problems: list[str]) -> bool:
+def is_text(root: Path, image: ImageRecord, problems: list[str]) -> bool:
     """Whether a list can hold its path, and a request can name its identity."""
     if not image.identity:
         problems.append(f"{str(root / image.path)!a}: its identity is blank. Rename its folder.")

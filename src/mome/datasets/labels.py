@@ -3,7 +3,7 @@
 import re
 from collections.abc import Collection, Sequence
 
-from mome.datasets.manifest import Image, having
+from mome.datasets.manifest import ImageRecord, with_role
 from mome.datasets.names import APART, normalise
 
 JUNK = "-1"  # a bad detection: counts neither for nor against, so it is dropped
@@ -17,7 +17,7 @@ def is_junk(label: str) -> bool:
     return bool(re.fullmatch(r"0*-1(\.0)?", label))
 
 
-def without_nobody(images: Sequence[Image], labels: Collection[str]) -> list[Image]:
+def without_nobody(images: Sequence[ImageRecord], labels: Collection[str]) -> list[ImageRecord]:
     """Only a gallery keeps them, under a name that the audits know to be nobody's."""
     nobody, found = set(map(normalise, labels)), []
     free = JUNK in nobody or all(image.identity != JUNK for image in images)
@@ -30,7 +30,7 @@ def without_nobody(images: Sequence[Image], labels: Collection[str]) -> list[Ima
     return found
 
 
-def set_apart(images: Sequence[Image], nobody: Collection[str] = ()) -> list[Image]:
+def set_apart(images: Sequence[ImageRecord], nobody: Collection[str] = ()) -> list[ImageRecord]:
     """Every test identity is renamed, so that a purge of its namesake changes nothing."""
     return [
         image._replace(identity=APART + image.identity)
@@ -40,7 +40,7 @@ def set_apart(images: Sequence[Image], nobody: Collection[str] = ()) -> list[Ima
     ]
 
 
-def shared_names(images: Sequence[Image]) -> list[str]:
+def shared_names(images: Sequence[ImageRecord]) -> list[str]:
     """The identities that have both training and test images."""
-    trained = {image.identity for image in having(images, "train")}
-    return sorted(trained.intersection(image.identity for image in having(images, *TESTED)))
+    trained = {image.identity for image in with_role(images, "train")}
+    return sorted(trained.intersection(image.identity for image in with_role(images, *TESTED)))

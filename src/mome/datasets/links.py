@@ -6,14 +6,14 @@ from collections.abc import Sequence
 from functools import cache
 from pathlib import Path
 
-from mome.base.files import real
-from mome.datasets.manifest import Image
+from mome.base.files import real_path
+from mome.datasets.manifest import ImageRecord
 from mome.datasets.names import normalise
 
 _MOST_LINKS = 40  # where the system gives up too
 
 
-def borrowed(root: Path, images: Sequence[Image]) -> set[Image]:
+def borrowed(root: Path, images: Sequence[ImageRecord]) -> set[ImageRecord]:
     """The images that only link into another identity's folder, or to a file nearer to it."""
 
     @cache
@@ -22,16 +22,16 @@ def borrowed(root: Path, images: Sequence[Image]) -> set[Image]:
         parent, name = os.path.split(path)
         links, first = followed(parent, allowed) if parent != path else (0, "")
         if allowed and os.path.islink(path):  # noqa: PTH114
-            target = os.path.normpath(real(Path(parent)) / Path(path).readlink())
+            target = os.path.normpath(real_path(Path(parent)) / Path(path).readlink())
             return links + 1 + followed(target, allowed - 1)[0], first or name
         return links, first
 
-    def distance(image: Image) -> tuple[int, bool]:
+    def distance(image: ImageRecord) -> tuple[int, bool]:
         """A link to one photo, or for a whole person, says more than one to some folder."""
         links, first = followed(os.path.normpath(f"{base}/{image.path}"))
         return links, normalise(first) not in ("", image.identity, image.path.rpartition("/")[2])
 
-    base = real(root)
+    base = real_path(root)
     parents = {image.path.rpartition("/")[0] for image in images}
     linked_folder = any(followed(os.path.normpath(f"{base}/{one}"))[0] for one in parents)
     if not linked_folder and not any(map(os.path.islink, (f"{base}/{i.path}" for i in images))):
@@ -39,8 +39,8 @@ def borrowed(root: Path, images: Sequence[Image]) -> set[Image]:
     distances = {image: distance(image) for image in images}
     folders, names = _own_folders(base, images), defaultdict(list)
     for image in images:
-        names[real(base / image.path)].append(image)
-    found: set[Image] = set()
+        names[real_path(base / image.path)].append(image)
+    found: set[ImageRecord] = set()
     for file, sharing in names.items():
         hosts = {identity for folder in file.parents for identity in folders.get(folder, ())}
         claims = [
@@ -52,7 +52,7 @@ def borrowed(root: Path, images: Sequence[Image]) -> set[Image]:
     return found
 
 
-def _own_folders(base: Path, images: Sequence[Image]) -> dict[Path, set[str]]:
+def _own_folders(base: Path, images: Sequence[ImageRecord]) -> dict[Path, set[str]]:
     """Where the outermost folders that list one identity alone really are."""
     listed = defaultdict(set)
     found: dict[Path, set[str]] = defaultdict(set)
@@ -61,5 +61,5 @@ def _own_folders(base: Path, images: Sequence[Image]) -> dict[Path, set[str]]:
             listed[folder].add(image.identity)
     for folder, identities in listed.items():
         if len(identities) == 1 < len(listed[folder.parent]):
-            found[real(base / folder)] |= identities
+            found[real_path(base / folder)] |= identities
     return found

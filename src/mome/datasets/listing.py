@@ -4,19 +4,17 @@ from collections.abc import Callable
 from pathlib import Path
 
 from mome.base.errors import InputError, Problems
-from mome.base.files import regular
+from mome.base.files import require_regular_file
 from mome.datasets.folders import read_folders
-from mome.datasets.manifest import Image
+from mome.datasets.manifest import ImageRecord
 from mome.datasets.market import parse_name
 from mome.datasets.tables import manifest_rows
-from mome.datasets.walk import LITTER as LITTER
-from mome.datasets.walk import SUFFIXES as SUFFIXES
-from mome.datasets.walk import is_image, visible_files
+from mome.datasets.walk import SUFFIXES, is_image, visible_files
 
 
 def list_images(
-    source: Path, *, by_folder: bool = False, omit: Callable[[Image], bool] | None = None
-) -> tuple[Path, list[Image]]:
+    source: Path, *, by_folder: bool = False, omit: Callable[[ImageRecord], bool] | None = None
+) -> tuple[Path, list[ImageRecord]]:
     """The folder that paths are relative to, and the images, with their digests left blank.
 
     `by_folder` reads a folder as the `folders` format does. An image to `omit` need not exist.
@@ -42,7 +40,7 @@ def list_images(
     return root, images
 
 
-def _by_name(folder: Path) -> list[Image]:
+def _by_name(folder: Path) -> list[ImageRecord]:
     paths = image_files(folder)
     named = [parse_name(path.name) for path in paths]
     # One name that looks like Market-1501's among many that do not is a coincidence.
@@ -50,7 +48,7 @@ def _by_name(folder: Path) -> list[Image]:
     images = []
     for path, name in zip(paths, named, strict=True):
         identity, camera = name if market and name else (path.parent.name or path.stem, "")
-        images.append(Image(path.as_posix(), "", identity, camera))
+        images.append(ImageRecord(path.as_posix(), "", identity, camera))
     return images
 
 
@@ -60,7 +58,7 @@ def image_files(folder: Path, *, any_suffix: bool = False) -> list[Path]:
         raise InputError(f"there is no folder {folder}. Correct the path.")
     found = [file for file in visible_files(folder) if any_suffix or is_image(file.name)]
     for file in found:
-        regular(folder / file)
+        require_regular_file(folder / file)
     if not found:
         raise InputError(f"{folder} holds no image ({', '.join(SUFFIXES)}). Correct the path.")
     return found

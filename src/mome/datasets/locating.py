@@ -8,15 +8,15 @@ from pathlib import Path, PureWindowsPath
 
 from mome.base.errors import InputError
 from mome.datasets.boxes import cut_from
-from mome.datasets.columns import Table
-from mome.datasets.doubt import Doubt
+from mome.datasets.columns import ManifestTable
+from mome.datasets.layouts.ambiguous import AmbiguousLayout
 from mome.datasets.source import Source
 from mome.datasets.walk import is_image, is_litter
 
 _SAMPLED = 20  # rows, in looking for the images
 
 
-class Files:
+class FileFinder:
     """A table and a file system may differ in slashes, in composing accents, and in suffixes."""
 
     def __init__(self, folder: Path, crops: Path | None = None) -> None:
@@ -65,13 +65,13 @@ def _names_in(folder: Path) -> list[str]:
     return []
 
 
-def require_found(source: Source, table: Table, folder: Path) -> None:
+def require_found(source: Source, table: ManifestTable, folder: Path) -> None:
     """If the images are not where the paths start, look for them around the manifest."""
     written = [path for path in table.cells(table.columns["path"]) if path]
     sample = written[:: len(written) // _SAMPLED + 1]
 
     def held_by(one: Path) -> int:
-        files, count = Files(one), 0
+        files, count = FileFinder(one), 0
         for path in sample:
             with suppress(InputError):
                 count += files.exists(files.find(path))
@@ -86,7 +86,7 @@ def require_found(source: Source, table: Table, folder: Path) -> None:
     found = max(around, key=lambda one: (held_by(one), one.name == source.named.stem))
     if held_by(found) > len(sample) / 2:
         setting = os.path.normpath(Path(source.data.root).parent / found.relative_to(beside))
-        raise Doubt(
+        raise AmbiguousLayout(
             f"{source.named}: its images, such as {sample[0]}, are not in {folder}. Set "
             "data.images to the folder that their paths start from.",
             {"images": Path(setting).as_posix()},

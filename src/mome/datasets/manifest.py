@@ -8,7 +8,7 @@ from types import SimpleNamespace
 from typing import NamedTuple
 
 from mome.base.errors import InputError
-from mome.base.files import Json, digest_file, digest_text, regular, write_text
+from mome.base.files import Json, digest_file, digest_text, require_regular_file, write_text
 
 MODALITIES = ("visible", "thermal")
 """The cameras of a cross-modal dataset."""
@@ -20,7 +20,7 @@ _ESCAPED = '"path"'
 LIST_STARTS = tuple(f"{first},sha256,identity,camera".encode() for first in ("path", _ESCAPED))
 
 
-class Image(NamedTuple):
+class ImageRecord(NamedTuple):
     """One image. Identities and cameras are text: `007` and `7` are two people."""
 
     path: str  # relative to `data.root`, with forward slashes
@@ -30,9 +30,9 @@ class Image(NamedTuple):
     role: str = ""
 
 
-def to_csv(images: Iterable[Image], *, roles: bool = True) -> str:
+def to_csv(images: Iterable[ImageRecord], *, roles: bool = True) -> str:
     """The text that a list's digest is taken of."""
-    columns = Image._fields if roles else Image._fields[:-1]
+    columns = ImageRecord._fields if roles else ImageRecord._fields[:-1]
     return _joined([columns, *(image[: len(columns)] for image in images)])
 
 
@@ -43,27 +43,27 @@ def _joined(rows: Iterable[Sequence[str]]) -> str:
     return "".join(f"{line[:-2]}\n" for line in lines)
 
 
-def write_list(path: Path, images: Iterable[Image], *, roles: bool = True) -> None:
+def write_list(path: Path, images: Iterable[ImageRecord], *, roles: bool = True) -> None:
     """A cell that a spreadsheet would run gets an apostrophe, and the header then says so."""
     listed = list(images)
     text = to_csv(listed, roles=roles)
     if _ANY_FORMULA.search(text):
-        inert = (Image(*(_FORMULA.sub("'", cell) for cell in image)) for image in listed)
+        inert = (ImageRecord(*(_FORMULA.sub("'", cell) for cell in image)) for image in listed)
         if (escaped := to_csv(inert, roles=roles)) != text:
             text = _ESCAPED + escaped.removeprefix("path")
     write_text(path, text)
 
 
-def read_list(path: Path) -> list[Image]:
+def read_list(path: Path) -> list[ImageRecord]:
     try:
-        with regular(path).open(newline="", encoding="utf-8") as file:
+        with require_regular_file(path).open(newline="", encoding="utf-8") as file:
             header, *rows = csv.reader(file)
-        valid = tuple(header) in (Image._fields, Image._fields[:-1])
+        valid = tuple(header) in (ImageRecord._fields, ImageRecord._fields[:-1])
     except (ValueError, csv.Error):
         valid = False
     if not valid:
         raise InputError(
-            f"{path} is not a list of images with the columns {', '.join(Image._fields[:-1])}. "
+            f"{path} is not a list of images with the columns {', '.join(ImageRecord._fields[:-1])}. "
             "Restore it, or build it again."
         )
     for line, row in enumerate(rows, start=2):
@@ -74,7 +74,7 @@ def read_list(path: Path) -> list[Image]:
             )
     if _is_escaped(path):
         rows = [[c.removeprefix("'") if _FORMULA.match(c) else c for c in row] for row in rows]
-    return [Image(*row) for row in rows]
+    return [ImageRecord(*row) for row in rows]
 
 
 def _is_escaped(path: Path) -> bool:
@@ -90,20 +90,20 @@ def digest_of_list_file(path: Path) -> str:
     return digest_text(to_csv(images, roles=any(image.role for image in images)))
 
 
-def list_digest(images: Iterable[Image]) -> str:
+def list_digest(images: Iterable[ImageRecord]) -> str:
     """The digest of the images' CSV without roles; for `retain`, that of `retain.csv`."""
     return digest_text(to_csv(images, roles=False))
 
 
-def having(images: Iterable[Image], *roles: str) -> list[Image]:
+def with_role(images: Iterable[ImageRecord], *roles: str) -> list[ImageRecord]:
     return [image for image in images if image.role in roles]
 
 
-def identities_of(images: Iterable[Image]) -> list[str]:
+def identities_of(images: Iterable[ImageRecord]) -> list[str]:
     return sorted({image.identity for image in images})
 
 
-def cameras_of(images: Iterable[Image]) -> list[str]:
+def cameras_of(images: Iterable[ImageRecord]) -> list[str]:
     return sorted({image.camera for image in images})
 
 
@@ -117,7 +117,7 @@ def plain_camera(camera: str) -> str:
     return camera.partition(_VIEWPOINT)[0]
 
 
-def census(images: Sequence[Image]) -> Json:
+def describe_counts(images: Sequence[ImageRecord]) -> Json:
     return {"images": len(images), "identities": len(identities_of(images))}
 
 

@@ -5,15 +5,13 @@ import re
 from pathlib import Path
 from typing import NamedTuple
 
-from mome.base.errors import InputError, some
+from mome.base.errors import InputError, format_list
 from mome.base.progress import log
 from mome.datasets.counts import PUBLISHED, resembles, warn_of_departures
-from mome.datasets.doubt import Doubt
 from mome.datasets.generator import ensure_generated
-from mome.datasets.labels import DISTRACTOR as DISTRACTOR
-from mome.datasets.labels import JUNK as JUNK
-from mome.datasets.labels import without_nobody
-from mome.datasets.manifest import Image
+from mome.datasets.labels import DISTRACTOR, JUNK, without_nobody
+from mome.datasets.layouts.ambiguous import AmbiguousLayout
+from mome.datasets.manifest import ImageRecord
 from mome.datasets.patterns import Pattern
 from mome.datasets.source import Source
 from mome.datasets.walk import is_image
@@ -44,7 +42,7 @@ def parse_name(name: str) -> tuple[str, str] | None:
     return (found["identity"], str(int(found["camera"]))) if found else None
 
 
-def read(source: Source) -> list[Image]:
+def read(source: Source) -> list[ImageRecord]:
     """Other datasets borrow the layout, and their counts are not compared with Market-1501's."""
     images = read_layout(source, _MARKET)
     folder = (source.root / images[0].path).parent.parent.name.lower()
@@ -53,16 +51,16 @@ def read(source: Source) -> list[Image]:
     return images
 
 
-def read_generated(source: Source) -> list[Image]:
+def read_generated(source: Source) -> list[ImageRecord]:
     ensure_generated(source.root, source.data.generated)
     return read_layout(source, _MARKET)
 
 
-def read_layout(source: Source, layout: Layout) -> list[Image]:
+def read_layout(source: Source, layout: Layout) -> list[ImageRecord]:
     images = _named(source.root, layout)
     odd = [image for image in images if image.identity == DISTRACTOR and image.role != "gallery"]
     if odd and source.data.nobody is None:
-        raise Doubt(
+        raise AmbiguousLayout(
             f"data.root: {DISTRACTOR} marks distractors in this layout, but has {len(odd):,} "
             f"training or query images, such as {odd[0].path}. They would be left out.",
             {"nobody": [JUNK]},
@@ -71,16 +69,16 @@ def read_layout(source: Source, layout: Layout) -> list[Image]:
     return images
 
 
-def read_market(root: Path) -> list[Image]:
+def read_market(root: Path) -> list[ImageRecord]:
     return read_named(root, _MARKET)
 
 
-def read_named(root: Path, layout: Layout) -> list[Image]:
+def read_named(root: Path, layout: Layout) -> list[ImageRecord]:
     """Every image under `root`, in a fixed order, with its digest left blank."""
     return without_nobody(_named(root, layout), [DISTRACTOR])
 
 
-def _named(root: Path, layout: Layout) -> list[Image]:
+def _named(root: Path, layout: Layout) -> list[ImageRecord]:
     train, query, gallery = (names[0] for names in layout.folders.values())
     if not root.is_dir():
         raise InputError(
@@ -92,7 +90,7 @@ def _named(root: Path, layout: Layout) -> list[Image]:
     return [image for role in layout.folders for image in _read_role(root, base, role, layout)]
 
 
-def _read_role(root: Path, base: Path, role: str, layout: Layout) -> list[Image]:
+def _read_role(root: Path, base: Path, role: str, layout: Layout) -> list[ImageRecord]:
     folder = next((base / name for name in layout.folders[role] if (base / name).is_dir()), None)
     if folder is None:
         raise InputError(
@@ -107,12 +105,14 @@ def _read_role(root: Path, base: Path, role: str, layout: Layout) -> list[Image]
         if not (parsed := parse_name(name)):
             misnamed.append(name)
         elif parsed[0] != JUNK:
-            images.append(Image(f"{prefix}/{name}", "", *parsed, role))
+            images.append(ImageRecord(f"{prefix}/{name}", "", *parsed, role))
     if not images:
         raise InputError(
             f"data.root: {folder} holds no image named like {layout.example} "
             "(identity, then camera). Unpack the whole dataset there, or correct the setting."
         )
     if misnamed:
-        log.warning(f"ignoring images not named IDENTITY_cCAMERA... in {folder}: {some(misnamed)}")
+        log.warning(
+            f"ignoring images not named IDENTITY_cCAMERA... in {folder}: {format_list(misnamed)}"
+        )
     return images

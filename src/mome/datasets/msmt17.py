@@ -6,7 +6,7 @@ from mome.base.errors import InputError
 from mome.base.files import read_text
 from mome.datasets.counts import Published, warn_of_departures
 from mome.datasets.labels import set_apart
-from mome.datasets.manifest import Image
+from mome.datasets.manifest import ImageRecord
 from mome.datasets.patterns import Pattern
 from mome.datasets.source import Source
 
@@ -18,7 +18,7 @@ _LISTS = {"train": "train", "val": "train", "query": "query", "gallery": "galler
 _PATH = Pattern("{identity,[0-9]+}/{identity}_*_{camera,[0-9]+}_*")
 
 
-def read(source: Source) -> list[Image]:
+def read(source: Source) -> list[ImageRecord]:
     """Both halves count their people from 0000, so the test set's are `test/0000` and on."""
     root = source.root
     bases = (root / inner for inner in ("", "MSMT17_V1", "MSMT17_V2", "MSMT17"))
@@ -29,7 +29,7 @@ def read(source: Source) -> list[Image]:
     return found
 
 
-def _listed(root: Path, base: Path, name: str) -> list[Image]:
+def _listed(root: Path, base: Path, name: str) -> list[ImageRecord]:
     role, listing = _LISTS[name], base / f"list_{name}.txt"
     half = "train" if role == "train" else "test"
     folder = next((f for f in (base / half, base / f"mask_{half}_v2") if f.is_dir()), None)
@@ -47,5 +47,5 @@ def _listed(root: Path, base: Path, name: str) -> list[Image]:
             )
         if words and found:
             camera = str(int(found["camera"]))
-            images.append(Image(f"{within}/{words[0]}", "", found["identity"], camera, role))
+            images.append(ImageRecord(f"{within}/{words[0]}", "", found["identity"], camera, role))
     return images

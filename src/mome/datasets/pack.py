@@ -12,11 +12,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mome.base.errors import InputError
-from mome.base.files import canonical, replacing
-from mome.base.formats import Format, damaged, layout_of
+from mome.base.files import atomic_write, canonical_json
+from mome.base.formats import Format, damaged_file_error, layout_of
 from mome.base.progress import Progress
 from mome.datasets.decode import decode, decoder, resizing
-from mome.datasets.manifest import Image, list_digest
+from mome.datasets.manifest import ImageRecord, list_digest
 from mome.datasets.threads import in_threads
 
 PACK = Format("pack", 2)
@@ -25,7 +25,7 @@ PACK = Format("pack", 2)
 
 @dataclass(frozen=True)
 class Pack:
-    images: Sequence[Image]
+    images: Sequence[ImageRecord]
     pixels: NDArray[np.uint8]  # image, height, width, RGB
     decoder: str = ""
     stored: tuple[Path, int] | None = None  # the file, and where its pixels start
@@ -51,15 +51,15 @@ class Pack:
     def pixel_digest(self) -> str:
         return hashlib.sha256(np.ascontiguousarray(self.pixels).data).hexdigest()
 
-    def subset(self, images: Sequence[Image]) -> "Pack":
+    def subset(self, images: Sequence[ImageRecord]) -> "Pack":
         """A copy in memory."""
         return Pack(images, self.pixels[self.rows_of(images)], self.decoder)
 
-    def rows_of(self, images: Iterable[Image]) -> list[int]:
+    def rows_of(self, images: Iterable[ImageRecord]) -> list[int]:
         row = {image.path: index for index, image in enumerate(self.images)}
         return [row[image.path] for image in images]
 
-    def write_subset(self, path: Path, images: Sequence[Image]) -> None:
+    def write_subset(self, path: Path, images: Sequence[ImageRecord]) -> None:
         _write(path, images, self.size, self._frames(self.rows_of(images)), self.decoder)
 
     def _frames(self, rows: Sequence[int]) -> Iterator[NDArray[np.uint8]]:
@@ -74,20 +74,20 @@ class Pack:
                 yield np.frombuffer(file.read(length), np.uint8)
 
 
-def listed_in(path: Path) -> list[Image]:
+def listed_in(path: Path) -> list[ImageRecord]:
     """A pack's list of images."""
     if (header := PACK.read_header(path))["version"] == 1:
-        return [Image(*row) for row in header["images"]]
+        return [ImageRecord(*row) for row in header["images"]]
     table, start = layout_of(path)
     try:
         with path.open("rb") as file:
             file.seek(start + table["list"]["data_offsets"][0])
-            return [Image(*row) for row in json.load(file)]
+            return [ImageRecord(*row) for row in json.load(file)]
     except (KeyError, TypeError, ValueError):
-        raise damaged(path, "its list of images cannot be read") from None
+        raise damaged_file_error(path, "its list of images cannot be read") from None
 
 
-def decoded(root: Path, images: Sequence[Image], size: tuple[int, int]) -> Pack:
+def decoded(root: Path, images: Sequence[ImageRecord], size: tuple[int, int]) -> Pack:
     """A few images, in memory."""
     files = (root / image.path for image in images)
     return Pack(images, np.stack([decode(f.read_bytes(), f, *size, resizing()) for f in files]))
@@ -96,7 +96,7 @@ def decoded(root: Path, images: Sequence[Image], size: tuple[int, int]) -> Pack:
 def pack_files(
     path: Path,
     root: Path,
-    images: Sequence[Image],
+    images: Sequence[ImageRecord],
     size: tuple[int, int],
     filed_as: Callable[[str], str] = str,
     threads: int = 1,
@@ -104,7 +104,7 @@ def pack_files(
     """Decode the listed files, checking each against its digest."""
     resize = resizing()
 
-    def frame(image: Image) -> NDArray[np.uint8]:
+    def frame(image: ImageRecord) -> NDArray[np.uint8]:
         file = root / filed_as(image.path)
         content = file.read_bytes()
         if hashlib.sha256(content).hexdigest() != image.sha256:
@@ -122,22 +122,22 @@ def pack_files(
 
 def _write(
     path: Path,
-    images: Sequence[Image],
+    images: Sequence[ImageRecord],
     size: tuple[int, int],
     frames: Iterable[NDArray[np.uint8]],
     decoded_by: str,
 ) -> None:
     # Streamed here, since safetensors' own writer needs the whole array in memory.
     shape = [len(images), *size, 3]
-    listed, end = canonical([image[:4] for image in images]).encode(), int(np.prod(shape))
+    listed, end = canonical_json([image[:4] for image in images]).encode(), int(np.prod(shape))
     table = {
         "__metadata__": PACK.metadata({"data": [list_digest(images)], "decoder": decoded_by}),
         "pixels": {"dtype": "U8", "shape": shape, "data_offsets": [0, end]},
         "list": {"dtype": "U8", "shape": [len(listed)], "data_offsets": [end, end + len(listed)]},
     }
-    encoded = canonical(table).encode()
+    encoded = canonical_json(table).encode()
     encoded += b" " * (-len(encoded) % 8)
-    with replacing(path) as temporary, temporary.open("wb") as file:
+    with atomic_write(path) as temporary, temporary.open("wb") as file:
         file.write(struct.pack("<Q", len(encoded)) + encoded)
         for frame in frames:
             file.write(frame.tobytes())

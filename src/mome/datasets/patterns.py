@@ -3,10 +3,10 @@
 import re
 from collections.abc import Sequence
 
-from mome.base.errors import InputError, some, suggest
+from mome.base.errors import InputError, format_list, suggest
 from mome.base.progress import log
-from mome.datasets.doubt import Doubt
-from mome.datasets.manifest import Image
+from mome.datasets.layouts.ambiguous import AmbiguousLayout
+from mome.datasets.manifest import ImageRecord
 from mome.datasets.names import normalise
 from mome.datasets.roles import with_roles
 from mome.datasets.source import Source
@@ -59,7 +59,7 @@ def literal(text: str) -> str:
     return text.replace("{", "{{").replace("}", "}}")
 
 
-def read(source: Source) -> list[Image]:
+def read(source: Source) -> list[ImageRecord]:
     """The first pattern that fits a file reads it. Without `{role}`, it is for training."""
     root, patterns = source.root, [Pattern(text) for text in source.data.patterns]
     if not root.is_dir():
@@ -73,17 +73,17 @@ def read(source: Source) -> list[Image]:
     for path in visible_paths(root):
         if found := is_image(path) and _first(patterns, path):
             identity, camera = normalise(found["identity"]), normalise(found.get("camera", ""))
-            images.append(Image(path, "", identity, camera, found.get("role", "train")))
+            images.append(ImageRecord(path, "", identity, camera, found.get("role", "train")))
         else:
             unread.append(path)
     if not images:
-        held = f"holds {some(unread, 3)}" if unread else "is empty"
+        held = f"holds {format_list(unread, 3)}" if unread else "is empty"
         raise InputError(f"data.pattern matches no image in {root}, which {held}. Correct it.")
     if unread:
         unread.sort(key=lambda path: not is_image(path))
         log.warning(
             f"data.pattern: ignoring {len(unread):,} files that match nothing, "
-            f"{sum(map(is_image, unread)):,} of them images: {some(unread)}"
+            f"{sum(map(is_image, unread)):,} of them images: {format_list(unread)}"
         )
     _require_whole_names(source, patterns, images)
     return with_roles(images, source.data.roles, f"data.root: {root}", source.problems)
@@ -96,7 +96,9 @@ def _first(patterns: Sequence[Pattern], path: str) -> dict[str, str] | None:
     return None
 
 
-def _require_whole_names(source: Source, patterns: list[Pattern], images: list[Image]) -> None:
+def _require_whole_names(
+    source: Source, patterns: list[Pattern], images: list[ImageRecord]
+) -> None:
     """`{identity}_*` finds 0002 in `0002_c1_7.jpg`, but may not take `Li` from `Li_Na_7.jpg`."""
     worded = [image for image in images if not re.fullmatch(r"[\d-]+", image.identity)]
     texts = [text.replace("{identity}", _LONGEST, 1) for text in source.data.patterns]
@@ -105,7 +107,7 @@ def _require_whole_names(source: Source, patterns: list[Pattern], images: list[I
     people = len({image.identity for image in worded})
     if people < len(set(longest)) < len(worded) and "people" not in source.data.confirmed:
         image, name = next(p for p in zip(worded, longest, strict=True) if p[0].identity != p[1])
-        raise Doubt(
+        raise AmbiguousLayout(
             f"data.pattern: the identity in {image.path} could be {image.identity!r} or {name!r}. "
             "The shorter is being read.",
             {"pattern": texts[0]} if len(texts) == 1 else {"format": "pattern", "pattern": texts},
@@ -113,7 +115,7 @@ def _require_whole_names(source: Source, patterns: list[Pattern], images: list[I
         )
 
 
-def with_cameras(images: list[Image], texts: Sequence[str]) -> list[Image]:
+def with_cameras(images: list[ImageRecord], texts: Sequence[str]) -> list[ImageRecord]:
     """A pattern with no `{identity}` gives a camera to the images that have none."""
     patterns = [pattern for pattern in map(Pattern, texts) if "identity" not in pattern.names]
     if odd := [pattern.text for pattern in patterns if pattern.names != {"camera"}]:
@@ -127,5 +129,5 @@ def with_cameras(images: list[Image], texts: Sequence[str]) -> list[Image]:
         for image in images
     ]
     if lacking := [image.path for image in found if not image.camera]:
-        log.warning(f"data.pattern: no camera in {len(lacking):,} paths: {some(lacking)}")
+        log.warning(f"data.pattern: no camera in {len(lacking):,} paths: {format_list(lacking)}")
     return found

@@ -9,7 +9,7 @@ import numpy as np
 from PIL import Image
 
 from mome.base.errors import InputError
-from mome.base.files import PathLike, regular
+from mome.base.files import PathLike, require_regular_file
 
 Photo = PathLike | bytes | bytearray | memoryview | IO[bytes] | Image.Image | np.ndarray
 Photos = Photo | Iterable[Photo]
@@ -36,7 +36,7 @@ def path_of(photo: Photo) -> Path | None:
 def content_of(photo: Any, place: int) -> tuple[bytes | Image.Image, Path]:
     """What to decode, and what an error calls it: its path, or else its place in the batch."""
     if path := path_of(photo):
-        return regular(path).read_bytes(), path
+        return require_regular_file(path).read_bytes(), path
     name = Path(f"photo {place}")
     content = photo.read() if hasattr(photo, "read") else photo
     if isinstance(content, _BYTES):

@@ -6,20 +6,20 @@ them. The modality stands as the camera.
 
 from pathlib import Path, PurePosixPath
 
-from mome.base.errors import InputError, some
+from mome.base.errors import InputError, format_list
 from mome.base.files import read_text
 from mome.datasets.counts import PUBLISHED, warn_of_departures
-from mome.datasets.manifest import MODALITIES, Image, having, identities_of
+from mome.datasets.manifest import MODALITIES, ImageRecord, identities_of, with_role
 from mome.datasets.source import Source
 
 
-def read(source: Source) -> list[Image]:
+def read(source: Source) -> list[ImageRecord]:
     images = read_regdb(source.root, source.data.trial)
     warn_of_departures(images, PUBLISHED["regdb"])
     return images
 
 
-def read_regdb(root: Path, trial: int) -> list[Image]:
+def read_regdb(root: Path, trial: int) -> list[ImageRecord]:
     base = next((folder for folder in (root, root / "RegDB") if (folder / "idx").is_dir()), None)
     if base is None:
         raise InputError(
@@ -35,14 +35,16 @@ def read_regdb(root: Path, trial: int) -> list[Image]:
     ]
     images = [
         # The labels in the files restart from 0 in each half, so the folder is the identity.
-        Image((base.relative_to(root) / path).as_posix(), "", path.parent.name, modality, role)
+        ImageRecord(
+            (base.relative_to(root) / path).as_posix(), "", path.parent.name, modality, role
+        )
         for half, modality, role in parts
         for path in _listed(base / "idx" / f"{half}_{modality}_{trial}.txt", base)
     ]
-    trained, tested = having(images, "train"), having(images, "query", "gallery")
+    trained, tested = with_role(images, "train"), with_role(images, "query", "gallery")
     if both := sorted(set(identities_of(trained)) & set(identities_of(tested))):
         raise InputError(
-            f"{base / 'idx'}: trial {trial} both trains and tests on {some(both)}. "
+            f"{base / 'idx'}: trial {trial} both trains and tests on {format_list(both)}. "
             "Restore the trial files."
         )
     return images
@@ -67,7 +69,7 @@ def _listed(index: Path, base: Path) -> list[PurePosixPath]:
         raise InputError(f"{index} lists no image. Restore it.")
     if missing := sorted(str(path) for path in paths if not (base / path).is_file()):
         raise InputError(
-            f"{index} lists {len(missing)} images that are missing: {some(missing)}. "
+            f"{index} lists {len(missing)} images that are missing: {format_list(missing)}. "
             f"Unpack the whole dataset in {base}."
         )
     return sorted(paths)

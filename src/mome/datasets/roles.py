@@ -3,10 +3,10 @@
 from collections import Counter, defaultdict
 from collections.abc import Collection, Mapping, Sequence
 
-from mome.base.errors import some
+from mome.base.errors import format_list
 from mome.base.progress import log
-from mome.datasets.doubt import Doubt
-from mome.datasets.manifest import Image
+from mome.datasets.layouts.ambiguous import AmbiguousLayout
+from mome.datasets.manifest import ImageRecord
 from mome.datasets.names import title_words
 
 ROLES = ("train", "query", "gallery")
@@ -28,16 +28,16 @@ def likely_role(name: str) -> str | None:
 
 
 def with_roles(
-    images: Sequence[Image], roles: Mapping[str, str], where: str, problems: list[str]
-) -> list[Image]:
+    images: Sequence[ImageRecord], roles: Mapping[str, str], where: str, problems: list[str]
+) -> list[ImageRecord]:
     """Each image with what its role's name means. `roles` is the setting; case does not count."""
     counts = Counter(image.role for image in images)
     given = {name.lower(): role for name, role in roles.items()}
     meant = {name: given.get(name.lower(), name.lower()) for name in counts}
     known = (*ROLES, "test", "excluded", *_VALIDATION)
     if unknown := sorted(name for name, role in meant.items() if role not in known):
-        raise Doubt(
-            f"{where}: {some(unknown)} is none of the roles train, val, test, query and gallery. "
+        raise AmbiguousLayout(
+            f"{where}: {format_list(unknown)} is none of the roles train, val, test, query and gallery. "
             "Say what each means in data.roles.",
             {"roles": _guessed(images, unknown, meant)},
         )
@@ -62,7 +62,7 @@ def with_roles(
 
 
 def _guessed(
-    images: Sequence[Image], unknown: Collection[str], meant: Mapping[str, str]
+    images: Sequence[ImageRecord], unknown: Collection[str], meant: Mapping[str, str]
 ) -> dict[str, str]:
     """Parts that a larger one repeats, as `train_all` does `train` and `val`, are excluded."""
     files = defaultdict(set)

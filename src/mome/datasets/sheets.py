@@ -9,10 +9,7 @@ from pathlib import Path
 
 from mome.base.errors import InputError
 from mome.base.files import read_text
-from mome.datasets.cells import Bare as Bare
-from mome.datasets.cells import Garbled as Garbled
-from mome.datasets.cells import Numeral as Numeral
-from mome.datasets.cells import Rows as Rows
+from mome.datasets.cells import Bare, Rows
 from mome.datasets.names import as_number
 from mome.datasets.walk import is_image
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from mome.base.digest_cache import DigestCache
-from mome.base.files import expanded
+from mome.base.files import expand_home
 from mome.config.data import Data
 
 
@@ -19,4 +19,4 @@ class Source:
     @property
     def named(self) -> Path:
         """The folder or file that `data.root` names."""
-        return self.study / expanded(self.data.root)
+        return self.study / expand_home(self.data.root)

@@ -7,17 +7,17 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from mome.base.errors import InputError, some
-from mome.base.files import expanded
+from mome.base.errors import InputError, format_list
+from mome.base.files import expand_home
 from mome.base.progress import log
 from mome.config.data import Data
 from mome.datasets.boxes import WHOLE, Box, crop_path
 from mome.datasets.cells import Garbled, Numeral
-from mome.datasets.columns import Table, ignored, numbers_in, read_table
+from mome.datasets.columns import ManifestTable, ignored, numbers_in, read_table
 from mome.datasets.crops import FOLDER, require_fitting
-from mome.datasets.doubt import Doubt
-from mome.datasets.locating import Files, require_found
-from mome.datasets.manifest import Image
+from mome.datasets.layouts.ambiguous import AmbiguousLayout
+from mome.datasets.locating import FileFinder, require_found
+from mome.datasets.manifest import ImageRecord
 from mome.datasets.names import normalise
 from mome.datasets.roles import with_roles
 from mome.datasets.source import Source
@@ -28,21 +28,21 @@ _APART = 3  # rows with one fault that each get a message
 
 def images_folder(study: Path, data: Data) -> Path:
     """Where the manifest's paths start. `data.images` is in the study, or beside the manifest."""
-    beside = (study / expanded(data.root)).parent
+    beside = (study / expand_home(data.root)).parent
     if data.images is None:
         return beside
-    named = [folder / expanded(data.images) for folder in (study, beside)]
+    named = [folder / expand_home(data.images) for folder in (study, beside)]
     return next((folder for folder in named if folder.is_dir()), named[0])
 
 
 def has_boxes(study: Path, data: Data) -> bool | None:
     """`None` if the manifest cannot be read."""
     with suppress(InputError, OSError):
-        return bool(read_table(study / expanded(data.root), data.columns, most=100).box)
+        return bool(read_table(study / expand_home(data.root), data.columns, most=100).box)
     return None
 
 
-def read(source: Source) -> list[Image]:
+def read(source: Source) -> list[ImageRecord]:
     path, data, folder = (
         _existing(source.named),
         source.data,
@@ -53,9 +53,9 @@ def read(source: Source) -> list[Image]:
     for doubt in ignored(path, table, data.columns):
         raise doubt
     crops = source.study / FOLDER if table.box else None
-    images = _images(path, table, Files(folder, crops), data.roles, source.problems)
+    images = _images(path, table, FileFinder(folder, crops), data.roles, source.problems)
     if table.box and all(image.path.endswith("@whole.bmp") for image in images) and images:
-        raise Doubt(f"{path}: its column of boxes is empty.", {"columns": {"bbox": None}})
+        raise AmbiguousLayout(f"{path}: its column of boxes is empty.", {"columns": {"bbox": None}})
     if table.box and "boxes" not in data.confirmed:
         uncut = [i.path for i in images if not os.path.lexists(f"{crops}/{i.path}")]
         column = table.title(table.columns["bbox"]) if table.box == ("bbox",) else None
@@ -63,16 +63,16 @@ def read(source: Source) -> list[Image]:
     return images
 
 
-def read_manifest(path: Path, problems: list[str]) -> list[Image]:
+def read_manifest(path: Path, problems: list[str]) -> list[ImageRecord]:
     """In order of path, whatever the order of the rows. The files need not exist."""
-    return _images(path, _unboxed(_existing(path)), Files(path.parent), {}, problems)
+    return _images(path, _unboxed(_existing(path)), FileFinder(path.parent), {}, problems)
 
 
 def manifest_rows(
     path: Path, problems: list[str], *, roles: bool = True
-) -> Iterator[tuple[int, Image]]:
+) -> Iterator[tuple[int, ImageRecord]]:
     """Each row, with its line. For a study, with `roles`, paths are made relative to the file."""
-    return _rows(path, _unboxed(path), Files(path.parent), problems, roles=roles)
+    return _rows(path, _unboxed(path), FileFinder(path.parent), problems, roles=roles)
 
 
 def _existing(path: Path) -> Path:
@@ -84,7 +84,7 @@ def _existing(path: Path) -> Path:
     return path
 
 
-def _unboxed(path: Path) -> Table:
+def _unboxed(path: Path) -> ManifestTable:
     table = read_table(path, {})
     if table.box:
         log.warning(f"{path}: only a study cuts boxes out, so the whole images are read.")
@@ -94,11 +94,15 @@ def _unboxed(path: Path) -> Table:
 
 
 def _images(
-    path: Path, table: Table, files: Files, roles: Mapping[str, str], problems: list[str]
-) -> list[Image]:
+    path: Path,
+    table: ManifestTable,
+    files: FileFinder,
+    roles: Mapping[str, str],
+    problems: list[str],
+) -> list[ImageRecord]:
     rows = list(_rows(path, table, files, problems, roles=True))
     images = with_roles([image for _, image in rows], roles, str(path), problems)
-    first: dict[str, tuple[int, Image]] = {}
+    first: dict[str, tuple[int, ImageRecord]] = {}
     clashes = []
     for (line, _), image in zip(rows, images, strict=True):
         other_line, other = first.setdefault(image.path, (line, image))
@@ -109,7 +113,7 @@ def _images(
             clashes.append(f"{image.path} on lines {other_line} and {line}")
     if clashes:
         problems.append(
-            f"{path}: these are listed with two identities, cameras or roles: {some(clashes)}. "
+            f"{path}: these are listed with two identities, cameras or roles: {format_list(clashes)}. "
             "If an image shows several people, give each a box, in the columns x, y, w and h. "
             "Otherwise remove the row that is wrong."
         )
@@ -117,8 +121,8 @@ def _images(
 
 
 def _rows(
-    path: Path, table: Table, files: Files, problems: list[str], *, roles: bool
-) -> Iterator[tuple[int, Image]]:
+    path: Path, table: ManifestTable, files: FileFinder, problems: list[str], *, roles: bool
+) -> Iterator[tuple[int, ImageRecord]]:
     columns, box = dict(table.columns), table.box
     if "role" in columns and not (roles and any(table.cells(columns["role"]))):
         del columns["role"]
@@ -146,10 +150,10 @@ def _rows(
             faults[str(error)].append(line)
             continue
         camera = normalise(row.get("camera", ""))
-        yield line, Image(file, "", identity, camera, role if roles else "")
+        yield line, ImageRecord(file, "", identity, camera, role if roles else "")
     for fault, lines in faults.items():
         each = [f"line {line}" for line in lines[:_APART]]
-        places = each if len(lines) <= _APART else [f"lines {some(map(str, lines))}"]
+        places = each if len(lines) <= _APART else [f"lines {format_list(map(str, lines))}"]
         problems += (f"{path}, {place}: {fault}" for place in places)
 
 

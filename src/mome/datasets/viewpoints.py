@@ -3,17 +3,17 @@
 from collections.abc import Sequence
 from pathlib import Path, PurePosixPath
 
-from mome.base.errors import InputError, some
+from mome.base.errors import InputError, format_list
 from mome.base.files import read_text
 from mome.base.progress import log
-from mome.datasets.manifest import Image, with_viewpoint
+from mome.datasets.manifest import ImageRecord, with_viewpoint
 
 CAMERAS, VIEWPOINTS = 20, 8
 
 _KEYPOINTS = ("keypoint_train.txt", "keypoint_test.txt")
 
 
-def add_viewpoints(images: Sequence[Image], folder: Path, setting: str) -> list[Image]:
+def add_viewpoints(images: Sequence[ImageRecord], folder: Path, setting: str) -> list[ImageRecord]:
     """Matched by file name. An image without one keeps its bare camera, and is not dropped."""
     views: dict[str, int] = {}
     for path in (folder / name for name in _KEYPOINTS):
@@ -36,7 +36,9 @@ def add_viewpoints(images: Sequence[Image], folder: Path, setting: str) -> list[
     if len(lacking) == len(names):
         raise InputError(f"{setting}: the files in {folder} name none of the images. Check both.")
     if lacking:
-        log.warning(f"{len(lacking)} images have no viewpoint, and are kept: {some(lacking, 3)}")
+        log.warning(
+            f"{len(lacking)} images have no viewpoint, and are kept: {format_list(lacking, 3)}"
+        )
     return [
         image._replace(camera=with_viewpoint(image.camera, views[name])) if name in views else image
         for image, name in zip(images, names, strict=True)

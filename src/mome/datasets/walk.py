@@ -4,7 +4,7 @@ import os
 from collections.abc import Container
 from pathlib import Path
 
-from mome.base.files import real
+from mome.base.files import real_path
 
 SUFFIXES = (
     *(".avif", ".bmp", ".gif", ".heic", ".heif", ".jfif", ".jpeg", ".jpg", ".png", ".tif"),
@@ -33,13 +33,13 @@ def visible_paths(folder: Path, avoiding: Container[Path] = ()) -> list[str]:
     def refuse(error: OSError) -> None:
         raise error
 
-    found, visited = [], {real(folder)}
+    found, visited = [], {real_path(folder)}
     for parent, folders, names in os.walk(folder, onerror=refuse, followlinks=True):
         here = Path(parent)
         # Real folders go first, so that a link to a sibling is the one left out.
         inner, folders[:] = sorted(folders, key=lambda f: ((here / f).is_symlink(), f)), []
         for name in inner:
-            target = real(here / name)
+            target = real_path(here / name)
             if not is_litter(name) and target not in visited and target not in avoiding:
                 visited.add(target)
                 folders.append(name)

@@ -8,7 +8,7 @@ from contextvars import ContextVar
 from pathlib import Path
 from typing import Any
 
-from mome.base.errors import InputError, some
+from mome.base.errors import InputError, format_list
 from mome.base.files import Json, write_json
 from mome.base.formats import Format
 from mome.base.progress import log
@@ -55,7 +55,7 @@ class Checkpoints:
             then = flattened(record["ingredients"])
             keys = (key for key in now | then if now.get(key) != then.get(key))
             changed = dict.fromkeys(_CAUSES.get(key.partition(".")[0], key) for key in keys)
-            log.info(f"not resuming an earlier checkpoint, which differs in {some(changed)}")
+            log.info(f"not resuming an earlier checkpoint, which differs in {format_list(changed)}")
 
     def discard(self) -> None:
         shutil.rmtree(self.folder, ignore_errors=True)
@@ -70,7 +70,7 @@ current = _current.get
 
 
 @contextmanager
-def keeping(checkpoints: Checkpoints | None) -> Iterator[None]:
+def using_checkpoints(checkpoints: Checkpoints | None) -> Iterator[None]:
     token = _current.set(checkpoints)
     try:
         yield

@@ -12,8 +12,8 @@ from typing import Any, get_type_hints
 
 from pydantic import PydanticUserError, create_model
 
-from mome.base.errors import CheckFailed, InputError, is_passing, suggest
-from mome.base.files import digest_text, expanded, read_text
+from mome.base.errors import CheckFailed, InputError, is_transient, suggest
+from mome.base.files import digest_text, expand_home, read_text
 from mome.base.places import is_study
 from mome.config.recipe import Recipe
 from mome.config.section import Section
@@ -28,7 +28,7 @@ def locate(reference: str, root: Path, key: str) -> tuple[Path, str]:
     file, colon, name = reference.rpartition(":")
     if not (colon and file.endswith(".py") and name.isidentifier()):
         raise InputError(f"{key}: write FILE.py:FUNCTION, not {reference!r}.")
-    if not (path := root / expanded(file)).is_file():
+    if not (path := root / expand_home(file)).is_file():
         raise InputError(f"{key}: there is no file {path}. Correct the path.")
     return path, name
 
@@ -73,7 +73,7 @@ def blaming(path: Path) -> Iterator[None]:
     except (CheckFailed, InputError, FloatingPointError):
         raise
     except Exception as error:
-        if is_passing(error) or (isinstance(error, OSError) and error.errno in _NO_ROOM):
+        if is_transient(error) or (isinstance(error, OSError) and error.errno in _NO_ROOM):
             raise
         frames = traceback.extract_tb(error.__traceback__)
         lines = [frame.lineno for frame in frames if frame.filename == str(path)]
@@ -121,7 +121,7 @@ def arguments_for(
     if sum(p.kind in (p.POSITIONAL_ONLY, p.POSITIONAL_OR_KEYWORD) for p in parameters) < given:
         raise InputError(
             f"{key}: the function must take {given} positional argument(s) before its "
-            "settings. See docs/extending.md."
+            "settings. See docs/researcher/extend.md."
         )
     own = [p for p in parameters[given:] if p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)]
     try:

@@ -5,8 +5,8 @@ import subprocess
 from contextlib import suppress
 from pathlib import Path
 
+from mome.engine.dry_run import DryRun
 from mome.engine.dvc import md5_of
-from mome.engine.forecast import Forecast
 from mome.engine.project import Project
 from mome.engine.store import digest_path
 
@@ -18,7 +18,7 @@ def unused_entries(project: Project) -> list[Path]:
 
     An output is in use if it is on disk, or in `dvc.lock` as it is or was ever committed.
     """
-    forecast, jobs = Forecast(project), list(project.graph.jobs())
+    forecast, jobs = DryRun(project), list(project.graph.jobs())
     current = {entry.folder for job in jobs if (entry := forecast.of(job).entry)}
     stale = (job for job in jobs if forecast.of(job).entry is None)
     paths = (project.root / output.path for job in stale for output in job.outputs)

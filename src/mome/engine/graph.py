@@ -15,11 +15,9 @@ from typing import Any
 from mome.base.errors import InputError
 from mome.base.files import Json
 from mome.config.values import parse_yaml
-from mome.engine.families import PART, mapped_job, mapped_jobs, member_job, members
-from mome.engine.families import Families as Families
-from mome.engine.spec import JobSpec as JobSpec
-from mome.engine.spec import Output as Output
+from mome.engine.spec import JobSpec, StageOutput
 from mome.engine.templates import Point, Reader, interpolated, points_of, value_of, with_vars
+from mome.engine.variants import PART, Variants, mapped_job, mapped_jobs, member_job, members
 
 DIGESTS = "digests"
 """The stage that tells DVC about code, data and hardware. Snakemake learns them as it loads."""
@@ -56,7 +54,7 @@ class Graph:
         self,
         definition: str,
         params: Json,
-        families: Families | None = None,
+        families: Variants | None = None,
         read: Reader = no_file,
     ) -> None:
         document = parse_yaml(definition, "dvc.yaml")
@@ -84,7 +82,7 @@ class Graph:
             for folder in _parents(path):
                 self._beneath.setdefault(folder, []).append(path)
 
-    def _divided(self, stage: Stage, families: Families) -> Stage:
+    def _divided(self, stage: Stage, families: Variants) -> Stage:
         template = stage.template
         if each := template.meta.get("each"):
             points = list(members(template, each, families))
@@ -172,7 +170,9 @@ def _job(stage: str, point: Point, body: Json, params: Json) -> JobSpec:
     for entry in (entry for key in ("outs", "metrics", "plots") for entry in body.get(key, [])):
         ((path, own),) = (entry if isinstance(entry, dict) else {entry: {}}).items()
         pushed = own.get("push", True) and own.get("cache", True)
-        outputs.append(Output(placed(path), own.get("type", ""), pushed, own.get("persist", False)))
+        outputs.append(
+            StageOutput(placed(path), own.get("type", ""), pushed, own.get("persist", False))
+        )
     deps = [placed(dep) for dep in body.get("deps", [])]
     keys: list[str] = []
     for entry in body.get("params", []):

@@ -11,10 +11,10 @@ from typing import Any
 from mome.base.errors import CheckFailed
 from mome.engine.source import PACKAGE, is_installed
 
-_guards: list["Guard"] = []
+_guards: list["ImportGuard"] = []
 
 
-class Guard:
+class ImportGuard:
     def __init__(self, covered: Collection[Path], study: Path) -> None:
         self._covered = {file.resolve() for file in covered}
         self._folders = {study, PACKAGE.resolve(), *(file.parent for file in self._covered)}

@@ -15,7 +15,7 @@ from mome.engine import source
 from mome.engine.graph import DIGESTS, Graph
 from mome.engine.libraries import Libraries
 from mome.engine.spec import JobSpec
-from mome.engine.store import Entry, digest_folder
+from mome.engine.store import StoreEntry, digest_folder
 
 _STRUCTURE = ("each", "map", "optional", "sources", "within")  # of `meta`; no job sees these
 
@@ -120,11 +120,11 @@ class Project:
             **self.environment(job),
         }
 
-    def entry(self, job: JobSpec) -> Entry:
+    def entry(self, job: JobSpec) -> StoreEntry:
         key = digest_json(self.key_parts(job))
-        return Entry(self.private / "store", job.script or job.stage, key, job.outputs)
+        return StoreEntry(self.private / "store", job.script or job.stage, key, job.outputs)
 
-    def entries(self, job: JobSpec) -> list[Entry]:
+    def entries(self, job: JobSpec) -> list[StoreEntry]:
         """Where its outputs may be."""
         return [self.entry(job)]
 

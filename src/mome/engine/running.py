@@ -35,7 +35,7 @@ def _gate(home: Path) -> Iterator[None]:
 
 
 @contextmanager
-def building(home: Path) -> Iterator[None]:
+def build_lock(home: Path) -> Iterator[None]:
     """Held by each job, and by Snakemake from its first job to its last."""
     own = FileLock(home / FOLDER / f"{uuid.uuid4().hex}.build", thread_local=False)
     with _gate(home):
@@ -47,13 +47,13 @@ def building(home: Path) -> Iterator[None]:
         Path(own.lock_file).unlink(missing_ok=True)
 
 
-def publishing(home: Path) -> BaseFileLock:
+def publish_lock(home: Path) -> BaseFileLock:
     """Held from a job's last look at its inputs until its outputs are in place."""
     return _lock(home, "publish")
 
 
 @contextmanager
-def alone(home: Path) -> Iterator[None]:
+def exclusive_lock(home: Path) -> Iterator[None]:
     """Refuse if a build is running, and keep one from starting."""
     with _gate(home):
         # DVC holds its own lock between two stages, and lists its process during one.

@@ -19,8 +19,8 @@ from typing import Any
 
 from mome.base.errors import InputError
 from mome.base.files import write_text
+from mome.engine.dry_run import DryRun
 from mome.engine.dvc import Lock
-from mome.engine.forecast import Forecast
 from mome.engine.graph import DIGESTS, Stage
 from mome.engine.project import Project
 from mome.engine.spec import JobSpec
@@ -121,8 +121,8 @@ class Rules:
                 handler.addFilter(self._explain if planning else _Progress(self._project.root))
 
     @cached_property
-    def _forecast(self) -> Forecast:
-        return Forecast(self._project)
+    def _forecast(self) -> DryRun:
+        return DryRun(self._project)
 
     def _explain(self, record: Any) -> bool:
         if _event(record) == "job_info" and (stage := self._rules.get(record.rule_name)):

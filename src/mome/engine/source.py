@@ -10,7 +10,6 @@ import sysconfig
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import cache
-from importlib import import_module
 from pathlib import Path
 from typing import Any
 
@@ -116,13 +115,10 @@ def _beneath(folder: Path, name: str, *, package: bool = False) -> list[Path]:
 
 @cache
 def _ours(name: str) -> list[Path]:
-    """As `_beneath`, through the names that `mome` exports and those that have moved."""
+    """As `_beneath`, through the names that `mome` exports."""
     found, parts = _beneath(PACKAGE.parent, name), name.split(".")
     if len(parts) > 1 and parts[1] in mome.EXPORTS:
         return _ours(mome.EXPORTS[parts[1]])
-    ends_in_a_package = found[-1].name == "__init__.py" and len(found) < len(parts)
-    if ends_in_a_package and (home := import_module("mome.moved").home_of(name)) != name:
-        return [*found, *_ours("mome.moved"), *_ours(home)]
     return found
 
 

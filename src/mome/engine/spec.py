@@ -12,7 +12,7 @@ from mome.base.files import Json
 
 
 @dataclass(frozen=True)
-class Output:
+class StageOutput:
     path: str
     kind: str  # DVC's `type`
     pushed: bool = True
@@ -31,7 +31,7 @@ class JobSpec:
     item: Mapping[str, Any]
     command: str
     deps: tuple[str, ...]
-    outputs: tuple[Output, ...]
+    outputs: tuple[StageOutput, ...]
     params: tuple[str, ...]
     meta: Json
     overrides: Json = field(default_factory=dict)

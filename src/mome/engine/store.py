@@ -12,10 +12,10 @@ from pathlib import Path
 
 from filelock import FileLock
 
-from mome.base.errors import CheckFailed, InputError, is_passing
-from mome.base.files import Json, digest_file, digest_json, replacing, write_json
+from mome.base.errors import CheckFailed, InputError, is_transient
+from mome.base.files import Json, atomic_write, digest_file, digest_json, write_json
 from mome.base.formats import Format
-from mome.engine.spec import Output
+from mome.engine.spec import StageOutput
 
 RECORD = Format("record", 1)
 
@@ -30,11 +30,11 @@ def digest_path(path: Path) -> str:
     return digest_folder(path) if path.is_dir() else digest_file(path)
 
 
-class Entry:
+class StoreEntry:
     """One job's place in the store: its outputs, numbered, beside a `record.json`."""
 
     def __init__(
-        self, store: Path, script: str, fingerprint: str, outputs: Sequence[Output]
+        self, store: Path, script: str, fingerprint: str, outputs: Sequence[StageOutput]
     ) -> None:
         self.folder = store / Path(script).stem / fingerprint[:32]
         self._outputs = outputs
@@ -58,7 +58,7 @@ class Entry:
                 one["digest"] for one in RECORD.read_json(self.folder / "record.json")["outputs"]
             ]
         except (InputError, OSError, KeyError) as error:
-            if is_passing(error):
+            if is_transient(error):
                 raise
             return None
 
@@ -123,5 +123,5 @@ class Entry:
             else:
                 for killed in target.parent.glob(f".{target.name}.*.tmp"):
                     killed.unlink(missing_ok=True)
-                with replacing(target) as temporary:
+                with atomic_write(target) as temporary:
                     shutil.copyfile(stored, temporary)

@@ -5,21 +5,21 @@ from pathlib import Path
 from typing import Any
 
 from mome.audit.arrays import read_arrays, read_column
-from mome.base.errors import InputError, some
+from mome.base.errors import InputError, format_list
 from mome.base.files import Json, PathLike
-from mome.base.places import enclosing
+from mome.base.places import enclosing_study
 from mome.base.progress import log
 from mome.config.head import HeadSettings
 from mome.config.params import load_settings
 from mome.config.validation import validate
-from mome.datasets.manifest import Image
+from mome.datasets.manifest import ImageRecord
 from mome.datasets.names import Known, normalise
-from mome.deletion.ledger import Ledger
-from mome.deletion.photos import enter_photos, matched_photos
-from mome.deletion.request import column_in, parse_request, warn_of_twins
-from mome.head.linear import Entry, Head, listed
+from mome.head.linear import Head, RemovalRecord, listed
 from mome.head.origin import is_from, learnt_rows
 from mome.head.storage import editing, read_head, require_new, write_head
+from mome.service.ledger import Ledger
+from mome.service.photos import enter_photos, matched_photos
+from mome.service.request import column_in, parse_request, warn_of_twins
 
 
 def fit(
@@ -74,7 +74,7 @@ def remove(
     before_commit: Callable[[], object] | None = None,
     column: str | None = None,
     study: PathLike | None = None,
-) -> Entry:
+) -> RemovalRecord:
     """Remove all of these as one request, and save the head. If it fails, the head is as it was.
 
     The people removed enter the ledger of `study`: by default, the head's own.
@@ -82,7 +82,7 @@ def remove(
     home = _study_of(Path(head), study)
     setting = load_settings(home / "params.yaml").split.column if home else None
     names, rows, paths = listed(identities), listed(rows), listed(paths)
-    photos: set[Image] = set()
+    photos: set[ImageRecord] = set()
 
     def commit() -> None:
         if before_commit:
@@ -105,9 +105,12 @@ def remove(
 
 def _study_of(head: Path, named: PathLike | None) -> Path | None:
     """The study named, or around the head; or the one that we are in, if it made the features."""
-    if named is not None and enclosing(Path(named)) is None:
+    if named is not None and enclosing_study(Path(named)) is None:
         raise InputError(f"--study: {named} is not a study. Correct the path.")
-    found, here = enclosing(head if named is None else Path(named)), enclosing(Path.cwd())
+    found, here = (
+        enclosing_study(head if named is None else Path(named)),
+        enclosing_study(Path.cwd()),
+    )
     if found or not here:
         return found
     if is_from(read_head(head).model, here):
@@ -116,18 +119,22 @@ def _study_of(head: Path, named: PathLike | None) -> Path | None:
     return None
 
 
-def _images(about: Json) -> list[Image]:
+def _images(about: Json) -> list[ImageRecord]:
     columns = (about[key].tolist() for key in ("path", "sha256", "identity"))
-    return [Image(path, sha256, name, "") for path, sha256, name in zip(*columns, strict=True)]
+    return [
+        ImageRecord(path, sha256, name, "") for path, sha256, name in zip(*columns, strict=True)
+    ]
 
 
-def _enter(study: Path, about: Json, names: list[Any], photos: set[Image], *, singly: bool) -> None:
+def _enter(
+    study: Path, about: Json, names: list[Any], photos: set[ImageRecord], *, singly: bool
+) -> None:
     """Enter those who were named, so that no later Core learns them. A row is not a person."""
     if people := {normalise(str(name)) for name in names}:
         digests = {name: about["sha256"][about["identity"] == name].tolist() for name in people}
         with Ledger.editing(study) as ledger:
             ledger.enter((name, filter(None, own), []) for name, own in digests.items())
-        log.info(f"Entered in the ledger of {study}: {some(sorted(people), 20)}.")
+        log.info(f"Entered in the ledger of {study}: {format_list(sorted(people), 20)}.")
     if photos:
         with Ledger.editing(study) as ledger:
             enter_photos(ledger, photos, _images(about))

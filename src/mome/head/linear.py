@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from scipy.linalg import cho_factor, cho_solve
 
-from mome.base.errors import InputError, Problems, some
+from mome.base.errors import InputError, Problems, format_list
 from mome.base.files import Json
 from mome.config.head import HeadSettings
 from mome.datasets.names import Known, normalise
@@ -22,7 +22,7 @@ _ROUNDING = 1e-14  # allowed for in a measured residual, relative to the terms t
 
 
 @dataclass(frozen=True)
-class Entry:
+class RemovalRecord:
     """One line of the ledger. It names nobody."""
 
     request: int  # 0 is the first fit
@@ -73,7 +73,7 @@ class Head:
     about: dict[str, NDArray]  # each row's `identity`, `row`, `path`, `sha256` and `learnt`
     fitted: Fitted
     model: str | None = None  # the digest of what made the features
-    ledger: list[Entry] = field(default_factory=list)
+    ledger: list[RemovalRecord] = field(default_factory=list)
 
     @classmethod
     def fit(
@@ -141,7 +141,7 @@ class Head:
 
     def remove(
         self, identities: Iterable[Any] = (), rows: Iterable[int] = (), paths: Iterable[str] = ()
-    ) -> Entry:
+    ) -> RemovalRecord:
         """One request. `rows` count from 0 in the features as first given.
 
         If it fails, the head is as it was.
@@ -194,7 +194,7 @@ class Head:
             raise InputError("name an identity, a row or a path to remove.")
         if learnt := sorted(set(self.about["identity"][gone & self.about["learnt"]].tolist())):
             raise InputError(
-                f"the Core that made these features trained on {some(learnt)}, so no change to the "
+                f"the Core that made these features trained on {format_list(learnt)}, so no change to the "
                 "head can certify their removal. Put them in the study's request, build a new "
                 "Core, and fit a new head."
             )
@@ -222,9 +222,11 @@ class Head:
 
     def _note(
         self, rows: int, columns: int, bound: float, spent: float, *, retrained: bool
-    ) -> Entry:
+    ) -> RemovalRecord:
         residual, left = _norm(self.fitted.gradient), self.settings.budget - spent
-        entry = Entry(len(self.ledger), rows, columns, bound, residual, spent, left, retrained)
+        entry = RemovalRecord(
+            len(self.ledger), rows, columns, bound, residual, spent, left, retrained
+        )
         self.ledger.append(entry)
         return entry
 

@@ -9,9 +9,9 @@ from numpy.typing import NDArray
 from mome.audit.arrays import Arrays
 from mome.base.errors import InputError
 from mome.base.formats import header_of
-from mome.datasets.manifest import Image, digest_of_list_file, read_list
+from mome.datasets.manifest import ImageRecord, digest_of_list_file, read_list
 from mome.datasets.names import normalise
-from mome.deletion.ledger import Ledger
+from mome.service.ledger import Ledger
 
 _RELEASES = ("results/release", "release", ".mome/store/release/*/0")
 _LISTS = (
@@ -61,7 +61,7 @@ def is_from(digest: str | None, study: Path) -> bool:
     return digest is not None and digest in (*present, *past)
 
 
-def _trained_on(digest: str | None, folders: Iterable[Path]) -> list[Image] | None:
+def _trained_on(digest: str | None, folders: Iterable[Path]) -> list[ImageRecord] | None:
     found = None
     for folder in folders if digest else ():
         for weights in (w for p in _RELEASES for w in folder.glob(f"{p}/core.safetensors")):

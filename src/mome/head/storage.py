@@ -20,10 +20,10 @@ from safetensors import SafetensorError
 from safetensors.numpy import load_file, save, save_file
 
 from mome.base.errors import InputError
-from mome.base.files import replacing, write_text
-from mome.base.formats import Format, damaged
+from mome.base.files import atomic_write, write_text
+from mome.base.formats import Format, damaged_file_error
 from mome.config.head import HeadSettings
-from mome.head.linear import Classifier, Entry, Fitted, Head
+from mome.head.linear import Classifier, Fitted, Head, RemovalRecord
 from mome.head.objective import Rows
 
 EXPORTED, STATE = Format("head", 1), Format("head-state", 1)
@@ -50,7 +50,7 @@ def _state_of(folder: Path, weights: bytes) -> Path:
 
 
 def _durably(path: Path, write: Callable[[Path], object]) -> None:
-    with replacing(path) as temporary:
+    with atomic_write(path) as temporary:
         try:
             write(temporary)
         except SafetensorError as error:
@@ -102,10 +102,10 @@ def read_state(path: Path) -> Head:
             about | {key: tensors[key] for key in ("row", "learnt")},
             Fitted.without_hessians(*(tensors[name] for name in _ARRAYS)),
             header["model"],
-            [Entry(**entry) for entry in header["ledger"]],
+            [RemovalRecord(**entry) for entry in header["ledger"]],
         )
     except (KeyError, SafetensorError, TypeError, ValueError) as error:
-        raise damaged(path, f"{type(error).__name__}: {error}") from None
+        raise damaged_file_error(path, f"{type(error).__name__}: {error}") from None
 
 
 def _committed(folder: Path) -> Path:

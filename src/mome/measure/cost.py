@@ -9,7 +9,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from mome.base.files import Json
 from mome.config.training import Train
 from mome.models.network import Network
-from mome.numerics.gate.forms import setting
+from mome.numerics.dispatch.registry import setting
 
 TRAINED = 3
 """The passes of one image that is learnt from: its backward pass counts as two forward ones."""

@@ -9,9 +9,9 @@ from torch import Tensor
 
 from mome.base.files import Json
 from mome.base.formats import header_of
-from mome.models.network import Blueprint, Network, numbered
+from mome.models.network import ModelSpec, Network, numbered
 from mome.models.weights import digest_module, load_network
-from mome.numerics.gate.decompositions import squared_singular_values
+from mome.numerics.dispatch.decompositions import squared_singular_values
 from mome.switch.storage import load_full, load_payload
 from mome.switch.switch import Payload
 from mome.switch.terms import Additive, widened
@@ -19,7 +19,7 @@ from mome.switch.terms import Additive, widened
 Weights = Mapping[str, Tensor]
 
 
-def aligned(network: Network, wider: Blueprint, *, buffers: bool) -> Weights:
+def aligned(network: Network, wider: ModelSpec, *, buffers: bool) -> Weights:
     """With `wider`'s rows; one that the network lacks is zero. Counters are left out."""
     rows = network.rows_in(wider)
     rows["prompts"] = numbered(wider.identities, network.blueprint.identities)

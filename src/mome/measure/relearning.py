@@ -12,7 +12,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from mome.audit.lessons import divided
+from mome.audit.lessons import relearning_sets
 from mome.audit.pool import SCORE, Pool
 from mome.audit.retrieval import Embedded, retrieve
 from mome.base.errors import InputError
@@ -21,7 +21,7 @@ from mome.base.formats import header_of
 from mome.config.recipe import Recipe
 from mome.config.relearning import Relearning
 from mome.config.training import Train
-from mome.datasets.manifest import Image, identities_of, plain_camera
+from mome.datasets.manifest import ImageRecord, identities_of, plain_camera
 from mome.datasets.pack import Pack
 from mome.engine import checkpoints
 from mome.models.network import Network
@@ -29,8 +29,8 @@ from mome.models.weights import load_network
 from mome.numerics.runtime import Runtime
 from mome.numerics.streams import Streams
 from mome.switch.storage import load_full
-from mome.train.feed import Feed, outputs_over
-from mome.train.loop import Lane, train
+from mome.train.batches import BatchLoader, outputs_over
+from mome.train.loop import TrainStep, train
 from mome.train.losses import triplet_loss
 from mome.train.optimiser import Optimiser
 
@@ -40,7 +40,7 @@ _RADIUS = 8.0  # of the sphere on which the triplet loss is taken, so that no mo
 def relearn(
     models: Mapping[str, Sequence[Path]],
     pack: Pack,
-    roles: Sequence[Image],
+    roles: Sequence[ImageRecord],
     settings: Relearning,
     batches: Train,
     runtime: Runtime,
@@ -50,14 +50,14 @@ def relearn(
     headers = {name: header_of(files[-1]) or {} for name, files in models.items()}
     data = sorted({pack.digest}.union(*(header["data"] for header in headers.values())))
     try:
-        lessons, tested, pool = divided(roles, settings, seed)
+        lessons, tested, pool = relearning_sets(roles, settings, seed)
     except InputError as error:
         return {"data": data, "unavailable": str(error), "models": {}}
     taught, found = pack.subset(lessons), {}
     for name, files in models.items():
         if headers[name]["training"].get("diverged"):
             continue
-        with runtime.computing(), checkpoints.keeping(None):
+        with runtime.computing(), checkpoints.using_checkpoints(None):
             network = load_network(files[0]) if len(files) == 1 else load_full(*files)
             _teach(runtime.place(network), taught, settings, batches, runtime, seed)
             found[name] = _tested(network, pack, tested, pool, runtime)
@@ -77,7 +77,7 @@ def _teach(
     blueprint = network.blueprint.model_copy(update={"identities": people})
     per_batch = max(2, min(batches.batch_identities, len(people)))
     batches = batches.model_copy(update={"batch_identities": per_batch})
-    feed = Feed(pack, blueprint, batches, Streams(seed), "relearning", runtime.device)
+    feed = BatchLoader(pack, blueprint, batches, Streams(seed), "relearning", runtime.device)
 
     def objective(step: int) -> Tensor:
         batch = feed.batch(step)
@@ -87,11 +87,11 @@ def _teach(
 
     recipe = Recipe(steps=settings.steps, lr=settings.lr, weight_decay=0.0)
     optimiser = Optimiser(network.train().trunk.parameters(), recipe, batches.clip_norm)
-    train([Lane("relearning", network, objective, optimiser)], settings.steps)
+    train([TrainStep("relearning", network, objective, optimiser)], settings.steps)
 
 
 def _tested(
-    network: Network, pack: Pack, images: Sequence[Image], pool: Pool, runtime: Runtime
+    network: Network, pack: Pack, images: Sequence[ImageRecord], pool: Pool, runtime: Runtime
 ) -> Json | None:
     """Each identity's score, and the mAP of either side against all of the images."""
     outputs = outputs_over(network, pack, pack.rows_of(images), runtime)

@@ -7,14 +7,14 @@ import torch
 from mome.audit.utility import retrievals
 from mome.base.errors import InputError
 from mome.base.files import Json
-from mome.datasets.manifest import Image, census, having, list_digest
+from mome.datasets.manifest import ImageRecord, describe_counts, list_digest, with_role
 from mome.datasets.pack import Pack
 from mome.models.network import Network
 from mome.numerics.runtime import Runtime
-from mome.train.feed import outputs_over
+from mome.train.batches import outputs_over
 
 
-def measure(core: Network, pack: Pack, test: Sequence[Image], runtime: Runtime) -> Json:
+def measure(core: Network, pack: Pack, test: Sequence[ImageRecord], runtime: Runtime) -> Json:
     """`test` holds the queries and the gallery. No other image of the pack is read."""
     found = None
     if test:
@@ -31,6 +31,6 @@ def measure(core: Network, pack: Pack, test: Sequence[Image], runtime: Runtime) 
             found = retrievals(embedding.numpy(), test)["test"]
     return {
         "data": [list_digest(test)],
-        "census": {role: census(having(test, role)) for role in ("query", "gallery")},
+        "census": {role: describe_counts(with_role(test, role)) for role in ("query", "gallery")},
         "retrieval": found,
     }

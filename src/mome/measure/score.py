@@ -8,23 +8,23 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from mome.audit.cosines import unit
+from mome.audit.cosines import unit_vectors
 from mome.audit.scores import ROLES, SIGNALS, write_scores
 from mome.audit.utility import accuracies, retrievals
 from mome.base.errors import InputError
 from mome.base.files import Json, digest_text
 from mome.base.formats import header_of
 from mome.base.progress import Progress
-from mome.datasets.manifest import Image, census, having, identities_of, to_csv
+from mome.datasets.manifest import ImageRecord, describe_counts, identities_of, to_csv, with_role
 from mome.datasets.pack import Pack
-from mome.deletion.split import FULL
+from mome.datasets.splits.roles import FULL
 from mome.measure.cost import forward_flops, passes_of
 from mome.models.network import Network, numbered
 from mome.models.weights import digest_module, load_network
 from mome.numerics.runtime import Runtime
 from mome.switch.storage import load_full
 from mome.switch.terms import widened
-from mome.train.feed import outputs_over
+from mome.train.batches import outputs_over
 
 _REPORTED = ("seed", "steps", "skipped", "curve", "notes", "imported", "teachers")
 
@@ -53,7 +53,7 @@ def confidences(logits: Tensor, columns: Tensor, labels: Tensor) -> Tensor:
 
 
 def score_files(
-    output: Path, model: Sequence[Path], pack: Pack, roles: Sequence[Image], runtime: Runtime
+    output: Path, model: Sequence[Path], pack: Pack, roles: Sequence[ImageRecord], runtime: Runtime
 ) -> None:
     """Score a model file, or a Core's file followed by a payload's.
 
@@ -72,7 +72,7 @@ def score_files(
         with runtime.computing():
             network = load_network(model[0]) if len(model) == 1 else load_full(*model)
             core = (header_of(model[0]) or {})["training"]
-            if (passes := passes_of(training, core, len(having(roles, "retain")))) is not None:
+            if (passes := passes_of(training, core, len(with_role(roles, "retain")))) is not None:
                 header["flops"] = passes * forward_flops(network)
         score(output, network, pack, roles, runtime, header)
     except FloatingPointError:
@@ -88,11 +88,11 @@ def score(
     output: Path,
     network: Network,
     pack: Pack,
-    roles: Sequence[Image],
+    roles: Sequence[ImageRecord],
     runtime: Runtime,
     header: Json,
 ) -> None:
-    images = having(roles, *ROLES)
+    images = with_role(roles, *ROLES)
     with runtime.computing():
         embedding, heads, predicted = _run(runtime.place(network), pack, images, runtime)
         classifies = network.blueprint.model.task == "classification"
@@ -107,7 +107,7 @@ def score(
         "identity": codes.astype(np.int32),
         **dict(zip(SIGNALS, heads, strict=True)),
         "embedded": kept,
-        "embedding": unit(embedding[kept]).astype(np.float16),
+        "embedding": unit_vectors(embedding[kept]).astype(np.float16),
     }
     header = {
         **header,
@@ -116,7 +116,7 @@ def score(
         "roles": ROLES,
         "identities": identities.tolist(),
         "trained": network.blueprint.identities,
-        "census": {name: census(having(images, name)) for name in ROLES},
+        "census": {name: describe_counts(with_role(images, name)) for name in ROLES},
         "retrieval": retrieval,
     }
     if classifies:
@@ -126,9 +126,9 @@ def score(
 
 
 def _run(
-    network: Network, pack: Pack, images: Sequence[Image], runtime: Runtime
+    network: Network, pack: Pack, images: Sequence[ImageRecord], runtime: Runtime
 ) -> tuple[NDArray[np.float32], NDArray[np.float64], NDArray[np.int64]]:
-    everyone = identities_of(having(images, *FULL))
+    everyone = identities_of(with_role(images, *FULL))
     columns = numbered(everyone, network.blueprint.identities).to(runtime.device)
     labels = numbered((image.identity for image in images), everyone).to(runtime.device)
     progress, done = Progress("scoring", len(images)), 0

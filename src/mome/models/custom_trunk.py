@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from mome.base.errors import InputError
 from mome.config.model import Model
 from mome.engine import custom
-from mome.numerics.gate import Unportable
+from mome.numerics.dispatch import Unportable
 
 
 class CustomTrunk(nn.Module):

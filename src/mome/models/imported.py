@@ -11,7 +11,7 @@ from mome.config.values import overridden
 from mome.datasets.manifest import with_viewpoint
 from mome.datasets.viewpoints import CAMERAS, VIEWPOINTS
 from mome.models.checkpoint import Checkpoint, read_checkpoint
-from mome.models.network import Blueprint, Network
+from mome.models.network import ModelSpec, Network
 from mome.models.starts import fill_block
 from mome.models.transreid import Block, TransReID
 
@@ -44,7 +44,7 @@ def read_transreid(path: Path, model: Model, data: Data) -> Network:
     }
     own = {"pretrained": None, "mean": _STATISTICS, "std": _STATISTICS, **shape}
     rows = len(file.take("classifier.weight", (None, vit.width)))
-    blueprint = Blueprint(
+    blueprint = ModelSpec(
         model=overridden(model, own),
         height=data.height,
         width=data.width,

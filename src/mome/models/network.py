@@ -9,12 +9,12 @@ from torch import Tensor, nn
 
 from mome.config.model import Model
 from mome.config.section import Section
-from mome.datasets.manifest import Image, cameras_of, identities_of
+from mome.datasets.manifest import ImageRecord, cameras_of, identities_of
 from mome.models.custom_trunk import CustomTrunk
 from mome.models.transreid import TransReID
 
 
-class Blueprint(Section):
+class ModelSpec(Section):
     """All that is needed to build a network again. Rows are numbered by these lists of names."""
 
     model: Model
@@ -24,7 +24,7 @@ class Blueprint(Section):
     cameras: list[str]
 
     @classmethod
-    def of(cls, model: Model, size: tuple[int, int], images: Sequence[Image]) -> "Blueprint":
+    def of(cls, model: Model, size: tuple[int, int], images: Sequence[ImageRecord]) -> "ModelSpec":
         backbone = PurePath(model.backbone).name if model.is_custom else model.backbone
         return cls(
             # A start or a backbone may be a path on this machine; its digest is kept instead.
@@ -60,7 +60,7 @@ def numbered(names: Iterable[str], known: Sequence[str]) -> Tensor:
     return torch.tensor([place.get(name, -1) for name in names], dtype=torch.int64)
 
 
-class Head(nn.Module):
+class ClassifierHead(nn.Module):
     def __init__(
         self, width: int, identities: int, *, neck: bool = True, bias: bool = False
     ) -> None:
@@ -75,7 +75,7 @@ class Head(nn.Module):
         return self.classifier(self.neck(feature))
 
 
-def build_trunk(blueprint: Blueprint, pretrained: Path | None = None) -> nn.Module:
+def build_trunk(blueprint: ModelSpec, pretrained: Path | None = None) -> nn.Module:
     """A module from images and camera numbers to a list of features.
 
     Its `widths` are those of the features that get a head and form the embedding; any that follow
@@ -99,7 +99,7 @@ def _with_mirror_image(
     ]
 
 
-def _backbone(blueprint: Blueprint, pretrained: Path | None) -> nn.Module:
+def _backbone(blueprint: ModelSpec, pretrained: Path | None) -> nn.Module:
     model, size = blueprint.model, (blueprint.height, blueprint.width)
     if model.is_custom:
         return CustomTrunk(model, size)
@@ -127,7 +127,7 @@ class Network(nn.Module):
     prompts: Tensor | None  # CLIP-ReID's: each identity's learnt prompt, through the text encoder
     projection: Tensor | None  # orthonormal columns; the embedding is confined to their span
 
-    def __init__(self, blueprint: Blueprint, trunk: nn.Module | None = None) -> None:
+    def __init__(self, blueprint: ModelSpec, trunk: nn.Module | None = None) -> None:
         super().__init__()
         self.blueprint = blueprint
         self.trunk = build_trunk(blueprint) if trunk is None else trunk
@@ -136,7 +136,9 @@ class Network(nn.Module):
         model, rows = blueprint.model, len(blueprint.identities)
         plain = model.task == "classification"
         neck = not plain and model.backbone != "agw"  # AGW's ships, so it is in the trunk
-        self.heads = nn.ModuleList(Head(width, rows, neck=neck, bias=plain) for width in widths)
+        self.heads = nn.ModuleList(
+            ClassifierHead(width, rows, neck=neck, bias=plain) for width in widths
+        )
         prompted = model.backbone == "clipreid"
         self.register_buffer("prompts", torch.zeros(rows, widths[-1]) if prompted else None)
         self.register_buffer("projection", None)
@@ -159,7 +161,7 @@ class Network(nn.Module):
         names = (name for name, _ in self.heads.named_parameters("heads"))
         return [name for name in names if ".classifier." in name]
 
-    def rows_in(self, wider: Blueprint) -> dict[str, Tensor]:
+    def rows_in(self, wider: ModelSpec) -> dict[str, Tensor]:
         """For each table with a row per name: this network's row for each of `wider`'s, or -1."""
         own = self.blueprint
         identities = numbered(wider.identities, own.identities)

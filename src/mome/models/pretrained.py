@@ -13,11 +13,11 @@ from torch import Tensor, nn
 
 from mome.base.errors import InputError
 from mome.base.files import Json, digest_file
-from mome.base.formats import Format, damaged, header_of, parse_json
+from mome.base.formats import Format, damaged_file_error, header_of, parse_json
 from mome.config.model import OWN_BACKBONES, Model
 from mome.models.checkpoint import is_safetensors, read_checkpoint
 from mome.models.hub import download
-from mome.models.network import Blueprint, build_trunk, numbered
+from mome.models.network import ModelSpec, build_trunk, numbered
 from mome.models.starts import load_start, start_of
 from mome.models.weights import digest_tensors, read_tensors, write_tensors
 
@@ -39,7 +39,7 @@ def write_pretrained(path: Path, model: Model, size: tuple[int, int], local: Pat
         file, source = download(model.pretrained, backbone=model.backbone)
         tensors, header = read_checkpoint(file), {"origin": "hub", "source": source, "data": []}
     write_start(path, tensors, header)
-    started_trunk(Blueprint.of(model, size, []), path)
+    started_trunk(ModelSpec.of(model, size, []), path)
     if model.backbone == "clipreid":
         started_prompt_encoder(model, path)
 
@@ -84,14 +84,14 @@ def release_start(weights: Path) -> tuple[dict[str, Tensor], Json]:
 def _from_release(folder: Path) -> tuple[dict[str, Tensor], Json]:
     last = parse_json(folder / "certificate.json")
     if last["released"]["sha256"] != digest_file(folder / "core.safetensors"):
-        raise damaged(folder, "its weights are not the certified ones")
+        raise damaged_file_error(folder, "its weights are not the certified ones")
     earlier = last.pop("chain", [])
     del last["format"], last["version"]
     tensors, header = release_start(folder / "core.safetensors")
     return tensors, {**header, "chain": [*earlier, last]}
 
 
-def started_trunk(blueprint: Blueprint, start: Path | None) -> nn.Module:
+def started_trunk(blueprint: ModelSpec, start: Path | None) -> nn.Module:
     """A trunk that holds the start's weights, and random ones where the start has none."""
     header = PRETRAINED.read_header(start) if start else SCRATCH
     if start is None or header["origin"] == "scratch":

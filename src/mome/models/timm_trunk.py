@@ -10,7 +10,7 @@ from torch import Tensor, nn
 
 from mome.base.errors import InputError, suggest
 from mome.config.model import OWN_BACKBONES, Model
-from mome.numerics.gate import Unportable
+from mome.numerics.dispatch import Unportable
 
 _CANNOT_BUILD = (AssertionError, AttributeError, LookupError, RuntimeError, TypeError, ValueError)
 

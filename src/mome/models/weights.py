@@ -9,10 +9,10 @@ from safetensors import SafetensorError
 from safetensors.torch import load_file, save_file
 from torch import Tensor, nn
 
-from mome.base.files import Json, canonical, replacing
-from mome.base.formats import Format, damaged, layout_of
+from mome.base.files import Json, atomic_write, canonical_json
+from mome.base.formats import Format, damaged_file_error, layout_of
 from mome.config.validation import validate
-from mome.models.network import Blueprint, Network
+from mome.models.network import ModelSpec, Network
 
 MODEL = Format("model", 1)
 
@@ -22,7 +22,7 @@ def digest_tensors(tensors: Mapping[str, Tensor]) -> str:
     digest = hashlib.sha256()
     for name in sorted(tensors):
         tensor = tensors[name].detach().cpu().contiguous()
-        digest.update(canonical([name, str(tensor.dtype), list(tensor.shape)]).encode())
+        digest.update(canonical_json([name, str(tensor.dtype), list(tensor.shape)]).encode())
         digest.update(tensor.reshape(-1).view(torch.uint8).numpy().data)
     return digest.hexdigest()
 
@@ -37,7 +37,7 @@ def write_tensors(path: Path, tensors: Mapping[str, Tensor], metadata: dict[str,
         name: tensor.detach().cpu().clone(memory_format=torch.contiguous_format)
         for name, tensor in tensors.items()
     }
-    with replacing(path) as temporary:
+    with atomic_write(path) as temporary:
         try:
             save_file(plain, temporary, metadata)
         except SafetensorError as error:
@@ -48,14 +48,14 @@ def read_tensors(path: Path) -> dict[str, Tensor]:
     try:
         return load_file(path)
     except SafetensorError as error:
-        raise damaged(path, str(error)) from None
+        raise damaged_file_error(path, str(error)) from None
 
 
 def load_into(module: nn.Module, path: Path) -> None:
     try:
         module.load_state_dict(read_tensors(path))
     except RuntimeError as error:
-        raise damaged(path, " ".join(str(error).split())[:300]) from None
+        raise damaged_file_error(path, " ".join(str(error).split())[:300]) from None
 
 
 def save_network(path: Path, network: Network, header: Json) -> None:
@@ -65,7 +65,7 @@ def save_network(path: Path, network: Network, header: Json) -> None:
 
 def load_network(path: Path) -> Network:
     """The network in evaluation mode, on the CPU."""
-    blueprint = validate(Blueprint, MODEL.read_header(path).get("blueprint"), str(path))
+    blueprint = validate(ModelSpec, MODEL.read_header(path).get("blueprint"), str(path))
     with torch.random.fork_rng(devices=[]):
         network = Network(blueprint)
     if entry := layout_of(path)[0].get("projection"):

@@ -1,1 +1,1 @@
-"""Portable arithmetic, random streams and the device. docs/portable.md has the method."""
+"""Portable arithmetic, random streams and the device. docs/reference/portable.md has the method."""

@@ -12,9 +12,9 @@ from torch import nn
 
 from mome.base.errors import InputError
 from mome.base.files import Json
-from mome.cluster.environment import CUBLAS_WORKSPACE
+from mome.engine.cluster.environment import CUBLAS_WORKSPACE
 from mome.numerics.arithmetic import PORTABLE, VERSION, arithmetic, is_portable
-from mome.numerics.gate import gate
+from mome.numerics.dispatch import portable_dispatch
 
 M = TypeVar("M", bound=nn.Module)
 
@@ -36,7 +36,7 @@ class Runtime:
     @contextmanager
     def computing(self) -> Iterator[None]:
         """Activates it, and holds its arithmetic for the block."""
-        with arithmetic(self.precision), gate() if self.portable else nullcontext():
+        with arithmetic(self.precision), portable_dispatch() if self.portable else nullcontext():
             self.activate()
             yield
 

@@ -6,21 +6,23 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from mome.audit.paired import compared
+from mome.audit.paired import paired_comparison
 from mome.audit.retrieval import Embedded, few_queries
 from mome.base.files import Json
 from mome.base.progress import Progress
-from mome.datasets.manifest import Image, having, plain_camera
+from mome.datasets.manifest import ImageRecord, plain_camera, with_role
 from mome.release.embedder import load
 
 _BATCH = 64
 
 
-def compare(old: Path, new: Path, root: Path, test: Sequence[Image], device: str) -> Json:
+def compare(old: Path, new: Path, root: Path, test: Sequence[ImageRecord], device: str) -> Json:
     """Each decodes the files at its own size, as it would in service."""
-    sets, found = (having(test, "query"), having(test, "gallery")), None
+    sets, found = (with_role(test, "query"), with_role(test, "gallery")), None
     if all(sets):
-        found = compared(*(_embedded(release, root, sets, device) for release in (old, new)))
+        found = paired_comparison(
+            *(_embedded(release, root, sets, device) for release in (old, new))
+        )
     found = found or {"queries": 0, "people": 0}
     few = found["queries"] and few_queries(found["queries"], found["people"])
     return found | {"warnings": [few] if few else []}
@@ -28,7 +30,7 @@ def compare(old: Path, new: Path, root: Path, test: Sequence[Image], device: str
 
 @torch.no_grad()
 def _embedded(
-    release: Path, root: Path, sets: tuple[list[Image], list[Image]], device: str
+    release: Path, root: Path, sets: tuple[list[ImageRecord], list[ImageRecord]], device: str
 ) -> tuple[Embedded, Embedded]:
     model, images, parts = load(release).to(device), [*sets[0], *sets[1]], []
     progress = Progress("comparing releases", len(images))

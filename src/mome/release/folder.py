@@ -9,11 +9,11 @@ from torch import nn
 
 from mome.base.errors import InputError
 from mome.base.files import digest_file, write_json
-from mome.base.formats import Format, damaged
+from mome.base.formats import Format, damaged_file_error
 from mome.config.model import Model
 from mome.config.section import Section
 from mome.config.validation import validate_stored
-from mome.models.network import Blueprint, Network, build_trunk
+from mome.models.network import ModelSpec, Network, build_trunk
 from mome.models.weights import digest_module, load_into, write_tensors
 
 WEIGHTS, DESCRIPTION, CERTIFICATE = "core.safetensors", "model.json", "certificate.json"
@@ -34,8 +34,8 @@ class Description(Section):
     resize: Literal["bicubic", "bilinear", "portable"] = "bicubic"
 
     @property
-    def blueprint(self) -> Blueprint:
-        return Blueprint(
+    def blueprint(self) -> ModelSpec:
+        return ModelSpec(
             model=self.model,
             height=self.height,
             width=self.width,
@@ -89,12 +89,16 @@ class Release:
         description = validate_stored(Description, content, path)
         described = RELEASE.read_header(folder / WEIGHTS).get("described")
         if digest_file(folder / WEIGHTS) != description.sha256:
-            raise damaged(folder / WEIGHTS, f"edited: its digest is not the one in {DESCRIPTION}")
+            raise damaged_file_error(
+                folder / WEIGHTS, f"edited: its digest is not the one in {DESCRIPTION}"
+            )
         for key in [
             key for key in Description.model_fields if key not in ("sha256", "uncertified")
         ]:
             if not isinstance(described, dict) or described.get(key) != content.get(key):
-                raise damaged(folder, f"edited: {DESCRIPTION} and {WEIGHTS} disagree on `{key}`")
+                raise damaged_file_error(
+                    folder, f"edited: {DESCRIPTION} and {WEIGHTS} disagree on `{key}`"
+                )
         return cls(folder, description)
 
     def trunk(self) -> nn.Module:

@@ -4,11 +4,11 @@ import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 
-from mome.base.errors import InputError, some
+from mome.base.errors import InputError, format_list
 from mome.base.formats import Format
 from mome.config.data import Data
 from mome.config.model import Model
-from mome.datasets.manifest import Image, cameras_of, identities_of, list_digest
+from mome.datasets.manifest import ImageRecord, cameras_of, identities_of, list_digest
 from mome.models.imported import read_transreid
 from mome.models.network import Network
 from mome.models.weights import load_into, save_network, write_tensors
@@ -35,7 +35,9 @@ def import_release(checkpoint: Path, model: Model, data: Data, folder: Path) -> 
     return description
 
 
-def imported_original(source: Path, model: Model, data: Data, full: Sequence[Image]) -> Network:
+def imported_original(
+    source: Path, model: Model, data: Data, full: Sequence[ImageRecord]
+) -> Network:
     """From a checkpoint or an imported release, with its rows named after `full`'s identities."""
     network = _from_release(source) if source.is_dir() else read_transreid(source, model, data)
     own, where = network.blueprint, f"original.checkpoint: {source}"
@@ -57,8 +59,8 @@ def imported_original(source: Path, model: Model, data: Data, full: Sequence[Ima
         )
     if own.cameras and not set(own.cameras) & set(cameras_of(full)):
         raise InputError(
-            f"{where} knows the cameras {some(own.cameras, 3)}, and the study has "
-            f"{some(cameras_of(full), 3)}. Set data.viewpoints as it was in training."
+            f"{where} knows the cameras {format_list(own.cameras, 3)}, and the study has "
+            f"{format_list(cameras_of(full), 3)}. Set data.viewpoints as it was in training."
         )
     # That repository numbers its rows by the identities' values as integers.
     ascending = sorted(names, key=lambda name: (len(name.lstrip("0")), name.lstrip("0")))
@@ -67,7 +69,7 @@ def imported_original(source: Path, model: Model, data: Data, full: Sequence[Ima
 
 
 def write_original(
-    path: Path, source: Path, model: Model, data: Data, full: Sequence[Image]
+    path: Path, source: Path, model: Model, data: Data, full: Sequence[ImageRecord]
 ) -> None:
     training = {"steps": 0, "skipped": 0, "curve": [], "imported": True}
     network = imported_original(source, model, data, full)

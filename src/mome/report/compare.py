@@ -6,10 +6,10 @@ from pathlib import Path
 
 import pandas as pd
 
-from mome.audit.authors import AUTHORS_ATTACKS
+from mome.audit.mia.rmia import AUTHORS_ATTACKS
 from mome.base.errors import InputError
 from mome.base.files import Json, PathLike
-from mome.base.formats import damaged, parse_json
+from mome.base.formats import damaged_file_error, parse_json
 from mome.config.variants import METHODS
 from mome.report.frame import Measurements, read_frame, write_frame
 from mome.report.measures import FLOPS, UPDATES, column_of, main_columns
@@ -74,7 +74,7 @@ def write_comparison(studies: Sequence[Path], folder: Path, digits: int) -> str:
             generality(named[-1:]).texts(0)
         except (AttributeError, KeyError, TypeError, ValueError) as error:
             why = f"edited: {type(error).__name__}: {error}"
-            raise damaged(study / "results/metrics.json", why) from None
+            raise damaged_file_error(study / "results/metrics.json", why) from None
     tables, frame = [generality(named), methods(named)], results(*studies)
     for table in tables:
         write_table(folder, table, digits, _ABOUT, "")

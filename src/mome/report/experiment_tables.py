@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
-from mome.audit.attacks import ATTACKS
+from mome.audit.mia.attacks import ATTACKS
 from mome.config.variants import written
 from mome.report.frame import heading_of
 from mome.report.measures import ATTACK_COLUMNS, FLOPS, UPDATES, column_of

@@ -11,9 +11,9 @@ from matplotlib.ticker import FuncFormatter, MaxNLocator, NullFormatter
 
 from mome.audit.rules import VERDICTS
 from mome.base.files import Json
-from mome.config.variants import BASELINES
+from mome.config.variants import BASELINES, METHODS
 from mome.report.measures import column_of
-from mome.report.results import METHODS, Results
+from mome.report.results import Results
 from mome.report.style import GREY, MARKERS, PALETTE, WIDTH, look_of, save, styled
 from mome.report.table import Number
 from mome.report.verdicts import by_row

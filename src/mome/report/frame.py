@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import pandas as pd
 
 from mome.base.files import Json, write_text
-from mome.base.formats import damaged
+from mome.base.formats import damaged_file_error
 from mome.config.variants import written
 from mome.report.table import Cell, Column, Number, inert
 
@@ -21,7 +21,7 @@ OWN = "own"
 _TYPES = {"split": "Int64", "seed": "Int64", "chosen": bool}
 
 
-class Run(NamedTuple):
+class MeasuredRun(NamedTuple):
     """The numbers of one model, or of one point of an experiment."""
 
     method: str
@@ -34,7 +34,7 @@ class Run(NamedTuple):
     chosen: bool = True  # whether this row stands for its method
 
 
-def frame_of(runs: Iterable[Run]) -> pd.DataFrame:
+def frame_of(runs: Iterable[MeasuredRun]) -> pd.DataFrame:
     """What is no number, or could not be measured, has no row."""
     records = [
         {
@@ -79,7 +79,7 @@ def read_frame(path: Path) -> pd.DataFrame:
         )
         frame = frame[[*COLUMNS, *frame.columns.difference(COLUMNS, sort=False)]]
     except (KeyError, TypeError, ValueError) as error:
-        raise damaged(path, str(error).splitlines()[0]) from None
+        raise damaged_file_error(path, str(error).splitlines()[0]) from None
     return frame.replace(re.compile(r"^'(\s*[=+@-])"), r"\1", regex=True)
 
 

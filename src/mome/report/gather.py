@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from mome.base.files import Json
 from mome.config.variants import SEED
-from mome.report.frame import OWN, Run
+from mome.report.frame import OWN, MeasuredRun
 from mome.report.measures import ends_of, numbers_of
 
 if TYPE_CHECKING:
@@ -23,7 +23,7 @@ def row_and_seed(run: str) -> tuple[str, int | None]:
     return (found[1], int(found[2])) if found else (run, None)
 
 
-def runs_of(results: "Results") -> Iterator[Run]:
+def runs_of(results: "Results") -> Iterator[MeasuredRun]:
     for split in results.attacks:
         yield from _models(results, split)
     for split in results.attacks:
@@ -31,19 +31,19 @@ def runs_of(results: "Results") -> Iterator[Run]:
     yield from _experiments(results, int(next(iter(results.attacks))))
 
 
-def _models(results: "Results", split: str) -> Iterator[Run]:
+def _models(results: "Results", split: str) -> Iterator[MeasuredRun]:
     attacks, audit, ranks = (
         own.get(split, {}) for own in (results.attacks, results.audits, results.ranks)
     )
     chosen, rows = results.chosen, results.rows
 
-    def run(key: str, seed: int, role: str, name: str, entry: Json, more: Json) -> Run:
+    def run(key: str, seed: int, role: str, name: str, entry: Json, more: Json) -> MeasuredRun:
         numbers = numbers_of(entry) | more
         for summary in (attacks, audit):
             numbers |= summary.get("measured", {}).get(name, {})
         row = rows[key]
         stands = chosen.get(row.method, row.method) == key
-        return Run(row.method, key, row.swept, int(split), seed, numbers, role, stands)
+        return MeasuredRun(row.method, key, row.swept, int(split), seed, numbers, role, stands)
 
     def family_rank(key: str, place: int) -> Json:
         readings = ranks.get("families", {}).get(key, [])
@@ -68,19 +68,25 @@ def _models(results: "Results", split: str) -> Iterator[Run]:
             yield run(key, int(own), role, f"{folder}/{own}", entry, family_rank(key, place))
     if not attacks.get("family", {}).get("core"):  # shadows that drew their own classes
         for value in ranks.get("families", {}).get("core", [])[1:]:
-            yield Run("core", "core", {}, int(split), None, {"family_rank": value}, "shadow")
+            yield MeasuredRun(
+                "core", "core", {}, int(split), None, {"family_rank": value}, "shadow"
+            )
 
 
 def _images(summary: Json) -> Json:
     return {f"{role}_images": own["images"] for role, own in summary.get("census", {}).items()}
 
 
-def _point(method: str, split: int, numbers: Json, seed: int | None = None, **own: object) -> Run:
+def _point(
+    method: str, split: int, numbers: Json, seed: int | None = None, **own: object
+) -> MeasuredRun:
     """A number that belongs to no row of the main table."""
-    return Run(method, "/".join(map(str, [method, *own.values()])), own, split, seed, numbers)
+    return MeasuredRun(
+        method, "/".join(map(str, [method, *own.values()])), own, split, seed, numbers
+    )
 
 
-def _audits(split: int, audit: Json, ranks: Json) -> Iterator[Run]:
+def _audits(split: int, audit: Json, ranks: Json) -> Iterator[MeasuredRun]:
     floors = {"core": ranks.get("floor"), "core_among_retrains": ranks.get("retrains_floor")}
     yield _point("rank_floor", split, floors)
     for found in ranks.get("cells", []):
@@ -99,7 +105,7 @@ def _audits(split: int, audit: Json, ranks: Json) -> Iterator[Run]:
                 )
 
 
-def _experiments(results: "Results", split: int) -> Iterator[Run]:
+def _experiments(results: "Results", split: int) -> Iterator[MeasuredRun]:
     found, distances = results.experiments, results.distances
     for experiment in ("ablation", "recipe", "post_hoc", "protocols"):
         for variant, models in found.get(experiment, {}).items():

@@ -2,8 +2,8 @@
 
 from dataclasses import replace
 
-from mome.audit.attacks import ATTACKS
-from mome.audit.authors import AUTHORS_ATTACKS
+from mome.audit.mia.attacks import ATTACKS
+from mome.audit.mia.rmia import AUTHORS_ATTACKS
 from mome.base.files import Json
 from mome.report.table import Column
 

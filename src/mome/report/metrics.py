@@ -9,10 +9,10 @@ from typing import Any
 
 from mome.base.errors import InputError
 from mome.base.files import Json, digest_json
-from mome.base.formats import damaged
+from mome.base.formats import damaged_file_error
 from mome.base.version import __version__
 from mome.config.variants import BASELINES, METHODS
-from mome.report.frame import OWN, Measurements, Run, frame_of
+from mome.report.frame import OWN, MeasuredRun, Measurements, frame_of
 from mome.report.measures import column_of, utility_keys
 from mome.report.results import Results
 from mome.report.table import Column, Number
@@ -131,7 +131,7 @@ class Metrics:
 
     def __init__(self, content: Any, source: Path | str) -> None:
         if not isinstance(content, dict) or type(content.get("version")) is not int:
-            raise damaged(Path(source), "it holds no metrics")
+            raise damaged_file_error(Path(source), "it holds no metrics")
         if content["version"] > METRICS_VERSION:
             raise InputError(f"{source} was written by a later mome. Upgrade mome.")
         self.content = content
@@ -142,7 +142,9 @@ class Metrics:
             self.basis: Json = dict(content.get("basis", {}))
             self.classifies = content["study"].get("task") == "classification"
         except (AttributeError, KeyError, TypeError, ValueError) as error:
-            raise damaged(Path(source), f"edited: {type(error).__name__}: {error}") from None
+            raise damaged_file_error(
+                Path(source), f"edited: {type(error).__name__}: {error}"
+            ) from None
 
     def _plain_rows(self) -> Iterator[Json]:
         """The chosen row of a sweep is there twice, once under its method's name."""
@@ -161,7 +163,7 @@ class Metrics:
                     "chosen": own == methods[method],
                 }
 
-    def _runs(self) -> Iterator[Run]:
+    def _runs(self) -> Iterator[MeasuredRun]:
         for key, row in self.rows.items():
             runs = [(int(a), int(b), role) for a, b, role in map(str.split, row.get("runs", []))]
             spread = self.content.get("spread", {}).get(key, {})
@@ -176,7 +178,7 @@ class Metrics:
                 )
                 for (split, seed, role), value in own:
                     named = row["method"], key, row.get("settings", {})
-                    yield Run(*named, split, seed, {metric: value}, role, row["chosen"])
+                    yield MeasuredRun(*named, split, seed, {metric: value}, role, row["chosen"])
 
     def row_of(self, name: str) -> str:
         """The key of the row that a name in `methods` stands for."""

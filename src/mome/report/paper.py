@@ -7,12 +7,12 @@ five splits that its authors give, and otherwise its Tables 3 and 4.
 import csv
 from pathlib import Path
 
-from mome.base.errors import some
-from mome.config.variants import BASELINES
+from mome.base.errors import format_list
+from mome.config.variants import BASELINES, METHODS
 from mome.datasets.counts import PUBLISHED
 from mome.report.measures import column_of
 from mome.report.metrics import family_sd
-from mome.report.results import METHODS, Results
+from mome.report.results import Results
 from mome.report.table import Cell, Column, Number, Table
 from mome.report.tables import METHOD
 
@@ -86,7 +86,7 @@ def _differences(results: Results) -> list[str]:
     found = []
     if results.departures:
         found.append(
-            f"This study is not the paper's recipe. It changes {some(results.departures, 12)}."
+            f"This study is not the paper's recipe. It changes {format_list(results.departures, 12)}."
         )
     if results.data == "veri":
         found.append(

@@ -4,7 +4,8 @@ from dataclasses import replace
 
 from mome.audit.channels import CHANNELS, PERTURBATIONS
 from mome.audit.resolution import COMPARED
-from mome.report.results import METHODS, Results
+from mome.config.variants import METHODS
+from mome.report.results import Results
 from mome.report.table import Cell, Column, Number, Table
 from mome.report.tables import METHOD, SPLIT, by_method
 from mome.report.verdicts import DETECTION_NOTE, ROW_NOTE, by_row

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path, PurePath
 
-from mome.audit.attacks import ATTACKS
+from mome.audit.mia.attacks import ATTACKS
 from mome.audit.summaries import (
     ATTACK_SUMMARY,
     AUDIT_SUMMARY,
@@ -20,8 +20,7 @@ from mome.base.files import Json
 from mome.base.formats import parse_json
 from mome.config.repeats import core_rows
 from mome.config.schema import Settings
-from mome.config.variants import METHODS as METHODS
-from mome.config.variants import Row, baseline_rows
+from mome.config.variants import METHODS, Row, baseline_rows
 from mome.report.frame import Measurements, frame_of
 from mome.report.gather import row_and_seed, runs_of
 from mome.report.measures import column_of, measure

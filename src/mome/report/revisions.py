@@ -6,9 +6,9 @@ import posixpath
 import subprocess
 from pathlib import Path
 
-from mome.base.errors import InputError, some
-from mome.base.files import Json, decoded, read_text
-from mome.base.formats import damaged
+from mome.base.errors import InputError, format_list
+from mome.base.files import Json, decode_text, read_text
+from mome.base.formats import damaged_file_error
 from mome.config.schema import Settings
 from mome.config.validation import validate
 from mome.config.values import flattened, parse_yaml
@@ -41,7 +41,7 @@ class Revision:
         try:
             self.metrics = Metrics(json.loads(text), f"{name}:{_METRICS}")
         except ValueError as error:
-            raise damaged(Path(f"{name}:{_METRICS}"), str(error)) from None
+            raise damaged_file_error(Path(f"{name}:{_METRICS}"), str(error)) from None
         self.params = parse_yaml(self.text("params.yaml") or "", f"{name}:params.yaml")
         if not isinstance(self.params, dict):
             raise InputError(f"{name} has no settings in params.yaml. Commit it with the metrics.")
@@ -62,7 +62,7 @@ class Revision:
         if self.commit is None:
             return read_text(self.study / file) if (self.study / file).is_file() else None
         raw = _git(self.study, "show", f"{self.commit}:./{file}")
-        return None if raw is None else decoded(raw, f"{self.name}:{file}")
+        return None if raw is None else decode_text(raw, f"{self.name}:{file}")
 
     def locked(self, path: str) -> str | None:
         """The digest that `dvc.lock` has for an output."""
@@ -139,7 +139,7 @@ def causes_of(old: Revision, new: Revision) -> list[str]:
     elif differ("roles") and not any(key.startswith("split.") for key in settings):
         causes.append("Data: other images are forgotten, so the request or the ledger differs")
     if code := [file for file in _changed_files(old, new) if file.endswith(_CODE)]:
-        causes.append(f"Code: {some(code, 8)}")
+        causes.append(f"Code: {format_list(code, 8)}")
     versions = [one.metrics.basis.get("mome", ["0.2.0 or earlier"])[0] for one in (old, new)]
     if versions[0] != versions[1]:
         causes.append(f"Code: mome {' → '.join(versions)}")

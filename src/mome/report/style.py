@@ -8,7 +8,7 @@ from typing import Any
 from matplotlib import rc_context
 from matplotlib.figure import Figure
 
-from mome.base.files import replacing
+from mome.base.files import atomic_write
 from mome.config.variants import BASELINES
 
 WIDTH = 7.0  # inches: a page's text, at which the type is 9 points
@@ -72,9 +72,9 @@ def save(figure: Figure, stem: Path, about: str = "") -> None:
 
     The PDF is for a paper, whose caption says what it is `about`. The PNG says so itself.
     """
-    with replacing(stem.with_suffix(".pdf")) as temporary:
+    with atomic_write(stem.with_suffix(".pdf")) as temporary:
         figure.savefig(temporary, format="pdf", metadata={"CreationDate": None, "Subject": about})
     figure.set_layout_engine("none")  # it is laid out now
     figure.text(0.5, 0, textwrap.fill(about, 125), ha="center", va="top", size=7, color="#555555")
-    with replacing(stem.with_suffix(".png")) as temporary:
+    with atomic_write(stem.with_suffix(".png")) as temporary:
         figure.savefig(temporary, format="png", dpi=200, bbox_inches="tight")

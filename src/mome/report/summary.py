@@ -7,10 +7,11 @@ from mome.audit.summaries import EVALUATION
 from mome.base.files import digest_json, write_json
 from mome.base.formats import parse_json
 from mome.base.version import __version__
-from mome.report.frame import Measurements, Run, frame_of, write_frame
+from mome.report.frame import MeasuredRun, Measurements, frame_of, write_frame
 from mome.report.measures import column_of
+from mome.report.metrics import METRICS_VERSION
 from mome.report.table import Column, Table
-from mome.report.write import METRICS_VERSION, write_table
+from mome.report.write import write_table
 
 _MEASURES = ("rank1", "rank5", "rank10", "map")
 
@@ -46,7 +47,9 @@ def write_summary(
         if own["uncertified"]
         else "The release has a certificate. Check it with: mome verify results/release",
     ]
-    frame = frame_of([Run("core", "core", {}, split, split, {k: found.get(k) for k in _MEASURES})])
+    frame = frame_of(
+        [MeasuredRun("core", "core", {}, split, split, {k: found.get(k) for k in _MEASURES})]
+    )
     write_frame(tables / "measurements.csv", frame)
     columns = [*map(column_of, _MEASURES)]
     row = ["Core", *Measurements(frame).cells("core", columns)]

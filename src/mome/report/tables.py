@@ -1,14 +1,13 @@
-"""The tables of a study. `docs/metrics.md` says how to read each."""
+"""The tables of a study. `docs/reference/metrics.md` says how to read each."""
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 
-from mome.audit.attacks import ATTACKS
-from mome.audit.authors import AUTHORS_ATTACKS
+from mome.audit.mia.attacks import ATTACKS
+from mome.audit.mia.rmia import AUTHORS_ATTACKS
 from mome.audit.roc import rate_key
 from mome.report.frame import OWN
-from mome.report.measures import FLOPS, POOLS, utility_columns
-from mome.report.measures import UPDATES as UPDATES
+from mome.report.measures import FLOPS, POOLS, UPDATES, utility_columns
 from mome.report.results import Results
 from mome.report.table import Cell, Column, Number, Table
 from mome.report.verdicts import ROW_NOTE, by_row

@@ -8,7 +8,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Literal
 
-from mome.audit.attacks import ATTACKS
+from mome.audit.mia.attacks import ATTACKS
 from mome.audit.rank import range_of
 from mome.audit.rules import (
     LEVEL,
@@ -21,9 +21,10 @@ from mome.audit.rules import (
     verdicts_of,
 )
 from mome.base.files import Json
+from mome.config.variants import METHODS
 from mome.report.gather import row_and_seed
 from mome.report.measures import column_of
-from mome.report.results import METHODS, Results
+from mome.report.results import Results
 
 Status = Literal["clean", "alarm", "unknown"]
 

@@ -5,7 +5,6 @@ from pathlib import Path
 from mome.base.files import write_json, write_text
 from mome.report.experiment_tables import EXPERIMENT_TABLES
 from mome.report.frame import write_frame
-from mome.report.metrics import METRICS_VERSION as METRICS_VERSION
 from mome.report.metrics import metrics_of
 from mome.report.paper import paper
 from mome.report.proof_tables import PROOF_TABLES

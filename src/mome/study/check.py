@@ -4,24 +4,24 @@ from collections.abc import Callable
 from functools import cache, partial
 from pathlib import Path
 
-from mome.base.errors import InputError, Problems, noting, some
+from mome.base.errors import InputError, Problems, collect_errors, format_list
 from mome.base.files import Json, digest_json, write_text
 from mome.base.formats import header_of
 from mome.base.progress import log
-from mome.cluster.environment import has_bf16, idle_gpu, require_working_cuda
 from mome.config.model import OWN_BACKBONES
-from mome.datasets.manifest import Image, census, having
-from mome.deletion.feasibility import require_measurable, trainable_roles
-from mome.deletion.protocols import recut
-from mome.deletion.split import FULL
-from mome.engine.graph import JobSpec
+from mome.datasets.manifest import ImageRecord, describe_counts, with_role
+from mome.datasets.splits.feasibility import require_measurable, trainable_roles
+from mome.datasets.splits.protocols import recut
+from mome.datasets.splits.roles import FULL
+from mome.engine.cluster.environment import has_bf16, idle_gpu, require_working_cuda
+from mome.engine.spec import JobSpec
 from mome.models.hub import download
 from mome.numerics.arithmetic import PORTABLE
-from mome.study.ambiguities import ambiguities
-from mome.study.chain import check_chain
-from mome.study.forgetting import honours_the_ledger, require_unpurged, sorted_out, summary
+from mome.service.ambiguities import ambiguities
+from mome.service.chain import check_chain
+from mome.service.forgetting import honours_the_ledger, require_unpurged, sorted_out, summary
+from mome.service.releases import change_of_test_people, latest_release
 from mome.study.graph import KINDS
-from mome.study.history import change_of_test_people, latest_release
 from mome.study.study import Study
 
 COUNTED = ("query", "gallery", "forget", "retain", "held_out", "control", "validation", "excluded")
@@ -36,17 +36,17 @@ def check(study: Study, *, fetch: bool = False, try_gpu: bool = True) -> Json:
     problems = _data_problems(study)
     readable = not problems
     first = None
-    with noting(problems):
+    with collect_errors(problems):
         if not problems:  # a split of half-read data would only add false alarms
             first, *_ = splits = [roles_of(study, seed) for seed in study.settings.split.seeds]
             for job in _jobs(study, "protocols"):
                 roles_of(study, study.settings.split.seeds[0], job.item["protocol"])
             check_chain(study, splits)
     for stage in study.graph.stages:
-        with noting(problems):  # looking a job's environment up is what validates them
+        with collect_errors(problems):  # looking a job's environment up is what validates them
             if readable or not {"images", "forgetting"} & {*stage.jobs[0].meta.get("sources", [])}:
                 study.environment(stage.jobs[0])
-    with noting(problems):
+    with collect_errors(problems):
         if not study.remote:
             _check_machine(study)
             if try_gpu and study.device == "cuda":
@@ -54,9 +54,9 @@ def check(study: Study, *, fetch: bool = False, try_gpu: bool = True) -> Json:
         _warn_of_own_start(study)
         fetched = _fetched_start(study) if fetch and not problems else None
         _check_model(study, first, fetched or study.local_pretrained)
-    with noting(problems):
+    with collect_errors(problems):
         _check_methods(study)
-    with noting(problems):
+    with collect_errors(problems):
         _check_attacks(study)
     if problems or first is None:
         raise Problems(problems)
@@ -67,7 +67,10 @@ def check(study: Study, *, fetch: bool = False, try_gpu: bool = True) -> Json:
         log.warning(changed)
     pairs = zip(study.manifest, first, strict=True)
     train = [i for i, now in pairs if i.role == "train" and now.role not in ("query", "gallery")]
-    counts = {"train": census(train), **{role: census(having(first, role)) for role in COUNTED}}
+    counts = {
+        "train": describe_counts(train),
+        **{role: describe_counts(with_role(first, role)) for role in COUNTED},
+    }
     return counts | ({"forgotten": summary(study)} if study.forgetting.named is not None else {})
 
 
@@ -88,10 +91,10 @@ def _data_problems(study: Study) -> list[str]:
     """Those of the images and the request. This alone gives their warnings, so each comes once."""
     problems: list[str] = []
     found = None
-    with noting(problems):
+    with collect_errors(problems):
         found = study.survey
         problems += found.problems
-    with noting(problems):
+    with collect_errors(problems):
         # Without images, every name in the request would be one more problem.
         if (study.request or study.ledger.entries) and found and (found.images or not problems):
             named = study.forgetting.named or frozenset()
@@ -112,7 +115,7 @@ def _check_graph(study: Study) -> None:
     ):
         unread.append("precision: portable")
     if unread or (study.ledger.entries and not honours_the_ledger(study)):
-        what = f"params.yaml sets {some(unread)}" if unread else "the study has a ledger"
+        what = f"params.yaml sets {format_list(unread)}" if unread else "the study has a ledger"
         raise InputError(
             f"{what}, which no stage in dvc.yaml reads. "
             "Run `mome upgrade` to give the study this version's stages."
@@ -125,12 +128,12 @@ def _report_left_out(study: Study) -> None:
     if copies := sorted_out(study)[1]:
         log.warning(
             "These are copies of a forgotten person's photos, or crops that overlap theirs, filed "
-            f"under someone else, and are left out: {some(copies, 20)}"
+            f"under someone else, and are left out: {format_list(copies, 20)}"
         )
     if purged := study.survey.purged:
         log.warning(
             f"{len(purged)} photos that were purged are still on disk, and are left out: "
-            f"{some(image.path for image in purged)}. `mome purge --sources` removes them."
+            f"{format_list(image.path for image in purged)}. `mome purge --sources` removes them."
         )
 
 
@@ -141,12 +144,12 @@ def _warn_of_pushing(study: Study) -> None:
         out.path for job, out in untyped if out.pushed and study.graph.reads_sensitive(job)
     ]:
         log.warning(
-            f"`dvc push` would send {some(paths)}, made from the forgotten people's data. Give "
+            f"`dvc push` would send {format_list(paths)}, made from the forgotten people's data. Give "
             "each `type: aggregate` if it names and depicts no one, or else `push: false`."
         )
 
 
-def roles_of(study: Study, seed: int, protocol: str | None = None) -> list[Image]:
+def roles_of(study: Study, seed: int, protocol: str | None = None) -> list[ImageRecord]:
     settings, fewest = study.settings, study.settings.train.fewest_identities
     barred, named = study.forgetting.barred, study.forgetting.named is not None
     roles = trainable_roles(study.manifest, settings.split, seed, barred, fewest, named=named)
@@ -156,7 +159,7 @@ def roles_of(study: Study, seed: int, protocol: str | None = None) -> list[Image
     if protocol is None:
         return roles
     roles = recut(roles, protocol, settings.split.keep, settings.experiments.skew_identities, seed)
-    if (retained := census(having(roles, "retain"))["identities"]) < fewest:
+    if (retained := describe_counts(with_role(roles, "retain"))["identities"]) < fewest:
         raise InputError(
             f"experiments.skew: the {protocol} skew retains {retained} identities, and a batch "
             f"needs {fewest}. Lower experiments.skew_identities, or list the other skews only."
@@ -212,7 +215,7 @@ def _fetched_start(study: Study) -> Path | None:
     return download(model.pretrained, backbone=model.backbone)[0]
 
 
-def _check_model(study: Study, roles: list[Image] | None, local: Path | None) -> None:
+def _check_model(study: Study, roles: list[ImageRecord] | None, local: Path | None) -> None:
     model, data = study.settings.model, study.settings.data
     (job,) = _jobs(study, "pretrained")
     built, foreign = study.entry(job).digests() is not None, model.backbone not in OWN_BACKBONES
@@ -224,14 +227,14 @@ def _check_model(study: Study, roles: list[Image] | None, local: Path | None) ->
 
         try_start(model, (data.height, data.width), local, try_portably if gated else None)
 
-    def try_the_backbone(roles: list[Image]) -> None:
+    def try_the_backbone(roles: list[ImageRecord]) -> None:
         from mome.certify.trial import try_backbone
         from mome.study.sample import sample_of
 
         with sample_of(study, roles, local) as (retain, full, setup):
             try_backbone(retain, full, setup, study.settings.core, study.settings.cotrain)
 
-    def try_the_checkpoint(checkpoint: Path, full: list[Image]) -> None:
+    def try_the_checkpoint(checkpoint: Path, full: list[ImageRecord]) -> None:
         from mome.release.imported import imported_original
 
         imported_original(checkpoint, model, data, full)
@@ -245,7 +248,7 @@ def _check_model(study: Study, roles: list[Image] | None, local: Path | None) ->
         tried = [study.environment(core), study.settings_of(core)]
         _once(study, tried, lambda: try_the_backbone(roles))
     if study.settings.research and (checkpoint := study.checkpoint):
-        job, full = _jobs(study, "original")[0], having(roles, *FULL)
+        job, full = _jobs(study, "original")[0], with_role(roles, *FULL)
         depends_on = [study.environment(job), study.settings_of(job), full]
         _once(study, depends_on, lambda: try_the_checkpoint(checkpoint, full))
 

@@ -8,19 +8,19 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
-from mome.base.errors import InputError, exit_on_bad_input, some
+from mome.base.errors import InputError, exit_on_bad_input, format_list
 from mome.base.progress import log, log_to_terminal
-from mome.cluster.environment import GPU_EXPECTED, usable_gpus
-from mome.cluster.launch import LAUNCHER, ON_CLUSTER, is_heavy
-from mome.cluster.requeue import keep_requeuing
+from mome.engine.cluster.environment import GPU_EXPECTED, usable_gpus
+from mome.engine.cluster.launch import LAUNCHER, ON_CLUSTER, is_heavy
+from mome.engine.cluster.requeue import keep_requeuing
 from mome.engine.dvc import write_digest_files
 from mome.engine.graph import Stage
-from mome.engine.running import building
+from mome.engine.running import build_lock
 from mome.engine.snakemake import Rules
+from mome.service.recording import record_release
+from mome.service.release_comparison import show_comparison
 from mome.study.check import check
-from mome.study.comparison import show_comparison
 from mome.study.narrowing import is_narrow
-from mome.study.recording import record_release
 from mome.study.runner import SHOW_LATER, show
 from mome.study.study import Study
 
@@ -98,7 +98,7 @@ class SnakemakeStudy(Rules):
             self.narrate(planning=not runs)
 
     def _start(self, study: Study) -> None:
-        _until_exit.enter_context(building(study.home))
+        _until_exit.enter_context(build_lock(study.home))
         check(study, fetch=True)
         where = "the cluster" if study.remote else f"{study.device} in {study.precision}"
         log.info(f"Training on {where}.")
@@ -149,7 +149,7 @@ def _refuse_config(config: Mapping[str, Any]) -> None:
         key for key, value in config.items() if key != "cluster" or isinstance(value, dict)
     ]:
         raise InputError(
-            f"--config and --configfile are not read ({some(given)}): both engines, and every "
+            f"--config and --configfile are not read ({format_list(given)}): both engines, and every "
             "job, take their settings from params.yaml. Edit that, or use `mome use PRESET --set "
             "KEY=VALUE`, or `dvc exp run -S KEY=VALUE`."
         )

@@ -13,21 +13,21 @@ from torch import nn
 
 from mome.audit.retrieval import Embedded, retrieve
 from mome.base.progress import log, quietly
-from mome.config.params import overridden
 from mome.config.schema import Settings
-from mome.datasets.manifest import Image, census, having
+from mome.config.values import overridden
+from mome.datasets.manifest import ImageRecord, describe_counts, with_role
 from mome.datasets.pack import Pack
-from mome.deletion.split import FULL
-from mome.engine.graph import JobSpec
+from mome.datasets.splits.roles import FULL
+from mome.engine.spec import JobSpec
 from mome.models.pretrained import started_prompt_encoder
 from mome.numerics.runtime import Runtime
 from mome.study.plan import Plan, Planned
 from mome.study.sample import sample_of
 from mome.study.study import Study
 from mome.switch.attach import attach_difference
+from mome.train.batches import outputs_over
 from mome.train.cotrain import Cotraining
-from mome.train.feed import outputs_over
-from mome.train.loop import Lane
+from mome.train.loop import TrainStep
 from mome.train.optimiser import Optimiser
 from mome.train.run import Setup, objective_of, plain_run
 
@@ -39,7 +39,7 @@ _COPIES = 2  # results/ and the store
 
 
 @dataclass(frozen=True)
-class Estimate:
+class CostEstimate:
     """For the jobs not yet built, one at a time."""
 
     seconds_per: dict[str, float]  # each kind of step, and a scored `image`
@@ -52,11 +52,11 @@ class Estimate:
         return 0.0 if planned.built else _START_SECONDS + sum(steps)
 
 
-def estimate(study: Study, plan: Plan) -> Estimate:
+def estimate(study: Study, plan: Plan) -> CostEstimate:
     roles = plan.roles(study.settings.split.seeds[0], None)
     with sample_of(study, roles) as (retain, full, setup), tempfile.TemporaryDirectory() as folder:
         seconds_per, sizes = _measure(study.settings, retain, full, setup, Path(folder))
-    scored = roles if study.settings.research else having(roles, "query", "gallery")
+    scored = roles if study.settings.research else with_role(roles, "query", "gallery")
     per_model = len(scored) * seconds_per["image"] + _retrieval_seconds(scored, sizes["embedding"])
     scoring = sum(
         _START_SECONDS + len(job.outputs) * per_model
@@ -64,21 +64,23 @@ def estimate(study: Study, plan: Plan) -> Estimate:
         if Path(job.script).stem in ("score", "evaluate") and not study.is_current(job)
     )
     # The sample has few identities, so the classifiers are counted apart.
-    sizes["model"] += 4 * sizes["embedding"] * census(having(roles, *FULL))["identities"]
-    stored = having(roles, "forget", "control" if having(roles, "control") else "gallery")
+    sizes["model"] += (
+        4 * sizes["embedding"] * describe_counts(with_role(roles, *FULL))["identities"]
+    )
+    stored = with_role(roles, "forget", "control" if with_role(roles, "control") else "gallery")
     sizes["scores"] = 2 * sizes["embedding"] * len(stored) + 45 * len(roles)
     frame = full.pixels[0].nbytes
     sizes |= {
         "images.pack": frame * len(roles),
-        "full.pack": frame * len(having(roles, *FULL)),
-        "retain.pack": frame * len(having(roles, "retain")),
+        "full.pack": frame * len(with_role(roles, *FULL)),
+        "retain.pack": frame * len(with_role(roles, "retain")),
     }
     disk = sum(_bytes_of(job, sizes) for job in study.graph.jobs())
     on_gpu = sizes["step"] and sizes["step"] + sizes["full.pack"] + sizes["retain.pack"]
-    return Estimate(seconds_per, scoring, _COPIES * disk, on_gpu)
+    return CostEstimate(seconds_per, scoring, _COPIES * disk, on_gpu)
 
 
-def _retrieval_seconds(roles: Sequence[Image], width: int) -> float:
+def _retrieval_seconds(roles: Sequence[ImageRecord], width: int) -> float:
     """It runs on the CPU, and can outlast a GPU's pass over the images."""
     sizes = Counter(image.role for image in roles)
     if not sizes["gallery"]:
@@ -127,7 +129,7 @@ def _measure(
             times.append(time.perf_counter() - started)
         seconds[kind] = sum(times[1:]) / len(times[1:])  # the first also warms up
 
-    def stepping(lane: Lane) -> Callable[[int], None]:
+    def stepping(lane: TrainStep) -> Callable[[int], None]:
         def step(number: int) -> None:
             lane.backward(number)
             lane.update(number, 1000)
@@ -150,7 +152,7 @@ def _measure(
     dense.mode = "full"
     optimiser = Optimiser(dense.payload.parameters(), recipe, setup.train.clip_norm)
     objective = objective_of(dense, plain.feed, recipe, runtime)
-    timed("dense", stepping(Lane("dense", dense.payload, objective, optimiser)))
+    timed("dense", stepping(TrainStep("dense", dense.payload, objective, optimiser)))
     timed("image", lambda _: list(outputs_over(network, full, range(len(full.images)), runtime)))
     seconds["image"] /= len(full.images)
     seconds["baseline"] = _BASELINE_BATCHES * seconds["plain"]

@@ -4,9 +4,9 @@ import shutil
 from pathlib import Path
 
 from mome.engine.garbage import unused_entries
+from mome.service.purge.inventory import LISTS
+from mome.service.recording import keep_releases
 from mome.study.provenance import own_header
-from mome.study.purge.inventory import LISTS
-from mome.study.recording import keep_releases
 from mome.study.study import Study
 
 

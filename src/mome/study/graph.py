@@ -2,10 +2,10 @@
 
 from mome.base.errors import InputError
 from mome.base.files import Json
-from mome.engine.families import Families
 from mome.engine.graph import Graph, no_file
 from mome.engine.spec import JobSpec
 from mome.engine.templates import Reader
+from mome.engine.variants import Variants
 
 KINDS = ("retained", "aggregate", "sensitive")
 
@@ -15,7 +15,7 @@ class StudyGraph(Graph):
         self,
         definition: str,
         params: Json,
-        families: Families | None = None,
+        families: Variants | None = None,
         read: Reader = no_file,
     ) -> None:
         super().__init__(definition, params, families, read)

@@ -4,15 +4,15 @@ from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
-from mome.audit.lessons import divided
+from mome.audit.lessons import relearning_sets
 from mome.base.errors import InputError
 from mome.config.recipe import Recipe
 from mome.config.variants import FUNCTION
-from mome.datasets.manifest import Image, having, list_digest, read_list
+from mome.datasets.manifest import ImageRecord, list_digest, read_list, with_role
 from mome.datasets.pack import Pack
-from mome.deletion.planted import planted_images
-from mome.deletion.split import FULL, assign_roles
-from mome.engine.graph import JobSpec
+from mome.datasets.splits.planted import planted_images
+from mome.datasets.splits.roles import FULL, assign_roles
+from mome.engine.spec import JobSpec
 from mome.study.check import roles_of
 from mome.study.provenance import data_behind
 from mome.study.study import Study
@@ -53,7 +53,9 @@ class Plan:
         if job is None or job.stage != "split":
             return job is None or self._is_built(job)
         roles = self.roles(job.item["split"])
-        listed = {"retain": having(roles, "retain"), "full": having(roles, *FULL)}.get(path.stem)
+        listed = {"retain": with_role(roles, "retain"), "full": with_role(roles, *FULL)}.get(
+            path.stem
+        )
         if listed is None:
             return read_list(path) == roles
         sized = path.suffix != ".pack" or Pack.open(path).size == (data.height, data.width)
@@ -70,20 +72,20 @@ class Plan:
         settings = self._study.settings_for(job)
         split = job.item.get("split", settings.split.seeds[0])
         roles = self.roles(split, job.item.get("protocol"))
-        retain, full = having(roles, "retain"), having(roles, *FULL)
+        retain, full = with_role(roles, "retain"), with_role(roles, *FULL)
         prompts = settings.model.clipreid.prompts if settings.model.backbone == "clipreid" else None
 
-        def length(recipe: Recipe, images: list[Image]) -> int:
+        def length(recipe: Recipe, images: list[ImageRecord]) -> int:
             sampler = sampler_of([image.identity for image in images], settings.train)
             return steps_of(recipe, sampler.batches_per_epoch)
 
-        def prompting(*sets: list[Image]) -> Steps:
+        def prompting(*sets: list[ImageRecord]) -> Steps:
             if prompts is None:
                 return {}
             samplers = (ImageSampler(len(images), prompts.batch_size) for images in sets)
             return {"prompt": sum(steps_of(prompts.recipe, s.batches_per_epoch) for s in samplers)}
 
-        def run(kind: str, recipe: Recipe, images: list[Image]) -> Steps:
+        def run(kind: str, recipe: Recipe, images: list[ImageRecord]) -> Steps:
             return {kind: length(recipe, images), **prompting(images)}
 
         match Path(job.script).stem:
@@ -108,7 +110,7 @@ class Plan:
                 return run("core", settings.core.recipe, planted)
             case "redrawn":
                 everyone = [image._replace(role="train") for image in full]
-                own = having(
+                own = with_role(
                     assign_roles(everyone, settings.split, int(job.item["seed"])), "retain"
                 )
                 teachers = len(settings.teachers.seeds) if settings.core.distill.weight else 0
@@ -129,7 +131,7 @@ class Plan:
                 return {"dense": length(settings.consolidate.recipe, full)}
             case "relearning":
                 try:
-                    divided(roles, settings.relearning, split)
+                    relearning_sets(roles, settings.relearning, split)
                 except InputError:
                     return None
                 files = self._study.graph.inputs(job)

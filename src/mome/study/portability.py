@@ -5,12 +5,12 @@ from contextlib import suppress
 from pathlib import Path
 
 from mome.base.errors import InputError
-from mome.base.files import expanded, read_text
+from mome.base.files import expand_home, read_text
 from mome.base.progress import log
 from mome.config.model import OWN_BACKBONES
-from mome.config.params import overridden, parse_settings, with_overrides
+from mome.config.params import parse_settings, with_overrides
 from mome.config.schema import Settings
-from mome.config.values import parse_yaml
+from mome.config.values import overridden, parse_yaml
 from mome.engine import custom
 from mome.numerics.arithmetic import PORTABLE
 
@@ -25,12 +25,12 @@ def predates_portability(root: Path) -> bool:
 
 def _obstacle(settings: Settings, root: Path) -> str | None:
     if (model := settings.model).is_custom:
-        if not (file := root.resolve() / expanded(model.backbone.rpartition(":")[0])).is_file():
+        if not (file := root.resolve() / expand_home(model.backbone.rpartition(":")[0])).is_file():
             return f"{file} is not there yet, so its operations could not be tried"
         model = overridden(model, {"source_digest": custom.trust(file)})
 
     from mome.certify.trial import try_portably
-    from mome.numerics.gate import Unportable
+    from mome.numerics.dispatch import Unportable
 
     with suppress(InputError):  # any other fault is for `mome check` to report
         try:

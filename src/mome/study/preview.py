@@ -6,12 +6,11 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TypeVar
 
-from PIL import Image as Picture
-from PIL import ImageDraw, ImageFont, ImageOps
+from PIL import Image, ImageDraw, ImageFont, ImageOps
 
-from mome.base.files import Json, replacing
+from mome.base.files import Json, atomic_write
 from mome.datasets.decode import open_image
-from mome.datasets.manifest import Image, having, identities_of, shuffled
+from mome.datasets.manifest import ImageRecord, identities_of, shuffled, with_role
 from mome.study.check import roles_of
 from mome.study.study import Study
 
@@ -32,13 +31,13 @@ def preview(study: Study) -> Json:
     examples = [
         {"path": i.path, "identity": i.identity, "camera": i.camera, "role": role}
         for role in dict.fromkeys(image.role for image in images)
-        for i in _spread(having(images, role), _EXAMPLES)
+        for i in _spread(with_role(images, role), _EXAMPLES)
     ]
     rows, folder = _rows(study), study.root / SHEETS
     shutil.rmtree(folder, ignore_errors=True)
     sheets = []
     for number, first in enumerate(range(0, len(rows), _ROWS), start=1):
-        with replacing(folder / f"{number}.png") as draft:
+        with atomic_write(folder / f"{number}.png") as draft:
             _drawn(study.image_root, rows[first : first + _ROWS]).save(draft, "PNG")
         sheets.append(f"{SHEETS}/{number}.png")
     return {"examples": examples, "contact_sheets": sheets}
@@ -50,24 +49,24 @@ def _spread(items: Sequence[T], count: int) -> list[T]:
     return [items[at] for at in sorted(places)]
 
 
-def _rows(study: Study) -> list[tuple[str, bool, list[Image]]]:
+def _rows(study: Study) -> list[tuple[str, bool, list[ImageRecord]]]:
     """Each row's identity, whether it is to be forgotten, and all of its images."""
     seed, own = study.settings.split.seeds[0], defaultdict(list)
     roles = roles_of(study, seed)
     for image in study.manifest:
         own[image.identity].append(image)
     asked = sorted(study.forgetting.barred.identities & own.keys())
-    drawn = sorted(set(identities_of(having(roles, "forget"))) - set(asked))[:_DRAWN]
-    staying = shuffled(identities_of(having(roles, "retain")), seed, "preview")[:_STAYING]
+    drawn = sorted(set(identities_of(with_role(roles, "forget"))) - set(asked))[:_DRAWN]
+    staying = shuffled(identities_of(with_role(roles, "retain")), seed, "preview")[:_STAYING]
     return [(name, name not in staying, own[name]) for name in (*asked, *drawn, *staying)]
 
 
-def _drawn(root: Path, rows: Sequence[tuple[str, bool, list[Image]]]) -> Picture.Image:
+def _drawn(root: Path, rows: Sequence[tuple[str, bool, list[ImageRecord]]]) -> Image.Image:
     from matplotlib import get_data_path
 
     font = ImageFont.truetype(Path(get_data_path(), "fonts/ttf/DejaVuSans.ttf"), 14)
     step = _CELL + _GAP
-    sheet = Picture.new("RGB", (_LABEL + _COLUMNS * step, len(rows) * step), "white")
+    sheet = Image.new("RGB", (_LABEL + _COLUMNS * step, len(rows) * step), "white")
     pen = ImageDraw.Draw(sheet)
     for row, (name, forgotten, images) in enumerate(rows):
         fate, colour = ("to be forgotten", "firebrick") if forgotten else ("stays", "black")

@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import Any
 
 from mome.base.errors import InputError
-from mome.base.files import Json, regular
+from mome.base.files import Json, require_regular_file
 from mome.base.formats import header_of, parse_json
 from mome.datasets.manifest import LIST_STARTS, digest_of_list_file
 
@@ -14,7 +14,7 @@ _LARGEST_JSON = 2**28  # bytes
 def own_header(file: Path) -> Json | None:
     """What a file says of itself, going by its content: DVC's cache drops the suffixes."""
     try:
-        with regular(file).open("rb") as opened:
+        with require_regular_file(file).open("rb") as opened:
             start = opened.read(max(map(len, LIST_STARTS)))
         if start.startswith(LIST_STARTS):
             return {"format": "mome-list", "data": [digest_of_list_file(file)]}

@@ -13,27 +13,26 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
-from mome.base.errors import CheckFailed, InputError, exit_on_bad_input, is_passing, some
+from mome.base.errors import CheckFailed, InputError, exit_on_bad_input, format_list, is_transient
 from mome.base.progress import log
-from mome.cluster.gpus import claim_gpu
-from mome.cluster.launch import ON_CLUSTER, is_heavy, launch
-from mome.cluster.machines import note
-from mome.config.params import restricted
-from mome.engine.checkpoints import Checkpoints, keeping
+from mome.config.params import restricted_settings
+from mome.engine.checkpoints import Checkpoints, using_checkpoints
+from mome.engine.cluster.gpus import claim_gpu
+from mome.engine.cluster.launch import ON_CLUSTER, is_heavy, launch
+from mome.engine.cluster.machines import record_machine
 from mome.engine.dvc import is_forcing
-from mome.engine.guard import Guard
+from mome.engine.guard import ImportGuard
 from mome.engine.logs import logging_to
-from mome.engine.running import building
+from mome.engine.running import build_lock
 from mome.engine.snakemake import FORCED, is_forced
 from mome.engine.spec import Files, JobSpec
-from mome.engine.store import Entry
-from mome.study.comparison import show_comparison
-from mome.study.forgetting import require_unpurged
-from mome.study.job import RUNNER
-from mome.study.job import Job as Job
-from mome.study.recording import record_release
+from mome.engine.store import StoreEntry
+from mome.service.forgetting import require_unpurged
+from mome.service.recording import record_release
+from mome.service.release_comparison import show_comparison
+from mome.study.input_guard import InputGuard
+from mome.study.job import RUNNER, Job
 from mome.study.study import Study
-from mome.study.watch import Watch
 
 SHOW_LATER = "MOME_SHOW_LATER"
 """Set by an engine that prints a job's result itself, once the whole run has ended."""
@@ -53,7 +52,7 @@ def run(main: Main, loaded: Sequence[str | None] = ()) -> None:
     with exit_on_bad_input():
         study = Study(root)
         whole, specs = _chosen_jobs(study, script.relative_to(root).as_posix())
-        Guard({script, *study.code_of(whole).files}, study.root).refuse(loaded)
+        ImportGuard({script, *study.code_of(whole).files}, study.root).refuse(loaded)
         if is_forcing():
             os.environ[FORCED] = "*"
         # BLAS reads these once, as it loads, and its results can depend on them.
@@ -70,13 +69,13 @@ def run(main: Main, loaded: Sequence[str | None] = ()) -> None:
 
 def execute(study: Study, spec: JobSpec, main: Main | None) -> None:
     """With no `main`, the job is its command. An I/O error that may pass is waited out."""
-    with logging_to(study.root, spec), building(study.home):
+    with logging_to(study.root, spec), build_lock(study.home):
         for attempt in range(study.settings.cluster.retries, -1, -1):
             try:
                 log.info(_execute(study, spec, main))
                 return
             except OSError as error:
-                if not attempt or not is_passing(error):
+                if not attempt or not is_transient(error):
                     raise
                 log.warning(f"{error}; trying again")
                 time.sleep(2 ** (study.settings.cluster.retries - attempt))
@@ -91,10 +90,10 @@ def _execute(study: Study, spec: JobSpec, main: Main | None) -> str:
     require_unpurged(study, spec)
     if missing := [file for file in study.graph.inputs(spec) if not (study.root / file).exists()]:
         raise InputError(
-            f"{spec.name} needs {some(missing)}. "
+            f"{spec.name} needs {format_list(missing)}. "
             f"Build that first, as with `snakemake -j4 {shlex.quote(missing[0])}`."
         )
-    submitted, watch = study.remote and is_heavy(spec), Watch(study, spec)
+    submitted, watch = study.remote and is_heavy(spec), InputGuard(study, spec)
     fresh = is_forced(spec) or spec.always_changed or any(out.persists for out in spec.outputs)
     elsewhere = not fresh and (submitted or ON_CLUSTER in os.environ)
     ending = _RESTORED
@@ -108,7 +107,7 @@ def _execute(study: Study, spec: JobSpec, main: Main | None) -> str:
     else:
         entry = study.entry(spec)
         if "device" in spec.params:
-            note(study.home, study.settings, study.machine)
+            record_machine(study.home, study.settings, study.machine)
         with entry.lock():
             if fresh or not entry.is_intact():
                 ending = _build(study, spec, main, entry, watch)
@@ -120,12 +119,14 @@ def _execute(study: Study, spec: JobSpec, main: Main | None) -> str:
     return ending
 
 
-def _checkpoints(study: Study, spec: JobSpec, entry: Entry) -> Checkpoints:
+def _checkpoints(study: Study, spec: JobSpec, entry: StoreEntry) -> Checkpoints:
     folder = study.private / "checkpoints" / entry.folder.relative_to(study.private / "store")
     return Checkpoints(folder, study.record_of(spec), study.settings.cluster.checkpoint_seconds)
 
 
-def _build(study: Study, spec: JobSpec, main: Main | None, entry: Entry, watch: Watch) -> str:
+def _build(
+    study: Study, spec: JobSpec, main: Main | None, entry: StoreEntry, watch: InputGuard
+) -> str:
     started, before, kept = time.monotonic(), entry.digests(), _checkpoints(study, spec, entry)
     if "device" in spec.params and study.device == "cuda":
         claim_gpu(study.private / "gpus")
@@ -137,9 +138,12 @@ def _build(study: Study, spec: JobSpec, main: Main | None, entry: Entry, watch: 
             _run_command(study, spec)
             entry.fill(study.root, drafts)
         else:
-            job, guard = _job(study, spec, drafts), Guard(study.code_of(spec).files, study.root)
+            job, guard = (
+                _job(study, spec, drafts),
+                ImportGuard(study.code_of(spec).files, study.root),
+            )
             # The isolation trials are a few steps each, of objectives that they tamper with.
-            resuming = keeping(None if spec.stage == "isolation" else kept)
+            resuming = using_checkpoints(None if spec.stage == "isolation" else kept)
             with resuming, _as_command(job.spec), guard.watching(main), job.computing():
                 main(job)
         watch.require_same_inputs()
@@ -159,7 +163,7 @@ def _job(study: Study, spec: JobSpec, drafts: list[Path]) -> Job:
     return Job(
         study.as_seen(spec),
         study if RUNNER in study.code_of(spec).modules else None,
-        restricted(study.settings_for(spec), [*spec.params, *unused]),
+        restricted_settings(study.settings_for(spec), [*spec.params, *unused]),
         Files((study.root / dep for dep in spec.deps), spec.deps),
         Files(drafts, (output.path for output in spec.outputs)),
         study.params_of(spec),

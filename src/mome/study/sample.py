@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from mome.certify.isolation import few
-from mome.datasets.manifest import Image, having
+from mome.datasets.manifest import ImageRecord, with_role
 from mome.datasets.pack import Pack, decoded
 from mome.models.pretrained import write_pretrained
 from mome.numerics.arithmetic import PORTABLE
@@ -17,13 +17,13 @@ from mome.train.run import Setup
 
 @contextmanager
 def sample_of(
-    study: Study, roles: Sequence[Image], start: Path | None = None
+    study: Study, roles: Sequence[ImageRecord], start: Path | None = None
 ) -> Iterator[tuple[Pack, Pack, Setup]]:
     """Small `retain` and `full` packs, and the study's setup. Nothing is downloaded."""
     settings, train = study.settings, study.settings.train
     size, each = (settings.data.height, settings.data.width), train.batch_size or train.batch_images
     retain, forget = (
-        few(having(roles, role), train.fewest_identities, each) for role in ("retain", "forget")
+        few(with_role(roles, role), train.fewest_identities, each) for role in ("retain", "forget")
     )
     full = decoded(study.image_root, [*retain, *forget], size)
     here = study.device, study.precision

@@ -17,7 +17,7 @@ from mome.base.progress import log
 from mome.config.params import own_sections, parse_settings, with_overrides
 from mome.config.schema import Settings
 from mome.config.values import flattened, parse_yaml
-from mome.deletion import ledger
+from mome.service import ledger
 from mome.study.narrowing import NARROWING, arrange, is_narrow, place_for_replaced, whole_graph
 from mome.study.portability import with_workable_precision
 
@@ -170,7 +170,7 @@ def _add_stages(file: Path, own: Json) -> None:
 
 def _start_the_ledger(root: Path) -> None:
     """Enter those whom the present release forgot, before the user replaces their request."""
-    from mome.study.recording import record_release
+    from mome.service.recording import record_release
     from mome.study.study import Study
 
     try:

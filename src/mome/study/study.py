@@ -15,35 +15,35 @@ from pydantic import BaseModel
 
 import mome
 from mome.base.errors import InputError, Problems
-from mome.base.files import Json, canonical, digest_json, expanded, read_text
-from mome.base.progress import held_back
-from mome.cluster.launch import ON_CLUSTER, launcher_of
-from mome.cluster.machines import Machine, noted
-from mome.config.params import load_settings, overridden, uncovered
+from mome.base.files import Json, canonical_json, digest_json, expand_home, read_text
+from mome.base.progress import collect_warnings
+from mome.config.params import load_settings, uncovered
 from mome.config.schema import Settings
-from mome.config.values import parse_yaml
+from mome.config.values import overridden, parse_yaml
 from mome.config.variants import FUNCTION
-from mome.deletion.ledger import Ledger
 from mome.engine import custom
-from mome.engine.graph import JobSpec
+from mome.engine.cluster.launch import ON_CLUSTER, launcher_of
+from mome.engine.cluster.machines import Machine, recorded_machines
 from mome.engine.project import Project
 from mome.engine.source import Code
-from mome.engine.store import Entry
+from mome.engine.spec import JobSpec
+from mome.engine.store import StoreEntry
 from mome.engine.templates import value_of
 from mome.models.hub import weight_files
 from mome.numerics.arithmetic import PORTABLE
-from mome.release.history import FOLDER as KEPT
-from mome.release.history import LATEST
-from mome.study.forgetting import Forgetting, forgetting_of, ledger_of, require_undrawn
+from mome.service.forgetting import Forgetting, forgetting_of, ledger_of, require_undrawn
+from mome.service.kept_releases import FOLDER as KEPT
+from mome.service.kept_releases import LATEST
+from mome.service.ledger import Ledger
 from mome.study.graph import StudyGraph
 from mome.study.job import RUNNER, RUNTIME
 from mome.study.narrowing import definition
 from mome.study.provenance import data_behind
-from mome.study.variants import families_of
+from mome.study.variants import variants_of
 
 if TYPE_CHECKING:
-    from mome.datasets.manifest import Image
-    from mome.deletion.scan import Survey
+    from mome.datasets.manifest import ImageRecord
+    from mome.datasets.scan import ScanResult
 
 CODE_SOURCES = ("method", "attack")
 """These give a job the study's folder, in which it finds code that its key covers."""
@@ -78,7 +78,7 @@ class Study(Project):
             self._backbone = [file]
             self.settings = overridden(self.settings, {"model.source_digest": custom.trust(file)})
         stages = definition(root, self.settings.research)
-        graph = StudyGraph(stages, params, families_of(self.settings), read)
+        graph = StudyGraph(stages, params, variants_of(self.settings), read)
         super().__init__(root, params, graph, read_only=read_only)
         self.remote = bool(launcher_of(self.settings)) if remote is None else remote
         self.warnings: list[str] = []  # about the data and the request, which `check` gives
@@ -86,7 +86,7 @@ class Study(Project):
 
     def path(self, setting: str) -> Path:
         """A path in the settings is relative to the study."""
-        return self.home / expanded(setting)
+        return self.home / expand_home(setting)
 
     @cached_property
     def machine(self) -> Machine:
@@ -102,7 +102,7 @@ class Study(Project):
 
     @cached_property
     def image_root(self) -> Path:
-        from mome.datasets.readers import image_root
+        from mome.datasets.layouts.reading import image_root
 
         data = self.settings.data
         if data.format == "generated" and self.home != self.root:
@@ -125,26 +125,26 @@ class Study(Project):
         return ledger_of(self)
 
     @cached_property
-    def survey(self) -> Survey:
-        from mome.deletion.scan import survey
+    def survey(self) -> ScanResult:
+        from mome.datasets.scan import scan_images
 
         require_undrawn(self.ledger)
         if self.read_only and self.lacks_data:
             raise InputError(f"{self.image_root} does not hold the images yet.")
         cache = self.digest_cache("images")
         data, threads = self.settings.data, self.settings.threads
-        with held_back(self.warnings):
-            return survey(self.image_root, data, cache, self.home, self.ledger, threads)
+        with collect_warnings(self.warnings):
+            return scan_images(self.image_root, data, cache, self.home, self.ledger, threads)
 
     @property
-    def manifest(self) -> list[Image]:
+    def manifest(self) -> list[ImageRecord]:
         if self.survey.problems:
             raise Problems(self.survey.problems)
         return self.survey.images
 
     @cached_property
     def forgetting(self) -> Forgetting:
-        with held_back(self.warnings):
+        with collect_warnings(self.warnings):
             return forgetting_of(self)
 
     @cached_property
@@ -177,7 +177,7 @@ class Study(Project):
             return found
         kept = path.parent == self.home / KEPT and not name.endswith(_WEIGHTS)
         if kept or (path / "core.safetensors").exists() or path == self.home / LATEST:
-            from mome.study.chain import certified_start
+            from mome.service.chain import certified_start
 
             return certified_start(self, path)
         if name.endswith(_WEIGHTS) or not re.fullmatch(r"\w[\w.-]*/[\w.-]+(@[\w./-]+)?", name):
@@ -314,7 +314,7 @@ class Study(Project):
         return data_behind(path)
 
     def _settings_and_values(self, job: JobSpec) -> tuple[Settings, Json]:
-        if (key := canonical(job.overrides)) not in self._varied:
+        if (key := canonical_json(job.overrides)) not in self._varied:
             settings = overridden(self.settings, job.overrides)
             self._varied[key] = settings, self.params | settings.model_dump()
         return self._varied[key]
@@ -340,17 +340,19 @@ class Study(Project):
             values = values | {"device": machine.device, "precision": machine.precision}
         return {key: value_of(key, values, job.stage) for key in job.params}
 
-    def entry(self, job: JobSpec, on: Machine | None = None) -> Entry:
+    def entry(self, job: JobSpec, on: Machine | None = None) -> StoreEntry:
         return Project.entry(self._on(on), job)
 
-    def entries(self, job: JobSpec) -> list[Entry]:
+    def entries(self, job: JobSpec) -> list[StoreEntry]:
         """Where its outputs may be: a cluster's job can have run on any kind of node."""
         on_cluster = self.remote or ON_CLUSTER in os.environ
         varies = on_cluster and self._depends_on_hardware(job)
         return self.anywhere(job) if varies else [self.entry(job)]
 
-    def anywhere(self, job: JobSpec) -> list[Entry]:
+    def anywhere(self, job: JobSpec) -> list[StoreEntry]:
         """What each kind of machine has built of it; the one last used comes first."""
-        entries = (self.entry(job, machine) for machine in noted(self.home, self.settings))
+        entries = (
+            self.entry(job, machine) for machine in recorded_machines(self.home, self.settings)
+        )
         built = (entry for entry in entries if entry.folder.is_dir())
         return sorted(built, key=lambda entry: -entry.folder.stat().st_mtime_ns)

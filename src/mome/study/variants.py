@@ -7,7 +7,7 @@ from mome.base.files import Json
 from mome.config.repeats import core_rows
 from mome.config.schema import Settings
 from mome.config.variants import baseline_runs
-from mome.engine.graph import Families
+from mome.engine.variants import Variants
 
 _LOW_RATE = 0.1  # of Core's, for a retrofit
 _RETROFIT_LENGTH = 0.25  # the paper's 30 epochs of 120
@@ -25,7 +25,7 @@ _ABLATIONS: dict[str, Json] = {
 }
 
 
-def families_of(settings: Settings) -> Families:
+def variants_of(settings: Settings) -> Variants:
     experiments, teachers = settings.experiments, settings.teachers.seeds
     recipes: dict[str, Json] = {
         "no_teacher": {"core.distill.weight": 0.0},

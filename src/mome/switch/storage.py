@@ -4,9 +4,9 @@ from pathlib import Path
 
 from mome.base.errors import InputError
 from mome.base.files import Json
-from mome.base.formats import Format, damaged
+from mome.base.formats import Format, damaged_file_error
 from mome.config.validation import validate
-from mome.models.network import Blueprint, Network
+from mome.models.network import ModelSpec, Network
 from mome.models.weights import digest_module, load_network, read_tensors, write_tensors
 from mome.switch.switch import Payload, Switch
 
@@ -14,14 +14,14 @@ PAYLOAD = Format("payload", 1)
 
 
 def save_payload(
-    path: Path, core: Network, payload: Payload, full: Blueprint, header: Json
+    path: Path, core: Network, payload: Payload, full: ModelSpec, header: Json
 ) -> None:
     owner = {"network": digest_module(core), "trunk": digest_module(core.trunk)}
     header = {**header, "blueprint": full.model_dump(), "core": owner}
     write_tensors(path, payload.tensors(), PAYLOAD.metadata(header))
 
 
-def load_payload(path: Path, part: str, digest: str) -> tuple[Payload, Blueprint]:
+def load_payload(path: Path, part: str, digest: str) -> tuple[Payload, ModelSpec]:
     """A payload and Full's blueprint, if its Core's `part`, network or trunk, has this digest."""
     header = PAYLOAD.read_header(path)
     if (owner := header["core"][part]) != digest:
@@ -33,8 +33,8 @@ def load_payload(path: Path, part: str, digest: str) -> tuple[Payload, Blueprint
     try:
         payload = Payload.from_tensors(tensors)
     except (KeyError, TypeError, ValueError):
-        raise damaged(path, "its tensors do not form a payload") from None
-    return payload, validate(Blueprint, header["blueprint"], str(path))
+        raise damaged_file_error(path, "its tensors do not form a payload") from None
+    return payload, validate(ModelSpec, header["blueprint"], str(path))
 
 
 def load_full(core_path: Path, payload_path: Path) -> Network:

@@ -9,7 +9,7 @@ from torch.nn import functional
 from mome.datasets.pack import Pack
 from mome.models.network import Network
 from mome.numerics.runtime import Runtime
-from mome.train.feed import outputs_over
+from mome.train.batches import outputs_over
 
 # Certificates replay through these three, so other values would be another kind of start.
 _IMAGES_EACH = 8

@@ -10,8 +10,8 @@ from mome.numerics.runtime import Runtime
 from mome.numerics.streams import Streams
 from mome.switch.attach import attach_difference
 from mome.switch.storage import save_payload
-from mome.train.feed import Feed
-from mome.train.loop import Lane, train
+from mome.train.batches import BatchLoader
+from mome.train.loop import TrainStep, train
 from mome.train.optimiser import Optimiser, biases_of
 from mome.train.run import objective_of
 
@@ -34,11 +34,11 @@ def consolidate(
         switch.mode = "full"
         del original
 
-        feed = Feed(full, blueprint, settings, Streams(seed), "consolidate", runtime.device)
+        feed = BatchLoader(full, blueprint, settings, Streams(seed), "consolidate", runtime.device)
         payload = switch.payload
         biases = biases_of(payload)
         optimiser = Optimiser(payload.parameters(), recipe, settings.clip_norm, biases=biases)
-        lane = Lane("payload", payload, objective_of(switch, feed, recipe, runtime), optimiser)
+        lane = TrainStep("payload", payload, objective_of(switch, feed, recipe, runtime), optimiser)
         steps = feed.steps(recipe)
         train([lane], steps)
 

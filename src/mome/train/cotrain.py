@@ -5,16 +5,16 @@ from pathlib import Path
 
 from mome.config.training import Core, Cotrain
 from mome.datasets.pack import Pack
-from mome.models.network import Blueprint
+from mome.models.network import ModelSpec
 from mome.numerics.streams import SharedStream, Streams
 from mome.switch.attach import attach
 from mome.switch.storage import save_payload
 from mome.switch.terms import Statistic
-from mome.train.feed import Feed
-from mome.train.loop import Lane
+from mome.train.batches import BatchLoader
+from mome.train.loop import TrainStep
 from mome.train.optimiser import Optimiser, biases_of
 from mome.train.prompts import learn_prompts
-from mome.train.run import Run, Setup, objective_of
+from mome.train.run import Setup, TrainingRun, objective_of
 
 
 class Cotraining:
@@ -37,7 +37,7 @@ class Cotraining:
         with setup.runtime.computing():
             streams = SharedStream(seed) if cotrain.shared_stream else Streams(seed)
             taught_on = full if cotrain.no_isolation else retain
-            self.run = Run(taught_on, setup, core.recipe, streams, teachers, core.distill)
+            self.run = TrainingRun(taught_on, setup, core.recipe, streams, teachers, core.distill)
             self._add_payload(full, core, streams)
 
     def _add_payload(self, full: Pack, core: Core, streams: Streams) -> None:
@@ -46,7 +46,7 @@ class Cotraining:
         if cotrain.batches and (cotrain.shared_stream or cotrain.shared_statistics):
             self.run.data = self._data
         network = self.run.network
-        self.blueprint = Blueprint.of(setup.model, full.size, full.images)
+        self.blueprint = ModelSpec.of(setup.model, full.size, full.images)
         if setup.retrofit:  # which already has a row for everyone, and its own preprocessing
             self.blueprint = network.blueprint
         self.switch = attach(
@@ -64,7 +64,9 @@ class Cotraining:
             start, runtime = setup.pretrained, setup.runtime
             everyones = learn_prompts(network, full, start, runtime, streams, "step2")
             self.switch.payload.put(Statistic("prompts", everyones))
-        self.feed = Feed(full, self.blueprint, setup.train, streams, "step2", setup.runtime.device)
+        self.feed = BatchLoader(
+            full, self.blueprint, setup.train, streams, "step2", setup.runtime.device
+        )
         optimiser = Optimiser(
             self.switch.payload.parameters(),
             core.recipe,
@@ -74,7 +76,7 @@ class Cotraining:
             biases=biases_of(self.switch.payload),
         )
         objective = objective_of(self.switch, self.feed, core.recipe, setup.runtime)
-        self.lane = Lane("step 2", self.switch.payload, objective, optimiser, cotrain.batches)
+        self.lane = TrainStep("step 2", self.switch.payload, objective, optimiser, cotrain.batches)
 
     def train(self) -> "Cotraining":
         self.run.train(self.lane)

@@ -7,7 +7,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from mome.engine.checkpoints import carry
-from mome.models.network import Blueprint, Output
+from mome.models.network import ModelSpec, Output
 from mome.train.losses import identity_loss, reid_loss, triplet_loss, weighted_triplet_loss
 
 Criterion = Callable[[Output, Tensor], Tensor]
@@ -42,7 +42,7 @@ class CentreLoss:
         return gaps.square().sum(1).mean()
 
 
-def criterion_of(blueprint: Blueprint, smoothing: float, seed: int) -> Criterion:
+def criterion_of(blueprint: ModelSpec, smoothing: float, seed: int) -> Criterion:
     model, centres = blueprint.model, CentreLoss(len(blueprint.identities), seed)
 
     def classification(output: Output, labels: Tensor) -> Tensor:

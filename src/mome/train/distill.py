@@ -9,7 +9,7 @@ from mome.config.training import Distill
 from mome.datasets.pack import Pack
 from mome.models.network import Network, Output, numbered
 from mome.numerics.runtime import Runtime
-from mome.train.feed import Batch, outputs_over
+from mome.train.batches import Batch, outputs_over
 from mome.train.losses import cosine_distillation, relational_distillation
 
 

@@ -20,7 +20,7 @@ Objective = Callable[[int], Tensor]
 _CURVE_POINTS = 50
 
 
-class Lane:
+class TrainStep:
     """A module that learns from one objective. Lanes share no state and no decision."""
 
     def __init__(
@@ -87,7 +87,7 @@ class Lane:
 
 
 def train(
-    lanes: Sequence[Lane], steps: int, after_step: Callable[[int], None] | None = None
+    lanes: Sequence[TrainStep], steps: int, after_step: Callable[[int], None] | None = None
 ) -> None:
     """Run `steps` steps, calling `after_step` with the number finished.
 
@@ -106,7 +106,7 @@ def train(
 
 @keeping_freed_memory()
 def _run(
-    lanes: Sequence[Lane], first: int, steps: int, observers: Sequence[Callable[[int], None]]
+    lanes: Sequence[TrainStep], first: int, steps: int, observers: Sequence[Callable[[int], None]]
 ) -> None:
     progress, losses = Progress("training", steps, first), ""
     interval = math.ceil(steps / _CURVE_POINTS)

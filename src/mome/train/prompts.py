@@ -16,8 +16,8 @@ from mome.models.pretrained import started_prompt_encoder
 from mome.numerics.runtime import Runtime
 from mome.numerics.streams import Streams
 from mome.numerics.transfer import to_device
-from mome.train.feed import outputs_over
-from mome.train.loop import Lane, train
+from mome.train.batches import outputs_over
+from mome.train.loop import TrainStep, train
 from mome.train.optimiser import Optimiser
 from mome.train.sampler import ImageSampler
 
@@ -58,6 +58,6 @@ def learn_prompts(
         return contrastive_loss(images[rows], texts.float(), labels[rows])
 
     optimiser = Optimiser(vectors.parameters(), settings.recipe, clip_norm=torch.inf)
-    train([Lane("prompts", vectors, objective, optimiser)], order.steps(settings.recipe))
+    train([TrainStep("prompts", vectors, objective, optimiser)], order.steps(settings.recipe))
     with torch.no_grad(), runtime.autocast():
         return torch.cat([encoder(some).float() for some in vectors[0].split(_PROMPTS_AT_ONCE)])

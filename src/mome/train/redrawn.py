@@ -5,18 +5,18 @@ from pathlib import Path
 
 from mome.config.data import Split
 from mome.config.training import Core, Teachers
-from mome.datasets.manifest import having
+from mome.datasets.manifest import with_role
 from mome.datasets.pack import Pack
-from mome.deletion.split import assign_roles
-from mome.train.run import Run, Setup, core_run, plain_run
+from mome.datasets.splits.roles import assign_roles
+from mome.train.run import Setup, TrainingRun, core_run, plain_run
 
 
 def redrawn_shadow(
     full: Pack, split: Split, setup: Setup, teachers: Teachers, core: Core, seed: int
-) -> Run:
+) -> TrainingRun:
     """Trained. It needs teachers of its own, or it would not be made as Core is."""
     roles = assign_roles([image._replace(role="train") for image in full.images], split, seed)
-    retain = full.subset(having(roles, "retain"))
+    retain = full.subset(with_role(roles, "retain"))
     with tempfile.TemporaryDirectory() as folder:
         own = {Path(folder) / f"{s}.safetensors": s for s in teachers.seeds if core.distill.weight}
         for path, teacher in own.items():

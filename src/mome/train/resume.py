@@ -12,7 +12,7 @@ from torch import Tensor
 
 from mome.base.errors import InputError
 from mome.base.files import Json, digest_json
-from mome.base.formats import Format, damaged
+from mome.base.formats import Format, damaged_file_error
 from mome.base.progress import log
 from mome.engine.checkpoints import Checkpoints, State
 from mome.models.weights import digest_tensors, read_tensors, write_tensors
@@ -72,9 +72,9 @@ class Resumable:
     def _read(self, file: Path) -> tuple[Json, dict[str, Tensor]]:
         header, tensors = CHECKPOINT.read_header(file), read_tensors(file)
         if header.get("digest") != _digest(header, tensors):
-            raise damaged(file, "its digest is wrong")
+            raise damaged_file_error(file, "its digest is wrong")
         if len(json.loads(header["values"])) != len(self._parts):
-            raise damaged(file, "it carries other state than this run has")
+            raise damaged_file_error(file, "it carries other state than this run has")
         return header, tensors
 
     def after_step(self, done: int) -> None:

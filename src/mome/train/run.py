@@ -7,23 +7,23 @@ from pathlib import Path
 from torch import Tensor, nn
 
 from mome.base.files import Json
-from mome.cluster.environment import hardware, versions
 from mome.config.model import Model
 from mome.config.recipe import Recipe
 from mome.config.training import Core, Distill, Train
 from mome.datasets.pack import Pack
 from mome.engine.checkpoints import State, carry
+from mome.engine.cluster.environment import hardware, versions
 from mome.engine.source import code_of
-from mome.models.network import Blueprint, Network
+from mome.models.network import ModelSpec, Network
 from mome.models.pretrained import PRETRAINED, SCRATCH, started_trunk
 from mome.models.weights import MODEL, digest_module, load_network, save_network
 from mome.numerics.runtime import Runtime
 from mome.numerics.streams import Streams
+from mome.train.batches import BatchLoader
 from mome.train.centres import start_at_centres
 from mome.train.criteria import criterion_of
 from mome.train.distill import Distillation
-from mome.train.feed import Feed
-from mome.train.loop import Lane, Objective, train
+from mome.train.loop import Objective, TrainStep, train
 from mome.train.optimiser import Optimiser, biases_of
 from mome.train.prompts import learn_prompts
 
@@ -44,7 +44,7 @@ class Setup:
 
 def objective_of(
     module: nn.Module,
-    feed: Feed,
+    feed: BatchLoader,
     recipe: Recipe,
     runtime: Runtime,
     distillation: Distillation | None = None,
@@ -74,14 +74,14 @@ def with_frozen_backbone(network: Network, objective: Objective) -> Objective:
     return frozen
 
 
-def started(pack: Pack, setup: Setup, streams: Streams) -> tuple[Network, Json]:
+def init_network(pack: Pack, setup: Setup, streams: Streams) -> tuple[Network, Json]:
     """The network before its first step, placed, and where its weights came from."""
     runtime = setup.runtime
     if setup.retrofit:
         network, data = load_network(setup.retrofit), MODEL.read_header(setup.retrofit)["data"]
         start = {"origin": "mome", "source": None, "digest": digest_module(network), "data": data}
         return runtime.place(network).train(), start
-    blueprint = Blueprint.of(setup.model, pack.size, pack.images)
+    blueprint = ModelSpec.of(setup.model, pack.size, pack.images)
     streams.seed_torch("init")
     trunk = started_trunk(blueprint, setup.pretrained)
     if runtime.portable:  # another version of a library may draw more often for its layers
@@ -115,7 +115,7 @@ def milestones_of(steps: int) -> set[int]:
     return {0, 1, *(-(-steps * tenth // 10) for tenth in range(1, 11))}
 
 
-class Run:
+class TrainingRun:
     """A network at its start, and the lane that trains it. Core's Step 1 is this with teachers."""
 
     def __init__(
@@ -141,14 +141,14 @@ class Run:
         distill: Distill | None,
     ) -> None:
         runtime = setup.runtime
-        self.network, start = started(pack, setup, streams)
+        self.network, start = init_network(pack, setup, streams)
 
         if distill is None or not distill.weight:
             teachers = ()
         tutors = [load_network(path) for path in teachers]
         inherited = (MODEL.read_header(path)["data"] for path in teachers)
         self.data = {pack.digest}.union(start["data"], *inherited)
-        self.feed = feed = Feed(
+        self.feed = feed = BatchLoader(
             pack, self.network.blueprint, setup.train, streams, "step1", runtime.device
         )
         self.steps = feed.steps(recipe)
@@ -179,12 +179,12 @@ class Run:
             self.network.parameters(), recipe, setup.train.clip_norm, biases=biases_of(self.network)
         )
         batches = int(recipe.frozen != "everything")
-        self.lane = Lane("step 1", self.network, objective, optimiser, batches)
+        self.lane = TrainStep("step 1", self.network, objective, optimiser, batches)
 
     def _restore(self, state: State) -> None:
         self.milestones = [tuple(milestone) for milestone in state["milestones"]]
 
-    def train(self, *beside: Lane, observer: Observer | None = None) -> "Run":
+    def train(self, *beside: TrainStep, observer: Observer | None = None) -> "TrainingRun":
         due = milestones_of(self.steps)
 
         def after_step(done: int) -> None:
@@ -203,12 +203,14 @@ class Run:
         save_network(path, self.network, {"data": sorted(self.data), "training": training})
 
 
-def plain_run(pack: Pack, setup: Setup, recipe: Recipe, seed: int) -> Run:
-    return Run(pack, setup, recipe, Streams(seed))
+def plain_run(pack: Pack, setup: Setup, recipe: Recipe, seed: int) -> TrainingRun:
+    return TrainingRun(pack, setup, recipe, Streams(seed))
 
 
-def core_run(retain: Pack, setup: Setup, core: Core, teachers: Sequence[Path], seed: int) -> Run:
-    return Run(retain, setup, core.recipe, Streams(seed), teachers, core.distill)
+def core_run(
+    retain: Pack, setup: Setup, core: Core, teachers: Sequence[Path], seed: int
+) -> TrainingRun:
+    return TrainingRun(retain, setup, core.recipe, Streams(seed), teachers, core.distill)
 
 
 def matched_recipe(plain: Recipe, core: Recipe) -> Recipe:

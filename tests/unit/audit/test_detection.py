@@ -6,12 +6,12 @@ import numpy as np
 import pytest
 
 from mome.audit.detection import detection
-from mome.audit.membership import readings
+from mome.audit.mia.membership import readings
 from mome.audit.rank import cell_summary
 from mome.audit.resolution import resolution
 from mome.audit.scores import Scored, Scores
 from mome.config.audits import Audit
-from mome.deletion.planted import kept_identities
+from mome.datasets.splits.planted import kept_identities
 
 IDENTITY = np.array([f"{number:02d}" for number in range(80)]).repeat(8)
 ROLE = np.array(["forget", "query"]).repeat(320)

@@ -6,11 +6,11 @@ import pytest
 from scipy.stats import binom, false_discovery_control
 
 from mome.audit import embedding
-from mome.audit.embedding import Pool
+from mome.audit.pool import Pool
 from mome.certify.absence import near_matches
 from mome.config.audits import Audit
 from mome.datasets.manifest import identities_of
-from mome.deletion.planted import kept_identities, planted_images
+from mome.datasets.splits.planted import kept_identities, planted_images
 from toys import image
 
 a = np.array

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from mome.audit.lessons import divided
+from mome.audit.lessons import relearning_sets
 from mome.audit.observed import Observed, bind_attacks, embedding_attack
 from mome.audit.relearning import relearning_readings
 from mome.audit.roc import auc
@@ -88,10 +88,10 @@ def test_nobody_who_is_taught_is_retrieved():
         for person in range(people)
         for shot in range(5)
     ]
-    lessons, tested, pool = divided(roles, Relearning(identities=6, images=3), seed=1)
+    lessons, tested, pool = relearning_sets(roles, Relearning(identities=6, images=3), seed=1)
     assert not set(identities_of(lessons)) & set(identities_of(tested))
     assert [one.role for one in lessons] == ["forget"] * 18
     assert [one.role for one in tested] == ["forget"] * 18 + ["control"] * 18
     assert pool.identities[pool.forgotten].tolist() == identities_of(tested[:18])
     with pytest.raises(InputError, match="four forgotten people"):
-        divided(roles[55:], Relearning(), seed=1)
+        relearning_sets(roles[55:], Relearning(), seed=1)

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from mome.audit.paired import compared, difference
+from mome.audit.paired import difference, paired_comparison
 from mome.audit.retrieval import Embedded, few_queries, retrieve
 
 
@@ -35,7 +35,7 @@ def test_each_side_is_what_retrieval_gives_and_a_better_model_shows():
         return whole.take(camera == 0), whole.take(camera == 1)
 
     old, new = model(1.2), model(0.6)
-    found = compared(old, new)
+    found = paired_comparison(old, new)
     assert (found["queries"], found["people"]) == (120, 60)
     for key in ("map", "rank1"):
         expected = [getattr(retrieve(*one), key) for one in (old, new)]

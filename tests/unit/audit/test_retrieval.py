@@ -6,7 +6,8 @@ import sys
 import numpy as np
 import pytest
 
-from mome.audit.retrieval import Embedded, retrieve, unit
+from mome.audit.cosines import unit_vectors
+from mome.audit.retrieval import Embedded, retrieve
 
 
 def at_angles(identities, cameras, first=0):
@@ -48,7 +49,7 @@ def test_it_equals_a_stable_sort_of_the_whole_matrix(monkeypatch):
 
     query, gallery, precisions, firsts = draw(40), draw(200), [], []
     for vector, identity, camera, _ in zip(*query, strict=True):
-        order = np.argsort(-unit(gallery.embedding) @ vector, kind="stable")
+        order = np.argsort(-unit_vectors(gallery.embedding) @ vector, kind="stable")
         same = gallery.identity[order] == identity
         ranks = np.flatnonzero(same[~(same & (gallery.camera[order] == camera))]) + 1
         precisions.append(np.mean(np.arange(1, len(ranks) + 1) / ranks))

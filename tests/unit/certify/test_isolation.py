@@ -11,7 +11,7 @@ from mome.audit.channels import CHANNELS
 from mome.base.errors import CheckFailed
 from mome.certify import isolation
 from mome.config.training import Cotrain
-from mome.models.network import Blueprint
+from mome.models.network import ModelSpec
 from mome.numerics.streams import Streams
 from mome.train.cotrain import Cotraining
 
@@ -121,9 +121,9 @@ def activations(*arguments):
 
 
 def sized_from_full(field, arguments):
-    everyone = getattr(Blueprint.of(toys.VIT, (16, 8), arguments[1].images), field)
+    everyone = getattr(ModelSpec.of(toys.VIT, (16, 8), arguments[1].images), field)
     with mock.patch("mome.train.run.Blueprint") as blueprint:
-        blueprint.of = lambda *given: Blueprint.of(*given).model_copy(update={field: everyone})
+        blueprint.of = lambda *given: ModelSpec.of(*given).model_copy(update={field: everyone})
         return Cotraining(*arguments)
 
 

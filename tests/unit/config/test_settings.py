@@ -5,9 +5,9 @@ import pytest
 from pydantic import BaseModel
 
 from mome.base.errors import InputError
-from mome.cluster import environment
-from mome.config.params import parse_settings, restricted
+from mome.config.params import parse_settings, restricted_settings
 from mome.config.schema import Settings
+from mome.engine.cluster import environment
 from mome.study.scaffold import changed_from, preset_text, presets
 
 ROOT = Path(__file__).parents[3]
@@ -73,7 +73,7 @@ def test_overrides_keep_comments_and_read_exponents_as_numbers():
 
 
 def test_a_stage_cannot_read_a_setting_it_did_not_declare():
-    settings = restricted(parse_settings(preset_text("quick"), "test"), ["core.recipe"])
+    settings = restricted_settings(parse_settings(preset_text("quick"), "test"), ["core.recipe"])
     assert settings.core.recipe.steps
     for read in (lambda: settings.core.distill, lambda: settings.cotrain):
         with pytest.raises(AttributeError):
@@ -101,5 +101,5 @@ def test_every_setting_is_documented():
             if isinstance(field.annotation, type) and issubclass(field.annotation, BaseModel):
                 yield from names(field.annotation)
 
-    quoted = re.findall(r"`([^`\n]+)`", (ROOT / "docs/settings.md").read_text())
+    quoted = re.findall(r"`([^`\n]+)`", (ROOT / "docs/reference/settings.md").read_text())
     assert set(names(Settings)) <= {word for text in quoted for word in text.split(".")}

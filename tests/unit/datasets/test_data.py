@@ -11,10 +11,10 @@ from mome.base.errors import InputError
 from mome.config.data import Data, Generated
 from mome.config.training import Train
 from mome.datasets.generator import photograph
-from mome.datasets.manifest import census, having, read_list, write_list
+from mome.datasets.manifest import describe_counts, read_list, with_role, write_list
 from mome.datasets.market import read_market
 from mome.datasets.pack import Pack, pack_files
-from mome.deletion.scan import scan
+from mome.datasets.scan import scan
 from mome.train.augment import Normalise, augment
 from mome.train.sampler import IdentitySampler
 from toys import image
@@ -64,7 +64,10 @@ def test_the_dog_photos_names_and_folders(tmp_path):
 
 def test_the_real_dog_photos(dog_photos, tmp_path):
     manifest = scanned(dog_photos, tmp_path, "market")
-    counts = [tuple(census(having(manifest, r)).values()) for r in ("train", "query", "gallery")]
+    counts = [
+        tuple(describe_counts(with_role(manifest, r)).values())
+        for r in ("train", "query", "gallery")
+    ]
     assert counts == [(921, 95), (104, 96), (521, 96)]
 
 

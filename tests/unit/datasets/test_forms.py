@@ -14,7 +14,7 @@ from mome.base.progress import log
 from mome.config.params import load_settings
 from mome.datasets import sheets
 from mome.datasets.tables import read_manifest
-from mome.deletion.request import match_request
+from mome.service.request import match_request
 from mome.study.scaffold import preset_text
 from own import photo, workbook
 

@@ -14,16 +14,16 @@ from inprocess import make
 from layouts import answers, drawn, listed, paste
 from mome.base.digest_cache import DigestCache
 from mome.base.errors import InputError
-from mome.base.progress import held_back
+from mome.base.progress import collect_warnings
 from mome.config.data import FORMATS, Data, Split
 from mome.config.params import load_settings
 from mome.config.values import parse_yaml
-from mome.datasets.manifest import having
+from mome.datasets.layouts.reading import image_root
+from mome.datasets.manifest import with_role
 from mome.datasets.patterns import Pattern
-from mome.datasets.readers import image_root
-from mome.deletion.feasibility import trainable_roles
-from mome.deletion.scan import scan
-from mome.deletion.split import NOBODY
+from mome.datasets.scan import scan
+from mome.datasets.splits.feasibility import trainable_roles
+from mome.datasets.splits.roles import NOBODY
 from mome.study.scaffold import preset_text
 from own import SMALL, photos, request
 
@@ -100,7 +100,7 @@ def read(tmp_path):
     def reading(format="folders", root="set", answer=None, **options):
         data, warnings = Data(format=format, root=root, height=8, width=8, **options), []
         try:
-            with held_back(warnings):
+            with collect_warnings(warnings):
                 cache = DigestCache(tmp_path / "cache.json")
                 return scan(image_root(tmp_path, data), data, cache, tmp_path), warnings
         except InputError as error:
@@ -178,7 +178,7 @@ def test_a_label_that_may_be_nobody(read, tmp_path, label, count, stops):
 
 
 def test_the_settings_in_the_manual_read_their_layouts(read, tmp_path):
-    manual = (Path(__file__).parents[3] / "docs/data.md").read_text(encoding="utf-8")
+    manual = (Path(__file__).parents[3] / "docs/reference/data.md").read_text(encoding="utf-8")
     cells = re.findall(r"\| (`format: .*`) \|$", manual, re.MULTILINE)
     in_order = "duke counted_from_zero market_prepared msmt17 mars cameras_first names_in_files"
     in_order += " single_photos spaced competition counted_rows exported_boxes tracked"
@@ -251,7 +251,7 @@ def test_train_val_and_test(read, tmp_path):
         images, warnings = read("manifest", "set/list.txt", nobody=["unknown"], **options)
         roles = trainable_roles(images, Split(seeds=[1], keep="all"), 1, NOBODY, 2, named=True)
         wanted = ("retain", "excluded", "query", "gallery")
-        return [len(having(roles, role)) for role in wanted], len(warnings)
+        return [len(with_role(roles, role)) for role in wanted], len(warnings)
 
     assert counts() == ([24, 8, 4, 20], 1)
     assert counts(roles={"VAL": "train"}) == ([32, 0, 4, 20], 0)

@@ -14,7 +14,7 @@ from inprocess import make
 from mome.base.errors import InputError
 from mome.datasets.decode import decode
 from mome.datasets.folders import read_folders
-from mome.deletion.holdout import held_out_roles
+from mome.datasets.splits.holdout import held_out_roles
 from own import PEOPLE, SMALL, photo, photos, request
 from toys import image
 

@@ -13,7 +13,7 @@ from mome.base import formats
 from mome.base.errors import InputError
 from mome.base.files import digest_file
 from mome.datasets.decode import STRETCHED, decoder, open_image
-from mome.datasets.manifest import Image as Listed
+from mome.datasets.manifest import ImageRecord
 from mome.datasets.pack import Pack, pack_files
 from own import photo
 
@@ -78,7 +78,7 @@ def colour_png(values):
 def test_a_pack_holds_a_list_longer_than_a_header_whatever_the_threads(tmp_path, monkeypatch):
     monkeypatch.setattr(formats, "LONGEST_HEADER", 2000)
     files = [photo(tmp_path / f"{number}.png", str(number)) for number in range(300)]
-    images = [Listed(file.name, digest_file(file), "Zoë", "") for file in files]
+    images = [ImageRecord(file.name, digest_file(file), "Zoë", "") for file in files]
     for threads in (1, 3):
         pack_files(tmp_path / f"{threads}.pack", tmp_path, images, (24, 12), threads=threads)
     assert digest_file(tmp_path / "1.pack") == digest_file(tmp_path / "3.pack")

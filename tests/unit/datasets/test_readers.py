@@ -17,11 +17,11 @@ from mome.base.errors import InputError
 from mome.base.progress import log_to_terminal
 from mome.config.data import Data, Split
 from mome.datasets.counts import departures
-from mome.datasets.manifest import census, having
-from mome.datasets.readers import image_root
-from mome.deletion.protocols import recut
-from mome.deletion.scan import scan
-from mome.deletion.split import assign_roles
+from mome.datasets.layouts.reading import image_root
+from mome.datasets.manifest import describe_counts, with_role
+from mome.datasets.scan import scan
+from mome.datasets.splits.protocols import recut
+from mome.datasets.splits.roles import assign_roles
 
 
 @pytest.fixture
@@ -38,7 +38,7 @@ def read(tmp_path, capsys):
 
 
 def counts(images, *roles):
-    return [tuple(census(having(images, role)).values()) for role in roles]
+    return [tuple(describe_counts(with_role(images, role)).values()) for role in roles]
 
 
 def test_veri_with_and_without_viewpoints(read, tmp_path):
@@ -75,10 +75,10 @@ def test_regdb_trials_and_k_per_modality(read, tmp_path):
     root = datasets.regdb(tmp_path / "regdb")
     images, _ = read("regdb", root, trial=2)
     assert counts(images, "train", "query", "gallery") == [(72, 12), (18, 6), (18, 6)]
-    assert {(i.identity, i.camera) for i in having(images, "gallery")} == {
+    assert {(i.identity, i.camera) for i in with_role(images, "gallery")} == {
         (str(person), "thermal") for person in range(1, 7)
     }
-    retain = having(assign_roles(images, Split(seeds=[1], keep=2), 1), "retain")
+    retain = with_role(assign_roles(images, Split(seeds=[1], keep=2), 1), "retain")
     assert list(Counter((i.identity, i.camera) for i in retain).values()) == [2] * 12
 
     with pytest.raises(InputError, match=r"train_visible_3\.txt.*data\.trial"):
@@ -168,16 +168,16 @@ def test_the_protocols_recut_one_full_set():
     manifest = [toys.image(str(p), s, str(s % 3), "train") for p in range(30) for s in range(9)]
     roles = assign_roles(manifest, Split(seeds=[1], keep=2, controls=5, validation=3), 1)
     assert counts(roles, "forget", "control", "validation") == [(63, 7), (45, 5), (27, 3)]
-    assert having(roles, "retain") == having(
+    assert with_role(roles, "retain") == with_role(
         assign_roles(manifest, Split(seeds=[1], keep=2), 1), "retain"
     )
     cuts = {p: recut(roles, p, 2, 4, 1) for p in ("unthinned", "identity", "camera", "imbalanced")}
-    assert all(having(cut, "control") == having(roles, "control") for cut in cuts.values())
+    assert all(with_role(cut, "control") == with_role(roles, "control") for cut in cuts.values())
     assert counts(cuts["unthinned"], "forget", "retain") == [(63, 7), (135, 15)]
     assert counts(cuts["identity"], "forget", "retain") == [(36, 4), (162, 18)]
     assert counts(cuts["camera"], "forget", "retain") == [(66, 22), (44, 22)]
-    assert {image.camera for image in having(cuts["camera"], "forget")} == {"0"}
-    kept = Counter(image.identity for image in having(cuts["imbalanced"], "retain"))
+    assert {image.camera for image in with_role(cuts["camera"], "forget")} == {"0"}
+    kept = Counter(image.identity for image in with_role(cuts["imbalanced"], "retain"))
     assert (len(kept), min(kept.values()), max(kept.values())) == (22, 1, 8)
     with pytest.raises(InputError, match="would forget every image"):
         recut(roles, "identity", 2, 50, 1)

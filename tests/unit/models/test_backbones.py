@@ -12,7 +12,7 @@ import transreid_file
 from mome.base.errors import InputError
 from mome.config.model import AGW, Model, TransReID
 from mome.models.agw import NonLocal, generalised_mean
-from mome.models.network import Blueprint, Network, build_trunk, embedding_of
+from mome.models.network import ModelSpec, Network, build_trunk, embedding_of
 from mome.models.pretrained import started_prompt_encoder, started_trunk, write_pretrained
 from mome.models.weights import digest_module
 from mome.train.criteria import CentreLoss
@@ -27,7 +27,7 @@ def started(folder, model, tensors, size, name="local.safetensors"):
     (save_file if name.endswith("safetensors") else torch.save)(tensors, local)
     write_pretrained(start, model, size, local)
     torch.manual_seed(0)
-    return started_trunk(Blueprint.of(model, size, toys.retain().images), start).eval()
+    return started_trunk(ModelSpec.of(model, size, toys.retain().images), start).eval()
 
 
 def vit(**shape):
@@ -106,7 +106,7 @@ def test_weights_of_another_shape_are_refused_by_name(tmp_path, timm_vit, shape,
 def test_the_papers_shapes():
     def built(size=(256, 128), **model):
         with torch.device("meta"):
-            network = Network(Blueprint.of(Model(**model), size, toys.retain().images)).eval()
+            network = Network(ModelSpec.of(Model(**model), size, toys.retain().images)).eval()
             features = network.trunk(torch.zeros(2, 3, *size))
         return network, embedding_of(features[: len(network.heads)])
 

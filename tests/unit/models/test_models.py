@@ -6,7 +6,7 @@ from safetensors.torch import save_file
 import toys
 from mome.base.errors import InputError
 from mome.config.model import Model, Timm, TransReID
-from mome.models.network import Blueprint, Network, build_trunk, embedding_of
+from mome.models.network import ModelSpec, Network, build_trunk, embedding_of
 from mome.models.pretrained import PRETRAINED, started_trunk, write_pretrained
 from mome.models.transreid import Block, jigsaw_parts
 from mome.models.weights import digest_module, load_network, save_network
@@ -14,7 +14,7 @@ from mome.numerics.runtime import Runtime
 
 
 def blueprint(model, size=(16, 8)):
-    return Blueprint.of(model, size, toys.retain().images)
+    return ModelSpec.of(model, size, toys.retain().images)
 
 
 def test_jigsaw_vectors():

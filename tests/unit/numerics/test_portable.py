@@ -16,14 +16,16 @@ from torch.nn import functional
 
 from mome.base.errors import InputError
 from mome.base.files import digest_json
-from mome.certify.specimens import SPECIMENS, stored
-from mome.certify.specimens.operations import DRAWN, OPERATIONS, computed
-from mome.certify.specimens.runs import RUNS, STEPS, resumed, trained
+from mome.certify.golden import SPECIMENS, stored
+from mome.certify.golden.operations import DRAWN, OPERATIONS, computed
+from mome.certify.golden.runs import RUNS, STEPS, resumed, trained
 from mome.config.model import OWN_BACKBONES
-from mome.numerics import exact, functions, gate
+from mome.numerics import dispatch as gate
+from mome.numerics import exact, functions
+from mome.numerics.dispatch import Unportable, products
+from mome.numerics.dispatch import native as kernels
+from mome.numerics.dispatch.registry import FORMS
 from mome.numerics.draws import Draws
-from mome.numerics.gate import Unportable, kernels, products
-from mome.numerics.gate.forms import FORMS
 from mome.numerics.resize import resized
 from mome.numerics.runtime import Runtime
 from workspace import FEWEST_INSTRUCTIONS
@@ -53,7 +55,7 @@ def test_so_it_does_with_the_fewest_instructions_and_other_threads():
     names = [name for name in SPECIMENS if name not in RUNS]
     code = f"""if True:
         import json
-        from mome.certify.specimens import SPECIMENS, Runtime
+        from mome.certify.golden import SPECIMENS, Runtime
         runtime = Runtime("cpu", "portable", 3)
         print(json.dumps([SPECIMENS[name](runtime) for name in {names}]))"""
     environment = os.environ | FEWEST_INSTRUCTIONS | {"OMP_WAIT_POLICY": "passive"}
@@ -68,11 +70,11 @@ def test_a_checkpoint_resumes_on_another_machine(device):
 
 
 def test_the_specimens_reach_every_form(monkeypatch):
-    monkeypatch.setattr(gate.Gate, "_forms", {})
+    monkeypatch.setattr(gate.PortableDispatch, "_forms", {})
     with PORTABLE.computing():
         for name in OPERATIONS | DRAWN:
             computed(name, "cpu")
-    reached = {func.overloadpacket.__name__ for func in gate.Gate._forms}
+    reached = {func.overloadpacket.__name__ for func in gate.PortableDispatch._forms}
     reached |= {name.removesuffix("_") for name in reached}
     assert {name for name in FORMS if name not in reached} <= {"_index_put_impl"}
 

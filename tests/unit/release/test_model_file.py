@@ -8,7 +8,7 @@ import torch
 import mome
 import toys
 from mome.base.errors import InputError
-from mome.models.network import Blueprint, Network
+from mome.models.network import ModelSpec, Network
 from mome.models.weights import save_network
 from workspace import RELEASED
 
@@ -17,7 +17,7 @@ STORED = RELEASED / "0.1.0"
 
 @pytest.mark.parametrize("model", [toys.VIT, toys.CLIP], ids=["parts", "extras"])
 def test_a_projection_is_applied_and_makes_another_model(model, tmp_path):
-    network = Network(Blueprint.of(model, toys.SIZE, toys.retain().images)).eval()
+    network = Network(ModelSpec.of(model, toys.SIZE, toys.retain().images)).eval()
     images, digests = torch.randn(2, 3, *toys.SIZE), set()
     for projection in (None, torch.linalg.qr(torch.randn(network.embedding_width, 3)).Q):
         network.projection = projection
@@ -38,7 +38,7 @@ def test_cores_file_is_its_release_and_a_payload_finds_it(tmp_path):
 
 
 def test_other_files_are_explained(tmp_path):
-    network = Network(Blueprint.of(toys.VIT, toys.SIZE, toys.retain().images))
+    network = Network(ModelSpec.of(toys.VIT, toys.SIZE, toys.retain().images))
     save_network(tmp_path / "ga.safetensors", network, {"training": {"diverged": True}})
     for file, said in [
         (tmp_path / "ga.safetensors", "diverged"),

@@ -6,7 +6,7 @@ import pytest
 import torch
 
 import toys
-from mome.certify.ship import write_release
+from mome.certify.write_release import write_release
 from mome.models.network import numbered
 from mome.models.pretrained import write_pretrained
 from mome.train.run import plain_run

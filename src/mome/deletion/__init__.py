@@ -1,1 +1,0 @@
-"""Requests, the ledger, and the splits that honour them."""

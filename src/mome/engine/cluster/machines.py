@@ -1,0 +1,51 @@
+"""The kinds of machine that a study's jobs have run on.
+
+A cluster's login node is not one of them, so it cannot work out a job's fingerprint from its own
+hardware. It goes by these notes, which each job leaves.
+"""
+
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
+
+from mome.base.errors import InputError
+from mome.base.files import Json, digest_json, write_json
+from mome.base.formats import Format
+from mome.config.schema import Settings
+from mome.engine.cluster import environment
+
+MACHINE = Format("machine", 1)
+FOLDER = ".mome/machines"
+
+
+class Machine(NamedTuple):
+    device: str
+    precision: str
+    hardware: Json
+
+    @classmethod
+    def this(cls, settings: Settings) -> "Machine":
+        device = environment.resolve_device(settings.device)
+        precision = environment.resolve_precision(settings.precision, device)
+        return cls(device, precision, environment.hardware(device))
+
+    @classmethod
+    def any_node(cls, settings: Settings) -> "Machine":
+        return cls(settings.device, settings.precision, {})
+
+
+def record_machine(root: Path, settings: Settings, machine: Machine) -> None:
+    content = {"settings": [settings.device, settings.precision], **machine._asdict()}
+    if not (path := root / FOLDER / f"{digest_json(content)[:32]}.json").exists():
+        write_json(path, MACHINE.stamp(content))
+
+
+def recorded_machines(root: Path, settings: Settings) -> list[Machine]:
+    """Those that ran with today's `device` and `precision`."""
+    found = []
+    for path in sorted((root / FOLDER).glob("*.json")):
+        with suppress(InputError, KeyError):
+            content = MACHINE.read_json(path)
+            if content["settings"] == [settings.device, settings.precision]:
+                found.append(Machine(*(content[name] for name in Machine._fields)))
+    return found

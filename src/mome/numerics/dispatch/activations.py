@@ -1,0 +1,148 @@
+"""Activations and softmax. The smooth ones are tables with an entry for every fp16 number.
+
+That keeps 11 bits of the argument, where bf16 keeps 8, and costs one pass where a series costs 30.
+"""
+
+import math
+from collections.abc import Callable
+from functools import cache
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from mome.numerics import functions
+from mome.numerics.dispatch.elementwise import in_fp64
+from mome.numerics.dispatch.registry import floating, hosted, portable_kernel
+from mome.numerics.exact import Array, library_of, reciprocal, total
+
+Curve = Callable[[Array], Array]
+
+_LARGEST = 65504
+_CUBIC, _SLOPE = 0.044715, 2 * math.sqrt(2 / math.pi)  # of GELU's approximation by tanh
+
+
+@cache
+def _table(curve: Curve, device: torch.device) -> Tensor:
+    every = np.arange(1 << 16, dtype=np.uint16).view(np.float16).astype(np.float64)
+    with np.errstate(all="ignore"):
+        values = curve(every.clip(-_LARGEST, _LARGEST)).astype(np.float32)
+    return torch.from_numpy(values).to(device)
+
+
+def _looked_up(curve: Curve, x: Tensor) -> Tensor:
+    """Laid out in memory as `x` is."""
+    x = floating(x)
+    halves = x.to(torch.float16, copy=True)
+    places = halves.as_strided((x.numel(),), (1,)).view(torch.uint16).int()
+    found = _table(curve, x.device).index_select(0, places)
+    return found.as_strided(x.shape, halves.stride()).to(x.dtype)
+
+
+def _logistic_density(x: Array) -> Array:
+    return functions.sigmoid(x) * functions.sigmoid(-x)
+
+
+def _cubic(x: Array) -> Array:
+    return (x * x * _CUBIC + 1) * x * _SLOPE
+
+
+def _slope(share: Curve, density: Curve) -> tuple[Curve, Curve]:
+    return share, lambda x: share(x) + x * density(x)
+
+
+# Each is x times a share of it. With the share stands the slope of that product.
+_GATED = {
+    "none": _slope(functions.normal_cdf, functions.normal_density),
+    "tanh": _slope(
+        lambda x: functions.sigmoid(_cubic(x)),
+        lambda x: _logistic_density(_cubic(x)) * (x * x * (3 * _CUBIC) + 1) * _SLOPE,
+    ),
+    "silu": _slope(functions.sigmoid, _logistic_density),
+}
+
+
+@portable_kernel("gelu")
+def gated(x: Tensor, approximate: str = "none") -> Tensor:
+    return _looked_up(_GATED[approximate][0], x).mul_(x)
+
+
+@portable_kernel("gelu_backward")
+def gated_backward(gradient: Tensor, x: Tensor, approximate: str = "none") -> Tensor:
+    return _looked_up(_GATED[approximate][1], x).mul_(gradient)
+
+
+portable_kernel("silu")(lambda x: gated(x, "silu"))
+portable_kernel("silu_backward")(lambda gradient, x: gated_backward(gradient, x, "silu"))
+portable_kernel("sigmoid")(lambda x: _looked_up(functions.sigmoid, x))
+portable_kernel("sigmoid_backward")(lambda gradient, y: (1 - y).mul_(y).mul_(gradient))
+
+
+@portable_kernel("hardsigmoid")
+def ramp(x: Tensor) -> Tensor:
+    return (x + 3).clamp_(0, 6).mul_(1 / 6)
+
+
+portable_kernel("hardsigmoid_backward")(lambda gradient, x: gradient * (x.abs() < 3) * (1 / 6))
+portable_kernel("hardswish")(lambda x: ramp(x).mul_(x))
+portable_kernel("hardswish_backward")(
+    lambda gradient, x: (x * (x.abs() < 3) * (1 / 6) + ramp(x)) * gradient
+)
+
+
+def _largest(x: Array, dim: int | tuple[int, ...]) -> Array:
+    """Zero where it is not finite, so that subtracting it leaves infinities as they are."""
+    xp = library_of(x)
+    largest = xp.amax(x, dim, keepdims=True)
+    return xp.where(xp.isfinite(largest), largest, 0.0)
+
+
+@hosted
+def _normalised(weights: Array, dim: int, least: float) -> Array:
+    weights *= reciprocal(total(weights, dim, True) + least)
+    return weights
+
+
+@portable_kernel("_softmax")
+def softmax(x: Tensor, dim: int, _: object = None, least: float = 0.0) -> Tensor:
+    x = x.contiguous()
+    return _normalised(_looked_up(functions.exp, x - _largest(x, dim)), dim, least)
+
+
+@portable_kernel("_safe_softmax")
+def masked_softmax(x: Tensor, dim: int, _: object = None) -> Tensor:
+    """A row that is masked throughout gives zeros. Any other sum is 1 or more, and hides 1e-30."""
+    return softmax(x, dim, least=1e-30)
+
+
+@portable_kernel("_softmax_backward_data")
+@hosted
+def softmax_backward(gradient: Array, y: Array, dim: int, _: object) -> Array:
+    found = y * gradient
+    found -= y * total(found, dim, True)
+    return found
+
+
+def _log_total(x: Array, dim: int | tuple[int, ...]) -> Array:
+    return functions.log(total(functions.exp(x), dim, True))
+
+
+def _log_softmax(x: Array, dim: int) -> Array:
+    x = x - _largest(x, dim)
+    return x - _log_total(x, dim)
+
+
+def _log_softmax_backward(gradient: Array, y: Array, dim: int, _: object) -> Array:
+    return gradient - functions.exp(y) * total(gradient, dim, True)
+
+
+def _logsumexp(x: Array, dims: list[int], keepdim: bool = False) -> Array:
+    largest = _largest(x, tuple(dims))
+    return total(_log_total(x - largest, tuple(dims)) + largest, dims, keepdim)
+
+
+# Losses and scores are read from these, so they take the series.
+_wide_log_softmax = in_fp64(_log_softmax)
+portable_kernel("_log_softmax")(lambda x, dim, _: _wide_log_softmax(x.contiguous(), dim))
+portable_kernel("_log_softmax_backward_data")(in_fp64(_log_softmax_backward))
+portable_kernel("logsumexp")(in_fp64(_logsumexp))

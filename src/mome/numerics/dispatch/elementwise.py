@@ -1,0 +1,151 @@
+"""Arithmetic that some machines fuse, and functions that each approximates in its own way."""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from mome.numerics import exact, functions
+from mome.numerics.dispatch.registry import Form, NoForm, floating, hosted, portable_kernel
+from mome.numerics.exact import Array
+
+aten = torch.ops.aten
+
+
+def _scaling(operation: Any) -> Form:
+    def unfused(a: Tensor, b: Any, alpha: float = 1) -> Tensor:
+        return operation(a, b if alpha == 1 else b * alpha)
+
+    return unfused
+
+
+for _name in ("add", "sub"):
+    portable_kernel(_name)(_scaling(getattr(torch, _name)))
+    portable_kernel(f"{_name}_")(_scaling(getattr(Tensor, f"{_name}_")))
+
+
+@portable_kernel("rsub")
+def subtracted_from(a: Tensor, b: Any, alpha: float = 1) -> Tensor:
+    return torch.rsub(a if alpha == 1 else a * alpha, b)
+
+
+@portable_kernel("div")
+def divided(a: Any, b: Any, rounding_mode: str | None = None) -> Tensor:
+    """A GPU multiplies by the reciprocal of a number, so every machine does."""
+    if rounding_mode:
+        if torch.result_type(a, b).is_floating_point:
+            raise NoForm("with a rounding_mode")
+        return torch.div(a, b, rounding_mode=rounding_mode)
+    if isinstance(b, Tensor):
+        return torch.div(a, b.to(a.device) if isinstance(a, Tensor) and b.is_cpu else b)
+    return a * (1 / b if b else math.inf)
+
+
+@portable_kernel("addcmul")
+def plus_product(x: Tensor, a: Tensor, b: Tensor, value: float = 1) -> Tensor:
+    return x + a * b * value
+
+
+@portable_kernel("addcdiv")
+def plus_quotient(x: Tensor, a: Tensor, b: Tensor, value: float = 1) -> Tensor:
+    return x + divided(a, b) * value
+
+
+@portable_kernel("lerp")
+def between(start: Tensor, end: Tensor, weight: Any) -> Tensor:
+    return start + (end - start) * weight
+
+
+@portable_kernel("round")
+def rounded(x: Tensor, decimals: int = 0) -> Tensor:
+    scale = float(f"1e{decimals}")
+    return (x * scale).round() / x.new_tensor(scale) if decimals else x.round()
+
+
+@portable_kernel("arange")
+def steps(*bounds: float, dtype: torch.dtype | None = None, **options: Any) -> Tensor:
+    usual = aten.arange(*bounds, dtype=dtype, **options)
+    if not usual.is_floating_point():
+        return usual
+    start, _, step = (0, *bounds, 1) if len(bounds) == 1 else (*bounds, 1)[:3]
+    return (torch.arange(len(usual), device=usual.device).double() * step + start).to(usual.dtype)
+
+
+@portable_kernel("linspace")
+def spaced(start: float, end: float, count: int, **options: Any) -> Tensor:
+    shares = np.arange(count) / max(1, count - 1)
+    found = torch.from_numpy(np.where(shares < 1, shares * (end - start) + start, end))
+    return torch.empty(count, **options).copy_(found)
+
+
+def in_fp64(function: Callable[..., Array]) -> Form:
+    """The form of an operation from its formula, which is given its tensors in fp64."""
+
+    @hosted
+    def widened(x: Array, *others: Any) -> Array:
+        wide = (exact.cast(a, "float64") if hasattr(a, "dtype") else a for a in (x, *others))
+        return exact.cast(function(*wide), x.dtype)
+
+    return lambda x, *others: widened(floating(x), *others)
+
+
+def _softplus(x: Array, beta: float = 1, threshold: float = 20) -> Array:
+    smooth = functions.softplus(x * beta) * (1 / beta)
+    return exact.library_of(x).where(x * beta > threshold, x, smooth)
+
+
+def _softplus_backward(gradient: Array, x: Array, beta: float, threshold: float) -> Array:
+    smooth = functions.sigmoid(x * beta) * gradient
+    return exact.library_of(x).where(x * beta > threshold, gradient, smooth)
+
+
+_FORMULAS: dict[str, Callable[..., Array]] = {
+    "cos": functions.cos,
+    "erf": lambda x: functions.normal_cdf(x * math.sqrt(2)) * 2 - 1,
+    "erfinv": lambda x: functions.normal_quantile((x + 1) * 0.5) * math.sqrt(0.5),
+    "exp": functions.exp,
+    "log": functions.log,
+    "log1p": functions.log1p,
+    "rsqrt": lambda x: exact.reciprocal(exact.sqrt(x)),
+    "sin": lambda x: functions.cos(x - math.pi / 2),
+    "softplus": _softplus,
+    "softplus_backward": _softplus_backward,
+    "tanh": functions.tanh,
+    "xlogy": lambda x, y: exact.library_of(x).where(x == 0, 0.0, x * functions.log(y)),
+}
+for _name, _formula in _FORMULAS.items():
+    portable_kernel(_name)(in_fp64(_formula))
+portable_kernel("sqrt")(lambda x: exact.sqrt(floating(x)))
+portable_kernel("tanh_backward")(lambda gradient, y: gradient * (1 - y * y))
+
+_power = in_fp64(functions.power)
+
+
+@portable_kernel("pow")
+def power(x: Any, exponent: Any) -> Tensor:
+    dtype = torch.result_type(x, exponent)
+    if not dtype.is_floating_point:
+        return aten.pow(x, exponent)
+    if not isinstance(exponent, Tensor):
+        x = x.to(dtype)
+        if exponent in (1, 2, 3):
+            return x.clone() if exponent == 1 else functions.whole_power(x, int(exponent))
+        if exponent == 0.5:
+            return exact.sqrt(x)
+    device = (x if isinstance(x, Tensor) else exponent).device
+    both = (torch.as_tensor(one, dtype=torch.float64, device=device) for one in (x, exponent))
+    return _power(*both).to(dtype)
+
+
+@portable_kernel("mse_loss")
+def squared_error(x: Tensor, target: Tensor, reduction: int = 1) -> Tensor:
+    gaps = x - target
+    return (lambda squares: squares, exact.mean, exact.total)[reduction](gaps * gaps)
+
+
+@portable_kernel("mse_loss_backward")
+def squared_error_backward(gradient: Tensor, x: Tensor, target: Tensor, reduction: int) -> Tensor:
+    return (x - target) * (2 / x.numel() if reduction == 1 else 2) * gradient

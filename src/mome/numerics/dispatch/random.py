@@ -1,0 +1,107 @@
+"""Random tensors. torch's CPU generator gives each a key, so it is seeded and saved as ever."""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from mome.numerics import functions
+from mome.numerics.dispatch.registry import Form, NoForm, portable_kernel
+from mome.numerics.draws import Draws
+
+Source = torch.Generator | None
+
+
+def _filled(x: Tensor, source: Source, draw: Callable[[Draws, Any], NDArray]) -> Tensor:
+    if source is not None and source.device.type != "cpu":
+        raise NoForm("with a GPU's generator")
+    key = torch.empty((), dtype=torch.int64, device="cpu").random_(generator=source)
+    return x.copy_(torch.from_numpy(np.asarray(draw(Draws(int(key)), tuple(x.shape)))))
+
+
+@portable_kernel("uniform_")
+def uniform(x: Tensor, low: float = 0, high: float = 1, generator: Source = None) -> Tensor:
+    def draw(rng: Draws, shape: Any) -> NDArray:  # of 24 bits, so that fp32 never rounds it to 1
+        return rng.integers(0, 1 << 24, shape) * ((high - low) / (1 << 24)) + low
+
+    return _filled(x, generator, draw)
+
+
+@portable_kernel("normal_")
+def normal(x: Tensor, centre: float = 0, spread: float = 1, generator: Source = None) -> Tensor:
+    return _filled(x, generator, lambda rng, shape: rng.normal(centre, spread, shape))
+
+
+@portable_kernel("bernoulli_")
+def coins(x: Tensor, chance: Any = 0.5, generator: Source = None) -> Tensor:
+    return x.copy_(uniform(x.new_empty(x.shape, dtype=torch.float32), generator=generator) < chance)
+
+
+@portable_kernel("bernoulli")
+def tossed(x: Tensor, chance: Any = None, generator: Source = None) -> Tensor:
+    return coins(torch.empty_like(x), x if chance is None else chance, generator)
+
+
+def _integers(x: Tensor, *bounds: int, generator: Source = None) -> Tensor:
+    low, high = (0, *bounds)[-2:]
+    return _filled(x, generator, lambda rng, shape: rng.integers(low, high, shape))
+
+
+@portable_kernel("random_")
+def whole_numbers(x: Tensor, *bounds: int, generator: Source = None) -> Tensor:
+    """Without bounds, as a DataLoader draws its seed."""
+    return _integers(x, *bounds or [torch.iinfo(x.dtype).max], generator=generator)
+
+
+def _new(fill: Form, dtype: torch.dtype | None = None) -> Form:
+    def made(*args: Any, generator: Source = None, **options: Any) -> Tensor:
+        options["dtype"] = options.get("dtype") or dtype
+        return fill(torch.empty(args[-1], **options), *args[:-1], generator=generator)
+
+    return made
+
+
+def _like(fill: Form) -> Form:
+    def made(x: Tensor, *args: Any, generator: Source = None, **options: Any) -> Tensor:
+        return fill(torch.empty_like(x, **options), *args, generator=generator)
+
+    return made
+
+
+def _shuffled(x: Tensor, generator: Source) -> Tensor:
+    return _filled(x, generator, lambda rng, shape: rng.permutation(shape[0]))
+
+
+for _name, _fill in {"rand": uniform, "randn": normal, "randint": _integers}.items():
+    portable_kernel(_name)(_new(_fill, torch.int64 if _fill is _integers else None))
+    portable_kernel(f"{_name}_like")(_like(_fill))
+portable_kernel("randperm")(_new(_shuffled, torch.int64))
+
+
+@portable_kernel("native_dropout")
+def dropout(x: Tensor, chance: float, training: bool | None) -> tuple[Tensor, Tensor]:
+    """A GPU's. This gives what the operations that torch uses on a CPU give."""
+    chance = 0 if training is False else chance
+    kept = coins(torch.empty_like(x, dtype=torch.bool), 1 - chance)
+    return dropout_backward(x, kept, 1 / (1 - chance)), kept
+
+
+@portable_kernel("native_dropout_backward")
+def dropout_backward(gradient: Tensor, kept: Tensor, scale: float) -> Tensor:
+    return gradient * (kept.to(gradient.dtype) * scale)
+
+
+@torch.no_grad()
+def truncated_normal(
+    x: Tensor, centre: float, spread: float, low: float, high: float, generator: Source = None
+) -> Tensor:
+    """In place of `nn.init.trunc_normal_`'s method, which differs between versions of torch."""
+    ends = functions.normal_cdf((np.array([low, high]) - centre) * (1 / spread)) * 2 - 1
+    if ends.tolist() == [-1, 1]:
+        return x.normal_(centre, spread, generator=generator)
+    x.uniform_(*ends.tolist(), generator=generator).erfinv_()
+    return x.mul_(spread * math.sqrt(2)).add_(centre).clamp_(low, high)

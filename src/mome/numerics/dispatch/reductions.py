@@ -1,0 +1,116 @@
+"""Sums along one fixed tree, losses on labels, and sorting with ties kept in order."""
+
+import math
+from itertools import accumulate
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from mome.numerics import exact
+from mome.numerics.dispatch.registry import NoForm, hosted, portable_kernel
+from mome.numerics.exact import Array
+
+Dims = list[int] | None
+
+_total, _mean, _variance = map(hosted, (exact.total, exact.mean, exact.variance))
+
+
+@portable_kernel("sum")
+def summed(x: Tensor, dims: Dims = None, keepdim: bool = False, dtype: Any = None) -> Tensor:
+    x = x.to(dtype) if dtype else x
+    if not x.is_floating_point():
+        return torch.sum(x, dims, keepdim, dtype=dtype)
+    return _total(x, dims or None, keepdim).contiguous()
+
+
+@portable_kernel("mean")
+def mean(x: Tensor, dims: Dims = None, keepdim: bool = False, dtype: Any = None) -> Tensor:
+    return _mean(x.to(dtype) if dtype else x, dims or None, keepdim).contiguous()
+
+
+@portable_kernel("var")
+def variance(x: Tensor, dims: Dims = None, correction: Any = None, keepdim: bool = False) -> Tensor:
+    return _variance(x, dims or None, keepdim, 1 if correction is None else correction).contiguous()
+
+
+@portable_kernel("var_mean")
+def moments(x: Tensor, dims: Dims = None, **options: Any) -> tuple[Tensor, Tensor]:
+    return variance(x, dims, **options), mean(x, dims, options.get("keepdim", False))
+
+
+portable_kernel("std")(lambda *args, **kwargs: exact.sqrt(variance(*args, **kwargs)))
+portable_kernel("trace")(lambda x: _total(x.diagonal()))
+portable_kernel("dot")(lambda a, b: _total(a * b))
+
+
+@hosted
+def _length(x: Array, dims: Dims, keepdim: bool) -> Array:
+    return exact.sqrt(exact.total(x * x, dims, keepdim))
+
+
+@portable_kernel("linalg_vector_norm")
+def norm(
+    x: Tensor, order: float = 2, dims: Dims = None, keepdim: bool = False, dtype: Any = None
+) -> Tensor:
+    x = x.to(dtype) if dtype else x
+    if order == 2:
+        return _length(x, dims or None, keepdim).contiguous()
+    if order == 1:
+        return summed(x.abs(), dims, keepdim)
+    if order == math.inf:
+        return x.abs().amax(tuple(dims or ()), keepdim)
+    raise NoForm(f"of order {order}")
+
+
+portable_kernel("_foreach_norm")(
+    lambda tensors, order=2, dtype=None: [norm(x, order) for x in tensors]
+)
+
+
+@portable_kernel("cumsum")
+def running_sums(x: Tensor, dim: int, dtype: Any = None) -> Tensor:
+    x = x.to(dtype) if dtype else x
+    if not x.is_floating_point():
+        return x.cumsum(dim, dtype=dtype)
+    return torch.stack([*accumulate(x.unbind(dim))], dim)
+
+
+@portable_kernel("sort")
+def in_order(x: Tensor, dim: int = -1, descending: bool = False, **options: Any) -> Any:
+    return torch.sort(x, **{"dim": dim, "descending": descending, **options, "stable": True})
+
+
+@portable_kernel("topk")
+def top(x: Tensor, k: int, dim: int = -1, largest: bool = True, _: bool = True) -> Any:
+    return tuple(part.narrow(dim, 0, k).contiguous() for part in in_order(x, dim, largest))
+
+
+def _weights(x: Tensor, labels: Tensor, classes: Tensor | None, ignored: int) -> Tensor:
+    counted = labels != ignored
+    return counted.to(x.dtype) if classes is None else classes[labels * counted] * counted
+
+
+@portable_kernel("nll_loss_forward")
+def label_loss(
+    x: Tensor, labels: Tensor, classes: Tensor | None, reduction: int, ignored: int
+) -> tuple[Tensor, Tensor]:
+    """`reduction` is 0 for none, 1 for the mean and 2 for the sum."""
+    weights = _weights(x, labels, classes, ignored)
+    chosen = x.gather(-1, (labels * (labels != ignored))[..., None])[..., 0]
+    losses, weight = torch.where(weights != 0, -chosen * weights, 0), _total(weights)
+    if reduction:
+        losses = _total(losses) / weight if reduction == 1 else _total(losses)
+    return losses, weight
+
+
+@portable_kernel("nll_loss_backward")
+def label_loss_backward(
+    gradient: Tensor, x: Tensor, labels: Tensor, classes: Any, reduction: int, *rest: Any
+) -> Tensor:
+    ignored, weight = rest
+    each = _weights(x, labels, classes, ignored) * (
+        gradient / weight if reduction == 1 else gradient
+    )
+    own = labels[..., None] == torch.arange(x.shape[-1], device=x.device)
+    return torch.where(own, -each[..., None], 0)

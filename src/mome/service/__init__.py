@@ -1,0 +1,1 @@
+"""The deletion service: requests, the ledger, kept releases, purges, statements and serving."""

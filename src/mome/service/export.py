@@ -1,0 +1,134 @@
+"""Core as one ONNX file, which says what it is and what it must be fed."""
+
+import json
+import logging
+import warnings
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import onnx
+import onnxruntime
+import torch
+from torch import Tensor, nn
+
+from mome.base.errors import CheckFailed, InputError
+from mome.base.files import Json, atomic_write
+from mome.base.formats import Format
+from mome.models.network import embedding_of
+from mome.release.embedder import Embedder
+
+EXPORT = Format("onnx", 1)
+TOLERANCE = 1e-4
+
+_OPSET = 18
+_BATCH = 16
+_RESIZES = {
+    "bicubic": "bicubic, as Pillow's Image.resize does it",
+    "bilinear": "bilinear, as Pillow's Image.resize does it",
+    "portable": "bicubic, which Pillow's Image.resize matches but for rounding",
+}
+
+
+class _Graph(nn.Module):
+    def __init__(self, trunk: Any) -> None:
+        super().__init__()
+        self.trunk = trunk
+
+    def forward(self, images: Tensor, cameras: Tensor | None = None) -> Tensor:
+        if cameras is None:
+            cameras = torch.full((images.shape[0],), -1)
+        return embedding_of(self.trunk(images, cameras)[: len(self.trunk.widths)])
+
+
+def contract(model: Embedder) -> Json:
+    own = model.description
+    return {
+        "height": own.height,
+        "width": own.width,
+        "layout": "NCHW, float32",
+        "decode": "apply the EXIF orientation, scale 16 bits to 8, and drop any alpha",
+        "colour_order": "RGB",
+        "resize": f"{_RESIZES[own.resize]}: antialiased, to 8 bits, without keeping the aspect "
+        "ratio",
+        "normalisation": "(pixel / 255 - mean) / std",
+        "mean": list(own.model.mean),
+        "std": list(own.model.std),
+        "cameras": model.cameras,
+        "camera": "the input `cameras`, int64: each image's place in that list, or -1. An image "
+        'with no camera has the place of "", if that is listed'
+        if model.cameras
+        else "not used",
+        "output": "`embedding`, not normalised; compare by cosine, with this digest's only",
+    }
+
+
+def export(model: Embedder, output: Path, photos: Sequence[Path] = ()) -> float:
+    """Returns the largest difference from torch, on `photos` if given and on random pixels.
+
+    The file appears only if that is within the tolerance.
+    """
+    if output.suffix != ".onnx" or output.is_dir():
+        raise InputError(f"{output}: name an output file that ends in .onnx.")
+    own, seeded = model.description, torch.Generator().manual_seed(0)
+    noise = torch.randn((3, 3, own.height, own.width), generator=seeded)
+    graph = _traced(model, noise[:2])
+    onnx.helper.set_model_props(
+        graph,
+        {
+            "mome.format": json.dumps(EXPORT.stamp({})),
+            "mome.digest": own.digest,
+            "mome.input": json.dumps(contract(model)),
+        },
+    )
+    content = graph.SerializeToString()
+    session = onnxruntime.InferenceSession(content, providers=["CPUExecutionProvider"])
+    worst = max(_difference(model, session, batch) for batch in (noise[:1], noise))
+    for start in range(0, len(photos), _BATCH):
+        batch = model.preprocess(photos[start : start + _BATCH])
+        worst = max(worst, _difference(model, session, batch))
+    if not worst <= TOLERANCE:
+        raise CheckFailed(
+            f"onnxruntime differs from torch by {worst:.2g}, which is over {TOLERANCE:g}, so "
+            "nothing was written."
+        )
+    with atomic_write(output) as temporary:
+        temporary.write_bytes(content)
+    return worst
+
+
+def _traced(model: Embedder, images: Tensor) -> onnx.ModelProto:
+    inputs = {"images": images} | ({"cameras": torch.tensor([0, -1])} if model.cameras else {})
+    batch = torch.export.Dim("batch")
+    logging.getLogger("torch.onnx").setLevel(logging.ERROR)
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            program: Any = torch.onnx.export(
+                _Graph(model.core).eval(),
+                tuple(inputs.values()),
+                input_names=list(inputs),
+                output_names=["embedding"],
+                dynamic_shapes={name: {0: batch} for name in inputs},
+                opset_version=_OPSET,
+                dynamo=True,
+                verbose=False,
+            )
+    except torch.onnx.OnnxExporterError as error:
+        cause = " ".join(str(error.__cause__ or error).split())[:300]
+        raise InputError(f"this backbone cannot be exported to ONNX ({cause}).") from None
+    graph = program.model_proto
+    # The exporter notes each node's source file, by its path on this machine.
+    for part in (graph.graph, *graph.graph.node, *graph.graph.value_info):
+        del part.metadata_props[:]
+    return graph
+
+
+@torch.no_grad()
+def _difference(model: Embedder, session: Any, images: Tensor) -> float:
+    feed, names = {"images": images.contiguous().numpy()}, None
+    if cameras := model.cameras:
+        feed["cameras"] = rows = np.arange(len(images)) % (len(cameras) + 1) - 1
+        names = [cameras[row] if row >= 0 else "\0" for row in rows]
+    found = np.abs(session.run(None, feed)[0] - model(images, names).numpy()).max()
+    return float(np.nan_to_num(found, nan=np.inf))

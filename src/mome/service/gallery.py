@@ -1,0 +1,179 @@
+"""A gallery: one model's embeddings of some photos, kept in an `.npz` file and edited in place."""
+
+import shutil
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, nullcontext, suppress
+from dataclasses import dataclass
+from pathlib import Path, PurePosixPath
+from typing import TYPE_CHECKING
+from zipfile import ZipFile
+
+import numpy as np
+from filelock import FileLock
+from numpy.typing import NDArray
+
+from mome.audit.arrays import as_text, checked_arrays, load_arrays
+from mome.base.errors import InputError, format_list
+from mome.base.files import atomic_write, real_path
+from mome.base.places import enclosing_study
+from mome.base.progress import log
+from mome.datasets.manifest import ImageRecord, plain_camera
+from mome.service.ledger import FILE, Ledger
+
+if TYPE_CHECKING:
+    from mome.release.embedder import Embedder
+
+_COLUMNS = ("identity", "camera", "path", "sha256")
+_THRESHOLD = ("threshold", "false_match_rate")
+
+
+@dataclass(frozen=True)
+class Gallery:
+    """`arrays` are all of the file's, so that any which its owner has added are kept."""
+
+    file: Path
+    arrays: dict[str, NDArray]
+
+    @classmethod
+    def of(
+        cls, file: Path, images: Sequence[ImageRecord], embedding: NDArray, model: str
+    ) -> "Gallery":
+        images = [image._replace(camera=plain_camera(image.camera)) for image in images]
+        columns = {name: np.array([getattr(i, name) for i in images], str) for name in _COLUMNS}
+        return cls(file, {"embedding": embedding, **columns, "model": np.array(model)})
+
+    @classmethod
+    def read(cls, file: Path) -> "Gallery":
+        arrays = load_arrays(file)
+        checked_arrays(file, arrays, empty=True)
+        for name in _THRESHOLD:
+            value = arrays.get(name, np.array(0.0))
+            if value.ndim or value.dtype.kind != "f" or not -1 <= value <= 1:
+                raise InputError(
+                    f"{file}: `{name}` must be one number, as `mome calibrate` writes it. Save "
+                    "the file without that array."
+                )
+        return cls(file, arrays)
+
+    def write(self) -> None:
+        """Through any link, and with the old file's permissions: a gallery is personal data."""
+        with (
+            atomic_write(target := real_path(self.file)) as temporary,
+            ZipFile(temporary, "w") as archive,
+        ):
+            with suppress(FileNotFoundError):
+                shutil.copymode(target, temporary)
+            for name, array in self.arrays.items():  # `np.savez` cannot write one named `file`
+                with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
+                    np.save(member, array, allow_pickle=False)
+
+    def __len__(self) -> int:
+        return len(self.embedding)
+
+    @property
+    def embedding(self) -> NDArray:
+        return self.arrays["embedding"]
+
+    @property
+    def model(self) -> str | None:
+        return str(self.arrays["model"]) if "model" in self.arrays else None
+
+    @property
+    def threshold(self) -> float | None:
+        return float(self.arrays["threshold"]) if "threshold" in self.arrays else None
+
+    def column(self, name: str) -> NDArray[np.str_]:
+        """As text, and blank if the file lacks it."""
+        return as_text(self.file, name, self.arrays.get(name, np.full(len(self), "")), len(self))
+
+    def require_model(self, model: "Embedder") -> None:
+        digest, width = model.digest, model.description.embedding_width
+        if self.model is None:
+            cause = "does not say which model made it"
+        elif self.model != digest:
+            cause = f"was made by another model ({self.model[:12]}, not {digest[:12]})"
+        elif self.embedding.shape[1] != width:
+            cause = f"has embeddings of {self.embedding.shape[1]} numbers, not this model's {width}"
+        else:
+            return
+        raise InputError(
+            f"{self.file} {cause}, and only one model's embeddings can be compared. Make it "
+            "afresh, with `mome embed` and without --add."
+        )
+
+    def forgotten(self, ledger: Ledger) -> NDArray[np.bool_]:
+        """Which rows are a forgotten person's, or a forgotten photo under any name."""
+
+        def is_theirs(identity: str, path: str, sha256: str) -> bool:
+            # An identity that is only the nearest folder's name may lie within someone's folder.
+            folders = PurePosixPath(path).parts[:-1] if f"/{identity}/" in path else ()
+            names = folders if identity in folders[-1:] else (identity,)
+            return any(map(ledger.person, names)) or bool(ledger.owner(sha256))
+
+        columns = (self.column(name).tolist() for name in ("identity", "path", "sha256"))
+        return np.fromiter(map(is_theirs, *columns), bool, len(self))
+
+    def take(self, rows: NDArray[np.bool_]) -> "Gallery":
+        return Gallery(self.file, self.arrays | {n: self.arrays[n][rows] for n in self._by_row})
+
+    def with_threshold(self, threshold: float, false_match_rate: float) -> "Gallery":
+        values = map(np.array, (threshold, false_match_rate))
+        return Gallery(self.file, self.arrays | dict(zip(_THRESHOLD, values, strict=True)))
+
+    def rows_of(self, images: Sequence[ImageRecord]) -> list[int]:
+        """The row that holds each image's embedding, or -1. Its bytes and camera decide that."""
+        if odd := sorted(self._by_row ^ {"embedding", *_COLUMNS}):
+            raise InputError(
+                f"{self.file} has other arrays than `mome embed` writes (see {format_list(odd)}), so new "
+                "rows would not fit. Write those to another file, and join the two yourself."
+            )
+        keys = zip(self.column("sha256").tolist(), self.column("camera").tolist(), strict=True)
+        rows = {key: row for row, key in enumerate(keys)}
+        return [rows.get((image.sha256, plain_camera(image.camera)), -1) for image in images]
+
+    def joined(self, new: "Gallery") -> "Gallery":
+        """A photo is known by its bytes. If both have it, its name and path are `new`'s."""
+        again = np.isin(self.column("sha256"), new.column("sha256"))
+        before, after = self.take(again)._labels(), new._labels()
+        if renamed := sorted({identity for _, identity in before - after}):
+            log.warning(
+                f"Photos that were filed under {format_list(renamed)} now have another identity."
+            )
+        old = self.take(~again)
+        both = {name: np.concatenate([old.column(name), new.column(name)]) for name in _COLUMNS}
+        both["embedding"] = np.concatenate([old.embedding, new.embedding])
+        return Gallery(self.file, self.arrays | both)
+
+    def _labels(self) -> set[tuple[str, str]]:
+        columns = (self.column(name).tolist() for name in ("sha256", "identity"))
+        return set(zip(*columns, strict=True))
+
+    @property
+    def _by_row(self) -> set[str]:
+        return {name for name, array in self.arrays.items() if array.shape[:1] == (len(self),)}
+
+
+@contextmanager
+def locked(file: Path) -> Iterator[None]:
+    """Held from reading a gallery to writing it, lest an addition bring back what was pruned."""
+    target = real_path(file)
+    target.parent.mkdir(parents=True, exist_ok=True)
+    with FileLock(target.with_name(f".{target.name}.lock")):
+        yield
+
+
+@contextmanager
+def editing(file: Path) -> Iterator[Gallery]:
+    """An existing gallery, locked."""
+    with locked(file) if file.is_file() else nullcontext():  # a wrong path makes no folder
+        yield Gallery.read(file)
+
+
+def ledger_file(near: Path, named: Path | None = None) -> Path | None:
+    """The ledger named; or else that of the study around `near`, or of the one that we are in."""
+    if named and not named.is_file():
+        raise InputError(f"--ledger: there is no file {named}. Name a study's {FILE}.")
+    folders = filter(
+        None, (enclosing_study(near), *real_path(near).parents[:2], enclosing_study(Path()), Path())
+    )
+    return named or next((one / FILE for one in folders if (one / FILE).is_file()), None)

@@ -1,0 +1,81 @@
+"""Which files in a study a job is known to have written. Users keep their own among them."""
+
+import re
+from collections.abc import Mapping
+from pathlib import Path, PurePosixPath
+
+from mome.base.files import Json
+from mome.config.values import parse_yaml
+from mome.engine.graph import DIGESTS
+from mome.engine.spec import JobSpec
+from mome.service.purge import dvc
+from mome.study.graph import KINDS
+from mome.study.narrowing import definition
+from mome.study.study import Study
+
+PRIVATE = (".mome", ".snakemake", dvc.CACHE, ".dvc/tmp")
+"""The folders that only the engines and the store write."""
+
+_DRAFT = re.compile(r"(?<=/)\.([^/]+?)(\.[0-9a-f]{8})?\.tmp(?=/|$)")  # of a write that was killed
+_LOG_LINE = re.compile(rb"\d{4}-\d\d-\d\d \d\d:\d\d:\d\d |$")
+
+
+class Written:
+    def __init__(self, study: Study, headers: Mapping[Path, Json]) -> None:
+        self._root, self._headers = study.root, headers
+        whole = parse_yaml(definition(study.root, research=True), "dvc.yaml")["stages"]
+        self._stages = {*whole, *(job.stage for job in study.graph.jobs()), "evaluate", "protocols"}
+        # A user's stage that reads nothing of ours writes nothing that is ours to remove.
+        apart = {o.path for job in study.graph.jobs() if _is_apart(study, job) for o in job.outputs}
+        self._outputs = {output.path for job in study.graph.jobs() for output in job.outputs}
+        self._outputs.update(job.log for job in study.graph.jobs())
+        for file, header in headers.items():
+            if header["format"] == "mome-record":  # of any version, and of settings long changed
+                for at, output in enumerate(header["outputs"]):
+                    inside = (file.parent / str(at)).glob("**/*")
+                    self._outputs.add(output["path"])
+                    self._outputs.update(
+                        f"{output['path']}/{one.relative_to(file.parent / str(at))}"
+                        for one in inside
+                    )
+        self._outputs = {
+            p for p in self._outputs if apart.isdisjoint([p, *map(str, Path(p).parents)])
+        }
+
+    def __contains__(self, file: Path) -> bool:
+        """An output that the graph or the store names, a job's log, or what bears mome's mark."""
+        if not file.is_relative_to(self._root):
+            return False
+        name = file.relative_to(self._root).as_posix()
+        if name.startswith(tuple(f"{folder}/" for folder in PRIVATE)):
+            return True
+        path = PurePosixPath(_DRAFT.sub(r"\1", name))
+        if str(path) in self._outputs or path.name == ".snakemake_timestamp":
+            return True
+        if name.startswith("logs/last/"):
+            return path.suffix == ".log"
+        if str(path.parent) == "logs" and path.suffix == ".log":
+            return re.sub(r"(?<=^score)_.*|@.*", "", path.stem) in self._stages and _is_log(file)
+        if path.parts[0] != "results" or len(path.parts) < 3 or path.parts[1] not in self._stages:
+            return False
+        if path.parts[1] == "digests":
+            return path.suffix == ".json" and (
+                path.stem in {*self._stages, "summary"} or path.stem.startswith("score_")
+            )
+        killed = file.name != path.name
+        return killed or file in self._headers
+
+
+def _is_apart(study: Study, job: JobSpec) -> bool:
+    makers = filter(None, map(study.graph.maker_of, study.graph.inputs(job)))
+    ours = (
+        job.stage == DIGESTS or job.meta.get("sources") or any(o.kind in KINDS for o in job.outputs)
+    )
+    return not ours and all(_is_apart(study, maker) for maker in makers)
+
+
+def _is_log(file: Path) -> bool:
+    if not file.is_file():
+        return False
+    with file.open("rb") as opened:
+        return bool(_LOG_LINE.match(opened.read(32)))
