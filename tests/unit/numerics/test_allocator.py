@@ -7,7 +7,7 @@ import pytest
 
 FAULTS = """
 import resource
-from mome.train.allocator import keeping_freed_memory
+from mome.numerics.allocator import keeping_freed_memory
 
 def faults():
     for _ in range(3):
