@@ -1,3 +1,3 @@
-"""Apart from `mome/__init__.py`, so that a new version enters only the keys of jobs that use it."""
+"""The version has its own module, so that it enters only the cache keys of jobs that use it."""
 
-__version__ = "0.3.0"
+__version__ = "0.4.0"
