@@ -31,8 +31,8 @@ def stepping(run: TrainingRun, steps: int = 1) -> Callable[[], None]:
     def work() -> None:
         with run.runtime.computing():
             for _ in range(steps):
-                run.lane.backward(number := next(numbers))
-                run.lane.update(number, 100_000)
+                run.train_step.backward(number := next(numbers))
+                run.train_step.update(number, 100_000)
 
     return work
 
@@ -48,7 +48,7 @@ def measure() -> Iterator[Result]:
         def batches(run=other, numbers=numbers, steps=steps) -> None:
             with run.runtime.computing():
                 for _ in range(steps):
-                    run.feed.batch(next(numbers))
+                    run.loader.batch(next(numbers))
 
         part, whole = (time / steps for time in medians(batches, stepping(run, steps), repeats=3))
         work = f"Sampling and augmentation in a `{preset}` step"

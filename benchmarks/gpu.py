@@ -45,7 +45,7 @@ def cotraining(preset: str, precision: str) -> Result:
     numbers = count()
 
     def step() -> None:
-        for lane in (both.run.lane, *[both.lane] * own.cotrain.batches):
+        for lane in (both.core_run.train_step, *[both.train_step] * own.cotrain.batches):
             lane.backward(number := next(numbers))
             lane.update(number, 100_000)
 

@@ -37,7 +37,7 @@ def measure(root: Path) -> Iterator[Result]:
     made: list[TrainingRun] = []
     caching = seconds(lambda: made.append(core_run(retain, setup, settings.core, teachers, seed)))
     theirs = Cotraining(retain, full, setup, online, settings.cotrain, teachers, seed)
-    step_1, step_2 = stepping(theirs.run, _STEPS), stepping(theirs, _STEPS)
+    step_1, step_2 = stepping(theirs.core_run, _STEPS), stepping(theirs, _STEPS)
     ours, *both = medians(stepping(made[0], _STEPS), step_1, step_2, repeats=5)
     rounds = made[0].steps / _STEPS
     work = f"A Core and four shadows, of {made[0].steps:,} steps each"

@@ -43,14 +43,14 @@ def plain_features(trunk: TransReID, images: Tensor, cameras: Tensor) -> list[Te
 def plain_stepping(run: TrainingRun, runtime: Runtime) -> Callable[[], None]:
     network, numbers = copy.deepcopy(run.network), count()
     optimiser = torch.optim.SGD(network.parameters(), 1e-5, 0.9, weight_decay=1e-4)
-    batch = run.feed.batch(0)
+    batch = run.loader.batch(0)
     with torch.no_grad():
         inputs = batch.images[:2], batch.cameras[:2]
         same = plain_features(network.eval().trunk, *inputs), network.trunk(*inputs)
         torch.testing.assert_close(*same, atol=1e-3, rtol=1e-3)
 
     def step() -> None:
-        batch = run.feed.batch(next(numbers))
+        batch = run.loader.batch(next(numbers))
         with runtime.autocast():
             found = plain_features(network.train().trunk, batch.images, batch.cameras)
         features = [feature.float() for feature in found]
@@ -83,7 +83,7 @@ def on_cpu(*overrides: str) -> Iterator[Result]:
         lambda: [torch.mm(matrix, matrix, out=result) for _ in range(_PRODUCTS)],
         repeats=5,
     )
-    images = len(run.feed.batch(0).images)
+    images = len(run.loader.batch(0).images)
     rate = operations(run.network.trunk, images) / ours / 1e9
     peak = _PRODUCTS * 2 * 2048**3 / product / 1e9
     yield faster(f"A ViT-B/16 step of {images} images, CPU, {runtime.precision}", ours, plain)
@@ -108,7 +108,7 @@ def on_gpu() -> Iterator[Result]:
 
     ours, memory = timed(stepping(run)), torch.cuda.max_memory_allocated() / 1e9
     name = f"A ViT-B/16 step of 32 images, {torch.cuda.get_device_name()}, {runtime.precision}"
-    feeding = timed(lambda: run.feed.batch(0))
+    feeding = timed(lambda: run.loader.batch(0))
     share = f"{feeding / ours:.1%}"
     yield Result("Sampling and augmentation in it", shown(feeding), shown(ours), share)
     torch.use_deterministic_algorithms(False)  # the baseline has no certificate to earn

@@ -5,8 +5,8 @@ from mome.study.job import Job, run
 
 def main(job: Job) -> None:
     from mome.datasets.pack import Pack
-    from mome.train.redrawn import redrawn_shadow
     from mome.train.run import Setup
+    from mome.train.shadows import redrawn_shadow
 
     settings, full = job.settings, Pack.open(job.inputs["full.pack"])
     setup = Setup(settings.model, settings.train, job.runtime, job.inputs["pretrained"])

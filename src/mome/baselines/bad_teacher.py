@@ -4,13 +4,13 @@ Original on the retain set."""
 import torch
 from torch import Tensor
 
-from mome.baselines.task import Unlearning, level_recipe
-from mome.baselines.terms import divergence
+from mome.baselines.losses import divergence
+from mome.baselines.task import Unlearning, constant_lr_recipe
 from mome.config.recipe import Recipe
 from mome.config.section import NonNegative, Portion, Positive
-from mome.train.losses import identity_losses, over_branches
+from mome.train.losses import combine_branches, identity_losses
 
-RECIPE = level_recipe(epochs=1, optimizer="adam", lr=1e-4, weight_decay=0)
+RECIPE = constant_lr_recipe(epochs=1, optimizer="adam", lr=1e-4, weight_decay=0)
 
 
 def unlearn(
@@ -29,7 +29,7 @@ def unlearn(
         gone, student = forgotten[batch.rows], task.run(batch).logits
         bad, good = (torch.stack(task.run(batch, teacher).logits) for teacher in teachers)
         targets = torch.where(gone[:, None], bad, good).unbind()
-        labelled = over_branches(identity_losses(student, batch.labels, recipe.label_smoothing))
+        labelled = combine_branches(identity_losses(student, batch.labels, recipe.label_smoothing))
         on_retain = (labelled * ~gone).sum() / (~gone).sum().clamp(min=1)
         return divergence(targets, student, temperature) + label_weight * on_retain
 

@@ -2,10 +2,10 @@
 
 from torch import Tensor
 
-from mome.baselines.task import Unlearning, level_recipe
+from mome.baselines.task import Unlearning, constant_lr_recipe
 from mome.config.recipe import Recipe
 
-RECIPE = level_recipe(epochs=10, lr=0.01)
+RECIPE = constant_lr_recipe(epochs=10, lr=0.01)
 
 
 def unlearn(task: Unlearning, recipe: Recipe = RECIPE) -> None:

@@ -1,12 +1,12 @@
 """Gradient ascent on the forget set, and then, as in the MoME paper, fine-tuning to repair it."""
 
 from mome.baselines import finetune
-from mome.baselines.task import Unlearning, level_recipe
-from mome.baselines.terms import cross_entropy
+from mome.baselines.losses import cross_entropy
+from mome.baselines.task import Unlearning, constant_lr_recipe
 from mome.config.recipe import Recipe
 from mome.config.section import NonNegative
 
-RECIPE = level_recipe(epochs=5, lr=1e-4)
+RECIPE = constant_lr_recipe(epochs=5, lr=1e-4)
 
 
 def unlearn(task: Unlearning, recipe: Recipe = RECIPE, *, repair_epochs: NonNegative = 0) -> None:

@@ -4,13 +4,13 @@ import torch
 from torch import Tensor, nn
 
 from mome.base.errors import InputError
-from mome.baselines.task import Unlearning, level_recipe
+from mome.baselines.task import Unlearning, constant_lr_recipe
 from mome.config.recipe import Recipe
 from mome.config.section import Count, Positive
-from mome.switch.attach import low_rank, statistics_of
+from mome.switch.attach import copy_buffers, low_rank
 from mome.switch.switch import Payload, Switch
 
-RECIPE = level_recipe(epochs=20, lr=0.008)
+RECIPE = constant_lr_recipe(epochs=20, lr=0.008)
 
 _MLP = ("fc1", "fc2", "c_fc", "c_proj")
 
@@ -29,7 +29,7 @@ def unlearn(
     if not (names := adapted_weights(network.trunk)):
         raise InputError("baselines.lora: the backbone has no Linear or Conv2d layer. Remove it.")
     adapters = [low_rank(n, network.get_parameter(n), rank, scale, generator) for n in names]
-    switch = Switch(network, Payload([*adapters, *statistics_of(network)]))
+    switch = Switch(network, Payload([*adapters, *copy_buffers(network)]))
     switch.mode = "full"
 
     def objective(step: int) -> Tensor:

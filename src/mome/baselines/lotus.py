@@ -10,14 +10,14 @@ import math
 import torch
 from torch import Tensor
 
-from mome.baselines.task import Unlearning, level_recipe
+from mome.baselines.task import Unlearning, constant_lr_recipe
 from mome.config.recipe import Recipe
 from mome.config.section import NonNegative, Portion
 from mome.numerics.arithmetic import is_portable
 from mome.numerics.functions import exp, number
-from mome.train.losses import over_branches
+from mome.train.losses import combine_branches
 
-RECIPE = level_recipe(epochs=10, optimizer="adamw", lr=1e-4)
+RECIPE = constant_lr_recipe(epochs=10, optimizer="adamw", lr=1e-4)
 
 
 def temperature_at(accuracy: float, alpha: float) -> float:
@@ -58,6 +58,6 @@ def unlearn(
         batch = feed.batch(step)
         student, teacher = (torch.stack(task.run(batch, m).logits) for m in (None, task.original))
         wanted = targets(teacher, forgotten[batch.rows], state["temperature"], noise=noise)
-        return over_branches(-(wanted * student.log_softmax(-1)).sum(-1).mean(-1))
+        return combine_branches(-(wanted * student.log_softmax(-1)).sum(-1).mean(-1))
 
     task.train(objective, recipe, feed.per_epoch)

@@ -5,11 +5,11 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
-from mome.baselines.task import Unlearning, level_recipe
-from mome.baselines.terms import gradients, random_label_loss
+from mome.baselines.losses import gradients, random_label_loss
+from mome.baselines.task import Unlearning, constant_lr_recipe
 from mome.config.recipe import Recipe
 
-RECIPE = level_recipe(epochs=10, lr=0.01)
+RECIPE = constant_lr_recipe(epochs=10, lr=0.01)
 
 _FALLBACK = (1.0, 0.1)
 

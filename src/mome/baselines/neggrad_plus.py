@@ -2,12 +2,12 @@
 
 from torch import Tensor
 
-from mome.baselines.task import Unlearning, level_recipe
-from mome.baselines.terms import cross_entropy
+from mome.baselines.losses import cross_entropy
+from mome.baselines.task import Unlearning, constant_lr_recipe
 from mome.config.recipe import Recipe
 from mome.config.section import NonNegative
 
-RECIPE = level_recipe(epochs=10, lr=0.01)
+RECIPE = constant_lr_recipe(epochs=10, lr=0.01)
 
 
 def unlearn(

@@ -5,12 +5,12 @@ from collections.abc import Iterable, Sequence
 import torch
 from torch import Tensor
 
-from mome.baselines.task import Unlearning, level_recipe
-from mome.baselines.terms import gradients_over, random_label_loss
+from mome.baselines.losses import gradients_over, random_label_loss
+from mome.baselines.task import Unlearning, constant_lr_recipe
 from mome.config.recipe import Recipe
 from mome.config.section import NonNegative, Portion
 
-RECIPE = level_recipe(epochs=10, lr=0.013)
+RECIPE = constant_lr_recipe(epochs=10, lr=0.013)
 
 
 def saliency_mask(batches: Iterable[Sequence[Tensor]], share: float) -> list[Tensor]:

@@ -4,13 +4,13 @@ from itertools import accumulate
 
 from torch import Tensor
 
-from mome.baselines.task import Unlearning, level_recipe
-from mome.baselines.terms import divergence
+from mome.baselines.losses import divergence
+from mome.baselines.task import Unlearning, constant_lr_recipe
 from mome.config.recipe import Recipe
 from mome.config.section import Natural, NonNegative, Positive
 from mome.train.sampler import steps_of
 
-RECIPE = level_recipe(epochs=3, lr=5e-4)
+RECIPE = constant_lr_recipe(epochs=3, lr=5e-4)
 
 
 def schedule(recipe: Recipe, away: int, back: int, max_rounds: int | None) -> list[bool]:

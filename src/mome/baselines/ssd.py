@@ -6,8 +6,8 @@ from typing import Literal
 import torch
 from torch import Tensor
 
+from mome.baselines.losses import gradients_over
 from mome.baselines.task import Unlearning
-from mome.baselines.terms import gradients_over
 from mome.config.section import Positive
 from mome.train.batches import BatchLoader
 

@@ -24,16 +24,16 @@ from mome.models.network import Network, Output
 from mome.numerics.runtime import Runtime
 from mome.numerics.streams import Streams
 from mome.train.batches import Batch, BatchLoader
-from mome.train.criteria import Criterion, criterion_of
+from mome.train.criteria import Criterion, make_criterion
 from mome.train.loop import Objective, TrainStep, train
-from mome.train.optimiser import Optimiser, biases_of
+from mome.train.optimiser import Optimiser, bias_parameters
 from mome.train.run import Setup, init_network
 from mome.train.sampler import steps_of
 
 _CARRIED = (Tensor, int, float, str, type(None))
 
 
-def level_recipe(**settings: Any) -> Recipe:
+def constant_lr_recipe(**settings: Any) -> Recipe:
     """What most of the methods' authors use: SGD at a constant rate, without label smoothing."""
     usual = {"optimizer": "sgd", "weight_decay": 5e-4, "warmup": 0, "drops": []}
     return Recipe.model_validate(usual | {"label_smoothing": 0} | settings)
@@ -81,7 +81,7 @@ class Unlearning:
         if self._pretrained is None:
             raise InputError("task.restart() needs this version's stages. Run `mome upgrade`.")
         retain, forget = self._packs
-        setup = Setup(self.start.blueprint.model, self._train, self._runtime, self._pretrained)
+        setup = Setup(self.start.spec.model, self._train, self._runtime, self._pretrained)
         self.start = init_network(retain, setup, self._streams)[0]
         self.network = self._placed(copy.deepcopy(self.start)).train()
         self.retain, self.forget = self._feed(retain, "retain"), self._feed(forget, "forget")
@@ -103,9 +103,7 @@ class Unlearning:
         own = self._train
         if not by_identity or len(identities_of(pack.images)) < own.batch_identities:
             own = own.model_copy(update={"batch_size": own.images_per_batch})
-        return BatchLoader(
-            pack, self.start.blueprint, own, self._streams, role, self._runtime.device
-        )
+        return BatchLoader(pack, self.start.spec, own, self._streams, role, self._runtime.device)
 
     def carry(self, state: State) -> State:
         """Have checkpoints keep all that the method remembers from step to step, and return it."""
@@ -160,7 +158,7 @@ class Unlearning:
     def untrained(self) -> Network:
         """A network of the same shape with random weights; frozen, in evaluation mode."""
         self._streams.seed_torch("untrained")
-        return self._placed(Network(self.start.blueprint)).requires_grad_(False).eval()
+        return self._placed(Network(self.start.spec)).requires_grad_(False).eval()
 
     def run(self, batch: Batch, module: nn.Module | None = None) -> Output:
         """`network`'s output, or `module`'s, at the study's precision."""
@@ -171,7 +169,7 @@ class Unlearning:
         """The loss that the backbone is trained with, from an output and its labels."""
         if smoothing not in self._criteria:
             seed = self._streams.key("centres")
-            self._criteria[smoothing] = criterion_of(self.start.blueprint, smoothing, seed)
+            self._criteria[smoothing] = make_criterion(self.start.spec, smoothing, seed)
         return self._criteria[smoothing]
 
     def loss(self, batch: Batch, smoothing: float = 0.0, module: nn.Module | None = None) -> Tensor:
@@ -198,7 +196,9 @@ class Unlearning:
         """Minimise `objective(step)` over the parameters of `network`, or of `module`."""
         module, steps = self.network if module is None else module, steps_of(recipe, per_epoch)
         clip_norm = clip_norm or self._train.clip_norm
-        optimiser = Optimiser(module.parameters(), recipe, clip_norm, biases=biases_of(module))
+        optimiser = Optimiser(
+            module.parameters(), recipe, clip_norm, biases=bias_parameters(module)
+        )
         lane = TrainStep("unlearning", module, objective, optimiser)
         if module is not self.network:  # whose running statistics may move all the same
             checkpoints.carry(self.network.state_dict, self.network.load_state_dict)

@@ -65,16 +65,16 @@ class Isolation:
         batches = {"off": 0, "batches": 2}.get(change, 1)
         cotrain = self._cotrain.model_copy(update={"batches": batches})
         run = Cotraining(retain, full, self._setup, self._core, cotrain, self._teachers, self._seed)
-        batch, objective = run.feed.batch, run.lane.objective
+        batch, objective = run.loader.batch, run.train_step.objective
         if change == "nan":
-            run.feed.batch = lambda n: (b := batch(n))._replace(images=b.images * torch.nan)  # type: ignore[method-assign, assignment]
+            run.loader.batch = lambda n: (b := batch(n))._replace(images=b.images * torch.nan)  # type: ignore[method-assign, assignment]
         if change == "huge":
-            run.lane.objective = lambda number: 1e12 * objective(number)
+            run.train_step.objective = lambda number: 1e12 * objective(number)
         with quietly():
             run.train()
-        digests = digest_module(run.run.network), digest_module(run.switch.payload)
+        digests = digest_module(run.core_run.network), digest_module(run.switch.payload)
         with self._setup.runtime.computing():
-            return Trial(*digests, run.run.steps, _parts(run.run.network))
+            return Trial(*digests, run.core_run.steps, _parts(run.core_run.network))
 
     def check(self) -> Json:
         """A perturbation that leaves the payload as it was has tested nothing, so that is noted."""
@@ -127,7 +127,7 @@ def _perturbed(forget: Pack, change: str) -> Pack:
 @torch.no_grad()
 def _parts(network: Network) -> set[str]:
     """Which of the parts that a channel may need this network has."""
-    blueprint, device = network.blueprint, next(network.parameters()).device
+    blueprint, device = network.spec, next(network.parameters()).device
     images = torch.randn(16, 3, blueprint.height, blueprint.width, device=device)
     cameras = torch.zeros(16, dtype=torch.int64, device=device)
     passes = [network.train()(images, cameras).embedding for _ in range(2)]

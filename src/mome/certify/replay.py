@@ -18,9 +18,9 @@ from mome.datasets.decode import FINGERPRINT, is_jpeg
 from mome.datasets.manifest import ImageRecord, describe_counts, list_digest
 from mome.datasets.pack import Pack, pack_files
 from mome.engine.cluster.environment import resolve_device
-from mome.models.checkpoint import read_checkpoint
 from mome.models.hub import download
-from mome.models.pretrained import SCRATCH, release_start, write_start
+from mome.models.pretrained import SCRATCH, read_release_weights, write_initial_weights
+from mome.models.state_dicts import read_state_dict
 from mome.models.weights import MODEL, digest_tensors, load_network, read_tensors
 from mome.numerics.arithmetic import PORTABLE, VERSION, arithmetic
 from mome.numerics.runtime import Runtime
@@ -84,7 +84,7 @@ def checked_start(certificate: Certificate, path: Path) -> dict[str, Tensor]:
 def _public_start(start: Start, backbone: str, empty_cache: Path) -> dict[str, Tensor] | None:
     """Anyone can call their weights public, so ask the source. `None` if it does not answer."""
     try:
-        tensors = read_checkpoint(download(start.source or "", empty_cache, backbone=backbone)[0])
+        tensors = read_state_dict(download(start.source or "", empty_cache, backbone=backbone)[0])
     except InputError:
         return None
     if digest_tensors(tensors) != start.digest:
@@ -176,7 +176,7 @@ class Replay:
         path = self._scratch / "start.safetensors"
         if start.origin == "release":
             checked_start(self._certificate, self._evidence.start)
-            write_start(path, *release_start(self._evidence.start))
+            write_initial_weights(path, *read_release_weights(self._evidence.start))
             return path
         backbone, cache = self._certificate.settings.model.backbone, self._scratch / "hub"
         tensors = _public_start(start, backbone, cache) if start.origin == "hub" else None
@@ -187,7 +187,9 @@ class Replay:
                 else "the start is a local file of unknown origin"
             )
             tensors = checked_start(self._certificate, self._evidence.start)
-        write_start(path, tensors, {"origin": start.origin, "source": start.source, "data": []})
+        write_initial_weights(
+            path, tensors, {"origin": start.origin, "source": start.source, "data": []}
+        )
         return path
 
     def _rerun(

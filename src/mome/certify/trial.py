@@ -10,7 +10,7 @@ from mome.config.model import Model
 from mome.config.training import Core, Cotrain
 from mome.datasets.pack import Pack
 from mome.models.network import ModelSpec
-from mome.models.pretrained import started_trunk
+from mome.models.pretrained import init_trunk
 from mome.models.weights import digest_module
 from mome.numerics.arithmetic import PORTABLE
 from mome.numerics.runtime import Runtime
@@ -24,7 +24,7 @@ def try_portably(model: Model, size: tuple[int, int], start: Path | None = None)
     """Raises `Unportable` unless it can be built, trained and evaluated behind the gate."""
     runtime = Runtime("cpu", PORTABLE, torch.get_num_threads())
     with runtime.computing(), torch.random.fork_rng(devices=[]):
-        trunk = runtime.place(started_trunk(ModelSpec.of(model, size, []), start))
+        trunk = runtime.place(init_trunk(ModelSpec.of(model, size, []), start))
         for training in (True, False):
             features = trunk.train(training)(torch.randn(2, 3, *size), torch.zeros(2).long())
             if features[0].requires_grad:
@@ -43,13 +43,13 @@ def try_backbone(retain: Pack, full: Pack, setup: Setup, core: Core, cotrain: Co
                 "it. Draw random numbers from torch's global generator only."
             )
         both = Cotraining(retain, full, setup, core, Cotrain(rank=cotrain.rank), [], 0).train()
-    if digest_module(both.run.network) != digest_module(alone.network):
+    if digest_module(both.core_run.network) != digest_module(alone.network):
         raise InputError(
             f"{where} lets Step 2 reach Core. Keep all that its forward pass remembers in "
             "parameters or registered buffers, and update buffers in place."
         )
     with torch.no_grad(), setup.runtime.computing():
-        batch, switch, embeddings = both.feed.batch(0), both.switch.eval(), []
+        batch, switch, embeddings = both.loader.batch(0), both.switch.eval(), []
         for switch.mode in ("core", "full"):
             embeddings.append(switch(batch.images, batch.cameras).embedding)
     if not all(embedding.isfinite().all() for embedding in embeddings):

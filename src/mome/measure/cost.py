@@ -41,7 +41,7 @@ class _Products(TorchDispatchMode):
 @torch.no_grad()
 def forward_flops(network: Network) -> int:
     """Of the matrix products and convolutions of one image."""
-    own, device = network.blueprint, next(network.parameters()).device
+    own, device = network.spec, next(network.parameters()).device
     image = torch.zeros(1, 3, own.height, own.width, device=device)
     camera = torch.zeros(1, dtype=torch.int64, device=device)
     unfused = setting(torch.backends.mha, "_is_fastpath_enabled", False)

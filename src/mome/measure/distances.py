@@ -9,23 +9,23 @@ from torch import Tensor
 
 from mome.base.files import Json
 from mome.base.formats import header_of
-from mome.models.network import ModelSpec, Network, numbered
+from mome.models.network import ModelSpec, Network, index_names
 from mome.models.weights import digest_module, load_network
 from mome.numerics.dispatch.decompositions import squared_singular_values
 from mome.switch.storage import load_full, load_payload
 from mome.switch.switch import Payload
-from mome.switch.terms import Additive, widened
+from mome.switch.terms import Additive, expand_rows
 
 Weights = Mapping[str, Tensor]
 
 
 def aligned(network: Network, wider: ModelSpec, *, buffers: bool) -> Weights:
     """With `wider`'s rows; one that the network lacks is zero. Counters are left out."""
-    rows = network.rows_in(wider)
-    rows["prompts"] = numbered(wider.identities, network.blueprint.identities)
+    rows = network.row_mapping(wider)
+    rows["prompts"] = index_names(wider.identities, network.spec.identities)
     tensors = network.state_dict() if buffers else dict(network.named_parameters())
     return {
-        name: widened(tensor.detach(), rows.get(name))
+        name: expand_rows(tensor.detach(), rows.get(name))
         for name, tensor in tensors.items()
         if tensor.is_floating_point()
     }
@@ -81,7 +81,7 @@ def measure_distances(
 ) -> Json:
     """`cotrained` is a Core and its light payload; `ablations` are files named VARIANT/MODEL."""
     core, original = load_network(core_path), load_network(original_path)
-    full, wider = load_full(core_path, dense), original.blueprint
+    full, wider = load_full(core_path, dense), original.spec
     payload: Json = {}
     for scope, buffers in (("all", True), ("parameters", False)):
         c, f, o = (aligned(network, wider, buffers=buffers) for network in (core, full, original))

@@ -29,7 +29,7 @@ from mome.models.weights import load_network
 from mome.numerics.runtime import Runtime
 from mome.numerics.streams import Streams
 from mome.switch.storage import load_full
-from mome.train.batches import BatchLoader, outputs_over
+from mome.train.batches import BatchLoader, run_inference
 from mome.train.loop import TrainStep, train
 from mome.train.losses import triplet_loss
 from mome.train.optimiser import Optimiser
@@ -74,7 +74,7 @@ def _teach(
 ) -> None:
     """Every model gets the same batches."""
     people = identities_of(pack.images)
-    blueprint = network.blueprint.model_copy(update={"identities": people})
+    blueprint = network.spec.model_copy(update={"identities": people})
     per_batch = max(2, min(batches.batch_identities, len(people)))
     batches = batches.model_copy(update={"batch_identities": per_batch})
     feed = BatchLoader(pack, blueprint, batches, Streams(seed), "relearning", runtime.device)
@@ -94,7 +94,7 @@ def _tested(
     network: Network, pack: Pack, images: Sequence[ImageRecord], pool: Pool, runtime: Runtime
 ) -> Json | None:
     """Each identity's score, and the mAP of either side against all of the images."""
-    outputs = outputs_over(network, pack, pack.rows_of(images), runtime)
+    outputs = run_inference(network, pack, pack.rows_of(images), runtime)
     embedding = torch.cat([output.embedding.cpu() for output in outputs]).numpy()
     if not np.isfinite(embedding).all():
         return None

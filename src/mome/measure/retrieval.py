@@ -11,7 +11,7 @@ from mome.datasets.manifest import ImageRecord, describe_counts, list_digest, wi
 from mome.datasets.pack import Pack
 from mome.models.network import Network
 from mome.numerics.runtime import Runtime
-from mome.train.batches import outputs_over
+from mome.train.batches import run_inference
 
 
 def measure(core: Network, pack: Pack, test: Sequence[ImageRecord], runtime: Runtime) -> Json:
@@ -20,7 +20,7 @@ def measure(core: Network, pack: Pack, test: Sequence[ImageRecord], runtime: Run
     if test:
         with runtime.computing():
             embedding, done = torch.empty(len(test), core.embedding_width), 0
-            for output in outputs_over(runtime.place(core), pack, pack.rows_of(test), runtime):
+            for output in run_inference(runtime.place(core), pack, pack.rows_of(test), runtime):
                 part = output.embedding
                 embedding[done : done + len(part)] = part
                 done += len(part)

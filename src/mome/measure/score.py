@@ -19,12 +19,12 @@ from mome.datasets.manifest import ImageRecord, describe_counts, identities_of, 
 from mome.datasets.pack import Pack
 from mome.datasets.splits.roles import FULL
 from mome.measure.cost import forward_flops, passes_of
-from mome.models.network import Network, numbered
+from mome.models.network import Network, index_names
 from mome.models.weights import digest_module, load_network
 from mome.numerics.runtime import Runtime
 from mome.switch.storage import load_full
-from mome.switch.terms import widened
-from mome.train.batches import outputs_over
+from mome.switch.terms import expand_rows
+from mome.train.batches import run_inference
 
 _REPORTED = ("seed", "steps", "skipped", "curve", "notes", "imported", "teachers")
 
@@ -35,7 +35,7 @@ def read_head(logits: Tensor, columns: Tensor, labels: Tensor) -> Tensor:
     `columns` gives the model's own column for each identity of `full`. One that it lacks, -1, reads
     as logit 0, so that every model's softmax is over the same identities.
     """
-    log_p = widened(logits.double().T, columns).T.log_softmax(1)
+    log_p = expand_rows(logits.double().T, columns).T.log_softmax(1)
     true = log_p.gather(1, labels.clamp(min=0)[:, None])[:, 0]
     entropy = -(log_p.exp() * log_p).sum(1)
     return torch.stack([entropy, -log_p.amax(1), torch.where(labels >= 0, -true, torch.nan)])
@@ -43,7 +43,7 @@ def read_head(logits: Tensor, columns: Tensor, labels: Tensor) -> Tensor:
 
 def confidences(logits: Tensor, columns: Tensor, labels: Tensor) -> Tensor:
     """log(p / (1 - p)) of the model's own prediction, and of the true label."""
-    wide = widened(logits.double().T, columns).T
+    wide = expand_rows(logits.double().T, columns).T
 
     def odds(chosen: Tensor) -> Tensor:
         own = chosen[:, None] == torch.arange(wide.shape[1], device=wide.device)
@@ -95,7 +95,7 @@ def score(
     images = with_role(roles, *ROLES)
     with runtime.computing():
         embedding, heads, predicted = _run(runtime.place(network), pack, images, runtime)
-        classifies = network.blueprint.model.task == "classification"
+        classifies = network.spec.model.task == "classification"
         retrieval = {} if classifies else retrievals(embedding, images)
     identity, role = np.array([(image.identity, image.role) for image in images]).T
     # The embedding audit compares `forget` with the controls, or failing those with the gallery.
@@ -115,12 +115,12 @@ def score(
         "images": digest_text(to_csv(images)),
         "roles": ROLES,
         "identities": identities.tolist(),
-        "trained": network.blueprint.identities,
+        "trained": network.spec.identities,
         "census": {name: describe_counts(with_role(images, name)) for name in ROLES},
         "retrieval": retrieval,
     }
     if classifies:
-        correct = np.array(network.blueprint.identities)[predicted] == identity
+        correct = np.array(network.spec.identities)[predicted] == identity
         header["accuracy"] = accuracies(correct, identity, role)
     write_scores(output, arrays, header)
 
@@ -129,14 +129,14 @@ def _run(
     network: Network, pack: Pack, images: Sequence[ImageRecord], runtime: Runtime
 ) -> tuple[NDArray[np.float32], NDArray[np.float64], NDArray[np.int64]]:
     everyone = identities_of(with_role(images, *FULL))
-    columns = numbered(everyone, network.blueprint.identities).to(runtime.device)
-    labels = numbered((image.identity for image in images), everyone).to(runtime.device)
+    columns = index_names(everyone, network.spec.identities).to(runtime.device)
+    labels = index_names((image.identity for image in images), everyone).to(runtime.device)
     progress, done = Progress("scoring", len(images)), 0
     # Filled in place: pieces kept from each batch would fragment the heap.
     embeddings = torch.empty(len(images), network.embedding_width)
     heads = torch.empty(len(SIGNALS), len(images), dtype=torch.float64)
     predicted = torch.empty(len(images), dtype=torch.int64)
-    for output in outputs_over(network, pack, pack.rows_of(images), runtime):
+    for output in run_inference(network, pack, pack.rows_of(images), runtime):
         logits, embedding = output.logits[0], output.embedding
         if not (embedding.isfinite().all() and logits.isfinite().all()):
             raise FloatingPointError

@@ -45,16 +45,16 @@ class Output(NamedTuple):
 
     @property
     def embedding(self) -> Tensor:
-        return embedding_of(self.features)
+        return join_features(self.features)
 
 
-def embedding_of(features: Sequence[Tensor]) -> Tensor:
+def join_features(features: Sequence[Tensor]) -> Tensor:
     """The retrieval feature: the local features together count as much as the global one."""
     whole, *parts = features
     return torch.cat([whole, *(part / len(parts) for part in parts)], dim=1)
 
 
-def numbered(names: Iterable[str], known: Sequence[str]) -> Tensor:
+def index_names(names: Iterable[str], known: Sequence[str]) -> Tensor:
     """Each name's place among the `known`, or -1."""
     place = {name: index for index, name in enumerate(known)}
     return torch.tensor([place.get(name, -1) for name in names], dtype=torch.int64)
@@ -129,7 +129,7 @@ class Network(nn.Module):
 
     def __init__(self, blueprint: ModelSpec, trunk: nn.Module | None = None) -> None:
         super().__init__()
-        self.blueprint = blueprint
+        self.spec = blueprint
         self.trunk = build_trunk(blueprint) if trunk is None else trunk
         widths: list[int] = self.trunk.widths  # type: ignore[assignment]
         self.embedding_width = sum(widths)
@@ -148,7 +148,7 @@ class Network(nn.Module):
         features, extras = found[: len(self.heads)], found[len(self.heads) :]
         with torch.autocast(images.device.type, enabled=False):
             if self.projection is not None:
-                projected = embedding_of(features) @ self.projection @ self.projection.T
+                projected = join_features(features) @ self.projection @ self.projection.T
                 whole, *parts = projected.split([feature.shape[1] for feature in features], dim=1)
                 features = [whole, *(part * len(parts) for part in parts)]
             logits = [head(feature) for head, feature in zip(self.heads, features, strict=True)]
@@ -161,11 +161,11 @@ class Network(nn.Module):
         names = (name for name, _ in self.heads.named_parameters("heads"))
         return [name for name in names if ".classifier." in name]
 
-    def rows_in(self, wider: ModelSpec) -> dict[str, Tensor]:
+    def row_mapping(self, wider: ModelSpec) -> dict[str, Tensor]:
         """For each table with a row per name: this network's row for each of `wider`'s, or -1."""
-        own = self.blueprint
-        identities = numbered(wider.identities, own.identities)
+        own = self.spec
+        identities = index_names(wider.identities, own.identities)
         rows = {name: identities.clone() for name in self.classifier_tables()}
         if getattr(self.trunk, "camera_embed", None) is not None and wider.cameras != own.cameras:
-            rows["trunk.camera_embed"] = numbered(wider.cameras, own.cameras)
+            rows["trunk.camera_embed"] = index_names(wider.cameras, own.cameras)
         return rows

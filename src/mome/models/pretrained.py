@@ -15,10 +15,10 @@ from mome.base.errors import InputError
 from mome.base.files import Json, digest_file
 from mome.base.formats import Format, damaged_file_error, header_of, parse_json
 from mome.config.model import OWN_BACKBONES, Model
-from mome.models.checkpoint import is_safetensors, read_checkpoint
 from mome.models.hub import download
-from mome.models.network import ModelSpec, build_trunk, numbered
-from mome.models.starts import load_start, start_of
+from mome.models.network import ModelSpec, build_trunk, index_names
+from mome.models.public_weights import load_public_weights, pretrained_state_dict
+from mome.models.state_dicts import is_safetensors, read_state_dict
 from mome.models.weights import digest_tensors, read_tensors, write_tensors
 
 PRETRAINED = Format("pretrained", 1)
@@ -37,14 +37,14 @@ def write_pretrained(path: Path, model: Model, size: tuple[int, int], local: Pat
         tensors, header = _from_release(local) if local.is_dir() else _from_file(local)
     elif model.pretrained is not None:
         file, source = download(model.pretrained, backbone=model.backbone)
-        tensors, header = read_checkpoint(file), {"origin": "hub", "source": source, "data": []}
-    write_start(path, tensors, header)
-    started_trunk(ModelSpec.of(model, size, []), path)
+        tensors, header = read_state_dict(file), {"origin": "hub", "source": source, "data": []}
+    write_initial_weights(path, tensors, header)
+    init_trunk(ModelSpec.of(model, size, []), path)
     if model.backbone == "clipreid":
-        started_prompt_encoder(model, path)
+        init_prompt_encoder(model, path)
 
 
-def try_start(
+def try_pretrained(
     model: Model,
     size: tuple[int, int],
     local: Path | None,
@@ -58,12 +58,12 @@ def try_start(
             then(model, size, start)
 
 
-def write_start(path: Path, tensors: dict[str, Tensor], header: Json) -> None:
+def write_initial_weights(path: Path, tensors: dict[str, Tensor], header: Json) -> None:
     write_tensors(path, tensors, PRETRAINED.metadata({**header, "digest": digest_tensors(tensors)}))
 
 
 def _from_file(path: Path) -> tuple[dict[str, Tensor], Json]:
-    tensors, own = read_checkpoint(path), header_of(path) if is_safetensors(path) else None
+    tensors, own = read_state_dict(path), header_of(path) if is_safetensors(path) else None
     if own is None or (own.get("format") == "mome-pretrained" and own.get("origin") != "mome"):
         return tensors, {"origin": "file", "source": None, "data": []}
     trunk = {
@@ -74,7 +74,7 @@ def _from_file(path: Path) -> tuple[dict[str, Tensor], Json]:
     return trunk, {"origin": "mome", "source": None, "data": own.get("data", [])}
 
 
-def release_start(weights: Path) -> tuple[dict[str, Tensor], Json]:
+def read_release_weights(weights: Path) -> tuple[dict[str, Tensor], Json]:
     """The tensors and header of a start that is a certified release's `core.safetensors`."""
     own = header_of(weights) or {}
     header = {"data": own["data"], "cameras": own["described"]["cameras"]}
@@ -87,11 +87,11 @@ def _from_release(folder: Path) -> tuple[dict[str, Tensor], Json]:
         raise damaged_file_error(folder, "its weights are not the certified ones")
     earlier = last.pop("chain", [])
     del last["format"], last["version"]
-    tensors, header = release_start(folder / "core.safetensors")
+    tensors, header = read_release_weights(folder / "core.safetensors")
     return tensors, {**header, "chain": [*earlier, last]}
 
 
-def started_trunk(blueprint: ModelSpec, start: Path | None) -> nn.Module:
+def init_trunk(blueprint: ModelSpec, start: Path | None) -> nn.Module:
     """A trunk that holds the start's weights, and random ones where the start has none."""
     header = PRETRAINED.read_header(start) if start else SCRATCH
     if start is None or header["origin"] == "scratch":
@@ -101,13 +101,13 @@ def started_trunk(blueprint: ModelSpec, start: Path | None) -> nn.Module:
         return build_trunk(blueprint, start)
     trunk, tensors = build_trunk(blueprint), read_tensors(start)
     if not ours:
-        load_start(trunk, tensors, model)
+        load_public_weights(trunk, tensors, model)
         return trunk
     learnt = tensors.pop("camera_embed", None)  # its rows belong to another list of cameras
     fresh = {name: own for name, own in trunk.state_dict().items() if name == "camera_embed"}
     try:
         if fresh and learnt is not None:
-            for row, was in enumerate(numbered(blueprint.cameras, header.get("cameras", []))):
+            for row, was in enumerate(index_names(blueprint.cameras, header.get("cameras", []))):
                 if was >= 0:
                     fresh["camera_embed"][row] = learnt[was]
         trunk.load_state_dict(tensors | fresh)
@@ -119,11 +119,11 @@ def started_trunk(blueprint: ModelSpec, start: Path | None) -> nn.Module:
     return trunk
 
 
-def started_prompt_encoder(model: Model, start: Path | None) -> nn.Module:
+def init_prompt_encoder(model: Model, start: Path | None) -> nn.Module:
     """CLIP's text encoder, frozen. It is random only when the image encoder starts so too."""
     from mome.models.clipreid import PromptEncoder
 
     encoder = PromptEncoder(model.clipreid)
     if start is not None and PRETRAINED.read_header(start)["origin"] != "scratch":
-        start_of(read_tensors(start), model).fill(encoder.text, "")
+        pretrained_state_dict(read_tensors(start), model).fill(encoder.text, "")
     return encoder.requires_grad_(False).eval()

@@ -59,7 +59,7 @@ def load_into(module: nn.Module, path: Path) -> None:
 
 
 def save_network(path: Path, network: Network, header: Json) -> None:
-    header = {**header, "blueprint": network.blueprint.model_dump()}
+    header = {**header, "blueprint": network.spec.model_dump()}
     write_tensors(path, network.state_dict(), MODEL.metadata(header))
 
 

@@ -17,7 +17,7 @@ from mome.config.params import load_settings
 from mome.datasets.decode import decode
 from mome.datasets.photos import Photo, Photos, content_of, each_photo
 from mome.engine.custom import locate, trust
-from mome.models.network import embedding_of, numbered
+from mome.models.network import index_names, join_features
 from mome.models.weights import digest_module
 from mome.release.folder import WEIGHTS, Description, Release
 from mome.release.model_file import core_of, is_payload, open_model
@@ -106,11 +106,11 @@ class Embedder(nn.Module):
             rows = images.new_full(images.shape[:1], none, dtype=torch.int64)
         else:
             names = cameras.tolist() if isinstance(cameras, Tensor) else cameras
-            rows = numbered(map(str, names), self.cameras).to(images.device)
+            rows = index_names(map(str, names), self.cameras).to(images.device)
             if len(rows) != len(images):
                 raise InputError(f"{len(images)} images need as many cameras, not {len(rows)}.")
         heads = len(self.trunk.widths)  # type: ignore[arg-type]
-        return embedding_of(self.trunk(self._as_trained(images), rows)[:heads])
+        return join_features(self.trunk(self._as_trained(images), rows)[:heads])
 
     def _as_trained(self, images: Tensor) -> Tensor:
         """A Full that was built on an imported Original has that model's pixel statistics."""

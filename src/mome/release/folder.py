@@ -34,7 +34,7 @@ class Description(Section):
     resize: Literal["bicubic", "bilinear", "portable"] = "bicubic"
 
     @property
-    def blueprint(self) -> ModelSpec:
+    def spec(self) -> ModelSpec:
         return ModelSpec(
             model=self.model,
             height=self.height,
@@ -58,7 +58,7 @@ def write_model(
     settings that the model was saved with, so a replay of an earlier release gives the same file.
     """
     described = {
-        **core.blueprint.model_dump(exclude={"identities"}, exclude_unset=True),
+        **core.spec.model_dump(exclude={"identities"}, exclude_unset=True),
         **({"resize": resize} if resize else {}),
         "embedding_width": sum(core.trunk.widths),  # type: ignore[arg-type]
         "digest": digest_module(core.trunk),
@@ -102,6 +102,6 @@ class Release:
         return cls(folder, description)
 
     def trunk(self) -> nn.Module:
-        trunk = build_trunk(self.description.blueprint)
+        trunk = build_trunk(self.description.spec)
         load_into(trunk, self.folder / WEIGHTS)
         return trunk.eval()

@@ -9,8 +9,8 @@ from mome.base.formats import Format
 from mome.config.data import Data
 from mome.config.model import Model
 from mome.datasets.manifest import ImageRecord, cameras_of, identities_of, list_digest
-from mome.models.imported import read_transreid
 from mome.models.network import Network
+from mome.models.transreid_import import read_transreid
 from mome.models.weights import load_into, save_network, write_tensors
 from mome.release.folder import Description, Release, write_model
 
@@ -29,7 +29,7 @@ def import_release(checkpoint: Path, model: Model, data: Data, folder: Path) -> 
         draft = Path(temporary) / "release"
         why = "it was imported, and may know anyone"
         description = write_model(draft, network, [], why, resize="bilinear")
-        header = {"release": description.digest, "rows": len(network.blueprint.identities)}
+        header = {"release": description.digest, "rows": len(network.spec.identities)}
         write_tensors(draft / HEADS_FILE, network.heads.state_dict(), HEADS.metadata(header))
         draft.rename(folder)
     return description
@@ -40,7 +40,7 @@ def imported_original(
 ) -> Network:
     """From a checkpoint or an imported release, with its rows named after `full`'s identities."""
     network = _from_release(source) if source.is_dir() else read_transreid(source, model, data)
-    own, where = network.blueprint, f"original.checkpoint: {source}"
+    own, where = network.spec, f"original.checkpoint: {source}"
     theirs, ours = (
         {"backbone": m.backbone, "height": size[0], "width": size[1]}
         | m.transreid.model_dump(exclude={"drop_path", "attention"})
@@ -64,7 +64,7 @@ def imported_original(
         )
     # That repository numbers its rows by the identities' values as integers.
     ascending = sorted(names, key=lambda name: (len(name.lstrip("0")), name.lstrip("0")))
-    network.blueprint = own.model_copy(update={"identities": ascending})
+    network.spec = own.model_copy(update={"identities": ascending})
     return network
 
 
@@ -84,7 +84,7 @@ def _from_release(folder: Path) -> Network:
             "the classifier. Name a folder from `mome import`, or the checkpoint itself."
         )
     rows = [str(row) for row in range(HEADS.read_header(heads)["rows"])]
-    blueprint = release.description.blueprint.model_copy(update={"identities": rows})
+    blueprint = release.description.spec.model_copy(update={"identities": rows})
     network = Network(blueprint, release.trunk())
     load_into(network.heads, heads)
     return network.eval()

@@ -7,7 +7,7 @@ from torch import Tensor, nn
 from mome.base.errors import InputError
 from mome.base.files import digest_file
 from mome.base.formats import header_of
-from mome.models.network import embedding_of
+from mome.models.network import join_features
 from mome.models.weights import MODEL, digest_module, load_network
 from mome.numerics.arithmetic import PORTABLE
 from mome.release.folder import RELEASE, Description
@@ -30,7 +30,7 @@ class _Projected(nn.Module):
 
     def forward(self, images: Tensor, cameras: Tensor) -> list[Tensor]:
         features = self.trunk(images, cameras)[: len(self.trunk.widths)]  # type: ignore[arg-type]
-        return [embedding_of(features) @ self.projection @ self.projection.T]
+        return [join_features(features) @ self.projection @ self.projection.T]
 
 
 def _format_of(path: Path) -> str | None:
@@ -60,7 +60,7 @@ def open_model(path: Path) -> tuple[Description, nn.Module]:
         trunk = _Projected(trunk, projection)
     portable = training.get("runtime", {}).get("precision") == PORTABLE
     description = Description(
-        **network.blueprint.model_dump(exclude={"identities"}),
+        **network.spec.model_dump(exclude={"identities"}),
         embedding_width=network.embedding_width,
         digest=digest_module(trunk),
         sha256=digest_file(path),

@@ -16,7 +16,7 @@ from torch import Tensor, nn
 from mome.base.errors import CheckFailed, InputError
 from mome.base.files import Json, atomic_write
 from mome.base.formats import Format
-from mome.models.network import embedding_of
+from mome.models.network import join_features
 from mome.release.embedder import Embedder
 
 EXPORT = Format("onnx", 1)
@@ -39,7 +39,7 @@ class _Graph(nn.Module):
     def forward(self, images: Tensor, cameras: Tensor | None = None) -> Tensor:
         if cameras is None:
             cameras = torch.full((images.shape[0],), -1)
-        return embedding_of(self.trunk(images, cameras)[: len(self.trunk.widths)])
+        return join_features(self.trunk(images, cameras)[: len(self.trunk.widths)])
 
 
 def contract(model: Embedder) -> Json:

@@ -223,9 +223,9 @@ def _check_model(study: Study, roles: list[ImageRecord] | None, local: Path | No
 
     def try_the_start() -> None:
         from mome.certify.trial import try_portably
-        from mome.models.pretrained import try_start
+        from mome.models.pretrained import try_pretrained
 
-        try_start(model, (data.height, data.width), local, try_portably if gated else None)
+        try_pretrained(model, (data.height, data.width), local, try_portably if gated else None)
 
     def try_the_backbone(roles: list[ImageRecord]) -> None:
         from mome.certify.trial import try_backbone

@@ -19,17 +19,17 @@ from mome.datasets.manifest import ImageRecord, describe_counts, with_role
 from mome.datasets.pack import Pack
 from mome.datasets.splits.roles import FULL
 from mome.engine.spec import JobSpec
-from mome.models.pretrained import started_prompt_encoder
+from mome.models.pretrained import init_prompt_encoder
 from mome.numerics.runtime import Runtime
 from mome.study.plan import Plan, Planned
 from mome.study.sample import sample_of
 from mome.study.study import Study
 from mome.switch.attach import attach_difference
-from mome.train.batches import outputs_over
+from mome.train.batches import run_inference
 from mome.train.cotrain import Cotraining
 from mome.train.loop import TrainStep
 from mome.train.optimiser import Optimiser
-from mome.train.run import Setup, objective_of, plain_run
+from mome.train.run import Setup, make_objective, plain_run
 
 _ENOUGH_SECONDS = 2.0  # of one kind of step
 _START_SECONDS = 4.0  # of a job: Python, torch and its inputs
@@ -139,25 +139,25 @@ def _measure(
     with quietly():
         plain = plain_run(retain, setup, settings.teachers.recipe, 0)
     plain.save(teacher := folder / "teacher.safetensors")
-    timed("plain", stepping(plain.lane))
+    timed("plain", stepping(plain.train_step))
     teachers = [teacher] * len(settings.teachers.seeds)
     with quietly():
         both = Cotraining(retain, full, setup, settings.core, settings.cotrain, teachers, 0)
-    timed("core", stepping(both.run.lane))
-    timed("payload", stepping(both.lane))
+    timed("core", stepping(both.core_run.train_step))
+    timed("payload", stepping(both.train_step))
     step_bytes = _gpu_peak(runtime)
 
     network, recipe = plain.network, settings.consolidate.recipe
     dense = attach_difference(network, network, {})
     dense.mode = "full"
     optimiser = Optimiser(dense.payload.parameters(), recipe, setup.train.clip_norm)
-    objective = objective_of(dense, plain.feed, recipe, runtime)
+    objective = make_objective(dense, plain.loader, recipe, runtime)
     timed("dense", stepping(TrainStep("dense", dense.payload, objective, optimiser)))
-    timed("image", lambda _: list(outputs_over(network, full, range(len(full.images)), runtime)))
+    timed("image", lambda _: list(run_inference(network, full, range(len(full.images)), runtime)))
     seconds["image"] /= len(full.images)
     seconds["baseline"] = _BASELINE_BATCHES * seconds["plain"]
     if network.prompts is not None:
-        encoder, clip = started_prompt_encoder(setup.model, None), setup.model.clipreid
+        encoder, clip = init_prompt_encoder(setup.model, None), setup.model.clipreid
         shape = (clip.prompts.batch_size, clip.prompts.tokens, clip.text_width)
         vectors = torch.zeros(shape, device=runtime.device, requires_grad=True)
         encoder.to(runtime.device)

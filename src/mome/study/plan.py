@@ -16,7 +16,7 @@ from mome.engine.spec import JobSpec
 from mome.study.check import roles_of
 from mome.study.provenance import data_behind
 from mome.study.study import Study
-from mome.train.sampler import ImageSampler, sampler_of, steps_of
+from mome.train.sampler import ImageSampler, make_sampler, steps_of
 
 Steps = dict[str, int]
 """By kind: `plain`, `core` (Step 1), `payload` (Step 2), `dense`, `baseline` and `prompt`."""
@@ -76,7 +76,7 @@ class Plan:
         prompts = settings.model.clipreid.prompts if settings.model.backbone == "clipreid" else None
 
         def length(recipe: Recipe, images: list[ImageRecord]) -> int:
-            sampler = sampler_of([image.identity for image in images], settings.train)
+            sampler = make_sampler([image.identity for image in images], settings.train)
             return steps_of(recipe, sampler.batches_per_epoch)
 
         def prompting(*sets: list[ImageRecord]) -> Steps:

@@ -8,7 +8,7 @@ from torch import Tensor, nn
 
 from mome.base.errors import InputError
 from mome.switch.switch import Payload, Switch
-from mome.switch.terms import Additive, LowRank, Statistic, Term, widened
+from mome.switch.terms import Additive, LowRank, Statistic, Term, expand_rows
 
 _NORMS = (nn.LayerNorm, nn.GroupNorm, nn.RMSNorm, nn.modules.batchnorm._NormBase)
 
@@ -56,13 +56,13 @@ def attach(
             continue
         if name in rows:
             own = rows[name].to(parameter.device)
-            terms.append(Additive(name, torch.zeros_like(widened(parameter, own)), own))
+            terms.append(Additive(name, torch.zeros_like(expand_rows(parameter, own)), own))
         elif isinstance(layer, _NORMS) and leaf in affines:
             terms.append(Additive(name, torch.zeros_like(parameter)))
         elif rank and _is_linear_map(layer, leaf):
             terms.append(low_rank(name, parameter, rank, scale, generator))
     if own_statistics:
-        terms += statistics_of(module)
+        terms += copy_buffers(module)
     if not terms:
         raise InputError(
             f"{type(module).__name__} has no LayerNorm, BatchNorm or Linear layer to attach to."
@@ -75,9 +75,9 @@ def attach_difference(core: nn.Module, full: nn.Module, rows: Mapping[str, Tenso
     terms: list[Term] = []
     for name, parameter in core.named_parameters():
         own = rows[name].to(parameter.device) if name in rows else None
-        delta = full.get_parameter(name).detach() - widened(parameter.detach(), own)
+        delta = full.get_parameter(name).detach() - expand_rows(parameter.detach(), own)
         terms.append(Additive(name, delta, own))
-    return Switch(core, Payload(terms + statistics_of(full)))
+    return Switch(core, Payload(terms + copy_buffers(full)))
 
 
 def _is_linear_map(layer: nn.Module, leaf: str) -> bool:
@@ -95,5 +95,5 @@ def low_rank(
     return LowRank(name, down, weight.new_zeros(outputs, rank), weight.new_tensor(scale / rank))
 
 
-def statistics_of(module: nn.Module) -> list[Term]:
+def copy_buffers(module: nn.Module) -> list[Term]:
     return [Statistic(name, buffer.clone()) for name, buffer in module.named_buffers()]

@@ -43,5 +43,5 @@ def load_full(core_path: Path, payload_path: Path) -> Network:
     payload, blueprint = load_payload(payload_path, "network", digest_module(core))
     full = Switch(core, payload).merge()
     assert isinstance(full, Network)
-    full.blueprint = blueprint
+    full.spec = blueprint
     return full

@@ -25,7 +25,7 @@ class Additive(Term):
         self.register_buffer("rows", rows)
 
     def forward(self, core: Tensor) -> Tensor:
-        return widened(core, self.rows) + self.delta
+        return expand_rows(core, self.rows) + self.delta
 
 
 class LowRank(Term):
@@ -59,7 +59,7 @@ class Statistic(Term):
         return self.value
 
 
-def widened(table: Tensor, rows: Tensor | None) -> Tensor:
+def expand_rows(table: Tensor, rows: Tensor | None) -> Tensor:
     if rows is None:
         return table
     return torch.cat([table, table.new_zeros(1, *table.shape[1:])])[rows]

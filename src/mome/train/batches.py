@@ -9,12 +9,12 @@ from torch import Tensor
 from mome.config.recipe import Recipe
 from mome.config.training import Train
 from mome.datasets.pack import Pack
-from mome.models.network import ModelSpec, Network, Output, numbered
+from mome.models.network import ModelSpec, Network, Output, index_names
 from mome.numerics.runtime import Runtime
 from mome.numerics.streams import Streams
 from mome.numerics.transfer import to_device
 from mome.train.augment import Normalise, augment
-from mome.train.sampler import sampler_of
+from mome.train.sampler import make_sampler
 
 _PIXELS_AT_ONCE = 2**17  # in evaluation on a CPU; more only spills out of its cache
 
@@ -39,12 +39,12 @@ class BatchLoader:
         device: str,
     ) -> None:
         identities = [image.identity for image in pack.images]
-        self._order = streams.batch_order(sampler_of(identities, train), f"{role}/sample")
-        self.blueprint, self.per_epoch = blueprint, self._order.sampler.batches_per_epoch
+        self._order = streams.batch_order(make_sampler(identities, train), f"{role}/sample")
+        self.spec, self.per_epoch = blueprint, self._order.sampler.batches_per_epoch
         self._train, self._streams, self._role = train, streams, role
         self._pixels = torch.from_numpy(pack.pixels).to(device)
-        self._labels = numbered(identities, blueprint.identities).to(device)
-        self._cameras = numbered((i.camera for i in pack.images), blueprint.cameras).to(device)
+        self._labels = index_names(identities, blueprint.identities).to(device)
+        self._cameras = index_names((i.camera for i in pack.images), blueprint.cameras).to(device)
         self._normalise = Normalise(blueprint.model.mean, blueprint.model.std, torch.device(device))
 
     def key(self, purpose: str) -> int:
@@ -73,13 +73,13 @@ class BatchLoader:
 
 
 @torch.no_grad()
-def outputs_over(
+def run_inference(
     network: Network, pack: Pack, rows: Sequence[int], runtime: Runtime
 ) -> Iterator[Output]:
     """Run a placed network over unaugmented images, under its own preprocessing."""
-    blueprint, device = network.blueprint, torch.device(runtime.device)
+    blueprint, device = network.spec, torch.device(runtime.device)
     normalise = Normalise(blueprint.model.mean, blueprint.model.std, device)
-    cameras = numbered((pack.images[row].camera for row in rows), blueprint.cameras).to(device)
+    cameras = index_names((pack.images[row].camera for row in rows), blueprint.cameras).to(device)
     size = max(8, _PIXELS_AT_ONCE // (pack.size[0] * pack.size[1]))
     if device.type != "cpu" and not runtime.portable:  # where the size would change the bytes
         size = 256

@@ -12,8 +12,8 @@ from mome.switch.attach import attach_difference
 from mome.switch.storage import save_payload
 from mome.train.batches import BatchLoader
 from mome.train.loop import TrainStep, train
-from mome.train.optimiser import Optimiser, biases_of
-from mome.train.run import objective_of
+from mome.train.optimiser import Optimiser, bias_parameters
+from mome.train.run import make_objective
 
 
 def consolidate(
@@ -29,16 +29,18 @@ def consolidate(
     """Write the payload as the last step leaves it. Core is only read."""
     with runtime.computing():
         core, original = (runtime.place(load_network(path)) for path in (core_path, original_path))
-        blueprint = original.blueprint
-        switch = attach_difference(core, original, core.rows_in(blueprint)).train()
+        blueprint = original.spec
+        switch = attach_difference(core, original, core.row_mapping(blueprint)).train()
         switch.mode = "full"
         del original
 
         feed = BatchLoader(full, blueprint, settings, Streams(seed), "consolidate", runtime.device)
         payload = switch.payload
-        biases = biases_of(payload)
+        biases = bias_parameters(payload)
         optimiser = Optimiser(payload.parameters(), recipe, settings.clip_norm, biases=biases)
-        lane = TrainStep("payload", payload, objective_of(switch, feed, recipe, runtime), optimiser)
+        lane = TrainStep(
+            "payload", payload, make_objective(switch, feed, recipe, runtime), optimiser
+        )
         steps = feed.steps(recipe)
         train([lane], steps)
 

@@ -12,9 +12,9 @@ from mome.switch.storage import save_payload
 from mome.switch.terms import Statistic
 from mome.train.batches import BatchLoader
 from mome.train.loop import TrainStep
-from mome.train.optimiser import Optimiser, biases_of
+from mome.train.optimiser import Optimiser, bias_parameters
 from mome.train.prompts import learn_prompts
-from mome.train.run import Setup, TrainingRun, objective_of
+from mome.train.run import Setup, TrainingRun, make_objective
 
 
 class Cotraining:
@@ -37,24 +37,26 @@ class Cotraining:
         with setup.runtime.computing():
             streams = SharedStream(seed) if cotrain.shared_stream else Streams(seed)
             taught_on = full if cotrain.no_isolation else retain
-            self.run = TrainingRun(taught_on, setup, core.recipe, streams, teachers, core.distill)
+            self.core_run = TrainingRun(
+                taught_on, setup, core.recipe, streams, teachers, core.distill
+            )
             self._add_payload(full, core, streams)
 
     def _add_payload(self, full: Pack, core: Core, streams: Streams) -> None:
         setup, cotrain = self._setup, self._cotrain
-        self._data = self.run.data | {full.digest}
+        self._data = self.core_run.data | {full.digest}
         if cotrain.batches and (cotrain.shared_stream or cotrain.shared_statistics):
-            self.run.data = self._data
-        network = self.run.network
-        self.blueprint = ModelSpec.of(setup.model, full.size, full.images)
+            self.core_run.data = self._data
+        network = self.core_run.network
+        self.spec = ModelSpec.of(setup.model, full.size, full.images)
         if setup.retrofit:  # which already has a row for everyone, and its own preprocessing
-            self.blueprint = network.blueprint
+            self.spec = network.spec
         self.switch = attach(
             network,
             rank=cotrain.rank,
             scale=cotrain.scale,
             affines=cotrain.affines,
-            rows=network.rows_in(self.blueprint),
+            rows=network.row_mapping(self.spec),
             own_statistics=not cotrain.shared_statistics,
             seed=streams.key("payload/init"),
             bypass=[] if cotrain.necks else [head.get_submodule("neck") for head in network.heads],
@@ -64,8 +66,8 @@ class Cotraining:
             start, runtime = setup.pretrained, setup.runtime
             everyones = learn_prompts(network, full, start, runtime, streams, "step2")
             self.switch.payload.put(Statistic("prompts", everyones))
-        self.feed = BatchLoader(
-            full, self.blueprint, setup.train, streams, "step2", setup.runtime.device
+        self.loader = BatchLoader(
+            full, self.spec, setup.train, streams, "step2", setup.runtime.device
         )
         optimiser = Optimiser(
             self.switch.payload.parameters(),
@@ -73,22 +75,24 @@ class Cotraining:
             setup.train.clip_norm,
             lr_factor=cotrain.lr_factor,
             clamp=cotrain.clamp,
-            biases=biases_of(self.switch.payload),
+            biases=bias_parameters(self.switch.payload),
         )
-        objective = objective_of(self.switch, self.feed, core.recipe, setup.runtime)
-        self.lane = TrainStep("step 2", self.switch.payload, objective, optimiser, cotrain.batches)
+        objective = make_objective(self.switch, self.loader, core.recipe, setup.runtime)
+        self.train_step = TrainStep(
+            "step 2", self.switch.payload, objective, optimiser, cotrain.batches
+        )
 
     def train(self) -> "Cotraining":
-        self.run.train(self.lane)
+        self.core_run.train(self.train_step)
         return self
 
     def save(self, core_path: Path, payload_path: Path) -> None:
-        self.run.save(core_path)
+        self.core_run.save(core_path)
         training = {
-            "steps": self.run.steps * self._cotrain.batches,
+            "steps": self.core_run.steps * self._cotrain.batches,
             "cotrain": self._cotrain.model_dump(),
             "runtime": self._setup.runtime.record(),
-            **self.lane.history(),
+            **self.train_step.history(),
         }
         header = {"data": sorted(self._data), "training": training}
-        save_payload(payload_path, self.run.network, self.switch.payload, self.blueprint, header)
+        save_payload(payload_path, self.core_run.network, self.switch.payload, self.spec, header)

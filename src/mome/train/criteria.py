@@ -42,7 +42,7 @@ class CentreLoss:
         return gaps.square().sum(1).mean()
 
 
-def criterion_of(blueprint: ModelSpec, smoothing: float, seed: int) -> Criterion:
+def make_criterion(blueprint: ModelSpec, smoothing: float, seed: int) -> Criterion:
     model, centres = blueprint.model, CentreLoss(len(blueprint.identities), seed)
 
     def classification(output: Output, labels: Tensor) -> Tensor:

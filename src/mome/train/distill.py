@@ -7,9 +7,9 @@ from torch import Tensor
 
 from mome.config.training import Distill
 from mome.datasets.pack import Pack
-from mome.models.network import Network, Output, numbered
+from mome.models.network import Network, Output, index_names
 from mome.numerics.runtime import Runtime
-from mome.train.batches import Batch, outputs_over
+from mome.train.batches import Batch, run_inference
 from mome.train.losses import cosine_distillation, relational_distillation
 
 
@@ -32,7 +32,7 @@ class Distillation:
             self._cached = torch.stack([_embed(teacher, pack, runtime) for teacher in placed])
         else:
             for teacher in placed:
-                cameras = numbered((i.camera for i in pack.images), teacher.blueprint.cameras)
+                cameras = index_names((i.camera for i in pack.images), teacher.spec.cameras)
                 self._online.append((teacher, cameras.to(runtime.device)))
 
     def __call__(self, batch: Batch, output: Output) -> Tensor:
@@ -57,5 +57,5 @@ class Distillation:
 
 
 def _embed(teacher: Network, pack: Pack, runtime: Runtime) -> Tensor:
-    outputs = outputs_over(teacher, pack, range(len(pack.images)), runtime)
+    outputs = run_inference(teacher, pack, range(len(pack.images)), runtime)
     return torch.cat([output.embedding for output in outputs])

@@ -37,7 +37,7 @@ def weighted_triplet_loss(features: Tensor, labels: Tensor) -> Tensor:
     return functional.softplus(((positive - negative) * distances).sum(1)).mean()
 
 
-def over_branches(losses: Tensor) -> Tensor:
+def combine_branches(losses: Tensor) -> Tensor:
     """Half from the global branch, which is first, and half from the local ones if any."""
     return losses[0] if len(losses) == 1 else (losses[0] + losses[1:].mean(0)) / 2
 
@@ -54,13 +54,13 @@ def identity_losses(logits: Sequence[Tensor], labels: Tensor, smoothing: float) 
 
 
 def identity_loss(logits: Sequence[Tensor], labels: Tensor, smoothing: float = 0.0) -> Tensor:
-    return over_branches(identity_losses(logits, labels, smoothing).mean(1))
+    return combine_branches(identity_losses(logits, labels, smoothing).mean(1))
 
 
 def reid_loss(output: Output, labels: Tensor, smoothing: float) -> Tensor:
     """Identity loss plus triplet, on every branch."""
     identity = identity_losses(output.logits, labels, smoothing)
-    return over_branches(identity.mean(1) + triplet_loss(torch.stack(output.features), labels))
+    return combine_branches(identity.mean(1) + triplet_loss(torch.stack(output.features), labels))
 
 
 def cosine_distillation(student: Tensor, teachers: Tensor) -> Tensor:

@@ -18,7 +18,7 @@ from mome.numerics.arithmetic import is_portable
 from mome.numerics.functions import cos, number
 
 
-def rate_factor(
+def lr_multiplier(
     step: int, steps: int, warmup: float, drops: Sequence[float] | None = None
 ) -> float:
     """A linear rise over the first `warmup` share of the steps, then a cosine fall towards zero.
@@ -45,7 +45,7 @@ def _gradients(parameters: Iterable[Tensor]) -> list[Tensor]:
     return [_flat(p.grad) for p in parameters if p.grad is not None]
 
 
-def biases_of(module: nn.Module) -> list[Tensor]:
+def bias_parameters(module: nn.Module) -> list[Tensor]:
     """Its biases and normalisation shifts; of a payload, the terms for those."""
     return [
         parameter
@@ -93,7 +93,7 @@ class Optimiser:
     @torch.no_grad()
     def step(self, step: int, steps: int, norm: Tensor, finite: Tensor) -> None:
         """Apply and clear the gradients, whose norm is `norm`; only clear them unless `finite`."""
-        factor = rate_factor(step, steps, self._recipe.warmup, self._recipe.drops)
+        factor = lr_multiplier(step, steps, self._recipe.warmup, self._recipe.drops)
         common: dict = {
             "weight_decay": self._recipe.weight_decay,
             "grad_scale": (norm / self._clip_norm).clamp(min=1),  # gradients are divided by it

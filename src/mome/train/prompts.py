@@ -11,12 +11,12 @@ from torch import Tensor, nn
 
 from mome.datasets.manifest import identities_of
 from mome.datasets.pack import Pack
-from mome.models.network import Network, numbered
-from mome.models.pretrained import started_prompt_encoder
+from mome.models.network import Network, index_names
+from mome.models.pretrained import init_prompt_encoder
 from mome.numerics.runtime import Runtime
 from mome.numerics.streams import Streams
 from mome.numerics.transfer import to_device
-from mome.train.batches import outputs_over
+from mome.train.batches import run_inference
 from mome.train.loop import TrainStep, train
 from mome.train.optimiser import Optimiser
 from mome.train.sampler import ImageSampler
@@ -35,15 +35,15 @@ def learn_prompts(
     network: Network, pack: Pack, start: Path | None, runtime: Runtime, streams: Streams, role: str
 ) -> Tensor:
     """The encoded prompts, in order of name. `network` is placed, and still at its start."""
-    model, device, training = network.blueprint.model, runtime.device, network.training
+    model, device, training = network.spec.model, runtime.device, network.training
     settings, identities = model.clipreid.prompts, identities_of(pack.images)
-    outputs = outputs_over(network, pack, range(len(pack.images)), runtime)
+    outputs = run_inference(network, pack, range(len(pack.images)), runtime)
     images = torch.cat([output.features[-1] for output in outputs])
     network.train(training)
-    labels = numbered((image.identity for image in pack.images), identities).to(device)
+    labels = index_names((image.identity for image in pack.images), identities).to(device)
 
     streams.seed_torch(f"{role}/prompts/init")
-    encoder = started_prompt_encoder(model, start).to(device)
+    encoder = init_prompt_encoder(model, start).to(device)
     if runtime.portable:  # whatever open_clip drew for its layers
         streams.seed_torch(f"{role}/prompts/init", 1)
     drawn = 0.02 * torch.randn(len(identities), settings.tokens, model.clipreid.text_width)

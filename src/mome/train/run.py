@@ -15,16 +15,16 @@ from mome.engine.checkpoints import State, carry
 from mome.engine.cluster.environment import hardware, versions
 from mome.engine.source import code_of
 from mome.models.network import ModelSpec, Network
-from mome.models.pretrained import PRETRAINED, SCRATCH, started_trunk
+from mome.models.pretrained import PRETRAINED, SCRATCH, init_trunk
 from mome.models.weights import MODEL, digest_module, load_network, save_network
 from mome.numerics.runtime import Runtime
 from mome.numerics.streams import Streams
 from mome.train.batches import BatchLoader
-from mome.train.centres import start_at_centres
-from mome.train.criteria import criterion_of
+from mome.train.classifier_init import init_classifier
+from mome.train.criteria import make_criterion
 from mome.train.distill import Distillation
 from mome.train.loop import Objective, TrainStep, train
-from mome.train.optimiser import Optimiser, biases_of
+from mome.train.optimiser import Optimiser, bias_parameters
 from mome.train.prompts import learn_prompts
 
 Observer = Callable[[int, str], None]
@@ -42,14 +42,14 @@ class Setup:
     retrofit: Path | None = None  # a trained network to go on from, heads and all
 
 
-def objective_of(
+def make_objective(
     module: nn.Module,
     feed: BatchLoader,
     recipe: Recipe,
     runtime: Runtime,
     distillation: Distillation | None = None,
 ) -> Objective:
-    criterion = criterion_of(feed.blueprint, recipe.label_smoothing, feed.key("centres"))
+    criterion = make_criterion(feed.spec, recipe.label_smoothing, feed.key("centres"))
 
     def objective(number: int) -> Tensor:
         batch = feed.batch(number)
@@ -83,7 +83,7 @@ def init_network(pack: Pack, setup: Setup, streams: Streams) -> tuple[Network, J
         return runtime.place(network).train(), start
     blueprint = ModelSpec.of(setup.model, pack.size, pack.images)
     streams.seed_torch("init")
-    trunk = started_trunk(blueprint, setup.pretrained)
+    trunk = init_trunk(blueprint, setup.pretrained)
     if runtime.portable:  # another version of a library may draw more often for its layers
         streams.seed_torch("init", 1)
     network = runtime.place(Network(blueprint, trunk)).train()
@@ -91,7 +91,7 @@ def init_network(pack: Pack, setup: Setup, streams: Streams) -> tuple[Network, J
         network.prompts = learn_prompts(network, pack, setup.pretrained, runtime, streams, "step1")
     start = PRETRAINED.read_header(setup.pretrained) if setup.pretrained else SCRATCH
     if start["origin"] == "release":
-        start_at_centres(network, pack, runtime)
+        init_classifier(network, pack, runtime)
     return network, start
 
 
@@ -110,7 +110,7 @@ def recorded_environment(runtime: Runtime, decoder: str) -> Json:
     return {"decoder": decoder} if runtime.portable else environment_of(runtime.device, decoder)
 
 
-def milestones_of(steps: int) -> set[int]:
+def milestone_steps(steps: int) -> set[int]:
     """The start, the first step, and each tenth: a replay that strays is caught soon after."""
     return {0, 1, *(-(-steps * tenth // 10) for tenth in range(1, 11))}
 
@@ -148,8 +148,8 @@ class TrainingRun:
         tutors = [load_network(path) for path in teachers]
         inherited = (MODEL.read_header(path)["data"] for path in teachers)
         self.data = {pack.digest}.union(start["data"], *inherited)
-        self.feed = feed = BatchLoader(
-            pack, self.network.blueprint, setup.train, streams, "step1", runtime.device
+        self.loader = feed = BatchLoader(
+            pack, self.network.spec, setup.train, streams, "step1", runtime.device
         )
         self.steps = feed.steps(recipe)
         self.milestones: list[tuple[int, str]] = []
@@ -172,20 +172,23 @@ class TrainingRun:
             if distill and tutors
             else None
         )
-        objective = objective_of(self.network, feed, recipe, runtime, distillation)
+        objective = make_objective(self.network, feed, recipe, runtime, distillation)
         if recipe.frozen == "backbone":
             objective = with_frozen_backbone(self.network, objective)
         optimiser = Optimiser(
-            self.network.parameters(), recipe, setup.train.clip_norm, biases=biases_of(self.network)
+            self.network.parameters(),
+            recipe,
+            setup.train.clip_norm,
+            biases=bias_parameters(self.network),
         )
         batches = int(recipe.frozen != "everything")
-        self.lane = TrainStep("step 1", self.network, objective, optimiser, batches)
+        self.train_step = TrainStep("step 1", self.network, objective, optimiser, batches)
 
     def _restore(self, state: State) -> None:
         self.milestones = [tuple(milestone) for milestone in state["milestones"]]
 
     def train(self, *beside: TrainStep, observer: Observer | None = None) -> "TrainingRun":
-        due = milestones_of(self.steps)
+        due = milestone_steps(self.steps)
 
         def after_step(done: int) -> None:
             if done in due:
@@ -195,11 +198,11 @@ class TrainingRun:
 
         after_step(0)
         with self.runtime.computing():
-            train([self.lane, *beside], self.steps, after_step)
+            train([self.train_step, *beside], self.steps, after_step)
         return self
 
     def save(self, path: Path) -> None:
-        training = {**self._inputs, **self.lane.history(), "milestones": self.milestones}
+        training = {**self._inputs, **self.train_step.history(), "milestones": self.milestones}
         save_network(path, self.network, {"data": sorted(self.data), "training": training})
 
 

@@ -60,7 +60,7 @@ class ImageSampler:
         return list(drawn.reshape(-1, self._size))
 
 
-def sampler_of(identities: Sequence[str], train: Train) -> IdentitySampler | ImageSampler:
+def make_sampler(identities: Sequence[str], train: Train) -> IdentitySampler | ImageSampler:
     """`identities` has an entry per image."""
     if train.batch_size:
         return ImageSampler(len(identities), train.batch_size)

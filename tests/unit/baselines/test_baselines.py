@@ -8,7 +8,7 @@ import torch
 
 import toys
 from mome.base.errors import InputError
-from mome.baselines import loft, lora, lotus, munba, salun, scrub, ssd, terms
+from mome.baselines import loft, lora, losses, lotus, munba, salun, scrub, ssd
 from mome.baselines.methods import bind, planned_updates
 from mome.baselines.task import Unlearning
 from mome.config.recipe import Recipe
@@ -56,7 +56,7 @@ def moved(task):
 
 
 def gradient(task, loss):
-    return flat(terms.gradients(loss, list(task.network.parameters())))
+    return flat(losses.gradients(loss, list(task.network.parameters())))
 
 
 def close(found, expected):
@@ -116,7 +116,7 @@ def test_the_forget_set_is_never_read(task, name):
 
 def test_ga_steps_up_the_forget_loss_and_then_repairs(task):
     start = task()
-    ascent = gradient(start, terms.cross_entropy(start, start.forget.batch(0)))
+    ascent = gradient(start, losses.cross_entropy(start, start.forget.batch(0)))
     close(moved(ran(task(), "ga", **PLAIN)), 0.1 * ascent)
     assert ran(task(), "ga", **PLAIN, repair_epochs=2).updates == 1 + 2 * start.retain.per_epoch
 
@@ -134,7 +134,7 @@ def test_saluns_mask_sums_signed_gradients_over_the_whole_model():
 
 def test_salun_moves_its_salient_weights_only_despite_decay(task):
     start = task()
-    mask = flat(salun.saliency_mask(terms.gradients_over(start, start.forget), 0.3))
+    mask = flat(salun.saliency_mask(losses.gradients_over(start, start.forget), 0.3))
     assert mask.sum() == int(0.3 * len(mask))
     change = moved(ran(task(), "salun", steps=3, mask=0.3, weight_decay=0.1))
     assert torch.equal(change != 0, mask)
@@ -142,7 +142,7 @@ def test_salun_moves_its_salient_weights_only_despite_decay(task):
 
 def test_bad_teacher_imitates_the_random_network_on_forgotten_rows_only(task):
     even, skewed = torch.zeros(1, 2), torch.tensor([[0.25, 0.75]]).log()
-    assert terms.divergence([even], [skewed], 1).item() == pytest.approx(0.143841, abs=1e-6)
+    assert losses.divergence([even], [skewed], 1).item() == pytest.approx(0.143841, abs=1e-6)
     start = task()
     (feed, forgotten), bad = start.mixture(0.3), start.untrained()
     assert (forgotten.sum(), (~forgotten).sum()) == (24, 5)
@@ -154,7 +154,7 @@ def test_bad_teacher_imitates_the_random_network_on_forgotten_rows_only(task):
         sides = (
             [head[rows] for head in side] for side in (start.run(batch, teacher).logits, student)
         )
-        loss += terms.divergence(*sides, 1) * rows.float().mean()
+        loss += losses.divergence(*sides, 1) * rows.float().mean()
     close(moved(ran(task(), "bad_teacher", **PLAIN)), -0.1 * gradient(start, loss))
 
 
@@ -183,7 +183,7 @@ def test_scrub_alternates_max_and_min_steps(task):
     start = task()
     batch = start.forget.batch(0)
     student = start.run(batch).logits
-    gap = 4**2 * terms.divergence(start.run(batch, start.original).logits, student, 4)
+    gap = 4**2 * losses.divergence(start.run(batch, start.original).logits, student, 4)
     close(moved(ran(task(), "scrub", **PLAIN)), 0.1 * gradient(start, gap))
     only_min = ran(task(), "scrub", **PLAIN, max_rounds=0, label_weight=1, distill_weight=0)
     close(moved(only_min), moved(ran(task(), "finetune", **PLAIN)))
@@ -212,7 +212,7 @@ def test_munbas_weights_solve_the_bargain(task):
 
     start = task()
     retain = gradient(start, start.loss(start.retain.batch(0)))
-    forget = gradient(start, terms.random_label_loss(start, start.forget.batch(0)))
+    forget = gradient(start, losses.random_label_loss(start, start.forget.batch(0)))
     bisector = retain / retain.norm() + forget / forget.norm()
     close(moved(ran(task(), "munba", **PLAIN)), -0.1 * bisector / bisector.norm())
 
@@ -263,7 +263,7 @@ def test_a_method_that_restarts_owes_nothing_to_original_or_the_forgotten(task, 
         done = Unlearning(original, toys.retain(), forget, toys.TRAIN, Runtime(), 1, start)
         done.restart()
         digests.add(digest_module(ran(done, "finetune", steps=2).network))
-        assert done.network.blueprint.identities == [*"bdfh"]
+        assert done.network.spec.identities == [*"bdfh"]
         assert moved(done).any()
     assert len(digests) == 1
     with pytest.raises(InputError, match="mome upgrade"):

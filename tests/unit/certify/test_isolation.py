@@ -41,7 +41,9 @@ def layernorm(*arguments):
         mean.lerp_(inputs[0].detach().mean(), 0.1)
         return inputs[0] * (1 + before)
 
-    norm = next(layer for layer in run.run.network.modules() if isinstance(layer, nn.LayerNorm))
+    norm = next(
+        layer for layer in run.core_run.network.modules() if isinstance(layer, nn.LayerNorm)
+    )
     norm.register_forward_pre_hook(centre_by_running_mean)
     return run
 
@@ -53,7 +55,7 @@ def batchnorm(retain, full, setup, core, cotrain, *rest):
 
 def momentum(*arguments):
     run = Cotraining(*arguments)
-    first, second = run.run.lane.optimiser._state, run.lane.optimiser._state
+    first, second = run.core_run.train_step.optimiser._state, run.train_step.optimiser._state
     place = next(i for i, state in enumerate(second) if state[0].shape == first[0][0].shape)
     second[place] = first[0]
     return run
@@ -61,7 +63,7 @@ def momentum(*arguments):
 
 def clipping(*arguments):
     run = Cotraining(*arguments)
-    first, second = run.run.lane.optimiser, run.lane.optimiser
+    first, second = run.core_run.train_step.optimiser, run.train_step.optimiser
     own = first.gradient_norm
     first.gradient_norm = lambda: own().hypot(second.gradient_norm())
     return run
@@ -69,19 +71,21 @@ def clipping(*arguments):
 
 def scaler(*arguments):
     run = Cotraining(*arguments)
-    own = run.run.lane.objective
-    run.run.lane.objective = lambda number: own(number) / 2 ** run.lane.history()["skipped"]
+    own = run.core_run.train_step.objective
+    run.core_run.train_step.objective = lambda number: (
+        own(number) / 2 ** run.train_step.history()["skipped"]
+    )
     return run
 
 
 def decision(*arguments):
     run = Cotraining(*arguments)
-    own, other = run.run.lane.optimiser.step, run.lane.optimiser.gradient_norm
+    own, other = run.core_run.train_step.optimiser.step, run.train_step.optimiser.gradient_norm
 
     def step(step, steps, norm, finite):
         own(step, steps, norm, finite & other().isfinite())
 
-    run.run.lane.optimiser.step = step
+    run.core_run.train_step.optimiser.step = step
     return run
 
 
@@ -116,13 +120,13 @@ def activations(*arguments):
         cache.append(output.detach().mean(0))
         return output + 0.01 * cache.pop(0)
 
-    run.run.network.trunk.patch_embed.register_forward_hook(replay)
+    run.core_run.network.trunk.patch_embed.register_forward_hook(replay)
     return run
 
 
 def sized_from_full(field, arguments):
     everyone = getattr(ModelSpec.of(toys.VIT, (16, 8), arguments[1].images), field)
-    with mock.patch("mome.train.run.Blueprint") as blueprint:
+    with mock.patch("mome.train.run.ModelSpec") as blueprint:
         blueprint.of = lambda *given: ModelSpec.of(*given).model_copy(update={field: everyone})
         return Cotraining(*arguments)
 
@@ -137,7 +141,7 @@ def embeddings(*arguments):
 
 def schedule(*arguments):
     run = Cotraining(*arguments)
-    run.run.steps = run.feed.steps(arguments[3].recipe)
+    run.core_run.steps = run.loader.steps(arguments[3].recipe)
     return run
 
 

@@ -30,7 +30,7 @@ def stepper(folder, model, **runtime):
     run = toys.cotraining(setup, toys.teachers(folder, setup), ONLINE)
 
     def step(number):
-        for lane in (run.run.lane, run.lane):
+        for lane in (run.core_run.train_step, run.train_step):
             lane.backward(number)
             lane.update(number, 6)
 

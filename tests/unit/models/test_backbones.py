@@ -12,8 +12,8 @@ import transreid_file
 from mome.base.errors import InputError
 from mome.config.model import AGW, Model, TransReID
 from mome.models.agw import NonLocal, generalised_mean
-from mome.models.network import ModelSpec, Network, build_trunk, embedding_of
-from mome.models.pretrained import started_prompt_encoder, started_trunk, write_pretrained
+from mome.models.network import ModelSpec, Network, build_trunk, join_features
+from mome.models.pretrained import init_prompt_encoder, init_trunk, write_pretrained
 from mome.models.weights import digest_module
 from mome.train.criteria import CentreLoss
 from mome.train.losses import triplet_loss, weighted_triplet_loss
@@ -27,7 +27,7 @@ def started(folder, model, tensors, size, name="local.safetensors"):
     (save_file if name.endswith("safetensors") else torch.save)(tensors, local)
     write_pretrained(start, model, size, local)
     torch.manual_seed(0)
-    return started_trunk(ModelSpec.of(model, size, toys.retain().images), start).eval()
+    return init_trunk(ModelSpec.of(model, size, toys.retain().images), start).eval()
 
 
 def vit(**shape):
@@ -108,7 +108,7 @@ def test_the_papers_shapes():
         with torch.device("meta"):
             network = Network(ModelSpec.of(Model(**model), size, toys.retain().images)).eval()
             features = network.trunk(torch.zeros(2, 3, *size))
-        return network, embedding_of(features[: len(network.heads)])
+        return network, join_features(features[: len(network.heads)])
 
     agw, embedding = built(backbone="agw")
     assert embedding.shape == (2, 2048)
@@ -167,7 +167,7 @@ def test_clips_encoders_give_open_clips_own_outputs(tmp_path):
     )
     torch.testing.assert_close(trunk(images)[1], source.encode_image(images))
 
-    encoder = started_prompt_encoder(toys.CLIP, tmp_path / "start.safetensors")
+    encoder = init_prompt_encoder(toys.CLIP, tmp_path / "start.safetensors")
     tokens = open_clip.tokenize("A photo of a very tall young blond person.")
     vectors = source.token_embedding(tokens[:, 5:9])
     torch.testing.assert_close(encoder(vectors), source.encode_text(tokens))
@@ -186,7 +186,7 @@ def test_clips_losses():
 
 def test_cores_prompts_are_for_retained_identities_only():
     run = toys.cotraining(toys.setup(toys.CLIP)).train()
-    core, full = run.run.network.prompts, run.switch.merge().prompts
+    core, full = run.core_run.network.prompts, run.switch.merge().prompts
     assert (len(core), len(full)) == (4, 8)
     assert core.abs().min() > 0
     assert (
@@ -194,4 +194,4 @@ def test_cores_prompts_are_for_retained_identities_only():
         == 2
     )
     assert not torch.allclose(core, full[1::2]), "the same people, learnt among the forgotten"
-    assert not [name for name in build_trunk(run.blueprint).state_dict() if "prompt" in name]
+    assert not [name for name in build_trunk(run.spec).state_dict() if "prompt" in name]

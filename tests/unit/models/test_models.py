@@ -6,8 +6,8 @@ from safetensors.torch import save_file
 import toys
 from mome.base.errors import InputError
 from mome.config.model import Model, Timm, TransReID
-from mome.models.network import ModelSpec, Network, build_trunk, embedding_of
-from mome.models.pretrained import PRETRAINED, started_trunk, write_pretrained
+from mome.models.network import ModelSpec, Network, build_trunk, join_features
+from mome.models.pretrained import PRETRAINED, init_trunk, write_pretrained
 from mome.models.transreid import Block, jigsaw_parts
 from mome.models.weights import digest_module, load_network, save_network
 from mome.numerics.runtime import Runtime
@@ -34,7 +34,7 @@ def test_the_papers_transreid_has_its_shapes():
         network = Network(blueprint(Model(backbone="transreid"), (256, 128))).eval()
         features = network.trunk(torch.zeros(2, 3, 256, 128), torch.zeros(2, dtype=torch.int64))
     assert network.trunk.pos_embed.shape == (1, 211, 768)
-    assert embedding_of(features).shape == (2, 3840)
+    assert join_features(features).shape == (2, 3840)
     assert len(network.heads) == 5
 
 
@@ -121,7 +121,7 @@ def test_stripes_share_a_row_that_they_do_not_divide(precision):
 def start_from(local, model):
     start = local.with_name("start.safetensors")
     write_pretrained(start, model.model_copy(update={"pretrained": local.name}), (16, 8), local)
-    return PRETRAINED.read_header(start)["origin"], started_trunk(blueprint(model), start)
+    return PRETRAINED.read_header(start)["origin"], init_trunk(blueprint(model), start)
 
 
 def test_a_local_start_is_loaded(tmp_path):

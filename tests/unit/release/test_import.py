@@ -12,7 +12,7 @@ import toys
 import transreid_file
 from mome.base.errors import InputError
 from mome.config.params import parse_settings
-from mome.models.network import numbered
+from mome.models.network import index_names
 from mome.release.imported import imported_original
 from mome.study.scaffold import preset_text
 
@@ -97,9 +97,9 @@ def test_as_original_its_rows_are_the_identities_in_numeric_order(cli, tmp_path)
     )
     for source in ("release", "model.pth"):
         network = imported_original(tmp_path / source, settings.model, settings.data, full)
-        assert network.blueprint.identities == ["9", "10", "0011"]
+        assert network.spec.identities == ["9", "10", "0011"]
         images = (torch.tensor(pixels).permute(2, 0, 1)[None] / 255 - 0.5) / 0.5
-        logits = network(images, numbered("2", network.blueprint.cameras)).logits[0][0]
+        logits = network(images, index_names("2", network.spec.cameras)).logits[0][0]
         torch.testing.assert_close(logits, transreid_file.forward(tensors, pixels, 1)[1].float())
     with pytest.raises(InputError, match="has 3 rows, but the study trains on 2"):
         imported_original(tmp_path / "release", settings.model, settings.data, full[:2])

@@ -7,7 +7,7 @@ import torch
 
 import toys
 from mome.certify.write_release import write_release
-from mome.models.network import numbered
+from mome.models.network import index_names
 from mome.models.pretrained import write_pretrained
 from mome.train.run import plain_run
 
@@ -32,7 +32,7 @@ def test_the_classifier_knows_newcomers_before_the_first_step(name, tmp_path):
     torch.testing.assert_close(run.network.trunk.state_dict(), first.trunk.state_dict())
     assert run.data == {pack.digest, toys.retain().digest}
     assert run.network.trunk.training
-    images, cameras, labels, _ = map(torch.cat, zip(*run.feed.unaugmented(), strict=True))
+    images, cameras, labels, _ = map(torch.cat, zip(*run.loader.unaugmented(), strict=True))
     run.network.trunk.eval()
     logits = run.network(images, cameras).logits[0]
     assert (logits.argmax(1) == labels).float().mean() > 0.6  # by chance, 0.25
@@ -43,6 +43,6 @@ def test_a_camera_keeps_its_row_by_name(tmp_path):
     renamed = [image._replace(camera={"0": "1", "1": "new"}[image.camera]) for image in pack.images]
     first, run = going_on(tmp_path, toys.setup(), replace(pack, images=renamed))
     was, now = first.trunk.camera_embed, run.network.trunk.camera_embed
-    assert numbered(run.network.blueprint.cameras, first.blueprint.cameras).tolist() == [1, -1]
+    assert index_names(run.network.spec.cameras, first.spec.cameras).tolist() == [1, -1]
     assert torch.equal(now[0], was[1])
     assert not any(torch.equal(now[1], row) for row in was)

@@ -75,27 +75,30 @@ def test_every_distillation_moves_core_and_keeps_it_isolated(tmp_path, loss, tar
 def test_core_has_rows_for_what_it_retains_only(tmp_path):
     core, payload = cotrained(tmp_path, "on", toys.setup())
     network, everyone = load_network(core), load_full(core, payload)
-    assert network.blueprint.identities == list("bdfh")
+    assert network.spec.identities == list("bdfh")
     assert [len(n.heads[0].classifier.weight) for n in (network, everyone)] == [4, 8]
     assert [len(n.trunk.camera_embed) for n in (network, everyone)] == [2, 3]
 
 
 def test_without_isolation_core_has_a_row_for_everyone():
-    network = toys.cotraining(toys.setup(), no_isolation=True).run.network
-    assert network.blueprint.identities == list("abcdefgh")
+    network = toys.cotraining(toys.setup(), no_isolation=True).core_run.network
+    assert network.spec.identities == list("abcdefgh")
 
 
 def test_epochs_are_counted_on_retain_alone():
     core = Core(recipe=Recipe(epochs=2, lr=1e-3))
-    assert toys.cotraining(toys.setup(), core=core).run.steps == 2 * 3  # 8 pairs, 3 to a batch
+    assert toys.cotraining(toys.setup(), core=core).core_run.steps == 2 * 3  # 8 pairs, 3 to a batch
 
 
 def test_a_non_finite_step_2_is_skipped_and_counted():
     run = toys.cotraining(toys.setup())
-    before, honest = digest_module(run.switch.payload), run.lane.objective
-    run.lane.objective = lambda number: honest(number) * torch.nan
+    before, honest = digest_module(run.switch.payload), run.train_step.objective
+    run.train_step.objective = lambda number: honest(number) * torch.nan
     run.train()
-    assert (run.run.lane.history()["skipped"], run.lane.history()["skipped"]) == (0, 6)
+    assert (run.core_run.train_step.history()["skipped"], run.train_step.history()["skipped"]) == (
+        0,
+        6,
+    )
     assert digest_module(run.switch.payload) == before
 
 
@@ -132,5 +135,5 @@ def test_a_payload_is_refused_by_another_core(tmp_path):
 
 def test_training_learns():
     run = plain_run(toys.retain(), toys.setup(), Recipe(steps=50, lr=3e-3), 0).train()
-    losses = [loss for _, loss in run.lane.curve]
+    losses = [loss for _, loss in run.train_step.curve]
     assert sum(losses[-5:]) < 0.7 * sum(losses[:5])

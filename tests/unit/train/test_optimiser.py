@@ -6,18 +6,18 @@ from torch import nn
 
 from mome.config.recipe import Recipe
 from mome.numerics.streams import SharedStream, Streams
-from mome.train.optimiser import Optimiser, biases_of, rate_factor
+from mome.train.optimiser import Optimiser, bias_parameters, lr_multiplier
 
 
 def test_the_rate_rises_then_falls():
-    factors = [rate_factor(step, 10, 0.2) for step in range(10)]
+    factors = [lr_multiplier(step, 10, 0.2) for step in range(10)]
     assert factors[:3] == [0.5, 1, 1]
     assert factors[6] == pytest.approx(0.5)
     assert 0 < factors[-1] < 0.05
 
 
 def test_with_drops_the_rate_stays_level_between_them():
-    assert [rate_factor(step, 6, 0, [0.5, 0.8]) for step in range(6)] == pytest.approx(
+    assert [lr_multiplier(step, 6, 0, [0.5, 0.8]) for step in range(6)] == pytest.approx(
         [1, 1, 1, 0.1, 0.1, 0.01]
     )
 
@@ -29,7 +29,7 @@ def test_updates_match_torchs_own_optimisers(name):
     theirs, x = copy.deepcopy(ours), torch.randn(2, 3, 5, 5)
     recipe = Recipe(steps=4, lr=0.01, optimizer=name, warmup=0.5, bias_factor=3)
     optimiser = Optimiser(
-        ours.parameters(), recipe, clip_norm=0.5, lr_factor=2, biases=biases_of(ours)
+        ours.parameters(), recipe, clip_norm=0.5, lr_factor=2, biases=bias_parameters(ours)
     )
     kind = {"sgd": torch.optim.SGD, "adam": torch.optim.Adam, "adamw": torch.optim.AdamW}[name]
     options = {"momentum": 0.9} if name == "sgd" else {}
@@ -39,7 +39,7 @@ def test_updates_match_torchs_own_optimisers(name):
             module(x).square().sum().backward()
         optimiser.step(step, 4, optimiser.gradient_norm(), torch.tensor(True))
         for group, peak in zip(reference.param_groups, (0.02, 0.06), strict=True):
-            group["lr"] = peak * rate_factor(step, 4, 0.5)
+            group["lr"] = peak * lr_multiplier(step, 4, 0.5)
         assert nn.utils.clip_grad_norm_(theirs.parameters(), 0.5) > 0.5
         reference.step()
         reference.zero_grad()

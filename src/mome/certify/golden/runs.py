@@ -79,8 +79,8 @@ def trained(
     with quietly():
         settings = Model.model_validate(model), (16, 8), runtime, {"steps": steps, **recipe}
         both = cotraining(*settings, payload="payload" in name)
-        both.run.train(both.lane, observer=observer)
-    return digest_json([digest_module(both.run.network), digest_module(both.switch.payload)])
+        both.core_run.train(both.train_step, observer=observer)
+    return digest_json([digest_module(both.core_run.network), digest_module(both.switch.payload)])
 
 
 def resumed(name: str, runtime: Runtime, steps: int, then: Runtime | None = None) -> str:

@@ -9,7 +9,7 @@ from torch.nn import functional
 from mome.datasets.pack import Pack
 from mome.models.network import Network
 from mome.numerics.runtime import Runtime
-from mome.train.batches import outputs_over
+from mome.train.batches import run_inference
 
 # Certificates replay through these three, so other values would be another kind of start.
 _IMAGES_EACH = 8
@@ -18,7 +18,7 @@ _GAIN = 0.25  # a neck's, in root mean square, about where training leaves it
 
 
 @torch.no_grad()
-def start_at_centres(network: Network, pack: Pack, runtime: Runtime) -> None:
+def init_classifier(network: Network, pack: Pack, runtime: Runtime) -> None:
     """Point each row at the mean of its identity's features, as the classifier will see them.
 
     Random rows would spend a short schedule on pulling a good embedding apart.
@@ -26,8 +26,8 @@ def start_at_centres(network: Network, pack: Pack, runtime: Runtime) -> None:
     rows = defaultdict(list)
     for row, image in enumerate(pack.images):
         rows[image.identity].append(row)
-    groups = [_spread(rows[name]) for name in network.blueprint.identities]
-    outputs = outputs_over(network, pack, [row for own in groups for row in own], runtime)
+    groups = [_spread(rows[name]) for name in network.spec.identities]
+    outputs = run_inference(network, pack, [row for own in groups for row in own], runtime)
     branches = zip(*(output.features for output in outputs), strict=True)
     for head, parts in zip(network.heads, branches, strict=True):
         features = torch.cat(parts)

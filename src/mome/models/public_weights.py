@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 
 from mome.config.model import Model
-from mome.models.checkpoint import Checkpoint
+from mome.models.state_dicts import StateDictReader
 from mome.models.transreid import Block, TransReID
 
 _TIMM_BLOCK = {
@@ -27,14 +27,14 @@ _TRANSFORMERS_BLOCK = {
 }
 
 
-def start_of(tensors: Mapping[str, Tensor], model: Model) -> Checkpoint:
+def pretrained_state_dict(tensors: Mapping[str, Tensor], model: Model) -> StateDictReader:
     remedy = f"Name weights of this architecture, or correct the settings of {model.backbone}."
-    return Checkpoint(tensors, "model.pretrained", remedy)
+    return StateDictReader(tensors, "model.pretrained", remedy)
 
 
 @torch.no_grad()
 def fill_block(
-    block: Block, file: Checkpoint, prefix: str, layout: Mapping[str, list[str]] = _TIMM_BLOCK
+    block: Block, file: StateDictReader, prefix: str, layout: Mapping[str, list[str]] = _TIMM_BLOCK
 ) -> None:
     for name, own in block.named_parameters():
         layer, leaf = name.split(".")
@@ -43,8 +43,8 @@ def fill_block(
 
 
 @torch.no_grad()
-def load_start(trunk: nn.Module, tensors: Mapping[str, Tensor], model: Model) -> None:
-    file = start_of(tensors, model)
+def load_public_weights(trunk: nn.Module, tensors: Mapping[str, Tensor], model: Model) -> None:
+    file = pretrained_state_dict(tensors, model)
     if isinstance(trunk, TransReID):
         _load_vit(trunk, file)
     elif model.backbone == "agw":  # timm's and torchvision's layout; what AGW adds starts afresh
@@ -61,7 +61,7 @@ def load_start(trunk: nn.Module, tensors: Mapping[str, Tensor], model: Model) ->
         file.refuse_rest()
 
 
-def _load_vit(trunk: TransReID, file: Checkpoint) -> None:
+def _load_vit(trunk: TransReID, file: StateDictReader) -> None:
     """From timm's layout or that of transformers. Both branches start as the last block."""
     root = "vit." if any(name.startswith("vit.") for name in file.tensors) else ""
     if f"{root}embeddings.cls_token" in file.tensors:

@@ -7,7 +7,7 @@ from torch import Tensor
 
 from mome.baselines.task import Unlearning
 from mome.train.batches import Batch, BatchLoader
-from mome.train.losses import identity_loss, over_branches
+from mome.train.losses import combine_branches, identity_loss
 
 
 def cross_entropy(task: Unlearning, batch: Batch) -> Tensor:
@@ -16,7 +16,7 @@ def cross_entropy(task: Unlearning, batch: Batch) -> Tensor:
 
 def random_label_loss(task: Unlearning, batch: Batch) -> Tensor:
     """Labels are uniform over all identities, so the true one can come up."""
-    labels = torch.randint_like(batch.labels, len(task.network.blueprint.identities))
+    labels = torch.randint_like(batch.labels, len(task.network.spec.identities))
     return cross_entropy(task, batch._replace(labels=labels))
 
 
@@ -25,7 +25,7 @@ def divergence(teacher: Sequence[Tensor], student: Sequence[Tensor], temperature
     target, own = (
         (torch.stack([*side]) / temperature).log_softmax(-1) for side in (teacher, student)
     )
-    return over_branches((target.exp() * (target - own)).sum(-1).mean(-1))
+    return combine_branches((target.exp() * (target - own)).sum(-1).mean(-1))
 
 
 def gradients(loss: Tensor, parameters: Sequence[Tensor]) -> Sequence[Tensor]:

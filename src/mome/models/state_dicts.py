@@ -19,7 +19,7 @@ def is_safetensors(path: Path) -> bool:
         return path.suffix == ".safetensors" or file.read(9)[8:] == b"{"
 
 
-def read_checkpoint(path: Path) -> dict[str, Tensor]:
+def read_state_dict(path: Path) -> dict[str, Tensor]:
     """A state dict, bare or under `model` or `state_dict`. Only tensors are ever unpickled."""
     if not path.is_file():
         raise InputError(f"there is no checkpoint file {path}. Correct the path.")
@@ -46,7 +46,7 @@ def read_checkpoint(path: Path) -> dict[str, Tensor]:
     return tensors
 
 
-class Checkpoint:
+class StateDictReader:
     """Errors name the tensor as the file does, after `source` and before `remedy`."""
 
     def __init__(self, tensors: Mapping[str, Tensor], source: str, remedy: str) -> None:

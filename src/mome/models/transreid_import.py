@@ -10,9 +10,9 @@ from mome.config.model import Model
 from mome.config.values import overridden
 from mome.datasets.manifest import with_viewpoint
 from mome.datasets.viewpoints import CAMERAS, VIEWPOINTS
-from mome.models.checkpoint import Checkpoint, read_checkpoint
 from mome.models.network import ModelSpec, Network
-from mome.models.starts import fill_block
+from mome.models.public_weights import fill_block
+from mome.models.state_dicts import StateDictReader, read_state_dict
 from mome.models.transreid import Block, TransReID
 
 _STATISTICS = [0.5, 0.5, 0.5]
@@ -32,7 +32,7 @@ def read_transreid(path: Path, model: Model, data: Data) -> Network:
     remedy = (
         "Check that the preset, the image size and model.transreid are those it was trained at."
     )
-    file = Checkpoint(read_checkpoint(path), str(path), remedy)
+    file = StateDictReader(read_state_dict(path), str(path), remedy)
     vit, jigsaw = model.transreid, any(name.startswith("b1.") for name in file.tensors)
     file.take("base.cls_token", (1, 1, vit.width))
     cameras = file.take("base.sie_embed", (None, 1, vit.width)) if _has_cameras(file) else None
@@ -81,7 +81,7 @@ def read_transreid(path: Path, model: Model, data: Data) -> Network:
     return network.eval()
 
 
-def _has_cameras(file: Checkpoint) -> bool:
+def _has_cameras(file: StateDictReader) -> bool:
     return "base.sie_embed" in file.tensors
 
 
