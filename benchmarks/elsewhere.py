@@ -24,11 +24,11 @@ from PIL import Image
 import environments
 from mome.base.files import digest_file
 from mome.base.formats import header_of
-from mome.certify.bundle import write_bundle
 from mome.certify.evidence import Evidence
 from mome.datasets.manifest import list_digest, write_list
 from mome.models.weights import digest_tensors, read_tensors, write_tensors
 from mome.release.folder import CERTIFICATE, DESCRIPTION, RELEASE, WEIGHTS
+from mome.service.verify.bundle import write_bundle
 from mome.study import scaffold
 from run import built
 

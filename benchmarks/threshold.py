@@ -11,7 +11,7 @@ import numpy as np
 from mome.audit.arrays import read_arrays
 from mome.audit.cosines import unit_vectors
 from mome.audit.retrieval import Embedded
-from mome.service.threshold import calibrated
+from mome.service.serve.threshold import calibrated
 
 
 def main():

@@ -10,11 +10,11 @@ if TYPE_CHECKING:
     from mome.config.recipe import Recipe as Recipe
     from mome.release.embedder import load as load
     from mome.report.compare import results as results
-    from mome.service.pruning import prune as prune
     from mome.service.releases import releases as releases
-    from mome.service.serving import calibrate as calibrate
-    from mome.service.serving import search as search
-    from mome.service.verifying import verify as verify
+    from mome.service.serve.calibration import calibrate as calibrate
+    from mome.service.serve.calibration import search as search
+    from mome.service.serve.pruning import prune as prune
+    from mome.service.verify.verify import verify as verify
     from mome.study.checkup import check as check
     from mome.switch.attach import attach as attach
 
@@ -25,14 +25,14 @@ EXPORTS = {
     "Recipe": "mome.config.recipe",
     "Unlearning": "mome.baselines.task",
     "attach": "mome.switch.attach",
-    "calibrate": "mome.service.serving",
+    "calibrate": "mome.service.serve.calibration",
     "check": "mome.study.checkup",
     "load": "mome.release.embedder",
-    "prune": "mome.service.pruning",
+    "prune": "mome.service.serve.pruning",
     "releases": "mome.service.releases",
     "results": "mome.report.compare",
-    "search": "mome.service.serving",
-    "verify": "mome.service.verifying",
+    "search": "mome.service.serve.calibration",
+    "verify": "mome.service.verify.verify",
 }
 __all__ = [name for name in EXPORTS if not name.startswith("_")]
 

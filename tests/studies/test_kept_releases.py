@@ -9,9 +9,9 @@ import pytest
 import mome
 from inprocess import build, make
 from mome.base.errors import InputError
-from mome.certify.record import verification_of
 from mome.datasets.manifest import read_list, with_role
 from mome.service.kept_releases import Archive
+from mome.service.verify.record import verification_of
 from own import SMALL, change, digest, photo, photos, request, retained, workbook
 from workspace import RELEASED
 

@@ -1,18 +1,12 @@
 """Where a replay finds one link's retained data: in a study, or in a bundle."""
 
 from collections.abc import Mapping
-from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from mome.base.errors import InputError, format_list
 from mome.base.formats import Format
-from mome.certify.certificate import Certificate
-from mome.config.params import load_settings
-from mome.datasets.layouts.reading import image_root
 from mome.datasets.manifest import ImageRecord, read_list
-from mome.service import ledger
-from mome.service.kept_releases import Archive
 
 BUNDLE = Format("bundle", 2)
 """Version 2 has pseudonyms or a chain. Any other bundle is still written as version 1."""
@@ -49,52 +43,6 @@ class Evidence:
         """So an earlier link's photo may since have moved, and a bundle holds each photo once."""
         return self.newer.get(image.sha256) or self.root / self.filed_as(image.path)
 
-    @classmethod
-    def find(
-        cls, release: Path, certificate: Certificate, bundle: Path | None = None
-    ) -> "Evidence":
-        """For the release's own link."""
-        return cls.at(home_of(release, bundle), certificate, len(certificate.links))
-
-    @classmethod
-    def at(cls, place: Path, certificate: Certificate, number: int) -> "Evidence":
-        """What a bundle or a study has for one link of a certificate."""
-        link = certificate.links[number - 1]
-        if (place / "bundle.json").is_file():
-            pseudonymous = BUNDLE.read_json(place / "bundle.json").get("pseudonymous") is True
-            held = certificate.digests()
-            with suppress(InputError, OSError):  # it may be the bundle of a later release
-                own = Certificate.read(place / "release/certificate.json").digests()
-                held = own if held[number - 1] in own else held
-            found = replace(cls.in_bundle(place, number, len(held)), pseudonymous=pseudonymous)
-            return found._beside(cls.in_bundle(place))
-        data, archive = load_settings(place / "params.yaml").data, Archive(place)
-        newest = cls(
-            place / f"results/split/{link.core.seed}/retain.csv",
-            image_root(place, data, replaying=True),
-            place / "results/pretrained/weights.safetensors",
-            climbs=data.format == "manifest",
-            study=place,
-        )
-        start = archive.start_file(link.start.digest)
-        if link.start.origin == "release":
-            start = (before := archive.folder(link.start.digest)) and before / "core.safetensors"
-        listing = archive.list_file(link.retained.csv) or newest.listing
-        return replace(newest, listing=listing, start=start or newest.start)._beside(newest)
-
-    def _beside(self, newest: "Evidence") -> "Evidence":
-        with suppress(InputError):
-            if (listed := newest.listed()) != self.listed():
-                files = {image.sha256: newest.file(image) for image in listed}
-                return replace(self, newer={k: file for k, file in files.items() if file.is_file()})
-        return self
-
-    def forgotten_among(self, images: list[ImageRecord]) -> int:
-        """How many are in the study's ledger, as after going back to an earlier build."""
-        if self.study is None or not (self.study / ledger.FILE).is_file():
-            return 0
-        return sum(map(ledger.Ledger.of(self.study).covers, images))
-
     def listed(self) -> list[ImageRecord]:
         if not self.listing.is_file():
             raise InputError(f"{self.listing} is missing. Restore it, or use a bundle.")
@@ -115,27 +63,6 @@ class Evidence:
                 "restore them."
             )
         return images
-
-
-def is_place(folder: Path) -> bool:
-    return (folder / "bundle.json").is_file() or (folder / "params.yaml").is_file()
-
-
-def holder_of(release: Path) -> Path | None:
-    """The bundle or study that a release is in."""
-    return next(filter(is_place, release.resolve().parents[:2]), None)
-
-
-def home_of(release: Path, bundle: Path | None = None) -> Path:
-    """The bundle named; else the bundle or study that holds the release, or that we are in."""
-    if bundle is not None and not (bundle / "bundle.json").is_file():
-        raise InputError(f"{bundle} has no bundle.json. Name a folder from `mome bundle`.")
-    if not is_place(home := bundle or holder_of(release) or Path.cwd()):
-        raise InputError(
-            f"{release} is in no study, so the retained images cannot be found. "
-            "Run this in its study, or give --bundle."
-        )
-    return home
 
 
 def _leaves_its_folder(path: str) -> bool:

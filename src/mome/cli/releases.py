@@ -80,7 +80,7 @@ def verify(
     Status 0: equal. 1: different. 2: bad input. 3: not shown either way, since the data is gone,
     or the JPEG decoder or, without portable arithmetic, the code or environment differs too.
     """
-    from mome.service.verifying import verify as verify_release
+    from mome.service.verify.verify import verify as verify_release
 
     with errors_as_json(as_json, verdict="error", status=2, steps=0):
         verdict = verify_release(
@@ -108,8 +108,8 @@ def sign(
     release: Release = Path("results/release"),
 ) -> None:
     """Sign a release's three files, for `mome verify --signer`."""
-    from mome.certify.certified import sign_release
     from mome.service.releases import refuse_withdrawn
+    from mome.service.verify.signing import sign_release
 
     refuse_withdrawn(release)
     print(f"Wrote {sign_release(release, key)}.")
@@ -125,8 +125,8 @@ def bundle(
     others: Others = None,
 ) -> None:
     """Export all that `mome verify` needs on another machine."""
-    from mome.certify.bundle import write_bundle
     from mome.service.releases import refuse_withdrawn
+    from mome.service.verify.bundle import write_bundle
 
     refuse_withdrawn(release)
     count = write_bundle(output, release, pseudonyms=pseudonyms, key=key, others=others or [])

@@ -51,10 +51,10 @@ def embed(
     """Write each image's embedding, identity, camera and path."""
     from mome.engine.cluster.environment import idle_gpu, require_working_cuda, resolve_device
     from mome.release.imported import HEADS_FILE
-    from mome.service.embed import embed as embed_images
-    from mome.service.embed import ledger_for
-    from mome.service.pruning import with_request
-    from mome.service.serving import in_use, opened
+    from mome.service.serve.calibration import in_use, opened
+    from mome.service.serve.embed import embed as embed_images
+    from mome.service.serve.embed import ledger_for
+    from mome.service.serve.pruning import with_request
 
     if device not in ("auto", "cpu", "cuda"):
         raise InputError(f"--device is auto, cpu or cuda, not {device!r}.")
@@ -79,7 +79,7 @@ def embed(
 
 def prune(gallery: GalleryFile, ledger: LedgerFile = None) -> None:
     """Remove forgotten people and photos from a gallery. It needs no model."""
-    from mome.service.pruning import prune as prune_gallery
+    from mome.service.serve.pruning import prune as prune_gallery
 
     removed, left = prune_gallery(gallery, ledger)
     print(f"Removed {removed} embeddings from {gallery}; {left} are left.")
@@ -102,10 +102,10 @@ def calibrate(
     as_json: AsJson = False,
 ) -> None:
     """Find the similarity that counts as a match, on the study's held-out people."""
-    from mome.service.gallery import Gallery
-    from mome.service.serving import calibrate as calibrate_model
-    from mome.service.serving import opened
-    from mome.service.threshold import CONFIDENCE
+    from mome.service.serve.calibration import calibrate as calibrate_model
+    from mome.service.serve.calibration import opened
+    from mome.service.serve.gallery import Gallery
+    from mome.service.serve.threshold import CONFIDENCE
 
     model = opened(release, payload, backbone)
     found = calibrate_model(model, gallery, false_match_rate=false_match_rate, held_out=held_out)
@@ -143,8 +143,8 @@ def search(
     as_json: AsJson = False,
 ) -> None:
     """List the nearest gallery images to each photo, and say which of them match."""
-    from mome.service.serving import opened
-    from mome.service.serving import search as search_gallery
+    from mome.service.serve.calibration import opened
+    from mome.service.serve.calibration import search as search_gallery
 
     model = opened(release, payload, backbone)
     found = search_gallery(model, gallery, photos, k, cameras=camera, threshold=threshold)
@@ -176,8 +176,8 @@ def export(
 ) -> None:
     """Write Core as ONNX, with a dynamic batch, and check it under onnxruntime."""
     from mome.datasets.listing import list_images
-    from mome.service.export import export as export_core
-    from mome.service.serving import in_use, opened
+    from mome.service.serve.calibration import in_use, opened
+    from mome.service.serve.export import export as export_core
 
     if release.is_file():
         raise InputError(

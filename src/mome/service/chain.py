@@ -9,8 +9,8 @@ from mome.base.files import digest_file, real_path
 from mome.base.formats import damaged_file_error
 from mome.base.progress import log
 from mome.certify.certificate import Certificate
-from mome.certify.evidence import Evidence, holder_of
 from mome.datasets.manifest import ImageRecord, identities_of, list_digest, read_list, with_role
+from mome.service.evidence import evidence_in, holder_of
 from mome.service.kept_releases import FOLDER, Archive, identify
 from mome.service.releases import history, ledger_with_request, refuse_withdrawn
 from mome.study.provenance import own_header
@@ -105,7 +105,7 @@ def _list_beside(release: Path, certificate: Certificate, number: int) -> list[I
     """From the other study, or the bundle, that holds the release."""
     if place := holder_of(release):
         with suppress(InputError):
-            images = Evidence.at(place, certificate, number).listed()
+            images = evidence_in(place, certificate, number).listed()
             if list_digest(images) == certificate.links[number - 1].retained.csv:
                 return images
     return None

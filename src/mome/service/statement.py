@@ -11,7 +11,6 @@ from mome.base.errors import InputError
 from mome.base.files import Json, write_json, write_text
 from mome.base.formats import Format
 from mome.base.signatures import SIGNATURE, read_key, sign
-from mome.certify.record import verification_of
 from mome.datasets.names import normalise
 from mome.service.ledger import Ledger, Person, today
 from mome.service.photos import readings
@@ -19,6 +18,7 @@ from mome.service.purge.inventory import Inventory
 from mome.service.purge.subjects import sources_of
 from mome.service.purge.user_files import holds_embeddings_of
 from mome.service.releases import KeptRelease, history, ledger_with_request
+from mome.service.verify.record import verification_of
 from mome.study.study import Study
 
 STATEMENT = Format("statement", 1)

@@ -14,9 +14,9 @@ import mome
 from mome.base.errors import InputError
 from mome.base.files import digest_file
 from mome.release.embedder import Embedder
-from mome.service.embed import embed
-from mome.service.gallery import locked
 from mome.service.ledger import FILE, Ledger
+from mome.service.serve.embed import embed
+from mome.service.serve.gallery import locked
 from own import photo, photos
 from workspace import RELEASED
 

@@ -8,7 +8,7 @@ import pytest
 from mome.audit.cosines import unit_vectors
 from mome.audit.retrieval import Embedded
 from mome.base.errors import InputError
-from mome.service.threshold import calibrated, fewest_people
+from mome.service.serve.threshold import calibrated, fewest_people
 
 
 def crowd(people, seed=0, shots=4, cameras=1):

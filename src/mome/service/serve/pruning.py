@@ -6,9 +6,9 @@ from mome.base.errors import InputError
 from mome.base.files import PathLike, real_path
 from mome.base.places import enclosing_study
 from mome.base.progress import log
-from mome.service.gallery import editing, ledger_file
 from mome.service.ledger import FILE, Ledger
 from mome.service.releases import all_that_is_known, refuse_withdrawn
+from mome.service.serve.gallery import editing, ledger_file
 from mome.study.study import Study
 
 

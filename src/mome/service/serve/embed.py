@@ -19,8 +19,8 @@ from mome.datasets.viewpoints import add_viewpoints
 from mome.numerics.runtime import Runtime
 from mome.release.embedder import Embedder
 from mome.service import ledger
-from mome.service.gallery import Gallery, ledger_file, locked
 from mome.service.ledger import Ledger
+from mome.service.serve.gallery import Gallery, ledger_file, locked
 
 _BATCH = 64
 

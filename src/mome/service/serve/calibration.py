@@ -15,13 +15,13 @@ from mome.datasets.manifest import ImageRecord, identities_of, list_digest, plai
 from mome.datasets.photos import Photos
 from mome.datasets.splits.roles import FULL
 from mome.release.embedder import Embedder, load
-from mome.service.embed import embed_files
-from mome.service.gallery import Gallery, editing, ledger_file
 from mome.service.kept_releases import Archive
-from mome.service.pruning import with_request
 from mome.service.releases import refuse_withdrawn, study_around
-from mome.service.search import Cameras, Hit, nearest
-from mome.service.threshold import Calibration, calibrated, require_enough
+from mome.service.serve.embed import embed_files
+from mome.service.serve.gallery import Gallery, editing, ledger_file
+from mome.service.serve.pruning import with_request
+from mome.service.serve.search import Cameras, Hit, nearest
+from mome.service.serve.threshold import Calibration, calibrated, require_enough
 from mome.study.check import roles_of
 from mome.study.study import Study
 

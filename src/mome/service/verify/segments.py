@@ -8,11 +8,12 @@ from mome.base.errors import InputError
 from mome.base.files import digest_file, expand_home
 from mome.base.formats import header_of
 from mome.certify.certificate import Certificate
-from mome.certify.evidence import Evidence, holder_of, is_place
+from mome.certify.evidence import Evidence
 from mome.certify.replay import Mismatch, checked_images, checked_list
 from mome.config.params import load_settings
 from mome.datasets.manifest import ImageRecord
 from mome.service import ledger
+from mome.service.evidence import evidence_in, holder_of, is_study_or_bundle
 from mome.service.kept_releases import LATEST, identify
 
 
@@ -32,7 +33,7 @@ class Link:
 
     @cached_property
     def _offered(self) -> list[Evidence]:
-        return [Evidence.at(place, self._release, self.number) for place in self._places]
+        return [evidence_in(place, self._release, self.number) for place in self._places]
 
     @cached_property
     def listed(self) -> tuple[Evidence, list[ImageRecord]]:
@@ -93,7 +94,7 @@ class Link:
 def links_of(certificate: Certificate, home: Path, others: Sequence[Path] = ()) -> list[Link]:
     """Their data is looked for at `home`, in `others`, and where `home`'s start came from."""
     for place in others:
-        if not is_place(place):
+        if not is_study_or_bundle(place):
             raise InputError(f"{place} is neither a study nor a bundle. Correct --from.")
     places = [home, *others]
     if certificate.chain and not (home / "bundle.json").is_file():

@@ -15,8 +15,8 @@ from mome.config.validation import validate
 from mome.datasets.manifest import ImageRecord
 from mome.datasets.names import Known, normalise
 from mome.head.linear import Head, RemovalRecord, listed
-from mome.head.origin import is_from, learnt_rows
 from mome.head.storage import editing, read_head, require_new, write_head
+from mome.service.heads.origin import is_from, learnt_rows
 from mome.service.ledger import Ledger
 from mome.service.photos import enter_photos, matched_photos
 from mome.service.request import column_in, parse_request, warn_of_twins

@@ -9,14 +9,17 @@ from mome.base.errors import InputError
 from mome.base.files import digest_file, write_json, write_text
 from mome.base.signatures import SIGNATURE, read_key, sign
 from mome.certify.certificate import Certificate
-from mome.certify.certified import FILES, open_certified, signature_of
-from mome.certify.evidence import BUNDLE, Evidence, home_of
-from mome.certify.links import Link, Unreplayable, links_of
+from mome.certify.certified import FILES, open_certified
+from mome.certify.evidence import BUNDLE, Evidence
 from mome.certify.pseudonyms import Pseudonyms
 from mome.certify.replay import Mismatch, checked_start, packed
 from mome.datasets.manifest import write_list
 from mome.engine.cluster.environment import PINNED, versions
 from mome.release.folder import CERTIFICATE
+from mome.service.evidence import home_of, is_bundle
+from mome.service.ledger import FILE, Ledger
+from mome.service.verify.segments import Link, Unreplayable, links_of
+from mome.service.verify.signing import signature_of
 
 _README = """\
 # A mome replay bundle
@@ -85,8 +88,9 @@ def _require_whole(release: Path, links: Sequence[Link]) -> None:
         raise InputError(f"{mismatch}. Restore that, or build the release again.") from None
     except Unreplayable as why:
         raise InputError(f"{release} cannot be bundled: {why}.") from None
-    home = Evidence.find(release, links[-1].certificate)
-    if forgotten := home.forgotten_among(list({i for _, images in located for i in images})):
+    home = home_of(release)
+    ledger = Ledger.of(home) if (home / FILE).is_file() and not is_bundle(home) else Ledger.empty()
+    if forgotten := sum(map(ledger.covers, {i for _, images in located for i in images})):
         raise InputError(
             f"{release} trained on {forgotten} images that are in the ledger, which a bundle "
             "would pass on. Build the release again."

@@ -16,19 +16,18 @@ from mome.certify.certified import (
     contents,
     holds_other_weights,
     open_certified,
-    signature_of,
-    signer_of,
 )
-from mome.certify.evidence import holder_of, home_of
-from mome.certify.links import Link, Unreplayable, links_of
-from mome.certify.record import Confirmed, Finding, Record
 from mome.certify.replay import Mismatch, Replay, packed
 from mome.datasets.manifest import ImageRecord
 from mome.datasets.pack import Pack
 from mome.release.embedder import trust_backbone
 from mome.release.folder import WEIGHTS, Description
+from mome.service.evidence import holder_of, home_of, is_bundle
 from mome.service.ledger import FILE, Ledger, today
-from mome.service.requested import Note, check_photos, check_request
+from mome.service.verify.record import Confirmed, Finding, Record
+from mome.service.verify.requested import Note, check_photos, check_request
+from mome.service.verify.segments import Link, Unreplayable, links_of
+from mome.service.verify.signing import signature_of, signer_of
 
 STATEMENT = "statement.json"
 
@@ -64,10 +63,6 @@ class Verification:
     summary: str
     notes: Sequence[str]  # these and the summary may name people
     record: Record | None = None  # `verify` always gives one
-
-
-def is_bundle(place: Path) -> bool:
-    return (place / "bundle.json").is_file()
 
 
 def saved_ledger(study: Path) -> Ledger:

@@ -16,7 +16,7 @@ from mome.service.releases import all_that_is_known
 from mome.study.study import Study
 
 if TYPE_CHECKING:
-    from mome.certify.verify import Verification
+    from mome.service.verify.verdict import Verification
 
 
 def verify(
@@ -35,7 +35,7 @@ def verify(
     others: Sequence[PathLike] = (),
 ) -> Verification:
     """As `mome verify`, whose `--from` is `others`. Bad input raises an `InputError`."""
-    from mome.certify.verify import verify as replay
+    from mome.service.verify.verdict import verify as replay
 
     paths = (None if one is None else Path(one) for one in (bundle, request, images, backbone))
     return replay(
@@ -54,7 +54,7 @@ def verify(
 
 def _all_who_asked(study: Path, strict: bool) -> Ledger:
     """A replay needs neither the study's graph nor its request, so they may be missing."""
-    from mome.certify.verify import saved_ledger
+    from mome.service.verify.verdict import saved_ledger
 
     opened = None
     try:

@@ -12,7 +12,6 @@ from mome.base.errors import InputError, Problems, format_list
 from mome.base.files import digest_file
 from mome.base.progress import quietly
 from mome.certify.absence import SAME_PHOTO, near_matches, nearest_retained, retained_names
-from mome.certify.record import Doubt
 from mome.certify.replay import Mismatch
 from mome.config.params import load_settings
 from mome.datasets.layouts.reading import image_root, try_read
@@ -27,6 +26,7 @@ from mome.service.ledger import Ledger
 from mome.service.name_matches import find_name_matches
 from mome.service.photos import named_among, readings
 from mome.service.request import column_in, parse_request
+from mome.service.verify.record import Doubt
 
 
 class Note(NamedTuple):

@@ -10,8 +10,8 @@ from mome.base.errors import InputError
 from mome.datasets.market import parse_name
 from mome.datasets.photos import Photo, Photos, each_photo, path_of
 from mome.release.embedder import Embedder
-from mome.service.embed import embedded, warn_of_cameras
-from mome.service.gallery import Gallery
+from mome.service.serve.embed import embedded, warn_of_cameras
+from mome.service.serve.gallery import Gallery
 
 Cameras = str | int | Sequence[str | int] | None
 

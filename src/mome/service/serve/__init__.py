@@ -1,0 +1,1 @@
+"""This package puts a release to work: galleries, search, thresholds and the ONNX export."""
