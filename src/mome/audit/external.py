@@ -16,7 +16,7 @@ from mome.base.files import Json
 from mome.base.progress import log
 from mome.config.audits import Audit
 from mome.datasets.labels import JUNK
-from mome.service.request import match_request
+from mome.datasets.requests.reading import match_request
 
 
 def audit_files(

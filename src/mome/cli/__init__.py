@@ -12,6 +12,7 @@ from mome.cli import (
     erasure,
     heads,
     history,
+    ledger,
     machine,
     releases,
     results,
@@ -50,7 +51,7 @@ for command in (
     app.command()(command)
 app.command("import")(releases.import_checkpoint)
 app.command(cls=arrays.ShadowsCommand)(arrays.audit)
-app.add_typer(erasure.ledger, name="ledger")
+app.add_typer(ledger.commands, name="ledger")
 app.add_typer(heads.app, name="head")
 
 

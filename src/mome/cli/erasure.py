@@ -10,14 +10,12 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from mome.base.errors import InputError, format_list
+from mome.base.errors import InputError
 from mome.base.files import Json
 from mome.cli.options import AsJson, Yes, confirm
 
 if TYPE_CHECKING:
     from mome.service.purge.inventory import Inventory
-
-ledger = typer.Typer(no_args_is_help=True, help="Everyone who has ever been forgotten here.")
 
 
 def _take() -> Inventory:
@@ -28,12 +26,14 @@ def _take() -> Inventory:
 
 
 def _as_json(found: Inventory) -> Json:
+    from mome.service.forgetting import ledger_of
+
     groups = defaultdict(list)
     for file, group in sorted(found.built.items(), key=lambda item: item[::-1]):
         groups[group].append(found.name(file))
     if found.lock is not None:
         groups["entries to drop from"].append("dvc.lock")
-    dates = {release.digest: release.built for release in found.study.ledger.content.releases}
+    dates = {release.digest: release.built for release in ledger_of(found.study).content.releases}
     links = (f"{found.name(link)} -> {link.readlink()}" for link in sorted(found.sources.beyond))
     return {
         "sources": sorted(map(found.name, found.sources.files)),
@@ -118,61 +118,3 @@ def _purge(found: Inventory, yes: bool, sources: bool) -> None:
     confirm(f"Remove {what}, for good?", yes)
     receipt = remove(found, sources=sources)
     print(f"\nRemoved {what}. The receipt is {found.name(receipt)}.")
-
-
-@ledger.command()
-def show(
-    names: Annotated[list[str] | None, typer.Argument(help="Identities, or photos' paths.")] = None,
-) -> None:
-    """Count the people and list the releases, or look identities up. It holds no names."""
-    from mome.study.study import Study
-
-    book = Study(Path.cwd()).ledger
-    for name in names or []:
-        person = book.person(name) or book.photo_at(name)
-        state = person and f"entered {person.entered}{', purged' if person.purged else ''}"
-        print(f"{name}: {state or 'not in the ledger'}")
-    if not names:
-        purged = sum(person.purged for person in book.people.values())
-        print(f"{len(book.people)} people, {purged} of them purged.")
-        if photos := book.content.photos.values():
-            print(f"{len(photos)} single photos, {sum(p.purged for p in photos)} of them purged.")
-        for release in book.content.releases:
-            fate = f", to be withdrawn since {release.withdrawn}" if release.withdrawn else ""
-            print(f"Release {release.digest[:16]}, built {release.built}{fate}.")
-
-
-@ledger.command()
-def distinct(names: Annotated[list[str], typer.Argument(help="As the data has them.")]) -> None:
-    """Say that these are other people than those in the ledger with nearly the same names."""
-    from mome.service.ledger import Ledger
-    from mome.study.study import Study
-
-    with Ledger.editing(Study(Path.cwd()).root) as book:
-        if wrong := [name for name in names if not book.resembles(name)]:
-            raise InputError(f"{wrong[0]!r} is not being mistaken for anyone in the ledger.")
-        book.set_apart(names)
-    print("Noted. They may be trained on.")
-
-
-@ledger.command()
-def coincidence(
-    names: Annotated[list[str], typer.Argument(help="As `mome check` gives them.")],
-) -> None:
-    """Say that the folders and files that now hold these names do not show those people."""
-    from mome.service.purge.subjects import note_coincidences
-    from mome.study.study import Study
-
-    places = note_coincidences(Study(Path.cwd()), names)
-    print(f"Noted, for {format_list(places)}.")
-
-
-@ledger.command()
-def remove(names: Annotated[list[str], typer.Argument(help="As the data has them.")]) -> None:
-    """Let people, or single photos, be trained on again."""
-    from mome.service.ledger import Ledger
-    from mome.study.study import Study
-
-    with Ledger.editing(Study(Path.cwd()).root) as book:
-        book.remove(names)
-    print("Removed. Take them out of the request too, or the next build enters them again.")

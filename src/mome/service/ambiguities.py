@@ -16,6 +16,7 @@ from mome.datasets.layouts.ambiguous import answer, changed
 from mome.datasets.manifest import ImageRecord, identities_of, read_list
 from mome.datasets.names import APART, folded, has_letters, normalise
 from mome.service.kept_releases import Archive
+from mome.service.ledger import Ledger
 from mome.service.name_matches import NameMatch, find_name_matches, ledger_command
 from mome.study.study import Study
 
@@ -159,3 +160,20 @@ def _by_name(found: Iterable[NameMatch]) -> Iterator[tuple[str, str, str]]:
         groups[one.name].append(one.place)
     for key, places in groups.items():
         yield key, format_list(places), f"If not, run: {ledger_command('coincidence', key)}"
+
+
+def confirm_coincidences(
+    study: Study, images: Sequence[ImageRecord], names: Iterable[str]
+) -> list[str]:
+    keys = {folded(name): name for name in names}
+    spellings = {i.identity for i in images if folded(i.identity) in keys}.union(keys.values())
+    seen = {
+        *find_name_matches(images, spellings),
+        *find_name_matches(images, spellings, study.ledger),
+    }
+    found = [one for one in seen if one.name in keys]
+    if unseen := [name for key, name in keys.items() if all(one.name != key for one in found)]:
+        raise InputError(f"no folder or file has the name {unseen[0]!r}. Check its spelling.")
+    with Ledger.editing(study.home) as ledger:
+        ledger.note_coincidences((one.name, one.place) for one in found)
+    return sorted({one.place for one in found})

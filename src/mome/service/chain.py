@@ -12,7 +12,7 @@ from mome.certify.certificate import Certificate
 from mome.datasets.manifest import ImageRecord, identities_of, list_digest, read_list, with_role
 from mome.service.evidence import evidence_in, holder_of
 from mome.service.kept_releases import FOLDER, Archive, identify
-from mome.service.releases import history, ledger_with_request, refuse_withdrawn
+from mome.service.releases import ledger_with_request, refuse_withdrawn, release_history
 from mome.study.provenance import own_header
 from mome.study.study import Study
 
@@ -126,7 +126,7 @@ def _setting(value: str) -> str:
 
 def _instead(study: Study, forgotten: Forgotten, spoilt: Certificate | None = None) -> str:
     """What to start from."""
-    for release in reversed(history(study)):
+    for release in reversed(release_history(study)):
         folder = study.root / (release.path or "")
         usable = release.status != "withdrawn" and (folder / _CERTIFICATE).is_file()
         if (

@@ -16,14 +16,14 @@ from mome.base.formats import header_of
 from mome.datasets.boxes import crops_showing, overlaps
 from mome.datasets.manifest import ImageRecord, identities_of, list_digest, read_list, with_role
 from mome.datasets.names import Known, folded, normalise
+from mome.datasets.requests.reading import matched_request
 from mome.datasets.splits.roles import Exclusions
 from mome.engine.spec import JobSpec
 from mome.engine.store import RECORD
 from mome.service.kept_releases import Archive
-from mome.service.ledger import Ledger, Person
+from mome.service.ledger import Ledger, LedgerEntry
 from mome.service.name_matches import find_name_matches
 from mome.service.photos import enter_photos, going_with, matched_photos
-from mome.service.request import matched_request
 from mome.study.provenance import data_behind
 
 if TYPE_CHECKING:
@@ -52,10 +52,10 @@ def requested(
     links: Sequence[ImageRecord] = (),
 ) -> set[str] | None:
     """The names of `asked_of`, without its photos."""
-    return asked_of(study, identities, images, links)[0]
+    return match_study_request(study, identities, images, links)[0]
 
 
-def asked_of(
+def match_study_request(
     study: Study,
     identities: Collection[str],
     images: Sequence[ImageRecord],
@@ -112,7 +112,7 @@ def forgetting_of(study: Study, found: ScanResult | None = None) -> Forgetting:
     found, ledger = found or study.survey, study.ledger
     images = with_the_departed(study, [*found.images, *found.purged]) if study.request else []
     everyone = found.identities.union(filterfalse(ledger.person, identities_of(images)))
-    named, photos = asked_of(study, everyone, images, found.links)
+    named, photos = match_study_request(study, everyone, images, found.links)
     people = {name for name in found.identities if ledger.forgets(named or (), name)}
     digests = {i.sha256 for i in found.images if i.identity in people or ledger.owner(i.sha256)}
     digests |= crops_showing(found.images, people.__contains__)
@@ -153,12 +153,12 @@ def sorted_out(study: Study) -> tuple[list[str], list[str]]:
     return sorted(singly), [image.path for image in barred if image.path not in singly]
 
 
-def enter(
+def add_to_ledger(
     ledger: Ledger,
     names: Iterable[str],
     images: Sequence[ImageRecord],
     photos: Collection[ImageRecord] = (),
-) -> list[Person]:
+) -> list[LedgerEntry]:
     """Enter these people and single photos, with what `images` holds of them, copies included."""
     enter_photos(ledger, photos, images)
     digests: dict[str, set[str]] = {normalise(name): set() for name in names}
@@ -169,12 +169,12 @@ def enter(
             filed[image.sha256].append(image.path)
     for name, crop in overlaps(images, lambda name: normalise(name) in digests):
         digests[normalise(name)] |= {crop.sha256} - {""}
-    entered = ledger.enter(
+    entered = ledger.add_requests(
         (name, own, [path for digest in own for path in filed[digest]])
         for name, own in digests.items()
     )
     spellings = {folded(name) for name in digests}
-    ledger.set_apart(name for name in identities_of(images) if folded(name) in spellings)
+    ledger.mark_distinct(name for name in identities_of(images) if folded(name) in spellings)
     return entered
 
 
@@ -216,8 +216,8 @@ def ledger_of(study: Study) -> Ledger:
         return ledger
     with nullcontext(ledger) if study.read_only else Ledger.editing(study.home) as ledger:
         for header, roles in earlier:
-            enter(ledger, _asked_in(roles), roles)
-            ledger.note_release(header["described"]["digest"], header["data"])
+            add_to_ledger(ledger, _asked_in(roles), roles)
+            ledger.add_release(header["described"]["digest"], header["data"])
     return ledger
 
 
@@ -270,3 +270,7 @@ def require_unpurged(study: Study, job: JobSpec) -> None:
             f"{job.name} reads the forgotten people's data, {why}. Build "
             "results/release/, or turn such stages off with `mome research --off`."
         )
+
+
+def request_of(study: Study) -> Path | None:
+    return study.request

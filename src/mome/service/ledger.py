@@ -22,6 +22,7 @@ from mome.base.errors import InputError
 from mome.base.files import Json, read_text, write_json, write_text
 from mome.base.formats import Format
 from mome.config.validation import validate_stored
+from mome.datasets.boxes import overlaps
 from mome.datasets.manifest import ImageRecord
 from mome.datasets.names import folded, normalise
 
@@ -69,7 +70,7 @@ class _Stored(BaseModel):
     model_config = ConfigDict(extra="forbid", strict=True)
 
 
-class Person(_Stored):
+class LedgerEntry(_Stored):
     """One request: for all of a person's photos, or for a single photo."""
 
     entered: str
@@ -84,7 +85,7 @@ class Person(_Stored):
     honoured_by: str | None = None  # the first release in use that did not
 
 
-class Built(_Stored):
+class ReleaseRecord(_Stored):
     digest: str
     data: list[str]  # the digests of its lists of images; none, once it is purged
     built: str
@@ -93,34 +94,34 @@ class Built(_Stored):
     comparison: Json | None = None  # with the release before it
 
 
-class Content(_Stored):
+class LedgerContent(_Stored):
     salt: str = Field(pattern="^[0-9a-f]{64}$")
-    people: dict[str, Person]
-    releases: list[Built]
+    people: dict[str, LedgerEntry]
+    releases: list[ReleaseRecord]
     distinct: list[str] = Field(default_factory=list)  # names and places that are not theirs
-    photos: dict[str, Person] = Field(default_factory=dict)
+    photos: dict[str, LedgerEntry] = Field(default_factory=dict)
 
 
 class Ledger:
-    def __init__(self, content: Content) -> None:
+    def __init__(self, content: LedgerContent) -> None:
         self.content = content
         self._salt = bytes.fromhex(content.salt)
         self._index()
 
     def _index(self) -> None:
         people = sorted(self.entries, key=lambda person: not person.purged)
-        self._images: dict[str, list[Person]] = defaultdict(list)
+        self._images: dict[str, list[LedgerEntry]] = defaultdict(list)
         for person in people:
             for image in person.images:
                 self._images[image].append(person)
         self._copies = {path for person in people for path in person.copies}
         self._folded = {person.folded for person in people}
         self._distinct = set(self.content.distinct)
-        self._names: dict[str, Person | None] = {}
+        self._names: dict[str, LedgerEntry | None] = {}
 
     @classmethod
     def read(cls, path: Path) -> "Ledger":
-        return cls(validate_stored(Content, LEDGER.read_json(path), path))
+        return cls(validate_stored(LedgerContent, LEDGER.read_json(path), path))
 
     @classmethod
     def of(cls, study: Path) -> "Ledger":
@@ -137,7 +138,7 @@ class Ledger:
 
     @classmethod
     def empty(cls) -> "Ledger":
-        return cls(Content(salt=secrets.token_hex(32), people={}, releases=[]))
+        return cls(LedgerContent(salt=secrets.token_hex(32), people={}, releases=[]))
 
     @classmethod
     @contextmanager
@@ -157,18 +158,18 @@ class Ledger:
                 write_text(study / NOTICE, _NOTICE)
 
     @property
-    def people(self) -> dict[str, Person]:
+    def people(self) -> dict[str, LedgerEntry]:
         return self.content.people
 
     @property
-    def entries(self) -> list[Person]:
+    def entries(self) -> list[LedgerEntry]:
         """The people, and the single photos."""
         return [*self.people.values(), *self.content.photos.values()]
 
     def copy(self) -> "Ledger":
         return Ledger(self.content.model_copy(deep=True))
 
-    def only(self, entries: Container[Person]) -> "Ledger":
+    def only(self, entries: Container[LedgerEntry]) -> "Ledger":
         people, photos = (
             {key: entry for key, entry in own.items() if entry in entries}
             for own in (self.people, self.content.photos)
@@ -179,7 +180,7 @@ class Ledger:
         message = f"{kind}:{text}".encode(errors="surrogateescape")
         return hmac.digest(self._salt, message, "sha256").hex()
 
-    def person(self, name: str) -> Person | None:
+    def person(self, name: str) -> LedgerEntry | None:
         if self.people and name not in self._names:
             self._names[name] = self.people.get(self._hash("identity", normalise(name)))
         return self._names.get(name)
@@ -210,37 +211,37 @@ class Ledger:
         self._distinct.update(list(hashes))
         self.content.distinct = sorted(self._distinct)
 
-    def set_apart(self, names: Iterable[str]) -> None:
+    def mark_distinct(self, names: Iterable[str]) -> None:
         alike = (self._hash("identity", normalise(name)) for name in names if self.resembles(name))
         self._note_distinct(alike)
 
-    def owner(self, sha256: str) -> Person | None:
+    def owner(self, sha256: str) -> LedgerEntry | None:
         """The entry that bars the photo with this digest; a purged one, if there are several."""
         return next(iter(self._owners(sha256)), None)
 
-    def _owners(self, sha256: str) -> list[Person]:
+    def _owners(self, sha256: str) -> list[LedgerEntry]:
         return self._images.get(self._hash("image", sha256), []) if self._images else []
 
-    def covering(self, image: ImageRecord) -> list[Person]:
+    def covering(self, image: ImageRecord) -> list[LedgerEntry]:
         """Each entry that bars an image, by its identity or by its digest."""
         return [*filter(None, [self.person(image.identity)]), *self._owners(image.sha256)]
 
     def covers(self, image: ImageRecord) -> bool:
         return bool(self.covering(image))
 
-    def photo(self, sha256: str) -> Person | None:
+    def photo(self, sha256: str) -> LedgerEntry | None:
         """The entry of a photo that was asked for singly."""
         return self.content.photos.get(self._hash("image", sha256)) if self.content.photos else None
 
-    def photos_at(self, path: str) -> list[Person]:
+    def photos_at(self, path: str) -> list[LedgerEntry]:
         """The single photos that were at this path, relative to the folder of images."""
         keys = {self._hash("path", unicodedata.normalize(form, path)) for form in ("NFC", "NFD")}
         return [one for one in self.content.photos.values() if not keys.isdisjoint(one.copies)]
 
-    def photo_at(self, path: str) -> Person | None:
+    def photo_at(self, path: str) -> LedgerEntry | None:
         return next(iter(self.photos_at(path)), None)
 
-    def photos_of(self, name: str) -> list[Person]:
+    def photos_of(self, name: str) -> list[LedgerEntry]:
         """The single photos that were filed under this identity."""
         key = self._hash("identity", normalise(name))
         return [one for one in self.content.photos.values() if one.of == key]
@@ -248,31 +249,42 @@ class Ledger:
     def had_copy_at(self, path: str) -> bool:
         return bool(self._copies) and self._hash("path", path) in self._copies
 
-    def enter(self, people: Iterable[tuple[str, Iterable[str], Iterable[str]]]) -> list[Person]:
+    def is_purged(self, name: str) -> bool:
+        return bool((person := self.person(name)) and person.purged)
+
+    def crops_not_to_cut(self, images: list[ImageRecord]) -> set[str]:
+        theirs = (i for i in images if self.is_purged(i.identity) or self.had_copy_at(i.path))
+        return {i.path for i in theirs} | {i.path for _, i in overlaps(images, self.is_purged)}
+
+    def add_requests(
+        self, people: Iterable[tuple[str, Iterable[str], Iterable[str]]]
+    ) -> list[LedgerEntry]:
         """Each is a name, the digests of their files, and the paths of copies of those."""
         entered = []
         for name, digests, copies in people:
             key = self._hash("identity", normalise(name))
             spelling = self._hash("folded", folded(name) or name)
-            new = Person(entered=today(), folded=spelling, withdrew=[])
+            new = LedgerEntry(entered=today(), folded=spelling, withdrew=[])
             entered.append(self._extended(self.people.setdefault(key, new), digests, copies))
         self.content.people = dict(sorted(self.people.items()))  # their order would hint at names
         self._index()
         return entered
 
-    def enter_photos(
+    def add_photo_requests(
         self, photos: Iterable[tuple[ImageRecord, Iterable[str], Iterable[str]]]
     ) -> None:
         """Each is a photo, the digests that go with it, and every path at which those are."""
         for photo, digests, paths in photos:
             of = self._hash("identity", normalise(photo.identity))
-            new = Person(entered=today(), folded="", of=of, withdrew=[])
+            new = LedgerEntry(entered=today(), folded="", of=of, withdrew=[])
             entry = self.content.photos.setdefault(self._hash("image", photo.sha256), new)
             self._extended(entry, digests, paths)
         self.content.photos = dict(sorted(self.content.photos.items()))
         self._index()
 
-    def _extended(self, entry: Person, digests: Iterable[str], paths: Iterable[str]) -> Person:
+    def _extended(
+        self, entry: LedgerEntry, digests: Iterable[str], paths: Iterable[str]
+    ) -> LedgerEntry:
         entry.images = sorted({*entry.images, *(self._hash("image", d) for d in digests)})
         entry.copies = sorted({*entry.copies, *(self._hash("path", p) for p in paths)})
         return entry
@@ -292,23 +304,23 @@ class Ledger:
         self.content.photos = {k: p for k, p in self.content.photos.items() if p not in leaving}
         self._index()
 
-    def note_release(self, digest: str, data: list[str]) -> None:
+    def add_release(self, digest: str, data: list[str]) -> None:
         """One that was purged, and has been built again, starts afresh."""
         self.content.releases = [r for r in self.content.releases if r.digest != digest or r.data]
         if release := self.release(digest):
             # The same photos under other names can give the same weights.
             release.data = sorted({*release.data, *data})
         else:
-            self.content.releases.append(Built(digest=digest, data=data, built=today()))
+            self.content.releases.append(ReleaseRecord(digest=digest, data=data, built=today()))
 
-    def release(self, digest: str) -> Built | None:
+    def release(self, digest: str) -> ReleaseRecord | None:
         return next((one for one in self.content.releases if one.digest == digest), None)
 
-    def marks(self, names: Iterable[str]) -> list[str]:
+    def short_hashes(self, names: Iterable[str]) -> list[str]:
         """Enough of a hash of each identity to tell whether two sets of people are the same."""
         return sorted({self._hash("test", normalise(name))[:12] for name in names})
 
-    def settle(
+    def update_withdrawals(
         self, seen: Callable[[list[str]], Iterable[ImageRecord]], in_use: str | None
     ) -> None:
         """Withdraw each release that saw an entry, and note which first honoured each entry.

@@ -10,8 +10,8 @@ from pathlib import Path, PurePosixPath
 from mome.base.errors import InputError, Problems, format_list, suggest
 from mome.datasets.boxes import crops_showing, cut_from
 from mome.datasets.manifest import ImageRecord
+from mome.datasets.requests.reading import Request
 from mome.service.ledger import Ledger
-from mome.service.request import Request
 
 _HINTED = 20  # paths; looking for the nearest takes a pass over the images for each
 
@@ -102,7 +102,7 @@ def enter_photos(
     for image in (*photos, *images) if photos else ():
         paths[image.sha256].add(image.path)
     going = {photo: going_with([photo], images) for photo in sorted(photos) if photo.sha256}
-    ledger.enter_photos(
+    ledger.add_photo_requests(
         (photo, digests, spellings(photo).union(*(paths[digest] for digest in digests)))
         for photo, digests in going.items()
     )

@@ -5,8 +5,8 @@ from mome.datasets.manifest import identities_of, list_digest, read_list, with_r
 from mome.datasets.scan import ScanResult
 from mome.service.forgetting import (
     Forgetting,
+    add_to_ledger,
     barred_among,
-    enter,
     honours_the_ledger,
     with_the_departed,
 )
@@ -18,7 +18,7 @@ from mome.study.study import Study
 def enter_request(ledger: Ledger, study: Study, forgetting: Forgetting, found: ScanResult) -> None:
     images = with_the_departed(study, [*found.images, *found.purged])
     names = {*(forgetting.named or ()), *forgetting.barred.identities}
-    enter(ledger, names, images, forgetting.photos)
+    add_to_ledger(ledger, names, images, forgetting.photos)
 
 
 def keep_releases(study: Study) -> None:
@@ -58,7 +58,7 @@ def record_release(study: Study) -> None:
             return  # it was purged, and has come back from elsewhere
         archive.keep(study.root / LATEST)
         enter_request(ledger, study, study.forgetting, study.survey)
-        ledger.note_release(digest, data)
-        ledger.settle(archive.seen, digest)
+        ledger.add_release(digest, data)
+        ledger.update_withdrawals(archive.seen, digest)
         if roles is not None and (release := ledger.release(digest)):
-            release.tested = ledger.marks(identities_of(with_role(roles, "query")))
+            release.tested = ledger.short_hashes(identities_of(with_role(roles, "query")))

@@ -12,7 +12,7 @@ from mome.base.files import Json
 from mome.base.progress import log, quietly
 from mome.datasets.manifest import with_role
 from mome.service.kept_releases import SHORT, Archive
-from mome.service.ledger import Built, Ledger
+from mome.service.ledger import Ledger, ReleaseRecord
 from mome.service.releases import change_of_test_people, latest_release
 from mome.study.check import roles_of
 from mome.study.study import Study
@@ -48,7 +48,7 @@ def compare_with_last(study: Study) -> Json:
     return result
 
 
-def _pair(study: Study) -> tuple[tuple[Built, Path], tuple[Built, Path]] | None:
+def _pair(study: Study) -> tuple[tuple[ReleaseRecord, Path], tuple[ReleaseRecord, Path]] | None:
     archive, new = Archive(study.root), latest_release(study)
     kept = [
         (r, folder) for r in study.ledger.content.releases if (folder := archive.folder(r.digest))

@@ -14,7 +14,7 @@ from mome.datasets.manifest import ImageRecord, identities_of, with_role
 from mome.datasets.scan import ScanResult
 from mome.service.forgetting import forgetting_of
 from mome.service.kept_releases import LATEST, SHORT, Archive, identify
-from mome.service.ledger import FILE, Built, Ledger, today
+from mome.service.ledger import FILE, Ledger, ReleaseRecord, today
 from mome.service.recording import enter_request
 from mome.study.study import Study
 
@@ -24,7 +24,7 @@ _LOST = "its list of images is gone, so it may have trained on someone who has a
 
 
 @dataclass(frozen=True)
-class KeptRelease:
+class ReleaseStatus:
     digest: str
     status: Literal["current", "superseded", "withdrawn"]
     path: str | None  # relative to the study; none, once it is purged
@@ -45,20 +45,20 @@ def ledger_with_request(study: Study) -> Ledger:
     return ledger
 
 
-def history(study: Study, ledger: Ledger | None = None) -> list[KeptRelease]:
+def release_history(study: Study, ledger: Ledger | None = None) -> list[ReleaseStatus]:
     """Oldest first. Each is judged by `ledger`: by default, the study's own with its request."""
     ledger, archive = (ledger or ledger_with_request(study)).copy(), Archive(study.root)
     recorded, latest = ledger.content.releases, identify(study.root / LATEST)
     if latest and not ledger.release(latest[0]):
-        recorded.append(Built(digest=latest[0], data=latest[1], built=""))
-    ledger.settle(archive.seen, None)
+        recorded.append(ReleaseRecord(digest=latest[0], data=latest[1], built=""))
+    ledger.update_withdrawals(archive.seen, None)
     current = latest[0] if latest else recorded[-1].digest if recorded else None
 
-    def described(one: Built) -> KeptRelease:
+    def described(one: ReleaseRecord) -> ReleaseStatus:
         lost = ledger.entries and not any(map(archive.images, one.data))
         why = _SAW if one.withdrawn else _LOST if lost else None
         folder = archive.folder(one.digest)
-        return KeptRelease(
+        return ReleaseStatus(
             one.digest,
             "withdrawn" if why else "current" if one.digest == current else "superseded",
             folder.as_posix().removeprefix(f"{study.root.as_posix()}/") if folder else None,
@@ -72,19 +72,24 @@ def history(study: Study, ledger: Ledger | None = None) -> list[KeptRelease]:
     return [described(one) for one in recorded]
 
 
-def newest_clean(study: Study) -> KeptRelease | None:
+def newest_clean(study: Study) -> ReleaseStatus | None:
     """The last release that is kept and saw nobody, and no photo, now forgotten."""
-    clean = (one for one in reversed(history(study)) if one.status != "withdrawn" and one.path)
+    clean = (
+        one for one in reversed(release_history(study)) if one.status != "withdrawn" and one.path
+    )
     return next(clean, None)
 
 
 def change_of_test_people(
-    study: Study, roles: Sequence[ImageRecord], since: Built | None
+    study: Study, roles: Sequence[ImageRecord], since: ReleaseRecord | None
 ) -> str | None:
     """A warning, if a release was measured on other people than these queries are of."""
     if since is None or since.tested is None:
         return None
-    was, now = set(since.tested), set(study.ledger.marks(identities_of(with_role(roles, "query"))))
+    was, now = (
+        set(since.tested),
+        set(study.ledger.short_hashes(identities_of(with_role(roles, "query")))),
+    )
     if was == now:
         return None
     return (
@@ -94,7 +99,7 @@ def change_of_test_people(
     )
 
 
-def latest_release(study: Study) -> Built | None:
+def latest_release(study: Study) -> ReleaseRecord | None:
     """The ledger's entry for `results/release`; or, if that is gone, its last."""
     found, recorded = identify(study.root / LATEST), study.ledger.content.releases
     return study.ledger.release(found[0]) if found else next(reversed(recorded), None)
@@ -105,13 +110,13 @@ def releases(study: PathLike = ".", digest: str | None = None) -> list[Json]:
 
     `digest`, or its first eight digits or more, narrows the list to that one release.
     """
-    found = history(Study(Path(study), read_only=True))
+    found = release_history(Study(Path(study), read_only=True))
     if digest is not None:
         found = [_named(found, digest)]
     return [{key: own for key, own in asdict(one).items() if key != "data"} for one in found]
 
 
-def _named(found: list[KeptRelease], digest: str) -> KeptRelease:
+def _named(found: list[ReleaseStatus], digest: str) -> ReleaseStatus:
     if not re.fullmatch(rf"[0-9a-f]{{{_FEWEST_DIGITS},64}}", start := digest.strip().lower()):
         raise InputError(
             f"{digest!r} is not a digest. Give {_FEWEST_DIGITS} or more of its first digits, as "
@@ -143,7 +148,7 @@ def refuse_withdrawn(release: Path | str, near: Path | None = None) -> None:
             continue
         study = Study(root, read_only=True)
         question = f"whether release {digest[:SHORT]} is withdrawn"
-        found = history(study, all_that_is_known(study, question))
+        found = release_history(study, all_that_is_known(study, question))
         if withdrawn := next((one for one in found if one.digest == digest and one.why), None):
             clean = [one.path for one in found if one.path and not one.why]
             instead = f"Use {study.root / clean[-1]}, or build" if clean else "Build"

@@ -12,12 +12,13 @@ from mome.base.files import Json, write_json, write_text
 from mome.base.formats import Format
 from mome.base.signatures import SIGNATURE, read_key, sign
 from mome.datasets.names import normalise
-from mome.service.ledger import Ledger, Person, today
+from mome.service.forgetting import ledger_of
+from mome.service.ledger import Ledger, LedgerEntry, today
 from mome.service.photos import readings
 from mome.service.purge.inventory import Inventory
 from mome.service.purge.subjects import sources_of
 from mome.service.purge.user_files import holds_embeddings_of
-from mome.service.releases import KeptRelease, history, ledger_with_request
+from mome.service.releases import ReleaseStatus, ledger_with_request, release_history
 from mome.service.verify.record import verification_of
 from mome.study.study import Study
 
@@ -69,10 +70,10 @@ def _require_free(folder: Path, requester: str) -> None:
 
 def statement(study: Study, name: str) -> Json:
     """The ledger gives the past. What is still to be done is found by looking, now."""
-    entries = _entries(study, study.ledger, name)
+    entries = _entries(study, ledger_of(study), name)
     if not entries:
         raise _not_entered(study, name)
-    inventory, releases = Inventory(study), history(study)
+    inventory, releases = Inventory(study), release_history(study)
     grouped = defaultdict(list)
     for entry in sorted(entries, key=lambda entry: entry.entered):
         grouped[entry.entered, entry.purged_on, entry.honoured_by].append(entry)
@@ -90,7 +91,7 @@ def statement(study: Study, name: str) -> Json:
     )
 
 
-def _entries(study: Study, ledger: Ledger, name: str) -> list[Person]:
+def _entries(study: Study, ledger: Ledger, name: str) -> list[LedgerEntry]:
     """The person's; failing that their single photos', or that of the photo with this path."""
     if person := ledger.person(name):
         return [person]
@@ -104,14 +105,16 @@ def _not_entered(study: Study, name: str) -> InputError:
             f"{name!r} is in the request, and nothing has been done about it yet. Build first: "
             "snakemake -j4 results/tables/"
         )
-    near = " A name in it is nearly that." if study.ledger.resembles(name) else ""
+    near = " A name in it is nearly that." if ledger_of(study).resembles(name) else ""
     return InputError(
         f"{name!r} is not in the ledger.{near} It holds only hashes, so write the identity, or "
         "the photo's path, exactly as the data had it."
     )
 
 
-def _request(inventory: Inventory, releases: list[KeptRelease], entries: list[Person]) -> Json:
+def _request(
+    inventory: Inventory, releases: list[ReleaseStatus], entries: list[LedgerEntry]
+) -> Json:
     """`entries` were entered, honoured and purged together."""
     study, lineage, first = inventory.study, inventory.lineage, entries[0]
     theirs = inventory.subjects.only(entries)
@@ -141,12 +144,12 @@ def _request(inventory: Inventory, releases: list[KeptRelease], entries: list[Pe
     }
 
 
-def _named(release: KeptRelease) -> Json:
+def _named(release: ReleaseStatus) -> Json:
     """Whether, when and why it was withdrawn later may be someone else's business."""
     return {"digest": release.digest, "built": release.built}
 
 
-def _verification(study: Study, clean: list[KeptRelease]) -> Json | None:
+def _verification(study: Study, clean: list[ReleaseStatus]) -> Json | None:
     """That of the first of these releases that has been replayed."""
     for release in clean:
         record = verification_of(study.home, release.digest)

@@ -13,8 +13,8 @@ from mome.base.errors import InputError
 from mome.base.progress import log
 from mome.config.params import load_settings
 from mome.datasets import sheets
+from mome.datasets.requests.reading import match_request
 from mome.datasets.tables import read_manifest
-from mome.service.request import match_request
 from mome.study.scaffold import preset_text
 from own import photo, workbook
 

@@ -5,8 +5,8 @@ import pytest
 from mome.base.errors import InputError
 from mome.config.data import Split
 from mome.datasets.manifest import identities_of, with_role
+from mome.datasets.requests.reading import match_request
 from mome.datasets.splits.roles import assign_roles, ceil_share
-from mome.service.request import match_request
 from toys import image
 
 

@@ -42,7 +42,7 @@ def run(cli, tmp_path):
 def forget(study, name, *files):
     study.mkdir(exist_ok=True)
     with Ledger.editing(study) as ledger:
-        ledger.enter([(name, map(digest_file, files), [])])
+        ledger.add_requests([(name, map(digest_file, files), [])])
     return study / FILE
 
 

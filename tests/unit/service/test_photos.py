@@ -9,9 +9,9 @@ import pytest
 from mome.base.errors import InputError
 from mome.datasets.manifest import ImageRecord
 from mome.datasets.names import Known
+from mome.datasets.requests.reading import match_request, matched_request
 from mome.service.ledger import Ledger
 from mome.service.photos import enter_photos, going_with, matched_photos
-from mome.service.request import match_request, matched_request
 from own import workbook
 
 ROOT = Path("/srv/photos")

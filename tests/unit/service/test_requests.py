@@ -15,8 +15,8 @@ from openpyxl.styles import Font
 from inprocess import make
 from mome.base.errors import InputError
 from mome.base.files import read_text
+from mome.datasets.requests.reading import match_request
 from mome.datasets.tables import read_manifest
-from mome.service.request import match_request
 from own import SMALL, change, photos, workbook
 
 NUMBERED = [f"{number:04d}" for number in range(1, 24)]

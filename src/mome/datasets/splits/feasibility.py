@@ -7,9 +7,9 @@ from pathlib import Path
 from mome.base.errors import InputError
 from mome.config.data import Split
 from mome.datasets.manifest import ImageRecord, identities_of, plain_camera, with_role
+from mome.datasets.requests.reading import match_request
 from mome.datasets.splits.holdout import divided_roles, held_out_roles
 from mome.datasets.splits.roles import Exclusions, assign_roles
-from mome.service.request import match_request
 
 
 def checked_roles(

@@ -14,12 +14,12 @@ from mome.config.params import load_settings
 from mome.config.validation import validate
 from mome.datasets.manifest import ImageRecord
 from mome.datasets.names import Known, normalise
+from mome.datasets.requests.reading import column_in, parse_request, warn_of_twins
 from mome.head.linear import Head, RemovalRecord, listed
 from mome.head.storage import editing, read_head, require_new, write_head
 from mome.service.heads.origin import is_from, learnt_rows
 from mome.service.ledger import Ledger
 from mome.service.photos import enter_photos, matched_photos
-from mome.service.request import column_in, parse_request, warn_of_twins
 
 
 def fit(
@@ -133,7 +133,7 @@ def _enter(
     if people := {normalise(str(name)) for name in names}:
         digests = {name: about["sha256"][about["identity"] == name].tolist() for name in people}
         with Ledger.editing(study) as ledger:
-            ledger.enter((name, filter(None, own), []) for name, own in digests.items())
+            ledger.add_requests((name, filter(None, own), []) for name, own in digests.items())
         log.info(f"Entered in the ledger of {study}: {format_list(sorted(people), 20)}.")
     if photos:
         with Ledger.editing(study) as ledger:

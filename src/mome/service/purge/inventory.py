@@ -11,6 +11,7 @@ from mome.certify.evidence import Evidence
 from mome.datasets.walk import is_image
 from mome.engine import running
 from mome.service import ledger
+from mome.service.forgetting import ledger_of, request_of
 from mome.service.kept_releases import is_kept
 from mome.service.purge import dvc
 from mome.service.purge.journal import SOURCES, Journal
@@ -122,7 +123,7 @@ class Inventory:
     def name_people(self) -> list[Path]:
         """The user's own files that list them."""
         study, data = self.study, self.study.settings.data
-        files = [study.request, study.path(data.root)]
+        files = [request_of(study), study.path(data.root)]
         files += [self._root / "params.yaml"] if study.settings.split.absent else []
         return [file for file in files if file and file.is_file()]
 
@@ -134,7 +135,7 @@ class Inventory:
         return header["described"]["digest"] if header and clean else None
 
     def _find_releases(self) -> None:
-        recorded = self.study.ledger.content.releases
+        recorded = ledger_of(self.study).content.releases
         self.releases = lists = {one.digest: one.data for one in recorded if one.data}
         for file, header in self._headers.items():
             ours = self._within(file, *BUILT) or self.lineage.of_file(header) is Standing.TAINTED

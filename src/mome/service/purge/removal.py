@@ -11,7 +11,7 @@ from mome.base.files import write_json, write_text
 from mome.base.formats import Format
 from mome.engine.running import exclusive_lock
 from mome.service import ledger
-from mome.service.forgetting import enter
+from mome.service.forgetting import add_to_ledger
 from mome.service.purge import dvc
 from mome.service.purge.inventory import LISTS, Inventory
 from mome.service.purge.journal import SOURCES, Journal
@@ -26,15 +26,15 @@ def purge(inventory: Inventory, *, sources: bool = False) -> Path:
     root, subjects = inventory.study.root, inventory.subjects
     with exclusive_lock(root):
         with ledger.Ledger.editing(root) as book:
-            enter(book, subjects.names, subjects.images, subjects.photos)
-            for person in enter(book, subjects.drawn, []):
+            add_to_ledger(book, subjects.names, subjects.images, subjects.photos)
+            for person in add_to_ledger(book, subjects.drawn, []):
                 person.drawn = True
             for entry in (entry for entry in book.entries if not entry.purged):
                 entry.purged, entry.purged_on = True, ledger.today()
             for digest, data in inventory.releases.items():
                 if digest in inventory.withdraw and not book.release(digest):
-                    book.note_release(digest, data)
-            book.settle(inventory.lineage.seen, inventory.current_release)
+                    book.add_release(digest, data)
+            book.update_withdrawals(inventory.lineage.seen, inventory.current_release)
         for digest in inventory.needed_lists:
             inventory.lineage.write(root / LISTS / f"{digest}.csv", digest)
         photos = dict.fromkeys(sorted(inventory.sources.files) if sources else [], SOURCES)
@@ -85,7 +85,7 @@ def _write_receipt(inventory: Inventory, journal: Journal) -> Path:
     with ledger.Ledger.editing(root) as book:
         recorded = {release.digest for release in book.content.releases}
         for digest in journal.withdraw - recorded:
-            book.note_release(digest, [])
+            book.add_release(digest, [])
         for release in book.content.releases:
             if release.digest in journal.withdraw:
                 release.withdrawn, release.data = release.withdrawn or ledger.today(), []

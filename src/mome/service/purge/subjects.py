@@ -15,15 +15,14 @@ from mome.datasets.folders import identity_folders
 from mome.datasets.layouts.ambiguous import AmbiguousLayout
 from mome.datasets.manifest import ImageRecord, identities_of, with_role
 from mome.datasets.market import parse_name
-from mome.datasets.names import APART, folded, normalise
+from mome.datasets.names import APART, normalise
 from mome.datasets.readers import read_dataset
-from mome.datasets.scan import known_digest, sparing
+from mome.datasets.scan import known_digest
 from mome.datasets.tables import images_folder
 from mome.datasets.walk import is_image
 from mome.service.ambiguities import ambiguities
-from mome.service.forgetting import asked_of
-from mome.service.ledger import Ledger, Person
-from mome.service.name_matches import find_name_matches
+from mome.service.forgetting import ledger_of, match_study_request
+from mome.service.ledger import LedgerEntry
 from mome.service.photos import going_with
 from mome.service.purge.lineage import Lineage
 from mome.service.purge.reach import Reach, entries
@@ -37,9 +36,9 @@ class Subjects:
     """The request's people and photos, and the ledger's; with neither, the first split's draw."""
 
     def __init__(self, study: Study, lineage: Lineage) -> None:
-        self._ledger = ledger = study.ledger
+        self._ledger = ledger = ledger_of(study)
         self.links: list[ImageRecord] = []
-        self.listed, self.unlisted = _listed(study, self.links)
+        self.listed, self.unlisted = list_every_image(study, self.links)
         # Earlier lists remember deleted files. Where a label has changed, today's stands.
         present = {image.sha256 for image in self.listed}
         self.earlier = sorted(
@@ -49,7 +48,7 @@ class Subjects:
         everyone = {
             normalise(name) for name in {i.identity for i in (*self.listed, *lineage.images)}
         }
-        named, self.photos = asked_of(study, everyone, self.images, self.links)
+        named, self.photos = match_study_request(study, everyone, self.images, self.links)
         self.drawn: set[str] = set()
         if named is None and not ledger.entries:
             with quietly():
@@ -64,7 +63,7 @@ class Subjects:
         own = {i.sha256 for i in self.images if self.include(i.identity)} - {""}
         return own | crops_showing(self.images, self.include) | going_with(self.photos, self.images)
 
-    def only(self, entries: Collection[Person]) -> "Subjects":
+    def only(self, entries: Collection[LedgerEntry]) -> "Subjects":
         """As if these entries of the ledger were all that had ever been asked."""
         view = copy(self)
         view._ledger, view.names, view.photos = self._ledger.only(entries), set(), frozenset()
@@ -86,23 +85,7 @@ class Subjects:
         return self.include(image.identity) or self.own(image.sha256)
 
 
-def note_coincidences(study: Study, names: Iterable[str]) -> list[str]:
-    """Tell the ledger that the places which hold these names only happen to. Returns the places."""
-    images, keys = _listed(study)[0], {folded(name): name for name in names}
-    spellings = {i.identity for i in images if folded(i.identity) in keys}.union(keys.values())
-    seen = {
-        *find_name_matches(images, spellings),
-        *find_name_matches(images, spellings, study.ledger),
-    }
-    found = [one for one in seen if one.name in keys]
-    if unseen := [name for key, name in keys.items() if all(one.name != key for one in found)]:
-        raise InputError(f"no folder or file has the name {unseen[0]!r}. Check its spelling.")
-    with Ledger.editing(study.home) as ledger:
-        ledger.note_coincidences((one.name, one.place) for one in found)
-    return sorted({one.place for one in found})
-
-
-def _listed(
+def list_every_image(
     study: Study, links: list[ImageRecord] | None = None
 ) -> tuple[list[ImageRecord], str | None]:
     """Every image, purged or not, decodable or not; or why none can be listed.
@@ -113,7 +96,7 @@ def _listed(
     cache = DigestCache(study.private / "images.json")  # never saved: these may not decode
     try:
         with quietly():
-            data, spare = study.settings.data, sparing(study.ledger)
+            data, spare = study.settings.data, ledger_of(study).crops_not_to_cut
             listed = read_dataset(study.image_root, data, cache, study.root, problems, links, spare)
     except InputError as error:
         if isinstance(error, AmbiguousLayout) or study.path(study.settings.data.root).is_file():

@@ -19,13 +19,13 @@ from mome.datasets.listing import image_files
 from mome.datasets.manifest import ImageRecord, identities_of
 from mome.datasets.names import Known, folded, has_letters, normalise
 from mome.datasets.pack import Pack
+from mome.datasets.requests.reading import column_in, parse_request
 from mome.datasets.source import Source
 from mome.service import ledger
 from mome.service.kept_releases import Archive
 from mome.service.ledger import Ledger
 from mome.service.name_matches import find_name_matches
 from mome.service.photos import named_among, readings
-from mome.service.request import column_in, parse_request
 from mome.service.verify.record import Doubt
 
 

@@ -13,6 +13,14 @@ from mome.base.errors import InputError, Problems, collect_errors, format_list
 from mome.base.progress import log
 from mome.datasets.cells import Bare, Garbled, Hidden, Numeral, Rows
 from mome.datasets.names import Known, normalise, visible
+from mome.datasets.requests.unread_parts import (
+    Sheet,
+    Unread,
+    doubtful,
+    mentioned,
+    unread_in,
+    without_dates,
+)
 from mome.datasets.sheets import (
     header_at,
     heading,
@@ -21,7 +29,6 @@ from mome.datasets.sheets import (
     read_sheets,
 )
 from mome.datasets.walk import is_image
-from mome.service.unread_parts import Sheet, Unread, doubtful, mentioned, unread_in, without_dates
 
 _HINTED = 50  # names; looking for the nearest takes a pass over the identities for each
 _PATH = "path"

@@ -1,0 +1,1 @@
+"""Reading the files in which people list whom to forget."""
