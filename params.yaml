@@ -1,5 +1,6 @@
 # quick: generated pedestrians and a small TransReID from scratch. No download; minutes on a laptop.
 # Every setting is explained in docs/reference/settings.md.
+# yaml-language-server: $schema=workflow/params.schema.json
 
 device: auto
 precision: portable # portable: the same bytes on every machine. auto: faster, but bound to one kind

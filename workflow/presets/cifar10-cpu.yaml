@@ -1,5 +1,6 @@
 # cifar10-cpu: one class deleted from a tenth of CIFAR-10, with a narrow ResNet from scratch.
 # A small model for a CPU, not the paper's. docs/reference/data.md says how to obtain the images.
+# yaml-language-server: $schema=workflow/params.schema.json
 
 device: auto
 precision: portable # portable: the same bytes on every machine. auto: faster, but bound to one kind

@@ -1,5 +1,6 @@
 # cifar10-half: half of CIFAR-10's classes deleted from a ResNet-18, for the paper's Table 4.
 # The half is inferred from the accuracy that it reports. The paper gives no recipe, so this one is our choice.
+# yaml-language-server: $schema=workflow/params.schema.json
 
 device: auto
 precision: auto # bf16 where the device has instructions for it, else fp32

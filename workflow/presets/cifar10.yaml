@@ -1,5 +1,6 @@
 # cifar10: a tenth of CIFAR-10's classes deleted from a ResNet-18, for the paper's Table 3.
 # The paper gives no recipe, so this one is our choice.
+# yaml-language-server: $schema=workflow/params.schema.json
 
 device: auto
 precision: auto # bf16 where the device has instructions for it, else fp32

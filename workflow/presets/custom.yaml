@@ -1,5 +1,6 @@
 # custom: your own images and a deletion request, to a release. docs/operator/guide.md walks through it.
 # The model is small enough for a CPU; with a GPU, raise the size, the backbone and the epochs.
+# yaml-language-server: $schema=workflow/params.schema.json
 
 research: false # the release alone; `mome research` adds Original, the audits and the report
 

@@ -1,5 +1,6 @@
 # market-agw: AGW's ResNet-50 on Market-1501, for the paper's Table 4.
 # The paper gives no recipe for it. Ours is AGW's own, with Core paced and taught as in `market`.
+# yaml-language-server: $schema=workflow/params.schema.json
 
 device: auto
 precision: auto # bf16 where the device has instructions for it, else fp32

@@ -1,5 +1,6 @@
 # market-baselines: a lighter `market-cpu`, with validation identities and a sweep of the baselines.
 # A small model for a CPU, not the paper's ViT-B/16. docs/reference/data.md says how to obtain the images.
+# yaml-language-server: $schema=workflow/params.schema.json
 
 device: auto
 precision: portable # portable: the same bytes on every machine. auto: faster, but bound to one kind

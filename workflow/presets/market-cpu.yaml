@@ -1,5 +1,6 @@
 # market-cpu: all of Market-1501 at 64 x 32, with three stages of an ImageNet ResNet-18.
 # A small model for a CPU, not the paper's ViT-B/16. docs/reference/data.md says how to obtain the images.
+# yaml-language-server: $schema=workflow/params.schema.json
 
 device: auto
 precision: portable # portable: the same bytes on every machine. auto: faster, but bound to one kind

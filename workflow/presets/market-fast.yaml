@@ -1,5 +1,6 @@
 # market-fast: `market` with cached teacher targets. Its accuracy is unmeasured; docs/reference/speed.md has its cost.
 # docs/reference/data.md says how to obtain the images. `ours` marks what the sources do not give, and is our choice.
+# yaml-language-server: $schema=workflow/params.schema.json
 
 device: auto
 precision: auto # bf16 where the device has instructions for it, else fp32

@@ -1,5 +1,6 @@
 # mpdd: the Multi-pose Dog Dataset at 48 x 48, with three stages of an ImageNet ResNet-18.
 # Real, openly licensed photos in minutes. docs/reference/data.md says how to obtain them.
+# yaml-language-server: $schema=workflow/params.schema.json
 
 device: auto
 precision: portable # portable: the same bytes on every machine. auto: faster, but bound to one kind

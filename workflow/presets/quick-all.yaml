@@ -1,5 +1,6 @@
 # quick-all: `quick`, with every table and figure that one re-identification study can give.
 # Every setting is explained in docs/reference/settings.md.
+# yaml-language-server: $schema=workflow/params.schema.json
 
 device: auto
 precision: portable # portable: the same bytes on every machine. auto: faster, but bound to one kind

@@ -1,5 +1,6 @@
 # regdb: the paper's recipe on RegDB's first trial. `mome check --time` says how long it takes.
 # docs/reference/data.md says how to obtain the images. `ours` marks what the sources do not give, and is our choice.
+# yaml-language-server: $schema=workflow/params.schema.json
 
 device: auto
 precision: auto # bf16 where the device has instructions for it, else fp32

@@ -12,7 +12,7 @@ _SETTLED_NS = 2_000_000_000
 
 
 class DigestCache:
-    """Keyed on size, inode and both times; no program can set the change time back.
+    """Remembers a digest by the file's size, inode and times. No program can reset a change time.
 
     The file is disposable: when two processes save at once, the loser's entries are recomputed.
     """

@@ -1,4 +1,4 @@
-"""Digests, atomic writes, and text as people save it."""
+"""Digests of files, atomic writes, and reading the text files that users save."""
 
 import hashlib
 import json
@@ -16,23 +16,23 @@ from mome.base.errors import InputError
 Json = dict[str, Any]
 PathLike = str | os.PathLike[str]
 
-_NARROW, _WIDE = ["utf_8", "utf_16", "cp1252"], ["utf_16", "utf_16_le", "utf_16_be"]
+_ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 
 
 def expand_home(setting: str) -> Path:
-    """A `~name` that is nobody's home stays as written, where pathlib would raise."""
+    """Expand `~`. Unlike pathlib, this leaves a `~name` that is nobody's home as written."""
     return Path(os.path.expanduser(setting))  # noqa: PTH111
 
 
 def real_path(path: Path) -> Path:
-    """With every link resolved. One that loops stays as it is, where pathlib would raise."""
+    """Resolve every link. Unlike pathlib, this does not raise on a link that loops."""
     return Path(os.path.realpath(path))
 
 
 def require_regular_file(path: Path) -> Path:
-    """The path, unless it is a pipe or a device: reading one of those may never end."""
+    """Refuse a pipe or a device, because reading one may never end."""
     if path.exists() and not path.is_file() and not path.is_dir():
-        raise InputError(f"{path} is not a regular file. Replace or remove it.")
+        raise InputError(f"{path} is not a regular file. Replace or remove it.", "not-a-file")
     return path
 
 
@@ -78,13 +78,12 @@ def read_text(path: Path) -> str:
 
 
 def decode_text(raw: bytes, path: Path | str) -> str:
-    """A file that a person saved: UTF-8, UTF-16 or Windows-1252."""
-    # Scoring a few names as prose takes good UTF-8 for Windows-1252, so only UTF-16 is scored.
-    encodings, scored = (_WIDE, 512) if b"\0" in raw else (_NARROW, 1)
-    found = from_bytes(raw, 1, scored, threshold=100, cp_isolation=encodings).best()
-    if found is None or "\0" in str(found):
-        raise InputError(f"{path} is not a text file. Save it as UTF-8 text.")
-    return str(found).replace("\r\n", "\n").replace("\r", "\n")
+    """Decode a file that a person saved as UTF-8, UTF-16 or Windows-1252."""
+    # Names are not prose, so these arguments take the first encoding that fits, without scoring.
+    text = from_bytes(raw, steps=1, chunk_size=1, threshold=100, cp_isolation=_ENCODINGS).best()
+    if text is None or "\0" in str(text):
+        raise InputError(f"{path} is not a text file. Save it as UTF-8 text.", "not-text")
+    return str(text).replace("\r\n", "\n").replace("\r", "\n")
 
 
 def write_json(path: Path, value: Json) -> None:

@@ -12,7 +12,7 @@ LONGEST_HEADER = 100_000_000  # safetensors' own limit
 
 
 class Format(NamedTuple):
-    """A JSON file, or a safetensors file with a JSON header."""
+    """A stored format, which is a JSON file or a safetensors file with a JSON header."""
 
     name: str
     version: int
@@ -32,18 +32,21 @@ class Format(NamedTuple):
 
     def checked(self, path: Path, content: Any) -> Json:
         if not isinstance(content, dict) or content.get("format") != f"mome-{self.name}":
-            raise InputError(f"{path} is not a mome {self.name} file. Check the path.")
+            raise InputError(
+                f"{path} is not a mome {self.name} file. Check the path.", "wrong-format"
+            )
         version = content.get("version")
         if type(version) is not int or not 1 <= version <= self.version:
             raise InputError(
                 f"{path} has {self.name} format {version}, and this mome reads up to "
-                f"{self.version}. Upgrade mome."
+                f"{self.version}. Upgrade mome.",
+                "newer-format",
             )
         return content
 
 
 def damaged_file_error(path: Path, how: str) -> InputError:
-    return InputError(f"{path} is damaged ({how}). Restore it, or build it again.")
+    return InputError(f"{path} is damaged ({how}). Restore it, or build it again.", "damaged-file")
 
 
 def parse_json(path: Path) -> Any:
@@ -54,7 +57,7 @@ def parse_json(path: Path) -> Any:
 
 
 def layout_of(path: Path) -> tuple[Json, int]:
-    """A safetensors file's table of contents, and the offset at which its tensors start."""
+    """Return a safetensors file's table of contents, and the offset of its first tensor."""
     try:
         with path.open("rb") as file:
             (length,) = struct.unpack("<Q", file.read(8))
@@ -69,7 +72,7 @@ def layout_of(path: Path) -> tuple[Json, int]:
 
 
 def header_of(path: Path) -> Json | None:
-    """The mome header of a safetensors file, if it has one."""
+    """Return the mome header of a safetensors file, if it has one."""
     table, _ = layout_of(path)
     try:
         return json.loads(table.get("__metadata__", {}).get("mome", "null"))

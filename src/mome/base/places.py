@@ -1,4 +1,4 @@
-"""Which study a folder belongs to."""
+"""Finds the study that a folder belongs to."""
 
 from pathlib import Path
 
@@ -10,17 +10,15 @@ def is_study(folder: Path) -> bool:
 
 
 def enclosing_study(folder: Path) -> Path | None:
-    """The study that a folder is in. Another DVC project is none."""
-    around = (real_path(folder), *real_path(folder).parents)
-    return next(
-        (one for one in around if is_study(one) and (one / "stages/split.py").exists()), None
-    )
+    """Return the study that contains a folder. Another kind of DVC project does not count."""
+    parents = (real_path(folder), *real_path(folder).parents)
+    return next((p for p in parents if is_study(p) and (p / "stages/split.py").exists()), None)
 
 
 def workspace_of(root: Path) -> Path:
-    """The study whose data, ledger and store a folder uses: itself, unless it is an experiment.
+    """Return the study whose data, ledger and store a folder uses, which is usually itself.
 
-    DVC runs a queued or temporary one in a copy of what git holds, inside the workspace.
+    DVC runs a queued or temporary experiment in a copy of the study, inside the workspace.
     """
     copies = (folder for folder in root.parents if folder.parts[-3:] == (".dvc", "tmp", "exps"))
     return next((folder.parents[2] for folder in copies), root)

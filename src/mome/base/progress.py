@@ -1,4 +1,4 @@
-"""Progress as whole lines, which stay readable when jobs share a terminal or write to a file."""
+"""Logs progress as whole lines, which stay readable in a file or a terminal that jobs share."""
 
 import io
 import logging
@@ -15,7 +15,7 @@ _FORMAT = "{desc} {percentage:3.0f}% |{bar:16}| {n_fmt}/{total_fmt}, {remaining}
 
 
 class Progress:
-    """Reports often at first and then less, so that a day's work is a few hundred lines."""
+    """A progress meter that reports less often as time passes, to keep a long job's log short."""
 
     def __init__(self, what: str, total: int, initial: int = 0) -> None:
         self._what, self._total, self._initial = what, total, initial
@@ -56,7 +56,7 @@ def quietly() -> Iterator[None]:
 
 @contextmanager
 def collect_warnings(warnings: list[str]) -> Iterator[None]:
-    """Add the block's warnings to a list, for the caller to say once or not at all."""
+    """Add the block's warnings to a list instead of logging them."""
 
     def hold(record: logging.LogRecord) -> bool:
         if record.levelno == logging.WARNING:

@@ -22,7 +22,7 @@ from mome.cli import (
 )
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
-for command in (
+_PIPELINE = (
     studies.init,
     studies.use,
     studies.upgrade,
@@ -34,6 +34,9 @@ for command in (
     store.why,
     store.gc,
     machine.doctor,
+    arrays.evaluate,
+)
+_SERVICE = (
     history.releases,
     releases.verify,
     releases.sign,
@@ -46,13 +49,16 @@ for command in (
     erasure.inventory,
     erasure.purge,
     history.statement,
-    arrays.evaluate,
-):
-    app.command()(command)
-app.command("import")(releases.import_checkpoint)
-app.command(cls=arrays.ShadowsCommand)(arrays.audit)
-app.add_typer(ledger.commands, name="ledger")
-app.add_typer(heads.app, name="head")
+)
+_RESEARCH, _DELETION = "The research pipeline", "The deletion service"
+for command in _PIPELINE:
+    app.command(rich_help_panel=_RESEARCH)(command)
+app.command("import", rich_help_panel=_RESEARCH)(releases.import_checkpoint)
+app.command(cls=arrays.ShadowsCommand, rich_help_panel=_RESEARCH)(arrays.audit)
+for service_command in _SERVICE:
+    app.command(rich_help_panel=_DELETION)(service_command)
+app.add_typer(ledger.commands, name="ledger", rich_help_panel=_DELETION)
+app.add_typer(heads.app, name="head", rich_help_panel=_DELETION)
 
 
 def _print_version(asked: bool) -> None:

@@ -30,13 +30,14 @@ Key = Annotated[
 
 @contextmanager
 def errors_as_json(wanted: bool, **beside: object) -> Iterator[None]:
-    """Give a script the block's bad input where it expects the result, as well as the message."""
+    """Print any bad input as JSON too, where a script expects the result."""
     try:
         yield
     except (InputError, OSError) as error:
         if wanted:
             errors = error.problems if isinstance(error, InputError) else [str(error)]
-            print(json.dumps({**beside, "errors": errors}, indent=2))
+            codes = error.codes if isinstance(error, InputError) else []
+            print(json.dumps({**beside, "errors": errors, "codes": codes}, indent=2))
         raise
 
 
@@ -45,7 +46,9 @@ def confirm(question: str, yes: bool) -> None:
     try:
         answer = "yes" if yes else input(f"\n{question} [y/N] ")
     except EOFError:
-        raise InputError("nobody answered, so nothing was removed. Give --yes.") from None
+        raise InputError(
+            "nobody answered, so nothing was removed. Give --yes.", "not-confirmed"
+        ) from None
     if answer.strip().lower() not in ("y", "yes"):
         print("Nothing was removed.")
         raise typer.Exit(1)

@@ -1,4 +1,4 @@
-"""Reading and editing `params.yaml`, with errors that name the key."""
+"""Reads and edits `params.yaml`, with errors that name the key."""
 
 import io
 import re
@@ -20,10 +20,10 @@ _NULLS = ("", "~", "null", "Null", "NULL")
 
 
 def parse_settings(text: str, source: str, study: Path | None = None) -> Settings:
-    """Less any section that is there for a stage of the user's own in that study."""
+    """Validate the settings, leaving out any section that only a user's own stage reads."""
     params = parse_yaml(text, source)
-    if own := study and own_sections(params, study):
-        params = {key: value for key, value in params.items() if key not in own}
+    if user_sections := study and own_sections(params, study):
+        params = {key: value for key, value in params.items() if key not in user_sections}
     return validate(Settings, params, source)
 
 
@@ -32,7 +32,7 @@ def load_settings(path: Path) -> Settings:
 
 
 def own_sections(params: Any, study: Path) -> set[str]:
-    """The keys that are no settings, but that the graph reads. Any other is a misspelling."""
+    """Return the top-level keys that mome does not know, but that a stage of the graph reads."""
     unknown = set(params) - set(Settings.model_fields) if isinstance(params, Mapping) else set()
     files = [study / name for name in ("dvc.yaml", "workflow/research.yaml")] if unknown else []
     graphs = [parse_yaml(read_text(file), file.name) for file in files if file.is_file()]
@@ -40,7 +40,7 @@ def own_sections(params: Any, study: Path) -> set[str]:
 
 
 def _keys_read(node: Any, listed: bool = False) -> Iterator[str]:
-    """Those in `${}`, and those `listed` under `params` or `optional`."""
+    """Yield the keys that appear inside `${}`, or are listed under `params` or `optional`."""
     if isinstance(node, str):
         yield from [node] if listed else re.findall(r"\$\{\s*([^}\s]+)", node)
     elif isinstance(node, list):
@@ -62,7 +62,9 @@ def with_overrides(text: str, overrides: Iterable[str]) -> str:
     for override in overrides:
         key, equals, value = override.partition("=")
         if not equals or not key.strip():
-            raise InputError(f"--set {override}: write KEY=VALUE, as in --set tables.digits=2.")
+            raise InputError(
+                f"--set {override}: write KEY=VALUE, as in --set tables.digits=2.", "bad-override"
+            )
         *parents, leaf = key.strip().split(".")
         section = document
         for parent in parents:
@@ -70,7 +72,9 @@ def with_overrides(text: str, overrides: Iterable[str]) -> str:
                 section[parent] = {}
             section = section[parent]
             if not isinstance(section, dict):
-                raise InputError(f"--set {override}: {parent} is a value, not a section.")
+                raise InputError(
+                    f"--set {override}: {parent} is a value, not a section.", "bad-override"
+                )
         if key.strip() in _PATHS and value.strip() not in _NULLS and value.strip()[0] not in "'\"":
             section[leaf] = value.strip()  # `[2024] photos #2` is a folder, not YAML
         else:
@@ -96,7 +100,7 @@ def uncovered(settings: BaseModel, keys: Collection[str], prefix: str = "") -> d
 
 
 def restricted_settings(settings: M, keys: Iterable[str]) -> M:
-    """A copy on which reading anything but the dotted `keys` is an `AttributeError`.
+    """Return a copy on which reading anything but the dotted `keys` is an `AttributeError`.
 
     A stage gets its settings this way, so that it cannot depend on one it did not declare.
     """

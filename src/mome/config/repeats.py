@@ -1,4 +1,4 @@
-"""Further runs of the study's own rows: other seeds, and the sweep of Core's settings."""
+"""Further runs of the paper's own methods: other seeds, and the sweep of Core's settings."""
 
 from collections.abc import Mapping
 from copy import deepcopy
@@ -12,17 +12,25 @@ from mome.config.variants import Row, is_swept, rows_of
 
 
 class Repeats(Section):
-    """By row, the seeds besides its own. Core has its shadows, and Retrain the references."""
+    """Further seeds for a method. Core already has its shadows, and Retrain the references."""
 
     original: AnySeeds = Field(default_factory=list)
+    """Further seeds for Original."""
     retrain_matched: AnySeeds = Field(default_factory=list)
+    """Further seeds for the matched retrain."""
     full_cotrained: AnySeeds = Field(default_factory=list)
+    """Further seeds for the co-trained Full."""
     full: AnySeeds = Field(default_factory=list)
+    """Further seeds for Full."""
     core_sweep: AnySeeds = Field(default_factory=list)
+    """Further seeds for each point of Core's sweep."""
 
 
-def lifted(params: Any) -> Any:
-    """With the first of each list left in place, so that adding a value retrains nothing."""
+def extract_sweeps(params: Any) -> Any:
+    """Move the lists in `core` to `core_sweep`, and Original's further seeds to `repeats`.
+
+    The first value of each list stays in place, so that adding a value trains only the new model.
+    """
     if not isinstance(params, dict):
         return params
     params, sweep = deepcopy(params), {}
@@ -37,7 +45,7 @@ def lifted(params: Any) -> Any:
         repeats = params.setdefault("repeats", {})
         if not isinstance(repeats, dict) or "original" in repeats:
             raise ValueError(
-                "original.seed lists its seeds; let `repeats` be a section of other rows"
+                "original.seed lists its seeds; let `repeats` be a section for the other methods"
             )
         if any(seeds.count(seed) > 1 for seed in seeds):
             raise ValueError("original.seed lists a number twice; remove the repeat")
@@ -46,6 +54,6 @@ def lifted(params: Any) -> Any:
 
 
 def core_rows(sweep: Mapping[str, list[Any]]) -> dict[str, Row]:
-    """By key. The first is `core` itself, which ships."""
+    """Return each point of Core's sweep by its key. The first is `core`, which is released."""
     (_, first), *others = rows_of("core", sweep, {}).items()
     return {"core": first, **dict(others)}

@@ -1,4 +1,4 @@
-"""`params.yaml` as a whole, and the rules that span its sections. See `docs/reference/settings.md`."""
+"""The schema of `params.yaml` as a whole, and the rules that span several of its sections."""
 
 from itertools import combinations
 from typing import Annotated, Any, Literal, Self
@@ -10,7 +10,7 @@ from mome.config.data import CLASS_FORMATS, Data, Split
 from mome.config.head import CertifiedRemoval
 from mome.config.model import Model
 from mome.config.relearning import Relearning
-from mome.config.repeats import Repeats, core_rows, lifted
+from mome.config.repeats import Repeats, core_rows, extract_sweeps
 from mome.config.section import (
     Count,
     Natural,
@@ -33,7 +33,7 @@ from mome.config.training import (
 from mome.config.values import flattened, overridden
 from mome.config.variants import Baselines, Experiments
 
-Published = Literal[
+PaperPreset = Literal[
     "market",
     "veri",
     "regdb",
@@ -47,21 +47,37 @@ Published = Literal[
 
 
 class Tables(Section):
+    """How the results are shown."""
+
     digits: Annotated[int, Field(ge=0, le=10)] = 3
-    paper: Published | None = None
+    """The number of decimals that tables print. A percentage gets two fewer."""
+    paper: PaperPreset | None = None
+    """The preset whose published figures the `paper` table shows beside yours."""
     utility_kept: Portion = 0.9
+    """The share of Original's validation mAP that the choice from a sweep must keep."""
 
 
 class Cluster(Section):
+    """How jobs are submitted and resumed. No result depends on these settings."""
+
     launcher: Text | None = None
+    """The command through which DVC submits a job, such as `srun`."""
     retries: Natural = 3
+    """How many times a job is tried again after a transient failure."""
     checkpoint_seconds: NonNegative = 300.0
+    """The time between two checkpoints of a training job."""
 
 
 class Settings(Section):
+    """The settings of one study, as its `params.yaml` gives them."""
+
     device: Literal["auto", "cpu", "cuda"]
+    """Where models train. `auto` takes a usable NVIDIA GPU, and `cuda` stops without one."""
     precision: Literal["portable", "auto", "fp32", "bf16"]
+    """`portable` gives the same bytes on every machine. The others are faster, but their results
+    hold on one kind of machine. `auto` is bf16 where the device supports it, and else fp32."""
     threads: Count
+    """The threads of each job. With many small jobs, 1 and a larger `-j` is fastest."""
     data: Data
     split: Split
     model: Model
@@ -78,22 +94,25 @@ class Settings(Section):
     audit: Audit
     tables: Tables
     baselines: Baselines = Field(default_factory=dict)
-    core_sweep: dict[str, list[Any]] = Field(default_factory=dict)  # the lists found in `core`
+    """The competing unlearning methods, by name, each with its settings. A list is a sweep."""
+    core_sweep: dict[str, list[Any]] = Field(default_factory=dict)
+    """The lists of values that were found in `core`. mome fills this in."""
     repeats: Repeats = Repeats()
     experiments: Experiments = Experiments()
     certified_removal: CertifiedRemoval = CertifiedRemoval()
     relearning: Relearning = Relearning()
     research: bool = True
+    """If false, the study draws nobody at random, and builds only the release and its accuracy."""
     cluster: Cluster = Cluster()
 
-    _lists_are_lifted = model_validator(mode="before")(lifted)
+    _extract_sweeps = model_validator(mode="before")(extract_sweeps)
 
     @model_validator(mode="after")
     def _each_core_is_valid(self) -> Self:
-        own = flattened(self.core.model_dump(), "core.")
-        if any(values[:1] != [own.get(key, ...)] for key, values in self.core_sweep.items()):
+        first_values = flattened(self.core.model_dump(), "core.")
+        if any(v[:1] != [first_values.get(key, ...)] for key, v in self.core_sweep.items()):
             raise ValueError(
-                "core_sweep is mome's to fill in. Remove it, and list the values in core"
+                "mome fills in core_sweep itself. Remove it, and list the values in core"
             )
         if self.core_sweep and not self.research:
             raise ValueError("core lists values to sweep, which needs research. Give one value")
@@ -107,33 +126,33 @@ class Settings(Section):
 
     @model_validator(mode="after")
     def _repeats_are_new(self) -> Self:
-        for row, seeds in self.repeats:
-            own = [self.original.seed] if row == "original" else self.split.seeds
-            if again := sorted(set(seeds) & set(own)):
+        for method, seeds in self.repeats:
+            first_seeds = [self.original.seed] if method == "original" else self.split.seeds
+            if again := sorted(set(seeds) & set(first_seeds)):
                 raise ValueError(
-                    f"repeats.{row}: that row already runs under {again[0]}; remove it"
+                    f"repeats.{method}: that method already runs under seed {again[0]}; remove it"
                 )
         if self.repeats.original and self.original.checkpoint:
             raise ValueError("original.checkpoint is not trained here, so give Original one seed")
         return self
 
     @model_validator(mode="after")
-    def _a_release_alone_retrieves(self) -> Self:
+    def _classification_needs_research(self) -> Self:
         if not self.research and self.model.task != "reid":
             raise ValueError("research can be false only for re-identification; remove it")
         return self
 
     @model_validator(mode="after")
     def _seeds_are_disjoint(self) -> Self:
-        families = {
+        seed_lists = {
             "split.seeds": self.split.seeds,
             "teachers.seeds": self.teachers.seeds,
             "references.seeds": self.references.seeds,
             "shadows.seeds": self.shadows.seeds,
             "shadows.redrawn": self.shadows.redrawn,
         }
-        for first, second in combinations(families, 2):
-            if shared := sorted(set(families[first]) & set(families[second])):
+        for first, second in combinations(seed_lists, 2):
+            if shared := sorted(set(seed_lists[first]) & set(seed_lists[second])):
                 raise ValueError(
                     f"{first} and {second} share seed {shared[0]}, so an audit could compare a "
                     "model with itself or its teacher; give each list its own seeds"

@@ -1,4 +1,4 @@
-"""What every section of the settings is made of."""
+"""The base class of every section of the settings, and the types of their values."""
 
 from typing import Annotated, TypeVar
 
@@ -7,7 +7,7 @@ from pydantic import AfterValidator, BaseModel, ConfigDict, Field
 T = TypeVar("T")
 
 
-def distinct(values: list[T]) -> list[T]:
+def require_distinct(values: list[T]) -> list[T]:
     if len(set(values)) < len(values):
         raise ValueError("lists a number twice; remove the repeat")
     return values
@@ -22,10 +22,17 @@ Share = Annotated[float, Field(ge=0, lt=1)]
 Portion = Annotated[float, Field(gt=0, le=1)]
 OpenUnit = Annotated[float, Field(gt=0, lt=1)]
 Text = Annotated[str, Field(min_length=1)]
-AnySeeds = Annotated[list[Natural], AfterValidator(distinct)]
-Seeds = Annotated[list[Natural], Field(min_length=1), AfterValidator(distinct)]
-Family = Annotated[list[Natural], Field(min_length=2), AfterValidator(distinct)]
+AnySeeds = Annotated[list[Natural], AfterValidator(require_distinct)]
+Seeds = Annotated[list[Natural], Field(min_length=1), AfterValidator(require_distinct)]
+SeveralSeeds = Annotated[list[Natural], Field(min_length=2), AfterValidator(require_distinct)]
 
 
 class Section(BaseModel):
-    model_config = ConfigDict(extra="forbid", strict=True, frozen=True, allow_inf_nan=False)
+    """A group of settings. The docstring under each field is that setting's description.
+
+    Cache keys ignore docstrings, so rewording a description never trains a model again.
+    """
+
+    model_config = ConfigDict(
+        extra="forbid", strict=True, frozen=True, allow_inf_nan=False, use_attribute_docstrings=True
+    )

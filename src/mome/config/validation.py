@@ -1,4 +1,4 @@
-"""Checking values against a typed section, with errors that name the key."""
+"""Checks values against a typed section, with errors that name the key."""
 
 import json
 from collections.abc import Mapping
@@ -17,12 +17,15 @@ M = TypeVar("M", bound=BaseModel)
 def validate(
     schema: type[M], values: Any, source: str, *, under: str = "", as_json: bool = False
 ) -> M:
-    """`under` is the dotted key at which `values` stand in their file.
+    """Build a section from values that a user wrote, or stop with an error for each bad key.
 
-    `as_json` lets a list stand for a tuple, and text for a path.
+    `under` is the dotted key of `values` in their file. `as_json` accepts a list for a tuple, and
+    text for a path.
     """
     if not isinstance(values, Mapping):
-        raise InputError(f"{source} holds no settings. `mome use quick` writes a complete file.")
+        raise InputError(
+            f"{source} holds no settings. `mome use quick` writes a complete file.", "no-settings"
+        )
     try:
         if as_json:
             return schema.model_validate_json(json.dumps(values, default=str))
@@ -35,14 +38,14 @@ def validate(
             key = f"{under}.{key}" if under and key else f"{under}:" if under else key
             problems.setdefault(key, []).append(message)
     lines = [f"{key} {' Or it '.join(messages)}".strip() for key, messages in problems.items()]
-    raise InputError(f"{source}: " + "\n  ".join(lines))
+    raise InputError(f"{source}: " + "\n  ".join(lines), "bad-setting")
 
 
 def validate_stored(schema: type[M], content: Mapping[str, Any], path: Path) -> M:
-    """For a file that mome wrote, whose format and version have been checked."""
-    own = {key: value for key, value in content.items() if key not in ("format", "version")}
+    """Build a section from a file that mome wrote, whose format and version are known good."""
+    fields = {key: value for key, value in content.items() if key not in ("format", "version")}
     try:
-        return schema.model_validate(own)
+        return schema.model_validate(fields)
     except ValidationError as error:
         detail = error.errors()[0]
         key = ".".join(map(str, detail["loc"]))

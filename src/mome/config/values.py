@@ -1,4 +1,4 @@
-"""YAML, and the values under its dotted keys."""
+"""Parses YAML, and reads and changes the values under dotted keys."""
 
 from collections.abc import Mapping
 from copy import deepcopy
@@ -17,18 +17,18 @@ def _parsed(text: str) -> Any:
 
 
 def parse_yaml(text: str, source: str) -> Any:
-    """YAML 1.2, as DVC reads it: `5e-4` is a number and `no` is text."""
+    """Parse YAML 1.2, as DVC does, so that `5e-4` is a number and `no` is text."""
     try:
         return deepcopy(_parsed(text))
     except YAMLError as error:
         mark = getattr(error, "problem_mark", None)
         where = f"{source}, line {mark.line + 1}" if mark else source
         problem = getattr(error, "problem", None) or error
-        raise InputError(f"{where}: {problem}. Correct the YAML there.") from None
+        raise InputError(f"{where}: {problem}. Correct the YAML there.", "bad-yaml") from None
 
 
 def lookup(values: Any, key: str) -> Any:
-    """The value under a dotted key, such as `split.seeds[0]`; `KeyError` if there is none."""
+    """Return the value under a dotted key, such as `split.seeds[0]`, or raise `KeyError`."""
     for name in key.split("."):
         name, _, index = name.removesuffix("]").partition("[")
         if not isinstance(values, Mapping) or name not in values:
@@ -38,16 +38,16 @@ def lookup(values: Any, key: str) -> Any:
 
 
 def flattened(values: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
-    """Every value that is not a section, by dotted key."""
-    found: dict[str, Any] = {}
+    """Return every value that is not a section, by its dotted key."""
+    leaves: dict[str, Any] = {}
     for name, value in values.items():
         inner = isinstance(value, Mapping) and flattened(value, f"{prefix}{name}.")
-        found |= inner or {f"{prefix}{name}": value}
-    return found
+        leaves |= inner or {f"{prefix}{name}": value}
+    return leaves
 
 
 def overridden(settings: M, overrides: Mapping[str, Any]) -> M:
-    """A copy with other values under some dotted keys."""
+    """Return a validated copy that has other values under some dotted keys."""
     values = settings.model_dump()
     for key, value in overrides.items():
         parent, _, leaf = key.rpartition(".")

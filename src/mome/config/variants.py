@@ -38,7 +38,8 @@ SEED = "seed"
 FUNCTION = "function"
 """The key that makes an entry of `baselines` a user's own method."""
 
-_LATER = {"zero_rows"}  # than release 0.2.0, under which a user's method could take the name
+# Stored settings may give these names to a user's method, since they were not always built in.
+_NOT_RESERVED = {"zero_rows"}
 
 Ablation = Literal[
     "no_isolation",
@@ -57,15 +58,22 @@ _CHOICES = {"ablation": Ablation, "recipe": CoreRecipe, "skew": Skew, "post_hoc"
 
 
 class Experiments(Section):
-    """`true` runs all of an experiment's variants, and a list runs those."""
+    """The paper's further experiments. `true` runs every variant, and a list runs those named."""
 
     references: bool = False
+    """Whether to repeat the attacks with the teachers as their references."""
     ablation: bool | list[Ablation] = False
+    """Co-training with one part changed."""
     recipe: bool | list[CoreRecipe] = False
+    """Core with fewer teachers, or with every retained image."""
     skew: bool | list[Skew] = False
+    """Requests and retain sets that are not drawn evenly."""
     post_hoc: bool | list[Retrofit] = False
+    """Retrofits, which start from Original and isolate afterwards."""
     payload: bool = False
+    """Whether to measure where Full lies relative to Core and Original."""
     skew_identities: Count = 50
+    """The size of the request in the identity skew."""
 
     def chosen(self, experiment: str) -> list[str]:
         asked = getattr(self, experiment)
@@ -73,7 +81,7 @@ class Experiments(Section):
 
 
 class Row(NamedTuple):
-    """One method at one point of its sweep."""
+    """One method at one point of its sweep, which becomes a row of the tables."""
 
     method: str
     settings: dict[str, Any]
@@ -81,7 +89,7 @@ class Row(NamedTuple):
 
     @property
     def _words(self) -> list[tuple[str, str]]:
-        return [(name.removeprefix("core."), written(own)) for name, own in self.swept.items()]
+        return [(name.removeprefix("core."), written(v)) for name, v in self.swept.items()]
 
     @property
     def point(self) -> str:
@@ -94,20 +102,20 @@ class Row(NamedTuple):
 
     @property
     def key(self) -> str:
-        """Fit for a file name, a command line and a key of `dvc metrics`."""
+        """A name that is safe in a file name, on a command line and in `dvc metrics`."""
         words = (f"{name}_{value.replace('.', 'p')}" for name, value in self._words)
         return "__".join([self.method, *(re.sub(r"[^A-Za-z0-9_-]", "_", w)[:40] for w in words)])
 
     @property
     def seeds(self) -> list[int]:
-        """Empty if it takes the split's."""
+        """The seeds that the method lists. With none, it runs under the split's seed."""
         return seeds_in(self.settings.get(SEED))
 
 
 def seeds_in(value: Any) -> list[int]:
-    """Anything but whole numbers is an ordinary setting, of a user's function that takes `seed`."""
+    """Return the seeds in a `seed` setting. Anything but whole numbers is an ordinary setting."""
     values = value if isinstance(value, list) else [value]
-    return values if all(type(one) is int and one >= 0 for one in values) else []
+    return values if all(type(seed) is int and seed >= 0 for seed in values) else []
 
 
 def written(value: Any) -> str:
@@ -115,20 +123,20 @@ def written(value: Any) -> str:
 
 
 def repeat_key(row: str, seed: int) -> str:
-    """A row's first run has the row's own key, and each further one this."""
+    """Return the key of a further run of a method. Its first run has the method's own key."""
     return f"{row}__{SEED}_{seed}"
 
 
 def is_swept(name: str, values: Any) -> bool:
-    """`drops` is a list by nature, so only a list of lists sweeps it."""
+    """Return whether a value is a sweep. `drops` is itself a list, so it needs a list of lists."""
     if not isinstance(values, list) or (name == SEED and seeds_in(values)):
         return False
     return name != "drops" or any(isinstance(value, list) for value in values)
 
 
 def rows_of(method: str, settings: Mapping[str, Any], earlier: Iterable[str]) -> dict[str, Row]:
-    """A row for each combination of the listed values, by a key that no `earlier` row has."""
-    lists = {name: own for name, own in sorted(settings.items()) if is_swept(name, own)}
+    """Return a row for each combination of the listed values, under keys not used `earlier`."""
+    lists = {name: value for name, value in sorted(settings.items()) if is_swept(name, value)}
     for name, values in lists.items():
         if not values or len({written(value) for value in values}) < len(values):
             raise ValueError(
@@ -144,7 +152,7 @@ def rows_of(method: str, settings: Mapping[str, Any], earlier: Iterable[str]) ->
 
 
 def baseline_rows(baselines: Mapping[str, Mapping[str, Any]]) -> dict[str, Row]:
-    """Ours come in the paper's order and a user's by name: no engine sees the order of keys."""
+    """Return the built-in baselines in the paper's order, and then the user's by name."""
     rows: dict[str, Row] = {}
     for method in [
         *(m for m in BASELINES if m in baselines),
@@ -155,23 +163,23 @@ def baseline_rows(baselines: Mapping[str, Mapping[str, Any]]) -> dict[str, Row]:
 
 
 def baseline_runs(baselines: Mapping[str, Mapping[str, Any]]) -> dict[str, Row]:
-    """Each row under each of its seeds."""
+    """Return one entry for each row and each of its seeds."""
     runs = {}
     for key, row in baseline_rows(baselines).items():
         runs[key] = row
         for number, seed in enumerate(row.seeds):
-            own = row._replace(settings={**row.settings, SEED: seed})
-            runs[repeat_key(key, seed) if number else key] = own
+            run = row._replace(settings={**row.settings, SEED: seed})
+            runs[repeat_key(key, seed) if number else key] = run
     return runs
 
 
 def _blanks_are_empty(baselines: Any) -> Any:
     if not isinstance(baselines, dict):
         return {} if baselines is None else baselines
-    return {name: {} if own is None else own for name, own in baselines.items()}
+    return {name: {} if value is None else value for name, value in baselines.items()}
 
 
-def _named_methods(baselines: dict[str, dict[str, Any]]) -> dict[str, dict[str, Any]]:
+def _check_baselines(baselines: dict[str, dict[str, Any]]) -> dict[str, dict[str, Any]]:
     for name, settings in baselines.items():
         if FUNCTION not in settings:
             if name not in BASELINES:
@@ -180,8 +188,11 @@ def _named_methods(baselines: dict[str, dict[str, Any]]) -> dict[str, dict[str, 
                     f"{name} is not one of the baselines.{hint} For a method of your own, add "
                     f"`{FUNCTION}: FILE.py:FUNCTION`"
                 )
-        elif name.lower() in BASELINES.keys() - _LATER or name.lower() in (*METHODS, "fine-tune"):
-            raise ValueError(f"{name} is already a row's name; call your method something else")
+        elif name.lower() in BASELINES.keys() - _NOT_RESERVED or name.lower() in (
+            *METHODS,
+            "fine-tune",
+        ):
+            raise ValueError(f"{name} is already a method's name; choose another")
         elif not re.fullmatch(r"[A-Za-z][A-Za-z0-9_-]{0,39}", name) or "__" in name:
             raise ValueError(
                 f"{name!r} names files, so use up to 40 letters, digits, hyphens and single "
@@ -203,5 +214,5 @@ def _named_methods(baselines: dict[str, dict[str, Any]]) -> dict[str, dict[str, 
 
 
 Baselines = Annotated[
-    dict[str, dict[str, Any]], BeforeValidator(_blanks_are_empty), AfterValidator(_named_methods)
+    dict[str, dict[str, Any]], BeforeValidator(_blanks_are_empty), AfterValidator(_check_baselines)
 ]

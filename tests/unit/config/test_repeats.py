@@ -1,8 +1,6 @@
-import re
-
 import pytest
 
-from mome.base.errors import InputError
+from errors import raises_code
 from mome.config.params import parse_settings
 from mome.config.values import overridden
 from mome.config.variants import baseline_runs
@@ -11,22 +9,22 @@ from mome.study.variants import variants_of
 
 
 @pytest.mark.parametrize(
-    ("settings", "message"),
+    ("settings", "named"),
     [
-        (["core.distill.weight=[1, -1]"], "at distill.weight -1 of its sweep"),
-        (["core.recipe.lr=[1e-3, 2026-01-01]"], "at recipe.lr"),
-        (["core.recipe.lr=[1e-3, 0.001]"], "core.recipe.lr is a sweep; list each value once"),
-        (["core_sweep={core.distill.weight: [0.3, 0.5]}"], "list the values in core"),
-        (["core.distill.weight=[1, 2]", "research=false"], "needs research"),
-        (["original.seed=[0, 0]"], "original.seed lists a number twice"),
-        (["original.seed=[0, 1]", "repeats={original: 3}"], "original.seed lists its seeds"),
-        (["repeats.full=[42]"], "already runs under 42"),
-        (["baselines.ga.seed=[1, 1]"], "ga.seed should be"),
-        (["baselines.ga.seed=-1"], "ga.seed should be"),
+        (["core.distill.weight=[1, -1]"], "distill.weight -1"),
+        (["core.recipe.lr=[1e-3, 2026-01-01]"], "recipe.lr"),
+        (["core.recipe.lr=[1e-3, 0.001]"], "core.recipe.lr"),
+        (["core_sweep={core.distill.weight: [0.3, 0.5]}"], "core_sweep"),
+        (["core.distill.weight=[1, 2]", "research=false"], "research"),
+        (["original.seed=[0, 0]"], "original.seed"),
+        (["original.seed=[0, 1]", "repeats={original: 3}"], "`repeats`"),
+        (["repeats.full=[42]"], "repeats.full"),
+        (["baselines.ga.seed=[1, 1]"], "ga.seed"),
+        (["baselines.ga.seed=-1"], "ga.seed"),
     ],
 )
-def test_a_bad_list_is_named(settings, message):
-    with pytest.raises(InputError, match=re.escape(message)):
+def test_a_bad_list_is_named(settings, named):
+    with raises_code("bad-setting", named):
         preset_text("quick", settings)
 
 

@@ -1,12 +1,14 @@
-import re
+import json
+import runpy
 from pathlib import Path
 
 import pytest
-from pydantic import BaseModel
+from jsonschema import Draft202012Validator
 
+from errors import raises_code
 from mome.base.errors import InputError
 from mome.config.params import parse_settings, restricted_settings
-from mome.config.schema import Settings
+from mome.config.values import parse_yaml
 from mome.engine.cluster import environment
 from mome.study.scaffold import changed_from, preset_text, presets
 
@@ -20,38 +22,42 @@ def test_only_generated_presets_hold_out_controls(name):
 
 
 @pytest.mark.parametrize(
-    ("override", "message"),
+    ("override", "named"),
     [
-        ("tables.digit=2", "tables.digit is not a setting.*Did you mean digits"),
-        ("core.recipe.lr=fast", "core.recipe.lr should be a valid number, not 'fast'"),
-        ("core.recipe.lr=.nan", "core.recipe.lr should be a finite number"),
-        ("core.recipe.steps=true", "core.recipe.steps should be a valid integer"),
-        ("core.recipe.epochs=2", "core.recipe: give either steps or epochs"),
-        ("split.controls=2", "too few controls"),
-        ("split.keep=some", "split.keep should be"),
-        ("split.seeds=42", "split.seeds should be a valid list"),
-        ("shadows.seeds=[5]", "shadows.seeds should have at least 2"),
-        ("shadows.seeds=[5, 5]", "shadows.seeds: lists a number twice"),
-        ("references.seeds=[1001, 5]", "teachers.seeds and references.seeds share seed 1001"),
-        ("teachers.seeds=[]; experiments.recipe=true", "one_teacher, which needs"),
-        ("references.seeds=[42, 5]", "split.seeds and references.seeds share seed 42"),
-        ("model.transreid.heads=5", "must be a multiple of heads"),
-        ("model.timm.options.checkpoint_path=x", "name weights in model.pretrained"),
-        ("device=gpu", "device should be 'auto', 'cpu' or 'cuda'"),
-        ("data.format=cifar10", "set model.task to classification"),
-        ("train.batch_size=32", "train.batch_size does not apply"),
-        ("original.checkpoint=model.pth", "set split.controls and split.validation to 0"),
-        ("baselines.srub={}", "Did you mean scrub"),
-        ("baselines.ga.lr=[]", "ga.lr is a sweep"),
-        ("baselines.core={function: 'a.py:f'}", "already a row's name"),
-        ("baselines.a/b={function: 'a.py:f'}", "names files"),
-        ("experiments.ablation=[no_step_2]", "experiments.ablation should be"),
-        ("device", "write KEY=VALUE"),
+        ("tables.digit=2", ["tables.digit ", "digits"]),
+        ("core.recipe.lr=fast", ["core.recipe.lr", "'fast'"]),
+        ("core.recipe.lr=.nan", ["core.recipe.lr", "nan"]),
+        ("core.recipe.steps=true", ["core.recipe.steps", "True"]),
+        ("core.recipe.epochs=2", ["core.recipe", "steps", "epochs"]),
+        ("split.controls=2", ["split.controls", "5"]),
+        ("split.keep=some", ["split.keep", "'all'"]),
+        ("split.seeds=42", ["split.seeds", "42"]),
+        ("shadows.seeds=[5]", ["shadows.seeds", "2"]),
+        ("shadows.seeds=[5, 5]", ["shadows.seeds"]),
+        ("references.seeds=[1001, 5]", ["teachers.seeds", "references.seeds", "1001"]),
+        ("teachers.seeds=[]; experiments.recipe=true", ["one_teacher", "teachers.seeds"]),
+        ("references.seeds=[42, 5]", ["split.seeds", "references.seeds", "42"]),
+        ("model.transreid.heads=5", ["model.transreid", "heads", "48"]),
+        ("model.timm.options.checkpoint_path=x", ["checkpoint_path", "model.pretrained"]),
+        ("device=gpu", ["device", "'cuda'"]),
+        ("data.format=cifar10", ["model.task", "classification"]),
+        ("train.batch_size=32", ["train.batch_size"]),
+        ("original.checkpoint=model.pth", ["split.controls", "split.validation"]),
+        ("baselines.srub={}", ["srub", "scrub"]),
+        ("baselines.ga.lr=[]", ["ga.lr"]),
+        ("baselines.core={function: 'a.py:f'}", ["baselines", "core"]),
+        ("baselines.a/b={function: 'a.py:f'}", ["'a/b'"]),
+        ("experiments.ablation=[no_step_2]", ["experiments.ablation", "no_step2"]),
     ],
 )
-def test_a_bad_setting_is_named(override, message):
-    with pytest.raises(InputError, match=message):
+def test_a_bad_setting_is_named(override, named):
+    with raises_code("bad-setting", *named):
         preset_text("quick", override.split("; "))
+
+
+def test_an_override_needs_a_value():
+    with raises_code("bad-override", "device"):
+        preset_text("quick", ["device"])
 
 
 def test_departures_from_a_paper_preset_are_those_that_shape_a_result():
@@ -62,7 +68,7 @@ def test_departures_from_a_paper_preset_are_those_that_shape_a_result():
 
 
 def test_broken_yaml_is_located():
-    with pytest.raises(InputError, match=r"params\.yaml, line 2: found duplicate key"):
+    with raises_code("bad-yaml", "params.yaml, line 2", "threads"):
         parse_settings("threads: 1\nthreads: 2\n", "params.yaml")
 
 
@@ -94,12 +100,25 @@ def test_automatic_precision_follows_the_processor(monkeypatch, flag, precision)
     assert environment.resolve_precision("bf16", "cpu") == "bf16"
 
 
-def test_every_setting_is_documented():
-    def names(section):
-        for name, field in section.model_fields.items():
-            yield name
-            if isinstance(field.annotation, type) and issubclass(field.annotation, BaseModel):
-                yield from names(field.annotation)
+def test_the_page_and_the_schema_are_those_that_the_fields_give():
+    generator = runpy.run_path(ROOT / "scripts/settings_docs.py")
+    assert generator["PAGE"].read_text(encoding="utf-8") == generator["page"]()
+    assert generator["SCHEMA"].read_text(encoding="utf-8") == generator["json_schema"]()
 
-    quoted = re.findall(r"`([^`\n]+)`", (ROOT / "docs/reference/settings.md").read_text())
-    assert set(names(Settings)) <= {word for text in quoted for word in text.split(".")}
+
+def schema_errors(text):
+    schema = json.loads((ROOT / "workflow/params.schema.json").read_text())
+    errors = Draft202012Validator(schema).iter_errors(parse_yaml(text, "params.yaml"))
+    return [".".join(error.absolute_path) for error in errors]
+
+
+@pytest.mark.parametrize("name", presets())
+def test_an_editor_accepts_each_preset(name):
+    assert "$schema=workflow/params.schema.json" in preset_text(name)
+    assert schema_errors(preset_text(name)) == []
+
+
+def test_an_editor_accepts_sweeps_and_marks_a_misspelling():
+    text = preset_text("quick", ["core.recipe.lr=[1e-3, 1e-2]", "original.seed=[0, 1]"])
+    assert schema_errors(text) == []
+    assert schema_errors(text.replace("clip_norm", "clipnorm")) == ["train"]

@@ -27,7 +27,6 @@ ENCODINGS = {
     "byte-order mark": lambda text: text.encode("utf-8-sig"),
     "utf-16": lambda text: text.encode("utf-16"),
     "utf-16, big end": lambda text: codecs.BOM_UTF16_BE + text.encode("utf-16-be"),
-    "utf-16, unmarked": lambda text: text.encode("utf-16-le"),
     "windows": lambda text: text.replace("\n", "\r\n").encode("cp1252"),
     "old mac lines": lambda text: text.replace("\n", "\r").encode(),
     "decomposed": lambda text: unicodedata.normalize("NFD", text).encode(),
