@@ -21,7 +21,11 @@ _ARM_TORCH = ("torch==2.10.0", "torchvision==0.25.0")
 
 def _requirements() -> dict[str, str]:
     listed = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["dependencies"]
-    return {re.split("[>=]", one)[0]: one for one in listed if not one.startswith(_UNUSED)}
+    return {
+        re.split("[>=]", requirement)[0]: requirement
+        for requirement in listed
+        if not requirement.startswith(_UNUSED)
+    }
 
 
 def _run(*command: object, **options: object) -> None:
@@ -31,8 +35,8 @@ def _run(*command: object, **options: object) -> None:
 def oldest(folder: Path) -> list[str]:
     if not (folder / "ready").exists():
         pins = (
-            one.replace(">=", "==") if name in _ARITHMETIC else one
-            for name, one in _requirements().items()
+            requirement.replace(">=", "==") if name in _ARITHMETIC else requirement
+            for name, requirement in _requirements().items()
         )
         _run(sys.executable, "-m", "venv", folder)
         _run(folder / "bin/pip", "install", "--quiet", *pins)
@@ -63,7 +67,7 @@ def arm64(folder: Path) -> list[str]:
         _run(
             *(sys.executable, "-m", "pip", "install", "--quiet", "--only-binary=:all:", *platforms),
             *(f"--python-version={version}", f"--target={root}/usr/lib/python3/dist-packages"),
-            *(one for name, one in _requirements().items() if name != "torch"),
+            *(requirement for name, requirement in _requirements().items() if name != "torch"),
             *_ARM_TORCH,
         )
         (folder / "ready").touch()

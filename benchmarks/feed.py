@@ -16,13 +16,15 @@ from timing import Result, medians, shown
 
 
 def random_run(preset: str, *overrides: str, device: str = "cpu") -> tuple[TrainingRun, Runtime]:
-    """A preset's retrain, on random pixels and from random weights."""
-    own = parse_settings(preset_text(preset, overrides), preset)
+    """Set up a preset's retrain, on random pixels and from random weights."""
+    settings = parse_settings(preset_text(preset, overrides), preset)
     images = [ImageRecord(str(row), "", str(row // 4), str(row % 6)) for row in range(1500)]
-    shape = (len(images), own.data.height, own.data.width, 3)
+    shape = (len(images), settings.data.height, settings.data.width, 3)
     pack = Pack(images, np.random.default_rng(0).integers(256, size=shape, dtype=np.uint8))
-    runtime = Runtime(device, resolve_precision(own.precision, device), 1)
-    return plain_run(pack, Setup(own.model, own.train, runtime), own.references.recipe, 0), runtime
+    runtime = Runtime(device, resolve_precision(settings.precision, device), 1)
+    return plain_run(
+        pack, Setup(settings.model, settings.train, runtime), settings.references.recipe, 0
+    ), runtime
 
 
 def stepping(run: TrainingRun, steps: int = 1) -> Callable[[], None]:
@@ -38,11 +40,11 @@ def stepping(run: TrainingRun, steps: int = 1) -> Callable[[], None]:
 
 
 def measure() -> Iterator[Result]:
-    for preset, own, steps in (
+    for preset, precision, steps in (
         ("quick", "precision=fp32", 100),
         ("market-cpu", "precision=auto", 10),
     ):
-        run, other = (random_run(preset, own)[0] for _ in range(2))
+        run, other = (random_run(preset, precision)[0] for _ in range(2))
         numbers = count()
 
         def batches(run=other, numbers=numbers, steps=steps) -> None:

@@ -23,29 +23,29 @@ TRAINING_SETS = {"market": (12_936, 751), "veri": (37_778, 576)}  # images and i
 
 
 def cotraining(preset: str, precision: str) -> Result:
-    """On random pixels and from random weights, with half of the images retained."""
-    own, (rows, people) = parse_settings(preset_text(preset), preset), TRAINING_SETS[preset]
+    """Time a step on random pixels and from random weights, with half of the images retained."""
+    settings, (rows, people) = parse_settings(preset_text(preset), preset), TRAINING_SETS[preset]
     images = [
         ImageRecord(str(row), "", str(row * people // rows), str(row % 6)) for row in range(rows)
     ]
-    frame = (own.data.height, own.data.width, 3)
+    frame = (settings.data.height, settings.data.width, 3)
     pixels = np.resize(
         np.random.default_rng(0).integers(256, size=10**7, dtype=np.uint8), (rows, *frame)
     )
     full, retain = Pack(images, pixels), Pack(images[: rows // 2], pixels[: rows // 2])
-    setup = Setup(own.model, own.train, Runtime("cuda", precision))
+    setup = Setup(settings.model, settings.train, Runtime("cuda", precision))
     with tempfile.TemporaryDirectory() as folder:
         teacher = Path(folder) / "teacher.safetensors"
-        plain_run(retain.subset(images[:1000]), setup, own.teachers.recipe, 0).save(teacher)
+        plain_run(retain.subset(images[:1000]), setup, settings.teachers.recipe, 0).save(teacher)
         gc.collect()
         torch.cuda.empty_cache()
         torch.cuda.reset_peak_memory_stats()
-        teachers = [teacher] * len(own.teachers.seeds)
-        both = Cotraining(retain, full, setup, own.core, own.cotrain, teachers, 0)
+        teachers = [teacher] * len(settings.teachers.seeds)
+        both = Cotraining(retain, full, setup, settings.core, settings.cotrain, teachers, 0)
     numbers = count()
 
     def step() -> None:
-        for lane in (both.core_run.train_step, *[both.train_step] * own.cotrain.batches):
+        for lane in (both.core_run.train_step, *[both.train_step] * settings.cotrain.batches):
             lane.backward(number := next(numbers))
             lane.update(number, 100_000)
 
@@ -57,7 +57,7 @@ def cotraining(preset: str, precision: str) -> Result:
 
 def measure() -> Iterator[Result]:
     if not torch.cuda.is_available():
-        yield Result("The GPU benchmarks: not run, for want of a GPU", "", "", "")
+        yield Result("The GPU benchmarks: not run, because there is no GPU", "", "", "")
         return
     yield from on_gpu()
     for preset in TRAINING_SETS:

@@ -18,7 +18,7 @@ CASES = {
 
 
 def peak_gb(*settings: str) -> float:
-    """Of a new process that takes two steps."""
+    """Return the peak memory of this process after two steps."""
     with keeping_freed_memory():
         stepping(random_run(*settings)[0], 2)()
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6
@@ -28,8 +28,8 @@ def measure(cases: dict = CASES) -> Iterator[Result]:
     for name, (steps, *settings) in cases.items():
         both = [(*settings, f"precision={precision}") for precision in PRECISIONS]
         with ProcessPoolExecutor(1, get_context("forkserver"), max_tasks_per_child=1) as pool:
-            peaks = [pool.submit(peak_gb, *one).result() for one in both]
-        works = [stepping(random_run(*one)[0], steps) for one in both]
+            peaks = [pool.submit(peak_gb, *case).result() for case in both]
+        works = [stepping(random_run(*case)[0], steps) for case in both]
         ours, plain = (time / steps for time in medians(*works, repeats=3 if steps == 1 else 9))
         yield Result(f"A step of {name}", shown(ours), shown(plain), f"{ours / plain:.2f} times")
         sizes = (f"{peak:.2f} GB" for peak in peaks)

@@ -1,4 +1,4 @@
-"""Each piece of work against a plain version of it, measured in the same run.
+"""Times each piece of work against a plain version of it, measured in the same run.
 
     python benchmarks/run.py [NAME]... [--market FOLDER] [--quick STUDY]
 
@@ -53,10 +53,10 @@ def report(name: str, market: Path | None, quick: Path | None, scratch: Path) ->
         studies = [quick_study(quick, scratch)]
     elif name == "shadows":
         if market is None:
-            print("| A Core and four shadows: not run, for want of --market FOLDER | | | |")
+            print("| A Core and four shadows: not run, because --market FOLDER is missing | | | |")
             return
         studies = [market_study(market, scratch)]
-    # As in the training loop. The baselines get the benefit too.
+    # The training loop keeps freed memory, so the baselines get that benefit too.
     with keeping_freed_memory() if name in TRAINING else nullcontext():
         for cells in import_module(name).measure(*studies):
             print(f"| {' | '.join(cells)} |", flush=True)

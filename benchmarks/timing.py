@@ -1,4 +1,4 @@
-"""What the benchmarks share."""
+"""Timing and formatting that the benchmarks share."""
 
 import statistics
 import time
@@ -14,16 +14,16 @@ class Result(NamedTuple):
 
 
 def seconds(work: Callable[[], object]) -> float:
-    """Processor time. All runs on one thread, and other work on the machine disturbs this least."""
+    """Return the processor time of some work, which other work on the machine disturbs least."""
     started = time.process_time()
     work()
     return time.process_time() - started
 
 
 def medians(*works: Callable[[], object], repeats: int) -> list[float]:
-    """In turn, so that a slow spell falls on all of them, and after one untimed call of each."""
+    """Time the works in turn, so that a slow spell affects them all, after one warm-up each."""
     rounds = [[seconds(work) for work in works] for _ in range(1 + repeats)]
-    return [statistics.median(own) for own in zip(*rounds[1:], strict=True)]
+    return [statistics.median(times) for times in zip(*rounds[1:], strict=True)]
 
 
 def shown(duration: float) -> str:

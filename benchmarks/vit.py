@@ -30,14 +30,14 @@ def plain_block(block: Block, x: Tensor) -> Tensor:
 
 
 def plain_features(trunk: TransReID, images: Tensor, cameras: Tensor) -> list[Tensor]:
-    """Explicit attention, and a pass for each jigsaw branch."""
+    """Run the trunk with explicit attention, and with a pass for each jigsaw branch."""
     patches = trunk.patch_embed(images).flatten(2).transpose(1, 2)
     x = torch.cat([trunk.cls_token.expand(len(images), -1, -1), patches], 1) + trunk.pos_embed
     x = x + trunk.camera_weight * trunk.camera_embed[cameras, None]
     for block in trunk.blocks:
         x = plain_block(block, x)
-    branches = [(trunk.whole, x), *((trunk.local, x[:, own]) for own in trunk.part_tokens)]
-    return [branch.norm(plain_block(branch.block, own))[:, 0] for branch, own in branches]
+    branches = [(trunk.whole, x), *((trunk.local, x[:, tokens]) for tokens in trunk.part_tokens)]
+    return [branch.norm(plain_block(branch.block, tokens))[:, 0] for branch, tokens in branches]
 
 
 def plain_stepping(run: TrainingRun, runtime: Runtime) -> Callable[[], None]:
@@ -52,9 +52,9 @@ def plain_stepping(run: TrainingRun, runtime: Runtime) -> Callable[[], None]:
     def step() -> None:
         batch = run.loader.batch(next(numbers))
         with runtime.autocast():
-            found = plain_features(network.train().trunk, batch.images, batch.cameras)
-        features = [feature.float() for feature in found]
-        logits = [head(one) for head, one in zip(network.heads, features, strict=True)]
+            outputs = plain_features(network.train().trunk, batch.images, batch.cameras)
+        features = [feature.float() for feature in outputs]
+        logits = [head(feature) for head, feature in zip(network.heads, features, strict=True)]
         reid_loss(Output(features, logits), batch.labels, 0.1).backward()
         nn.utils.clip_grad_norm_(network.parameters(), 5)
         optimiser.step()
@@ -64,7 +64,7 @@ def plain_stepping(run: TrainingRun, runtime: Runtime) -> Callable[[], None]:
 
 
 def operations(trunk: TransReID, images: int) -> float:
-    """In the products that our step really makes, forward and backward."""
+    """Count the floating-point operations in the products of our step, forward and backward."""
     width, tokens = trunk.widths[0], trunk.pos_embed.shape[1]
     parts, length = trunk.part_tokens.shape
     block = tokens * (12 * width**2 + 2 * tokens * width)
@@ -92,7 +92,7 @@ def on_cpu(*overrides: str) -> Iterator[Result]:
 
 
 def timed(step: Callable[[], object], steps: int = 20) -> float:
-    """On a GPU, by the clock: the median of five rounds, after one that warms up."""
+    """Return the wall time of a step on a GPU: the median of five rounds, after a warm-up."""
     rounds = []
     for _ in range(6):
         started = time.perf_counter()

@@ -12,6 +12,7 @@ import pytest
 import torch
 from PIL import Image
 
+from errors import codes_in
 from inprocess import build, make
 from mome.base.errors import CheckFailed, InputError
 from mome.certify import doctor, replay
@@ -107,21 +108,21 @@ def test_no_hardware_excuses_cores_that_differ(portable):
 
 def test_a_release_made_with_other_instructions_verifies(portable, cli):
     status, said, _ = cli("verify", portable / "results/release")
-    assert (status, said[:9]) == (0, "Verified:")
+    assert status == 0, said
 
 
 @pytest.mark.parametrize(("asked", "taken"), [("", 1), ("3", 3)])
 def test_a_replay_takes_one_thread_unless_asked(portable, cli, monkeypatch, asked, taken):
     counts = set()
 
-    def noting(rerun):
+    def record_threads(rerun):
         counts.add(rerun.setup.runtime.threads)
         return Result(0, "it was not trained")
 
     torch.set_num_threads(torch.get_num_threads())  # or torch would read the variable too
     monkeypatch.setenv("OMP_NUM_THREADS", asked)
     monkeypatch.setattr(torch, "get_num_threads", lambda: 3)
-    monkeypatch.setattr(Rerun, "__call__", noting)
+    monkeypatch.setattr(Rerun, "__call__", record_threads)
     cli("verify", portable / "results/release")
     assert counts == {taken}
 
@@ -131,9 +132,9 @@ def test_a_release_resizes_photos_as_its_training_did(portable):
 
     retain = pack.Pack.open(portable / "results/split/42/retain.pack")
     model = mome.load(portable / "results/release")
-    found = model.preprocess([portable / "data/generated" / retain.images[0].path])[0]
-    own = load_settings(portable / "params.yaml").model
-    pixels = (found.permute(1, 2, 0).numpy() * own.std + own.mean) * 255
+    images = model.preprocess([portable / "data/generated" / retain.images[0].path])[0]
+    settings = load_settings(portable / "params.yaml").model
+    pixels = (images.permute(1, 2, 0).numpy() * settings.std + settings.mean) * 255
     assert np.array_equal(pixels.round(), retain.pixels[0])
 
 
@@ -160,7 +161,7 @@ class TestAReleasedBundle:
 
     def test_it_replays(self):
         status, said = self.verdict()
-        assert (status, said[:8]) == (0, "Verified")
+        assert status == 0, said
 
     def test_no_claimed_environment_makes_a_mismatch_inconclusive(self):
         self.edit("teachers", 0, "environment", to={"torch": "0.1", "decoder": "another"})
@@ -178,13 +179,15 @@ class TestAReleasedBundle:
 
     def test_an_edited_environment_is_not_confirmed(self):
         self.edit("core", "environment", "audited_by", to="anyone")
-        assert "Not confirmed: core.environment.audited_by" in self.verdict()[1]
+        assert "core.environment.audited_by" in self.verdict()[1]
 
     def test_a_mismatch_on_a_gpu_is_put_to_the_cpu(self, monkeypatch):
         train = Rerun._train
 
-        def faulty(own, setup):
-            return Result(1, "it differs") if setup.runtime.device == "cuda" else train(own, setup)
+        def faulty(rerun, setup):
+            return (
+                Result(1, "it differs") if setup.runtime.device == "cuda" else train(rerun, setup)
+            )
 
         monkeypatch.setattr(replay, "resolve_device", lambda _: "cuda")
         monkeypatch.setattr(Rerun, "_train", faulty)
@@ -195,18 +198,22 @@ class TestAReleasedBundle:
         content = bytearray(weights.read_bytes())
         content[-4] ^= 1
         weights.write_bytes(content)
-        assert self.verdict() == (1, "Failed: core.safetensors is not what was certified.\n")
+        status, said = self.verdict()
+        assert status == 1
+        assert "core.safetensors" in said
 
     def test_one_changed_pixel_fails(self):
         pixels = np.array(Image.open(file := min(self.bundle.rglob("*.jpg"))))
         pixels[0, 0, 0] ^= 1
         Image.fromarray(pixels).save(file, "PNG")
         status, said = self.verdict()
-        assert (status, said[:6]) == (1, "Failed")
+        assert status == 1, said
 
     def test_other_pixels_from_the_same_decoder_are_a_forgery(self, monkeypatch):
         self.decode_otherwise(monkeypatch)
-        assert self.verdict() == (1, "Failed: the retained images decode to other pixels.\n")
+        status, said = self.verdict()
+        assert status == 1
+        assert "pixels" in said
 
     def test_other_pixels_from_another_jpeg_decoder_are_inconclusive(self, monkeypatch):
         self.decode_otherwise(monkeypatch)
@@ -256,14 +263,15 @@ def test_the_cpu_presets_are_portable_and_the_papers_are_not():
     ("layer", "precision", "why"),
     [("ReLU", "portable", ""), ("Mish", "auto", "aten.mish"), (None, "auto", "not there yet")],
 )
-def test_a_model_with_no_portable_form_gets_auto(tmp_path, cli, command, layer, precision, why):
+def test_a_model_with_no_portable_kernel_gets_auto(tmp_path, cli, command, layer, precision, why):
     if layer:
         (tmp_path / "mine.py").write_text(UNPORTABLE.format(layer))
     if command == "use":
         make(tmp_path, "quick")
     place = "." if command == "init" else "quick"
     status, _, said = cli(command, place, "--set", "model.backbone=mine.py:build")
-    assert (status, load_settings(tmp_path / "params.yaml").precision) == (0, precision)
+    assert status == 0
+    assert load_settings(tmp_path / "params.yaml").precision == precision
     assert why in said
     assert ("will differ between machines" in said) == (precision == "auto")
 
@@ -280,7 +288,8 @@ def test_check_names_the_operation(tmp_path, cli, model):
     make(tmp_path, "quick", *TINY, *model, "precision=portable")
     status, _, said = cli("check")
     assert status == 2
-    assert said.count("the operation aten.mish has no portable form") == 1
+    assert "unportable-operation" in codes_in(said)
+    assert said.count("aten.mish") == 1
 
 
 def test_an_earlier_studys_stages_ask_for_the_upgrade(tmp_path):
@@ -294,16 +303,19 @@ def test_an_earlier_studys_stages_ask_for_the_upgrade(tmp_path):
 
 
 def test_doctor_says_whether_the_digests_are_the_stored_ones(cli, monkeypatch):
-    few = {name: doctor.SPECIMENS[name] for name in ("draws", "convolutions")}
-    monkeypatch.setattr(doctor, "SPECIMENS", few)
+    few = {name: doctor.GOLDEN_CASES[name] for name in ("draws", "convolutions")}
+    monkeypatch.setattr(doctor, "GOLDEN_CASES", few)
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
     status, said, _ = cli("doctor", "--json")
-    assert (status, json.loads(said)["ok"]) == (0, True)
+    assert status == 0
+    assert json.loads(said)["ok"]
     assert json.loads(said)["devices"]["cpu"]["kernels"]
 
     few["draws"], few["series"] = few["convolutions"], lambda _: 1 / 0
     status, said, _ = cli("doctor")
     assert status == 1
-    assert "1 of 3 checks pass" in said
-    assert "draws: gave" in said
+    assert "draws: " in said
     assert "series: ZeroDivisionError" in said
+    report = json.loads(cli("doctor", "--json")[1])["devices"]["cpu"]
+    assert report["checks"] == 3
+    assert report["faults"].keys() == {"draws", "series"}

@@ -1,4 +1,4 @@
-"""The command that looks at the machine."""
+"""The `mome doctor` command, which checks this machine."""
 
 import json
 from typing import Annotated
@@ -11,38 +11,36 @@ def doctor(
 ) -> None:
     """Check that this machine and its GPU give the stored digests, and say what they will use.
 
-    Status 0 if they do. Paste the output into a bug report.
+    The status is 0 if they do. Paste the output into a bug report.
     """
     from mome.certify.doctor import examine
 
-    found = examine()
-    print(json.dumps(found, indent=2) if as_json else "\n".join(_lines(found)))
-    raise typer.Exit(0 if found["ok"] else 1)
+    report = examine()
+    print(json.dumps(report, indent=2) if as_json else "\n".join(_lines(report)))
+    raise typer.Exit(0 if report["ok"] else 1)
 
 
-def _listed(pairs: dict, form: str) -> str:
-    return ", ".join(form.format(*pair) for pair in pairs.items())
+def _listed(pairs: dict, template: str) -> str:
+    return ", ".join(template.format(*pair) for pair in pairs.items())
 
 
-def _lines(found: dict) -> list[str]:
+def _lines(report: dict) -> list[str]:
     facts = {
-        "mome": f"{found['mome']}, with version {found['arithmetic']} of the portable arithmetic",
-        "Python": found["python"],
-        "Libraries": _listed(found["libraries"], "{} {}"),
-        "Decoder": found["decoder"],
-        "Processor": f"{found['processor']} ({' '.join(found['processor_features'])})",
-        "Overrides": _listed(found["kernel_overrides"], "{}={}"),
-        "GPU": found["gpu"] or (found["idle_gpu"] and f"unused: {found['idle_gpu']}") or "none",
-        "auto": f"is {found['device']} for device, and {found['auto_precision']} for precision",
+        "mome": f"{report['mome']}, with version {report['arithmetic']} of the portable arithmetic",
+        "Python": report["python"],
+        "Libraries": _listed(report["libraries"], "{} {}"),
+        "Decoder": report["decoder"],
+        "Processor": f"{report['processor']} ({' '.join(report['processor_features'])})",
+        "Overrides": _listed(report["kernel_overrides"], "{}={}"),
+        "GPU": report["gpu"] or (report["idle_gpu"] and f"unused: {report['idle_gpu']}") or "none",
+        "auto": f"is {report['device']} for device, and {report['auto_precision']} for precision",
     }
     lines = [f"{name:11}{value}" for name, value in facts.items() if value]
-    for device, own in found["devices"].items():
-        passed = f"{own['checks'] - len(own['faults'])} of {own['checks']} checks pass"
-        lines.append(f"{device:11}{passed}. Kernels: {_listed(own['kernels'], '{} for {} shapes')}")
-        lines += (f"  {name}: {fault}" for name, fault in own["faults"].items())
-    if found["ok"]:
-        return [*lines, "This machine gives the stored digests."]
-    return [
-        *lines,
-        "This machine fails those checks. Trust no result of that device, and report this.",
-    ]
+    for device, result in report["devices"].items():
+        passed = f"{result['checks'] - len(result['faults'])} of {result['checks']} checks pass"
+        lines.append(
+            f"{device:11}{passed}. Kernels: {_listed(result['kernels'], '{} for {} shapes')}"
+        )
+        lines += (f"  {name}: {fault}" for name, fault in result["faults"].items())
+    failed = "This machine fails those checks. Do not trust that device, and please report this."
+    return [*lines, "This machine gives the stored digests." if report["ok"] else failed]

@@ -9,7 +9,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from mome.base.files import Json
 from mome.config.training import Train
 from mome.models.network import Network
-from mome.numerics.dispatch.registry import setting
+from mome.numerics.dispatch.registry import temporarily_set
 
 TRAINED = 3
 """The passes of one image that is learnt from: its backward pass counts as two forward ones."""
@@ -44,7 +44,7 @@ def forward_flops(network: Network) -> int:
     own, device = network.spec, next(network.parameters()).device
     image = torch.zeros(1, 3, own.height, own.width, device=device)
     camera = torch.zeros(1, dtype=torch.int64, device=device)
-    unfused = setting(torch.backends.mha, "_is_fastpath_enabled", False)
+    unfused = temporarily_set(torch.backends.mha, "_is_fastpath_enabled", False)
     with unfused, sdpa_kernel(SDPBackend.MATH), _Products() as counter:
         network.eval()(image, camera)
     return counter.flops

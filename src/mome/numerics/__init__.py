@@ -1,1 +1,1 @@
-"""Portable arithmetic, random streams and the device. docs/reference/portable.md has the method."""
+"""Portable arithmetic (see docs/reference/portable.md), random streams and the device."""

@@ -1,4 +1,4 @@
-"""Which arithmetic is in force. This module loads neither numpy nor torch."""
+"""Records whether portable arithmetic is in force. This module loads neither numpy nor torch."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -6,7 +6,7 @@ from contextvars import ContextVar
 
 PORTABLE = "portable"
 VERSION = 1
-"""Of the portable arithmetic. Its bytes never change: other bytes are a new version beside it."""
+"""The version of the portable arithmetic. A change to its results would be a new version."""
 
 _portable = ContextVar("portable", default=False)
 
@@ -17,7 +17,7 @@ def is_portable() -> bool:
 
 @contextmanager
 def arithmetic(precision: str | None) -> Iterator[None]:
-    """For code on numpy. Code on torch enters `Runtime.computing`, which includes this."""
+    """Set the arithmetic for numpy code. `Runtime.computing` does this and more for torch code."""
     before = _portable.set(precision == PORTABLE)
     try:
         yield

@@ -17,7 +17,7 @@ _LEVELS = 1 << 16
 
 
 def generator(seed: int | Sequence[int], *, portable: bool | None = None) -> np.random.Generator:
-    """numpy's own, or `Draws` where the arithmetic is portable."""
+    """Return numpy's generator, or `Draws` if the arithmetic is portable."""
     if is_portable() if portable is None else portable:
         return cast(np.random.Generator, Draws(seed))
     return np.random.default_rng(seed)
@@ -30,7 +30,7 @@ def _gaussians() -> NDArray[np.float32]:
 
 
 class Draws:
-    """The methods of `np.random.Generator` that mome uses."""
+    """A portable version of the methods of `np.random.Generator` that mome uses."""
 
     def __init__(self, seed: int | Sequence[int]) -> None:
         self.bit_generator = np.random.PCG64(seed)
@@ -50,16 +50,16 @@ class Draws:
         return (words >> 1).astype(np.int64) % span + low
 
     def standard_normal(self, size: Shape) -> NDArray[np.float32]:
-        """One of 65,536 equally likely values, the largest of which is 4.3."""
+        """Draw from 65,536 equally likely values, the largest of which is 4.3."""
         count = size if isinstance(size, int) else math.prod(size)
         levels = self._words(-(-count // 4)).view(np.uint16)[:count]
         return _gaussians().take(levels).reshape(size)
 
-    def normal(self, centre: float, spread: float, size: Shape) -> NDArray[np.float32]:
-        return self.standard_normal(size) * spread + centre
+    def normal(self, mean: float, std: float, size: Shape) -> NDArray[np.float32]:
+        return self.standard_normal(size) * std + mean
 
     def permuted(self, x: NDArray, axis: int) -> NDArray:
-        """Sorts by random keys that end in their own place, so that no two are equal."""
+        """Shuffle by sorting random keys. Each key ends in its index, so that no two are equal."""
         x = np.moveaxis(x, axis, -1)
         bits = x.shape[-1].bit_length()
         keys = self._words(x.shape) >> bits << bits | np.arange(x.shape[-1], dtype=np.uint64)
@@ -73,7 +73,7 @@ class Draws:
     def choice(self, x: NDArray, size: int, replace: bool = True) -> NDArray:
         return x[self.integers(0, len(x), size)] if replace else self.permutation(x)[:size]
 
-    def multinomial(self, trials: int, chances: NDArray, size: int) -> NDArray[np.int64]:
-        ends = np.cumsum(chances)[:-1]
+    def multinomial(self, trials: int, probabilities: NDArray, size: int) -> NDArray[np.int64]:
+        ends = np.cumsum(probabilities)[:-1]
         drawn = np.searchsorted(ends, self.random((size, trials)), "right")
-        return np.stack([np.bincount(row, minlength=len(chances)) for row in drawn])
+        return np.stack([np.bincount(row, minlength=len(probabilities)) for row in drawn])

@@ -19,7 +19,7 @@ Axes = int | Sequence[int] | None
 
 FINE_BITS = 22
 FEW = 1 << 17
-"""Values, up to which numpy is faster than torch, since its calls cost less."""
+"""Up to this many values numpy is faster than torch, because its calls cost less."""
 
 _TINY = 1e-30
 _NUMPY = (np.ndarray, np.generic)
@@ -30,7 +30,7 @@ def library_of(x: Array) -> Any:
 
 
 def cast(x: Array, dtype: Any) -> Array:
-    """`dtype` is one of `x`'s library, or its name."""
+    """Convert `x` to a dtype of its own library, or to the dtype with that name."""
     if (library := library_of(x)) is np:
         return x.astype(dtype, copy=False)
     return x.to(getattr(library, dtype) if isinstance(dtype, str) else dtype)
@@ -39,31 +39,28 @@ def cast(x: Array, dtype: Any) -> Array:
 class _Tree(NamedTuple):
     axes: tuple[int, ...]
     terms: int
-    left: tuple[int, ...]  # the shape without the axes
-    levels: list[list[tuple[slice, ...]]]  # the two halves and, of an odd number, both ends
+    remaining: tuple[int, ...]  # the shape without the summed axes
+    levels: list[list[tuple[slice, ...]]]  # the two halves; both ends too, if the length is odd
 
 
 @lru_cache(4096)
-def _planned(shape: tuple[int, ...], given: Any) -> _Tree:
+def _plan_tree(shape: tuple[int, ...], given: Any) -> _Tree:
     given = range(len(shape)) if given is None or not shape else given
     axes = sorted(axis % len(shape) for axis in ([given] if isinstance(given, int) else given))
     levels = []
     for axis in axes:
         length = shape[axis]
         while half := length // 2:
-            parts = [
-                slice(half),
-                slice(half, 2 * half),
-                *[slice(1), slice(-1, None)] * (length % 2),
-            ]
+            ends = [slice(1), slice(-1, None)] if length % 2 else []
+            parts = [slice(half), slice(half, 2 * half), *ends]
             levels.append([(*[slice(None)] * axis, part) for part in parts])
             length = half
-    left = tuple(length for axis, length in enumerate(shape) if axis not in axes)
-    return _Tree(tuple(axes), math.prod(shape[axis] for axis in axes), left, levels)
+    remaining = tuple(length for axis, length in enumerate(shape) if axis not in axes)
+    return _Tree(tuple(axes), math.prod(shape[axis] for axis in axes), remaining, levels)
 
 
 def _tree(x: Array, axes: Axes) -> _Tree:
-    return _planned(x.shape, axes if axes is None or isinstance(axes, int) else tuple(axes))
+    return _plan_tree(x.shape, axes if axes is None or isinstance(axes, int) else tuple(axes))
 
 
 def count(x: Array, axes: Axes) -> int:
@@ -71,9 +68,9 @@ def count(x: Array, axes: Axes) -> int:
 
 
 def total(x: Array, axes: Axes = None, keep: bool = False) -> Array:
-    """Axis by axis, the second half is added to the first until one is left.
+    """Sum in a fixed order: on each axis, add the second half to the first until one term is left.
 
-    The last of an odd number joins the first.
+    If the number of terms is odd, the last term is then added to the first.
     """
     tree, library = _tree(x, axes), library_of(x)
     for low, high, *ends in tree.levels:
@@ -84,9 +81,9 @@ def total(x: Array, axes: Axes = None, keep: bool = False) -> Array:
             first = folded[ends[0]]
             first += x[ends[1]]
         x = folded
-    if tree.terms < 2:  # nothing to add, but a result of its own all the same
+    if tree.terms < 2:  # There is nothing to add, but the result must still be a new array.
         x = x.sum(tree.axes, keepdims=True) if tree.axes else x * 1
-    x = x if keep else x.reshape(tree.left)
+    x = x if keep else x.reshape(tree.remaining)
     return x if library_of(x) is library else library.from_numpy(x)
 
 
@@ -100,7 +97,7 @@ def variance(x: Array, axes: Axes = None, keep: bool = False, correction: float 
 
 
 def sqrt(x: Array) -> Array:
-    """Correctly rounded, which torch's is not on processors where it calls MKL."""
+    """Return the correctly rounded square root. torch's is not, where it calls MKL."""
     if (library := library_of(x)) is np:
         return np.sqrt(x)
     if x.is_cpu:
@@ -113,12 +110,12 @@ def reciprocal(x: Array) -> Array:
 
 
 def power_above(x: Array) -> Array:
-    """The least power of two that is more than a positive `x`; NaN if that is not finite."""
+    """Return the least power of two above a positive `x`, or NaN if `x` is not finite."""
     return x / library_of(x).frexp(x)[0]
 
 
 def on_grid(x: Array, step: Array) -> Array:
-    """To the nearest multiple of `step`, a power of two over 2^-22 of the largest magnitude."""
+    """Round to multiples of `step`, a power of two above 2^-22 of the largest magnitude."""
     shift = step * (3 << (51 if x.itemsize == 8 else 22))  # the sum's last bit is worth a step
     x = x + shift
     x -= shift
@@ -126,23 +123,22 @@ def on_grid(x: Array, step: Array) -> Array:
 
 
 def gridded(x: Array, bits: int, finite: Array = None) -> Array:
-    """All of `x` on one grid of at most 2^bits steps each way, so that its sums can be exact.
+    """Round all of `x` to one grid of at most 2^bits steps each way, so that its sums are exact.
 
     A value that is not finite makes all of them NaN, unless `finite` gives `x` without it.
     """
     if 0 in x.shape:
         return x
-    return on_grid(
-        x, power_above(abs(x if finite is None else finite).max() + _TINY) * (1 / (1 << bits))
-    )
+    largest = abs(x if finite is None else finite).max()
+    return on_grid(x, power_above(largest + _TINY) * (1 / (1 << bits)))
 
 
 def fine_operand(x: Array, terms: int) -> Array:
-    """In fp64, with so few bits that a sum of this many products of two such never rounds."""
+    """Return `x` in fp64, rounded so that a sum of `terms` products of such values is exact."""
     return cast(gridded(x, min(FINE_BITS, (53 - terms.bit_length()) // 2)), "float64")
 
 
 def product(a: Array, b: Array) -> Array:
-    """A matrix product that is about as accurate as fp32's, relative to the largest entries."""
+    """Multiply matrices about as accurately as fp32 does, relative to the largest entries."""
     terms = a.shape[-1]
     return cast(fine_operand(a, terms) @ fine_operand(b, terms), a.dtype)

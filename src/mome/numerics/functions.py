@@ -1,6 +1,6 @@
 """Elementary functions from their series, in fp64, for numpy arrays and tensors alike.
 
-Each takes fp64 and is good to a few units in the last place, unless it says otherwise.
+Each takes fp64 and is accurate to a few units in the last place, unless it says otherwise.
 """
 
 import math
@@ -10,7 +10,7 @@ import numpy as np
 
 from mome.numerics.exact import Array, cast, library_of, reciprocal, sqrt
 
-# log 2, cut so that the first part times any exponent is exact
+# log 2 is split in two, so that the first part times any exponent is exact.
 _LOG2_HIGH = 726_817 / (1 << 20)
 _LOG2_LOW = 4.7493250390316726e-07
 _EXP = [1 / math.factorial(n) for n in range(14)]
@@ -21,20 +21,20 @@ _NORMAL_REACH = 6.5
 
 
 def _series(x: Array, coefficients: Sequence[float]) -> Array:
-    found = x * coefficients[-1]
+    result = x * coefficients[-1]
     for coefficient in coefficients[-2:0:-1]:
-        found += coefficient
-        found *= x
-    found += coefficients[0]
-    return found
+        result += coefficient
+        result *= x
+    result += coefficients[0]
+    return result
 
 
 def exp(x: Array) -> Array:
     xp, within = library_of(x), x.clip(-708, 709)
     twos = (within * 1.4426950408889634).round()
     scale = ((cast(twos, "int64") + 1023) << 52).view(xp.float64)
-    found = _series(within - twos * _LOG2_HIGH - twos * _LOG2_LOW, _EXP) * scale
-    return xp.where(x < -708, 0.0, xp.where(x > 709, math.inf, found))
+    result = _series(within - twos * _LOG2_HIGH - twos * _LOG2_LOW, _EXP) * scale
+    return xp.where(x < -708, 0.0, xp.where(x > 709, math.inf, result))
 
 
 def log(x: Array) -> Array:
@@ -43,8 +43,8 @@ def log(x: Array) -> Array:
     low = cast(fraction < 0.7071067811865476, "float64")
     fraction, twos = fraction + fraction * low, cast(twos, "float64") - low
     ratio = (fraction - 1) / (fraction + 1)
-    found = _series(ratio * ratio, _LOG) * ratio + twos * _LOG2_LOW + twos * _LOG2_HIGH
-    return xp.where((x > 0) & (x < math.inf), found, xp.log(x))  # which is then not finite
+    result = _series(ratio * ratio, _LOG) * ratio + twos * _LOG2_LOW + twos * _LOG2_HIGH
+    return xp.where((x > 0) & (x < math.inf), result, xp.log(x))  # that log is not finite
 
 
 def log1p(x: Array) -> Array:
@@ -54,13 +54,13 @@ def log1p(x: Array) -> Array:
 
 
 def cos(x: Array) -> Array:
-    """Its error is absolute, and grows with `x`."""
+    """Return the cosine, with an absolute error that grows with `x`."""
     x = x - (x * (1 / math.tau)).round() * math.tau
     return _series(x * x, _COS)
 
 
 def whole_power(x: Array, exponent: int) -> Array:
-    """By squaring. `x` may be a float, and `exponent` is positive."""
+    """Raise `x`, which may be a float, to a positive whole power by repeated squaring."""
     if exponent == 1:
         return x
     root = whole_power(x, exponent // 2)
@@ -79,7 +79,7 @@ def sigmoid(x: Array) -> Array:
 
 
 def tanh(x: Array) -> Array:
-    """Its error is absolute."""
+    """Return tanh, with an error that is absolute and not relative."""
     return sigmoid(x * 2) * 2 - 1
 
 
@@ -92,14 +92,14 @@ def normal_density(x: Array) -> Array:
 
 
 def normal_cdf(x: Array) -> Array:
-    """Within 1e-10, by the series x + x^3 / 3 + x^5 / (3 x 5) + ... times the density."""
+    """Return the normal CDF within 1e-10: 1/2 + density * (x + x^3 / 3 + x^5 / 15 + ...)."""
     xp, within = library_of(x), x.clip(-_NORMAL_REACH, _NORMAL_REACH)
-    found = _series(within * within, _NORMAL) * within * normal_density(within) + 0.5
-    return xp.where(abs(x) > _NORMAL_REACH, cast(x > 0, "float64"), found)
+    result = _series(within * within, _NORMAL) * within * normal_density(within) + 0.5
+    return xp.where(abs(x) > _NORMAL_REACH, cast(x > 0, "float64"), result)
 
 
 def normal_quantile(p: Array) -> Array:
-    """Formula 26.2.23 of Abramowitz and Stegun, and two steps of Newton's method."""
+    """Invert the normal CDF by Abramowitz and Stegun's formula 26.2.23 and two Newton steps."""
     xp = library_of(p)
     tail = xp.minimum(p, 1 - p).clip(1e-9, None)
     t = sqrt(log(tail) * -2)
@@ -111,5 +111,5 @@ def normal_quantile(p: Array) -> Array:
 
 
 def number(x: float) -> Array:
-    """A float as these functions take it, in place of a call to `math` or of `**`."""
+    """Wrap a float for these functions, so that they can replace `math` and `**`."""
     return np.asarray(x, np.float64)

@@ -1,4 +1,4 @@
-"""Where and how numbers are computed. Unless that is portably, each setting changes the bytes."""
+"""The device, precision and threads of a run. Each changes its results, unless it is portable."""
 
 import os
 from collections.abc import Iterator
@@ -30,19 +30,20 @@ class Runtime:
         return self.precision == PORTABLE
 
     def record(self) -> Json:
-        """What of it shapes a result, for that result's file."""
+        """Return the settings that affect a result, to be stored in that result's file."""
         return {"precision": PORTABLE, "arithmetic": VERSION} if self.portable else asdict(self)
 
     @contextmanager
     def computing(self) -> Iterator[None]:
-        """Activates it, and holds its arithmetic for the block."""
+        """Activate this runtime, and keep its arithmetic in force for the block."""
         with arithmetic(self.precision), portable_dispatch() if self.portable else nullcontext():
             self.activate()
             yield
 
     def activate(self) -> None:
         if self.portable and not is_portable():
-            raise InputError("portable arithmetic holds only inside `with runtime.computing():`.")
+            message = "portable arithmetic is in force only inside `with runtime.computing():`."
+            raise InputError(message, "arithmetic-not-active")
         torch.set_num_threads(self.threads)
         if self.device != "cuda":
             return
@@ -50,10 +51,11 @@ class Runtime:
         if not torch.cuda.is_available():
             raise InputError(
                 "device: torch cannot use this machine's GPU. Install a build of torch that "
-                "matches the driver, or set device to cpu."
+                "matches the driver, or set device to cpu.",
+                "gpu-unusable",
             )
         torch.cuda.init()
-        # Under that flag torch takes other ways on a GPU than on a CPU, above the gate.
+        # With this flag, torch would dispatch other operations on a GPU than on a CPU.
         torch.use_deterministic_algorithms(not self.portable)
         torch.utils.deterministic.fill_uninitialized_memory = False  # type: ignore[attr-defined]
         torch.backends.cudnn.benchmark = False
@@ -67,6 +69,6 @@ class Runtime:
         return module.to(self.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
 
     def autocast(self) -> torch.autocast:
-        # No cache: it is keyed by tensor, and a switch makes new tensors at every call.
+        # The cache is off because its keys are tensors, and a switch makes new ones at every call.
         bf16 = self.precision == "bf16"
         return torch.autocast(self.device, torch.bfloat16, enabled=bf16, cache_enabled=False)

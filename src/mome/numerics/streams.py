@@ -21,35 +21,32 @@ class Sampler(Protocol):
 
 
 class BatchOrder:
-    """A sampler's epochs, one after another. `stream` gives each epoch's random numbers."""
+    """Numbers a sampler's batches across epochs. `stream` gives each epoch's random numbers."""
 
-    def __init__(
-        self,
-        sampler: Sampler,
-        stream: Callable[[int], np.random.Generator],
-    ) -> None:
+    def __init__(self, sampler: Sampler, stream: Callable[[int], np.random.Generator]) -> None:
         self.sampler, self._stream = sampler, stream
         self._epoch, self._first = -1, 0
-        self._dealt: list[NDArray[np.int64]] = []
+        self._batches: list[NDArray[np.int64]] = []
 
     def steps(self, recipe: Recipe) -> int:
         return recipe.length(self.sampler.batches_per_epoch)
 
     def state(self) -> Json:
-        return {"epoch": self._epoch, "first": self._first, "dealt": np.array(self._dealt).tolist()}
+        batches = np.array(self._batches).tolist()
+        return {"epoch": self._epoch, "first": self._first, "dealt": batches}
 
     def restore(self, state: Json) -> None:
         self._epoch, self._first = state["epoch"], state["first"]
-        self._dealt = list(np.array(state["dealt"], np.int64))
+        self._batches = list(np.array(state["dealt"], np.int64))
 
     def rows(self, number: int) -> NDArray[np.int64]:
         if number < self._first:
-            self._epoch, self._first, self._dealt = -1, 0, []
-        while number >= self._first + len(self._dealt):
-            self._first += len(self._dealt)
+            self._epoch, self._first, self._batches = -1, 0, []
+        while number >= self._first + len(self._batches):
+            self._first += len(self._batches)
             self._epoch += 1
-            self._dealt = self.sampler.epoch(self._stream(self._epoch))
-        return self._dealt[number - self._first]
+            self._batches = self.sampler.epoch(self._stream(self._epoch))
+        return self._batches[number - self._first]
 
 
 class Streams:
@@ -65,12 +62,8 @@ class Streams:
     def batch_order(self, sampler: Sampler, role: str) -> BatchOrder:
         return BatchOrder(sampler, lambda epoch: self.numpy(role, epoch))
 
-    def dealer(self, sampler: Sampler, role: str) -> BatchOrder:
-        """Release 0.2.0's name for `batch_order`."""
-        return self.batch_order(sampler, role)
-
     def seed_torch(self, role: str, step: int = 0) -> None:
-        """Key the global generators, from which layers draw their start and their drop masks."""
+        """Seed torch's global generators, from which layers draw initial weights and masks."""
         key = self.key(role, step)
         torch.default_generator.manual_seed(key)
         if torch.cuda.is_initialized():

@@ -1,4 +1,4 @@
-"""Moving a step's few host-made numbers to the training device."""
+"""Moves the few arrays that a step computes on the host to the training device."""
 
 import torch
 from numpy.typing import NDArray
@@ -6,7 +6,7 @@ from torch import Tensor
 
 
 def to_device(array: NDArray, device: torch.device | str) -> Tensor:
-    """Does not wait for a GPU: only a copy from pinned memory is queued behind its work."""
+    """Copy an array without waiting for a GPU, which is only possible from pinned memory."""
     tensor = torch.from_numpy(array)
     if torch.device(device).type == "cuda":
         tensor = tensor.pin_memory()

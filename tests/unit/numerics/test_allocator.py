@@ -24,9 +24,11 @@ faults()
 
 @pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="it tunes glibc's allocator")
 def test_freed_memory_is_kept_only_inside_the_block_and_only_if_the_user_has_no_other_wish():
-    def reused(**own):
-        said = subprocess.check_output([sys.executable, "-c", FAULTS], env=os.environ | own)
-        return [int(faults) < 10 for faults in said.split()]
+    def reused(**variables):
+        printed = subprocess.check_output(
+            [sys.executable, "-c", FAULTS], env=os.environ | variables
+        )
+        return [int(faults) < 10 for faults in printed.split()]
 
     assert reused() == [True, False]
     assert reused(MALLOC_MMAP_THRESHOLD_="1000000") == [False, False]

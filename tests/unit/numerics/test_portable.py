@@ -14,17 +14,15 @@ from PIL import Image
 from scipy import special, stats
 from torch.nn import functional
 
-from mome.base.errors import InputError
+from errors import raises_code
 from mome.base.files import digest_json
-from mome.certify.golden import SPECIMENS, stored
-from mome.certify.golden.operations import DRAWN, OPERATIONS, computed
-from mome.certify.golden.runs import RUNS, STEPS, resumed, trained
+from mome.certify.golden import GOLDEN_CASES, stored_digests
+from mome.certify.golden.operations import OPERATIONS, RANDOM_OPERATIONS, computed
+from mome.certify.golden.runs import RUNS, STEPS, resumed_digest, trained_digest
 from mome.config.model import OWN_BACKBONES
-from mome.numerics import dispatch as gate
-from mome.numerics import exact, functions
-from mome.numerics.dispatch import Unportable, products
-from mome.numerics.dispatch import native as kernels
-from mome.numerics.dispatch.registry import FORMS
+from mome.numerics import dispatch, exact, functions
+from mome.numerics.dispatch import Unportable, native, products
+from mome.numerics.dispatch.registry import KERNELS
 from mome.numerics.draws import Draws
 from mome.numerics.resize import resized
 from mome.numerics.runtime import Runtime
@@ -38,79 +36,80 @@ ERRORS |= {"small products": 1e-5, "activations": 1e-3, "sums": 1e-3, "attention
 
 
 def test_version_1_never_changes():
-    assert digest_json(stored())[:16] == "4d0f3f694acce1a1"
-    assert stored().keys() == SPECIMENS.keys()
+    assert digest_json(stored_digests())[:16] == "4d0f3f694acce1a1"
+    assert stored_digests().keys() == GOLDEN_CASES.keys()
     assert STEPS >= 100
     assert {model["backbone"] for model, _ in RUNS.values()} > set(OWN_BACKBONES)
     assert {recipe["optimizer"] for _, recipe in RUNS.values()} == {"adamw", "adam", "sgd"}
 
 
 @pytest.mark.parametrize("device", DEVICES)
-@pytest.mark.parametrize("name", SPECIMENS)
-def test_each_specimen_gives_its_stored_digest(name, device):
-    assert SPECIMENS[name](Runtime(device, "portable")) == stored()[name]
+@pytest.mark.parametrize("name", GOLDEN_CASES)
+def test_each_golden_case_gives_its_stored_digest(name, device):
+    assert GOLDEN_CASES[name](Runtime(device, "portable")) == stored_digests()[name]
 
 
-def test_so_it_does_with_the_fewest_instructions_and_other_threads():
-    names = [name for name in SPECIMENS if name not in RUNS]
+def test_the_digests_are_the_same_with_the_fewest_instructions_and_other_threads():
+    names = [name for name in GOLDEN_CASES if name not in RUNS]
     code = f"""if True:
         import json
-        from mome.certify.golden import SPECIMENS, Runtime
+        from mome.certify.golden import GOLDEN_CASES, Runtime
         runtime = Runtime("cpu", "portable", 3)
-        print(json.dumps([SPECIMENS[name](runtime) for name in {names}]))"""
+        print(json.dumps([GOLDEN_CASES[name](runtime) for name in {names}]))"""
     environment = os.environ | FEWEST_INSTRUCTIONS | {"OMP_WAIT_POLICY": "passive"}
     printed = subprocess.check_output([sys.executable, "-c", code], env=environment)
-    assert json.loads(printed) == [stored()[name] for name in names]
+    assert json.loads(printed) == [stored_digests()[name] for name in names]
 
 
 @pytest.mark.parametrize("device", DEVICES)
 def test_a_checkpoint_resumes_on_another_machine(device):
     name, there = next(iter(RUNS)), Runtime(device, "portable", 2)
-    assert resumed(name, there, 4, then=PORTABLE) == trained(name, PORTABLE, 4)
+    assert resumed_digest(name, there, 4, then=PORTABLE) == trained_digest(name, PORTABLE, 4)
 
 
-def test_the_specimens_reach_every_form(monkeypatch):
-    monkeypatch.setattr(gate.PortableDispatch, "_forms", {})
+def test_the_golden_cases_reach_every_kernel(monkeypatch):
+    monkeypatch.setattr(dispatch.PortableDispatch, "_kernels", {})
     with PORTABLE.computing():
-        for name in OPERATIONS | DRAWN:
+        for name in OPERATIONS | RANDOM_OPERATIONS:
             computed(name, "cpu")
-    reached = {func.overloadpacket.__name__ for func in gate.PortableDispatch._forms}
+    reached = {func.overloadpacket.__name__ for func in dispatch.PortableDispatch._kernels}
     reached |= {name.removesuffix("_") for name in reached}
-    assert {name for name in FORMS if name not in reached} <= {"_index_put_impl"}
+    assert {name for name in KERNELS if name not in reached} <= {"_index_put_impl"}
 
 
 @pytest.mark.parametrize("name", OPERATIONS)
-def test_each_form_computes_what_torch_does(name):
+def test_each_kernel_computes_what_torch_does(name):
     with PORTABLE.computing():
         ours = computed(name, "cpu")
-    for at, (own, theirs) in enumerate(zip(ours, computed(name, "cpu"), strict=True)):
-        assert (own.shape, own.dtype) == (theirs.shape, theirs.dtype), at
-        gap = (own - theirs).double().norm() / theirs.double().norm()
+    for at, (portable, theirs) in enumerate(zip(ours, computed(name, "cpu"), strict=True)):
+        assert portable.shape == theirs.shape, at
+        assert portable.dtype == theirs.dtype, at
+        gap = (portable - theirs).double().norm() / theirs.double().norm()
         assert gap <= ERRORS.get(name, 1e-5), at
 
 
-@pytest.mark.parametrize("kernel", [(torch.bfloat16, True), (torch.float32, False), None], ids=str)
+@pytest.mark.parametrize("backend", [(torch.bfloat16, True), (torch.float32, False), None], ids=str)
 @pytest.mark.parametrize("name", ["convolutions", "large convolutions", "batched products"])
-def test_every_kernel_gives_the_same_bytes(monkeypatch, name, kernel):
-    monkeypatch.setattr(kernels, "chosen", {})
+def test_every_backend_gives_the_same_bytes(monkeypatch, name, backend):
+    monkeypatch.setattr(native, "chosen", {})
     monkeypatch.setattr(
-        kernels, "candidates", lambda _: [kernels.Kernel(*kernel)] if kernel else []
+        native, "candidates", lambda _: [native.Backend(*backend)] if backend else []
     )
-    assert SPECIMENS[name](PORTABLE) == stored()[name]
+    assert GOLDEN_CASES[name](PORTABLE) == stored_digests()[name]
 
 
 @pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float32])
-def test_a_kernel_that_loses_a_bit_of_a_large_partial_sum_is_passed_over(monkeypatch, dtype):
-    class Lossy(kernels.Kernel):
+def test_a_backend_that_loses_a_bit_of_a_large_partial_sum_is_passed_over(monkeypatch, dtype):
+    class Lossy(native.Backend):
         def run(self, product, a, b):
             halves = zip(a.float().chunk(2, -1), b.float().chunk(2, -2), strict=True)
             return sum((x @ y / 2).floor() * 2 for x, y in halves).to(self.dtype)
 
-    plain = kernels.Kernel(torch.float32, False)
-    monkeypatch.setattr(kernels, "chosen", {})
-    monkeypatch.setattr(kernels, "candidates", lambda _: [Lossy(dtype, True), plain])
-    assert SPECIMENS["large products"](PORTABLE) == stored()["large products"]
-    assert set(kernels.chosen.values()) == {plain}
+    plain = native.Backend(torch.float32, False)
+    monkeypatch.setattr(native, "chosen", {})
+    monkeypatch.setattr(native, "candidates", lambda _: [Lossy(dtype, True), plain])
+    assert GOLDEN_CASES["large products"](PORTABLE) == stored_digests()["large products"]
+    assert set(native.chosen.values()) == {plain}
 
 
 @pytest.mark.parametrize("terms", [1, 48, 4096])
@@ -118,16 +117,18 @@ def test_no_partial_sum_can_round(terms):
     """The worst case: equal magnitudes, each of which rounds upwards."""
     scales = torch.logspace(-25, 18, 20_000)[:, None]
     x = scales.expand(-1, terms).contiguous()[:: 1 + terms // 100] / math.sqrt(terms)
-    steps = products._along(x, (-1,)).double() / products._step(exact.total(x * x, 1, True), terms)
+    steps = products._round_along(x, (-1,)).double() / products._step(
+        exact.total(x * x, 1, True), terms
+    )
     assert torch.equal(steps, steps.round())
-    assert 0.95 * kernels.ROOM < steps.norm(dim=1).max() <= kernels.ROOM
+    assert 0.95 * native.MAX_NORM < steps.norm(dim=1).max() <= native.MAX_NORM
 
 
 def test_the_shortcut_to_a_step_gives_way_near_a_power_of_two():
     squares = torch.logspace(0, 1, 100_001)
     edge = int(products._step(squares, 100).diff().argmax())
-    assert products._step_if_sure(squares[edge][None], 100, 1e-4) is None
-    assert products._step_if_sure(squares[edge - 99][None], 100, 1e-4) is not None
+    assert products._step_if_certain(squares[edge][None], 100, 1e-4) is None
+    assert products._step_if_certain(squares[edge - 99][None], 100, 1e-4) is not None
 
 
 @pytest.mark.parametrize("value", [math.nan, math.inf, 1e30])
@@ -135,9 +136,9 @@ def test_what_overflows_is_never_passed_off_as_finite(value):
     x, weight = torch.ones(2, 3, 8, 8), torch.ones(4, 3, 3, 3)
     x[0, 0, 0, 0] = value
     with PORTABLE.computing():
-        found = functional.conv2d(x, weight)
-    assert found[0].isnan().all()
-    assert found[1].eq(27).all()
+        result = functional.conv2d(x, weight)
+    assert result[0].isnan().all()
+    assert result[1].eq(27).all()
 
 
 @pytest.mark.parametrize(
@@ -153,9 +154,9 @@ def test_what_overflows_is_never_passed_off_as_finite(value):
     ],
 )
 def test_any_other_operation_is_refused_by_name(call, named):
-    with PORTABLE.computing(), pytest.raises(Unportable, match=named):
+    with PORTABLE.computing(), raises_code("unportable-operation", named, kind=Unportable):
         call(torch.eye(3))
-    call(torch.eye(3))  # the gate is gone with the block
+    call(torch.eye(3))  # The dispatch mode ends with the block.
 
 
 @pytest.mark.parametrize(
@@ -187,7 +188,7 @@ def test_of_several_writes_to_one_place_the_last_stays():
 
 
 def test_portable_arithmetic_is_never_silently_absent():
-    with pytest.raises(InputError, match="computing"):
+    with raises_code("arithmetic-not-active"):
         PORTABLE.activate()
 
 
@@ -198,20 +199,20 @@ def test_inference_mode_changes_nothing():
     )
     with PORTABLE.computing():
         with torch.inference_mode():
-            found = layer(x)
-        assert torch.equal(found, layer(x))
+            result = layer(x)
+        assert torch.equal(result, layer(x))
 
 
 @pytest.mark.parametrize(
     "name", ["test_convnext", "test_efficientnet", "test_vit", "test_resnet", "test_byobnet"]
 )
-def test_timms_families_pass_the_gate_and_learn_alike(name):
+def test_timms_families_are_portable_and_give_nearly_the_usual_gradients(name):
     x = torch.rand(4, 3, 160, 160, generator=torch.Generator().manual_seed(0))
     with PORTABLE.computing():
         model = timm.create_model(name, num_classes=0).eval()
         ours = torch.autograd.grad(model(x).square().sum(), list(model.parameters()))
     theirs = torch.autograd.grad(model(x).square().sum(), list(model.parameters()))
-    flat = (torch.cat([one.flatten() for one in side]) for side in (ours, theirs))
+    flat = (torch.cat([gradient.flatten() for gradient in side]) for side in (ours, theirs))
     assert functional.cosine_similarity(*flat, dim=0) > 0.99
 
 
@@ -242,8 +243,8 @@ def test_the_series_at_their_edges():
         np.testing.assert_allclose(functions.exp(edges), np.exp(edges))
         np.testing.assert_allclose(functions.log(edges), np.log(edges))
         for power in (0.0, 3.0, -2.0, 0.7):
-            found = functions.power(edges[1:], np.full(6, power))
-            np.testing.assert_allclose(found, edges[1:] ** power)
+            result = functions.power(edges[1:], np.full(6, power))
+            np.testing.assert_allclose(result, edges[1:] ** power)
 
 
 def test_draws_have_their_distributions():

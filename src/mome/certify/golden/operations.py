@@ -1,4 +1,4 @@
-"""Each portable form, called as a model would call it, with its gradients."""
+"""Each portable kernel, called as a model would call it, with its gradients."""
 
 import itertools
 from collections.abc import Callable
@@ -142,7 +142,7 @@ def _decompositions(x: Tensor) -> list[Tensor]:
 
 
 def _optimisers(x: Tensor, gradient: Tensor) -> list[Tensor]:
-    found = []
+    results = []
     for kind in ("adamw", "adam", "sgd"):
         weights, recipe = nn.Parameter(x.detach().clone()), {"optimizer": kind, "lr": 0.1}
         optimiser = Optimiser([weights], Recipe.model_validate(recipe | {"steps": 4}), 5)
@@ -150,8 +150,8 @@ def _optimisers(x: Tensor, gradient: Tensor) -> list[Tensor]:
             weights.grad = (gradient * weights).detach()
             norm = optimiser.gradient_norm()
             optimiser.step(step, 4, norm, norm.isfinite() & (step != 1))
-        found.append(weights.detach())
-    return found
+        results.append(weights.detach())
+    return results
 
 
 OPERATIONS: dict[str, Case] = {
@@ -194,22 +194,22 @@ def _drawn(x: Tensor) -> list[Tensor]:
     ]
 
 
-DRAWN: dict[str, Case] = {"random tensors": (_drawn, _ROWS)}
+RANDOM_OPERATIONS: dict[str, Case] = {"random tensors": (_drawn, _ROWS)}
 
 
 def computed(name: str, device: str) -> list[Tensor]:
-    """The results, and then the gradient of a random mixture of them for each argument."""
-    (function, *shapes), rng = (OPERATIONS | DRAWN)[name], Draws(0)
+    """Return the results, and then the gradient of a random mixture of them for each input."""
+    (function, *shapes), rng = (OPERATIONS | RANDOM_OPERATIONS)[name], Draws(0)
 
     def drawn(shape: tuple[int, ...]) -> Tensor:
         return torch.from_numpy(np.asarray(rng.standard_normal(shape))).to(device)
 
     inputs = [drawn(shape).requires_grad_() for shape in shapes]
     results = function(*inputs)
-    if not (smooth := [one for one in results if one.requires_grad]):
+    if not (smooth := [result for result in results if result.requires_grad]):
         return results
-    pulls = [drawn(one.shape).to(one.dtype) for one in smooth]
-    return [*results, *torch.autograd.grad(smooth, inputs, pulls)]
+    gradients = [drawn(result.shape).to(result.dtype) for result in smooth]
+    return [*results, *torch.autograd.grad(smooth, inputs, gradients)]
 
 
 def _draws(rng: Draws) -> list[Any]:
@@ -238,8 +238,8 @@ ARRAYS: dict[str, Callable[[Draws], list[Any]]] = {
     "cosines": lambda rng: [*cosine_rows(*rng.standard_normal((2, 40, 301)))],
     "generated people": lambda _: [photograph(Generated(version=2), n, 0, 1) for n in range(40)],
 }
-"""What is computed without torch."""
+"""The computations that do not use torch."""
 
 
 def on_arrays(name: str, _: str) -> list[Tensor]:
-    return [torch.from_numpy(np.array(one)) for one in ARRAYS[name](Draws(0))]
+    return [torch.from_numpy(np.array(result)) for result in ARRAYS[name](Draws(0))]

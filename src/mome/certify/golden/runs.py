@@ -52,10 +52,10 @@ RUNS: dict[str, tuple[Json, Json]] = {
         {"optimizer": "adamw"},
     ),
 }
-"""A model's settings and its recipe's, by name."""
+"""The settings of each run's model and of its recipe, by the run's name."""
 
 
-def noise(identities: int, size: tuple[int, int]) -> Pack:
+def noise_pack(identities: int, size: tuple[int, int]) -> Pack:
     images = [
         ImageRecord(str(row), "", str(row // 3), str(row % 2)) for row in range(3 * identities)
     ]
@@ -68,11 +68,11 @@ def cotraining(
     train = Train(batch_identities=2, batch_images=2, clip_norm=5, flip=0.5, shift=1, erase=0.5)
     distill = {"loss": "cosine", "targets": "cached", "weight": 0}
     core = Core.model_validate({"recipe": {"lr": 3e-3, **recipe}, "distill": distill})
-    packs, setup = (noise(4, size), noise(6, size)), Setup(model, train, runtime)
+    packs, setup = (noise_pack(4, size), noise_pack(6, size)), Setup(model, train, runtime)
     return Cotraining(*packs, setup, core, Cotrain(batches=int(payload), rank=2), [], 0)
 
 
-def trained(
+def trained_digest(
     name: str, runtime: Runtime, steps: int = STEPS, observer: Observer | None = None
 ) -> str:
     model, recipe = RUNS[name]
@@ -83,8 +83,8 @@ def trained(
     return digest_json([digest_module(both.core_run.network), digest_module(both.switch.payload)])
 
 
-def resumed(name: str, runtime: Runtime, steps: int, then: Runtime | None = None) -> str:
-    """As `trained`, but stopped at its last step, and continued from the checkpoint before."""
+def resumed_digest(name: str, runtime: Runtime, steps: int, then: Runtime | None = None) -> str:
+    """Return the digest of a run that stops at its last step and resumes from a checkpoint."""
 
     def stop(step: int, _: str) -> None:
         if step == steps:
@@ -96,6 +96,6 @@ def resumed(name: str, runtime: Runtime, steps: int, then: Runtime | None = None
 
     with tempfile.TemporaryDirectory() as folder:
         with using_checkpoints(Checkpoints(Path(folder), {}, 0)), suppress(InterruptedError):
-            trained(name, runtime, steps, stop)
+            trained_digest(name, runtime, steps, stop)
         with using_checkpoints(Checkpoints(Path(folder), {}, 0)):
-            return trained(name, then or runtime, steps, watch)
+            return trained_digest(name, then or runtime, steps, watch)

@@ -1,7 +1,7 @@
-"""The gate that every operation of torch meets while the arithmetic is portable.
+"""The dispatch mode that intercepts every torch operation while the arithmetic is portable.
 
-It passes the operations that are exact, replaces those that have a portable form, and refuses any
-other by name. Models therefore stay ordinary modules, and nothing unportable gets in unseen.
+It passes on the operations that are exact, replaces those that have a portable kernel, and refuses
+any other by name. Models stay ordinary modules, and no unportable operation can run unnoticed.
 """
 
 from collections.abc import Callable, Iterator
@@ -17,7 +17,7 @@ from torch.utils._python_dispatch import TorchDispatchMode, _get_current_dispatc
 from torch.utils._pytree import tree_leaves
 
 from mome.base.errors import InputError
-from mome.numerics.dispatch import (  # noqa: F401  each adds its forms
+from mome.numerics.dispatch import (  # noqa: F401  each registers its kernels
     activations,
     decompositions,
     elementwise,
@@ -30,7 +30,7 @@ from mome.numerics.dispatch import (  # noqa: F401  each adds its forms
     reductions,
     resampling,
 )
-from mome.numerics.dispatch.registry import EXACT, FORMS, Form, NoForm, setting
+from mome.numerics.dispatch.registry import EXACT, KERNELS, Kernel, NoKernel, temporarily_set
 
 _COMPOSITE = torch._C.DispatchKey.CompositeImplicitAutograd
 _VIEWS = """_unsafe_view alias as_strided detach expand permute select.int slice.Tensor squeeze.dim
@@ -40,78 +40,79 @@ t transpose.int unbind.int unsqueeze view"""
 class Unportable(InputError):
     def __init__(self, operation: str) -> None:
         super().__init__(
-            f"precision is portable, but the operation {operation} has no portable form. Do "
-            "without it, or set precision to auto: results then repeat only on one kind of machine."
+            f"precision is portable, but the operation {operation} has no portable kernel. Do "
+            "without it, or set precision to auto: results then differ between kinds of machine.",
+            "unportable-operation",
         )
         self.operation = operation
 
 
 def _holds_floats(values: object) -> bool:
-    tensors = (one for one in tree_leaves(values) if isinstance(one, Tensor))
-    return any(one.is_floating_point() or one.is_complex() for one in tensors)
+    tensors = (leaf for leaf in tree_leaves(values) if isinstance(leaf, Tensor))
+    return any(leaf.is_floating_point() or leaf.is_complex() for leaf in tensors)
 
 
-def _in_place(form: Form, x: Tensor, *args: Any, **kwargs: Any) -> Tensor:
-    return x.copy_(form(x, *args, **kwargs))
+def _in_place(kernel: Kernel, x: Tensor, *args: Any, **kwargs: Any) -> Tensor:
+    return x.copy_(kernel(x, *args, **kwargs))
 
 
-def _into(form: Form, names: list[str], *args: Any, **kwargs: Any) -> Any:
+def _into_out(kernel: Kernel, names: list[str], *args: Any, **kwargs: Any) -> Any:
     outs = [kwargs.pop(name) for name in names]
-    for out, found in zip(outs, tree_leaves(form(*args, **kwargs)), strict=True):
-        out.resize_(found.shape).copy_(found)
+    for out, result in zip(outs, tree_leaves(kernel(*args, **kwargs)), strict=True):
+        out.resize_(result.shape).copy_(result)
     return outs[0] if len(outs) == 1 else tuple(outs)
 
 
-def _each(form: Form, in_place: bool, *args: Any, **kwargs: Any) -> list[Tensor] | None:
-    """One of torch's operations on lists of tensors."""
-    columns = [one if isinstance(one, list | tuple) else [one] * len(args[0]) for one in args]
-    found = [form(*row, **kwargs) for row in zip(*columns, strict=True)]
-    return None if in_place else found
+def _for_each(kernel: Kernel, in_place: bool, *args: Any, **kwargs: Any) -> list[Tensor] | None:
+    """Run one of torch's `_foreach_` operations, which take lists of tensors."""
+    columns = [arg if isinstance(arg, list | tuple) else [arg] * len(args[0]) for arg in args]
+    results = [kernel(*row, **kwargs) for row in zip(*columns, strict=True)]
+    return None if in_place else results
 
 
-def _on_whole_numbers(func: Any, *args: Any, **kwargs: Any) -> Any:
-    """Without floats, every operation is exact."""
+def _on_integers(func: Any, *args: Any, **kwargs: Any) -> Any:
+    """Run an operation that has no kernel. That is exact if no floats go in or come out."""
     if torch.Tag.nondeterministic_seeded in func.tags or _holds_floats((args, kwargs)):
-        raise NoForm
-    if _holds_floats(found := func(*args, **kwargs)):
-        raise NoForm
-    return found
+        raise NoKernel
+    if _holds_floats(result := func(*args, **kwargs)):
+        raise NoKernel
+    return result
 
 
-def _taken_apart(func: Any, *args: Any, **kwargs: Any) -> Any:
-    """Autograd does this before the gate, unless it is off, as under `inference_mode`."""
+def _decomposed(func: Any, *args: Any, **kwargs: Any) -> Any:
+    """Split a composite operation, as autograd does unless `inference_mode` turns it off."""
     with PortableDispatch():
         return func._op_dk(_COMPOSITE, *args, **kwargs)
 
 
-def _by_name(name: str) -> Form | None:
+def _kernel_named(name: str) -> Kernel | None:
     plain = name.removesuffix("_")
-    if name in FORMS:
-        return FORMS[name]
+    if name in KERNELS:
+        return KERNELS[name]
     if plain in EXACT:
         return getattr(torch.ops.aten, name)
-    if plain in FORMS:
-        return partial(_in_place, FORMS[plain])
-    if name.startswith("_foreach_") and (form := _by_name(name.removeprefix("_foreach_"))):
-        return partial(_each, form, name != plain)
+    if plain in KERNELS:
+        return partial(_in_place, KERNELS[plain])
+    if name.startswith("_foreach_") and (kernel := _kernel_named(name.removeprefix("_foreach_"))):
+        return partial(_for_each, kernel, name != plain)
     return None
 
 
-def _form_of(func: Any) -> Form:
+def _kernel_of(func: Any) -> Kernel:
     name = func.overloadpacket.__name__
     if func.namespace == "profiler" or name.removesuffix("_") in EXACT:
         return func
     has_kernel = partial(torch._C._dispatch_has_kernel_for_dispatch_key, func.name())
     if has_kernel(_COMPOSITE) and not has_kernel(torch._C.DispatchKey.CPU):
-        return partial(_taken_apart, func)
-    if func.namespace != "aten" or (form := _by_name(name)) is None:
-        return partial(_on_whole_numbers, func)
+        return partial(_decomposed, func)
+    if func.namespace != "aten" or (kernel := _kernel_named(name)) is None:
+        return partial(_on_integers, func)
     outs = [argument.name for argument in func._schema.arguments if argument.is_out]
-    return partial(_into, form, outs) if outs else form
+    return partial(_into_out, kernel, outs) if outs else kernel
 
 
 class PortableDispatch(TorchDispatchMode):
-    _forms: dict[Any, Callable] = {}  # noqa: RUF012
+    _kernels: dict[Any, Callable] = {}  # noqa: RUF012
 
     @classmethod
     def _should_skip_dynamo(cls) -> bool:
@@ -120,19 +121,19 @@ class PortableDispatch(TorchDispatchMode):
     def __torch_dispatch__(
         self, func: Any, types: Any, args: tuple = (), kwargs: dict | None = None
     ) -> Any:
-        if (form := self._forms.get(func)) is None:
-            form = self._forms[func] = _form_of(func)
+        if (kernel := self._kernels.get(func)) is None:
+            kernel = self._kernels[func] = _kernel_of(func)
         try:
-            return form(*args, **kwargs) if kwargs else form(*args)
-        except (NoForm, AttributeError, TypeError) as error:
-            case = error if isinstance(error, NoForm) else f"with these arguments ({error})"
+            return kernel(*args, **kwargs) if kwargs else kernel(*args)
+        except (NoKernel, AttributeError, TypeError) as error:
+            case = error if isinstance(error, NoKernel) else f"with these arguments ({error})"
             name = str(func.overloadpacket).removesuffix("_")
             raise Unportable(f"{name} {case}".strip()) from None
 
 
 @contextmanager
 def _passing_views() -> Iterator[None]:
-    """Half of a step's operations are views, which cost far less than a call to Python does."""
+    """Let views bypass the mode. They are half of a step's operations, and always exact."""
     with torch.library._scoped_library("aten", "IMPL") as library:
         for name in _VIEWS.split():
             library.impl(name, torch.library.fallthrough_kernel, "Python")
@@ -141,17 +142,19 @@ def _passing_views() -> Iterator[None]:
 
 @contextmanager
 def portable_dispatch() -> Iterator[None]:
-    """Also keeps torch from choosing, above the gate, by the device or by its own version."""
+    """Enter the mode, and keep torch from choosing operations by the device or its version."""
     if any(isinstance(mode, PortableDispatch) for mode in _get_current_dispatch_mode_stack()):
         yield
         return
     with ExitStack() as stack:
         for context in (
-            setting(torch.backends.cudnn, "enabled", False),
-            setting(torch.backends.cuda.matmul, "allow_bf16_reduced_precision_reduction", False),
-            setting(torch.backends.mha, "_is_fastpath_enabled", False),
-            setting(torch.nn.init, "_no_grad_trunc_normal_", random.truncated_normal),
-            setting(torch, "rms_norm", normalisation.rms_norm),
+            temporarily_set(torch.backends.cudnn, "enabled", False),
+            temporarily_set(
+                torch.backends.cuda.matmul, "allow_bf16_reduced_precision_reduction", False
+            ),
+            temporarily_set(torch.backends.mha, "_is_fastpath_enabled", False),
+            temporarily_set(torch.nn.init, "_no_grad_trunc_normal_", random.truncated_normal),
+            temporarily_set(torch, "rms_norm", normalisation.rms_norm),
             torch.backends.nnpack.flags(enabled=False),
             sdpa_kernel(SDPBackend.MATH),
             np.errstate(all="ignore"),

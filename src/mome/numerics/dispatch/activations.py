@@ -13,7 +13,7 @@ from torch import Tensor
 
 from mome.numerics import functions
 from mome.numerics.dispatch.elementwise import in_fp64
-from mome.numerics.dispatch.registry import floating, hosted, portable_kernel
+from mome.numerics.dispatch.registry import as_float, on_numpy, portable_kernel
 from mome.numerics.exact import Array, library_of, reciprocal, total
 
 Curve = Callable[[Array], Array]
@@ -31,12 +31,12 @@ def _table(curve: Curve, device: torch.device) -> Tensor:
 
 
 def _looked_up(curve: Curve, x: Tensor) -> Tensor:
-    """Laid out in memory as `x` is."""
-    x = floating(x)
+    """Look `x` up in a curve's table. The result has the memory layout of `x`."""
+    x = as_float(x)
     halves = x.to(torch.float16, copy=True)
-    places = halves.as_strided((x.numel(),), (1,)).view(torch.uint16).int()
-    found = _table(curve, x.device).index_select(0, places)
-    return found.as_strided(x.shape, halves.stride()).to(x.dtype)
+    indices = halves.as_strided((x.numel(),), (1,)).view(torch.uint16).int()
+    result = _table(curve, x.device).index_select(0, indices)
+    return result.as_strided(x.shape, halves.stride()).to(x.dtype)
 
 
 def _logistic_density(x: Array) -> Array:
@@ -47,18 +47,18 @@ def _cubic(x: Array) -> Array:
     return (x * x * _CUBIC + 1) * x * _SLOPE
 
 
-def _slope(share: Curve, density: Curve) -> tuple[Curve, Curve]:
-    return share, lambda x: share(x) + x * density(x)
+def _with_derivative(factor: Curve, density: Curve) -> tuple[Curve, Curve]:
+    return factor, lambda x: factor(x) + x * density(x)
 
 
-# Each is x times a share of it. With the share stands the slope of that product.
+# Each activation is x times a factor. Its entry holds that factor and the activation's derivative.
 _GATED = {
-    "none": _slope(functions.normal_cdf, functions.normal_density),
-    "tanh": _slope(
+    "none": _with_derivative(functions.normal_cdf, functions.normal_density),
+    "tanh": _with_derivative(
         lambda x: functions.sigmoid(_cubic(x)),
         lambda x: _logistic_density(_cubic(x)) * (x * x * (3 * _CUBIC) + 1) * _SLOPE,
     ),
-    "silu": _slope(functions.sigmoid, _logistic_density),
+    "silu": _with_derivative(functions.sigmoid, _logistic_density),
 }
 
 
@@ -79,25 +79,25 @@ portable_kernel("sigmoid_backward")(lambda gradient, y: (1 - y).mul_(y).mul_(gra
 
 
 @portable_kernel("hardsigmoid")
-def ramp(x: Tensor) -> Tensor:
+def hard_sigmoid(x: Tensor) -> Tensor:
     return (x + 3).clamp_(0, 6).mul_(1 / 6)
 
 
 portable_kernel("hardsigmoid_backward")(lambda gradient, x: gradient * (x.abs() < 3) * (1 / 6))
-portable_kernel("hardswish")(lambda x: ramp(x).mul_(x))
+portable_kernel("hardswish")(lambda x: hard_sigmoid(x).mul_(x))
 portable_kernel("hardswish_backward")(
-    lambda gradient, x: (x * (x.abs() < 3) * (1 / 6) + ramp(x)) * gradient
+    lambda gradient, x: (x * (x.abs() < 3) * (1 / 6) + hard_sigmoid(x)) * gradient
 )
 
 
 def _largest(x: Array, dim: int | tuple[int, ...]) -> Array:
-    """Zero where it is not finite, so that subtracting it leaves infinities as they are."""
+    """Return the maximum, or zero where it is not finite, so that subtracting it is harmless."""
     xp = library_of(x)
     largest = xp.amax(x, dim, keepdims=True)
     return xp.where(xp.isfinite(largest), largest, 0.0)
 
 
-@hosted
+@on_numpy
 def _normalised(weights: Array, dim: int, least: float) -> Array:
     weights *= reciprocal(total(weights, dim, True) + least)
     return weights
@@ -111,16 +111,16 @@ def softmax(x: Tensor, dim: int, _: object = None, least: float = 0.0) -> Tensor
 
 @portable_kernel("_safe_softmax")
 def masked_softmax(x: Tensor, dim: int, _: object = None) -> Tensor:
-    """A row that is masked throughout gives zeros. Any other sum is 1 or more, and hides 1e-30."""
+    """Give zeros for a fully masked row. Any other row sums to 1 or more, which absorbs 1e-30."""
     return softmax(x, dim, least=1e-30)
 
 
 @portable_kernel("_softmax_backward_data")
-@hosted
+@on_numpy
 def softmax_backward(gradient: Array, y: Array, dim: int, _: object) -> Array:
-    found = y * gradient
-    found -= y * total(found, dim, True)
-    return found
+    result = y * gradient
+    result -= y * total(result, dim, True)
+    return result
 
 
 def _log_total(x: Array, dim: int | tuple[int, ...]) -> Array:
@@ -141,7 +141,7 @@ def _logsumexp(x: Array, dims: list[int], keepdim: bool = False) -> Array:
     return total(_log_total(x - largest, tuple(dims)) + largest, dims, keepdim)
 
 
-# Losses and scores are read from these, so they take the series.
+# Losses and scores come from these operations, so they use the accurate series and no table.
 _wide_log_softmax = in_fp64(_log_softmax)
 portable_kernel("_log_softmax")(lambda x, dim, _: _wide_log_softmax(x.contiguous(), dim))
 portable_kernel("_log_softmax_backward_data")(in_fp64(_log_softmax_backward))

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from mome.numerics.arithmetic import is_portable
-from mome.numerics.dispatch.registry import NoForm, portable_kernel
+from mome.numerics.dispatch.registry import NoKernel, portable_kernel
 from mome.numerics.exact import total
 
 Matrix = NDArray[np.float64]
@@ -16,14 +16,14 @@ Matrix = NDArray[np.float64]
 
 def _matrix(x: Tensor) -> Matrix:
     if x.ndim != 2:
-        raise NoForm("of several matrices")
+        raise NoKernel("of several matrices")
     if not x.isfinite().all():
         raise torch.linalg.LinAlgError("the matrix is not finite")
     return x.numpy(force=True).astype(np.float64, order="C")
 
 
-def _mirror(column: Matrix) -> Matrix:
-    """The v for which I - v v' turns the column onto its first axis."""
+def _householder(column: Matrix) -> Matrix:
+    """Return the v for which I - v v' turns the column onto its first axis."""
     normal = column.copy()
     normal[0] += math.copysign(math.sqrt(total(column * column)), column[0] + 0.0)
     square = float(total(normal * normal))
@@ -37,10 +37,10 @@ def _reflect(block: Matrix, normal: Matrix) -> None:
 @portable_kernel("linalg_qr")
 def qr(x: Tensor, mode: str = "reduced") -> tuple[Tensor, Tensor]:
     if mode != "reduced":
-        raise NoForm(f"in mode {mode}")
+        raise NoKernel(f"in mode {mode}")
     r, size, normals = _matrix(x), min(x.shape), []
     for at in range(size):
-        normals.append(_mirror(r[at:, at]))
+        normals.append(_householder(r[at:, at]))
         _reflect(r[at:, at:], normals[-1])
     q = np.eye(len(r), size)
     for at in reversed(range(size)):
@@ -49,10 +49,10 @@ def qr(x: Tensor, mode: str = "reduced") -> tuple[Tensor, Tensor]:
 
 
 def _eigenvalues(matrix: Matrix) -> Matrix:
-    """Ascending. The matrix is made tridiagonal, where pivots count the values below a point."""
+    """Make the matrix tridiagonal, then bisect: its pivots count the eigenvalues below a point."""
     size = len(matrix)
     for at in range(1, size - 1):
-        normal = _mirror(matrix[at:, at - 1])
+        normal = _householder(matrix[at:, at - 1])
         _reflect(matrix[at:, at - 1 :], normal)
         _reflect(matrix[at - 1 :, at:].T, normal)
     diagonal, beside = matrix.diagonal(), np.append(0, matrix.diagonal(-1))
@@ -60,8 +60,8 @@ def _eigenvalues(matrix: Matrix) -> Matrix:
     points = np.zeros(size)
     for _ in range(56):
         below, pivots = np.zeros(size, np.int64), np.ones(size)
-        for own, other in zip(diagonal, beside * beside, strict=True):
-            pivots = own - points - np.full(size, other) / pivots
+        for entry, coupling in zip(diagonal, beside * beside, strict=True):
+            pivots = entry - points - np.full(size, coupling) / pivots
             pivots[pivots == 0] = 1e-300
             below += pivots < 0
         reach /= 2
@@ -69,18 +69,18 @@ def _eigenvalues(matrix: Matrix) -> Matrix:
     return points
 
 
-# Under a gate torch asks for the vectors as well, so these two are called by name.
+# Under a dispatch mode torch computes the vectors as well, so callers use these two directly.
 
 
 def eigenvalues(x: Tensor) -> Tensor:
-    """Of a symmetric matrix, ascending."""
+    """Return the eigenvalues of a symmetric matrix, in ascending order."""
     if not is_portable():
         return torch.linalg.eigvalsh(x)
     return torch.from_numpy(_eigenvalues(_matrix(x))).to(x)
 
 
 def squared_singular_values(x: Tensor) -> Tensor:
-    """Descending."""
+    """Return the squared singular values of a matrix, in descending order."""
     if not is_portable():
         return torch.linalg.svdvals(x).square()
     rows = _matrix(x if len(x) <= x.shape[1] else x.T)

@@ -9,13 +9,13 @@ import torch
 from torch import Tensor
 
 from mome.numerics import exact, functions
-from mome.numerics.dispatch.registry import Form, NoForm, floating, hosted, portable_kernel
+from mome.numerics.dispatch.registry import Kernel, NoKernel, as_float, on_numpy, portable_kernel
 from mome.numerics.exact import Array
 
 aten = torch.ops.aten
 
 
-def _scaling(operation: Any) -> Form:
+def _scaling(operation: Any) -> Kernel:
     def unfused(a: Tensor, b: Any, alpha: float = 1) -> Tensor:
         return operation(a, b if alpha == 1 else b * alpha)
 
@@ -28,16 +28,16 @@ for _name in ("add", "sub"):
 
 
 @portable_kernel("rsub")
-def subtracted_from(a: Tensor, b: Any, alpha: float = 1) -> Tensor:
+def rsub(a: Tensor, b: Any, alpha: float = 1) -> Tensor:
     return torch.rsub(a if alpha == 1 else a * alpha, b)
 
 
 @portable_kernel("div")
-def divided(a: Any, b: Any, rounding_mode: str | None = None) -> Tensor:
-    """A GPU multiplies by the reciprocal of a number, so every machine does."""
+def divide(a: Any, b: Any, rounding_mode: str | None = None) -> Tensor:
+    """Divide by a number by multiplying by its reciprocal, because a GPU always does so."""
     if rounding_mode:
         if torch.result_type(a, b).is_floating_point:
-            raise NoForm("with a rounding_mode")
+            raise NoKernel("with a rounding_mode")
         return torch.div(a, b, rounding_mode=rounding_mode)
     if isinstance(b, Tensor):
         return torch.div(a, b.to(a.device) if isinstance(a, Tensor) and b.is_cpu else b)
@@ -45,17 +45,17 @@ def divided(a: Any, b: Any, rounding_mode: str | None = None) -> Tensor:
 
 
 @portable_kernel("addcmul")
-def plus_product(x: Tensor, a: Tensor, b: Tensor, value: float = 1) -> Tensor:
+def addcmul(x: Tensor, a: Tensor, b: Tensor, value: float = 1) -> Tensor:
     return x + a * b * value
 
 
 @portable_kernel("addcdiv")
-def plus_quotient(x: Tensor, a: Tensor, b: Tensor, value: float = 1) -> Tensor:
-    return x + divided(a, b) * value
+def addcdiv(x: Tensor, a: Tensor, b: Tensor, value: float = 1) -> Tensor:
+    return x + divide(a, b) * value
 
 
 @portable_kernel("lerp")
-def between(start: Tensor, end: Tensor, weight: Any) -> Tensor:
+def lerp(start: Tensor, end: Tensor, weight: Any) -> Tensor:
     return start + (end - start) * weight
 
 
@@ -66,7 +66,7 @@ def rounded(x: Tensor, decimals: int = 0) -> Tensor:
 
 
 @portable_kernel("arange")
-def steps(*bounds: float, dtype: torch.dtype | None = None, **options: Any) -> Tensor:
+def arange(*bounds: float, dtype: torch.dtype | None = None, **options: Any) -> Tensor:
     usual = aten.arange(*bounds, dtype=dtype, **options)
     if not usual.is_floating_point():
         return usual
@@ -75,21 +75,21 @@ def steps(*bounds: float, dtype: torch.dtype | None = None, **options: Any) -> T
 
 
 @portable_kernel("linspace")
-def spaced(start: float, end: float, count: int, **options: Any) -> Tensor:
+def linspace(start: float, end: float, count: int, **options: Any) -> Tensor:
     shares = np.arange(count) / max(1, count - 1)
-    found = torch.from_numpy(np.where(shares < 1, shares * (end - start) + start, end))
-    return torch.empty(count, **options).copy_(found)
+    values = torch.from_numpy(np.where(shares < 1, shares * (end - start) + start, end))
+    return torch.empty(count, **options).copy_(values)
 
 
-def in_fp64(function: Callable[..., Array]) -> Form:
-    """The form of an operation from its formula, which is given its tensors in fp64."""
+def in_fp64(function: Callable[..., Array]) -> Kernel:
+    """Make a kernel from a formula, which is given its tensors in fp64."""
 
-    @hosted
+    @on_numpy
     def widened(x: Array, *others: Any) -> Array:
         wide = (exact.cast(a, "float64") if hasattr(a, "dtype") else a for a in (x, *others))
         return exact.cast(function(*wide), x.dtype)
 
-    return lambda x, *others: widened(floating(x), *others)
+    return lambda x, *others: widened(as_float(x), *others)
 
 
 def _softplus(x: Array, beta: float = 1, threshold: float = 20) -> Array:
@@ -118,7 +118,7 @@ _FORMULAS: dict[str, Callable[..., Array]] = {
 }
 for _name, _formula in _FORMULAS.items():
     portable_kernel(_name)(in_fp64(_formula))
-portable_kernel("sqrt")(lambda x: exact.sqrt(floating(x)))
+portable_kernel("sqrt")(lambda x: exact.sqrt(as_float(x)))
 portable_kernel("tanh_backward")(lambda gradient, y: gradient * (1 - y * y))
 
 _power = in_fp64(functions.power)
@@ -136,14 +136,14 @@ def power(x: Any, exponent: Any) -> Tensor:
         if exponent == 0.5:
             return exact.sqrt(x)
     device = (x if isinstance(x, Tensor) else exponent).device
-    both = (torch.as_tensor(one, dtype=torch.float64, device=device) for one in (x, exponent))
+    both = (torch.as_tensor(side, dtype=torch.float64, device=device) for side in (x, exponent))
     return _power(*both).to(dtype)
 
 
 @portable_kernel("mse_loss")
 def squared_error(x: Tensor, target: Tensor, reduction: int = 1) -> Tensor:
-    gaps = x - target
-    return (lambda squares: squares, exact.mean, exact.total)[reduction](gaps * gaps)
+    errors = x - target
+    return (lambda squares: squares, exact.mean, exact.total)[reduction](errors * errors)
 
 
 @portable_kernel("mse_loss_backward")

@@ -1,7 +1,7 @@
-"""Choosing, for each product and shape, the fastest of this machine's kernels that is exact.
+"""Chooses, for each product and shape, the fastest of this machine's backends that is exact.
 
-Winograd's and Fourier's convolutions are no plain sums, nor is a sum that is split in reduced
-precision. So each kernel is tried on first use, against fp64, on operands near the bound.
+Winograd and FFT convolutions are not plain sums, nor is a sum that is split in reduced precision.
+So each backend is compared with fp64 on first use, on operands whose norm is near `MAX_NORM`.
 """
 
 import math
@@ -12,9 +12,9 @@ import torch
 from torch import Tensor
 
 from mome.engine.cluster.environment import has_bf16
-from mome.numerics.dispatch.registry import setting
+from mome.numerics.dispatch.registry import temporarily_set
 
-ROOM = 4096
+MAX_NORM = 4096
 """The largest norm of an operand's vector, in steps of its grid."""
 
 
@@ -25,7 +25,7 @@ class Product(NamedTuple):
     geometry: tuple = ()  # stride, padding, dilation and groups
     shape: tuple[int, ...] = ()
 
-    def of(self, a: Tensor, b: Tensor) -> Tensor:
+    def compute(self, a: Tensor, b: Tensor) -> Tensor:
         if self.kind == "matmul":
             return a @ b
         settings = (*self.geometry[:3], False, (0, 0), self.geometry[3])
@@ -38,8 +38,8 @@ class Product(NamedTuple):
         pair, wanted = (unread, b) if first else (b, unread), [first, not first, False]
         return torch.ops.aten.convolution_backward(a, *pair, None, *settings, wanted)[not first]
 
-    def summed(self, a: Tensor, b: Tensor) -> tuple[int, int]:
-        """The number of terms in a sum, and the axis of `b` along which they chiefly lie."""
+    def summed_terms(self, a: Tensor, b: Tensor) -> tuple[int, int]:
+        """Return the number of terms in a sum, and the axis of `b` along which most of them lie."""
         if self.kind == "matmul":
             return a.shape[-1], -2
         if self.kind == "to_weight":
@@ -49,51 +49,53 @@ class Product(NamedTuple):
         return b[0].numel(), 1
 
 
-class Kernel(NamedTuple):
+class Backend(NamedTuple):
+    """One of the ways in which torch can compute a product."""
+
     dtype: torch.dtype
-    vendors: bool  # oneDNN's or cuDNN's; else torch unfolds a convolution and multiplies matrices
+    vendor: bool  # whether to use oneDNN or cuDNN; without them, torch unfolds a convolution
 
     def __str__(self) -> str:
-        return f"{'vendor' if self.vendors else 'plain'} {str(self.dtype).removeprefix('torch.')}"
+        return f"{'vendor' if self.vendor else 'plain'} {str(self.dtype).removeprefix('torch.')}"
 
     def run(self, product: Product, a: Tensor, b: Tensor) -> Tensor:
-        backend = torch.backends.mkldnn if a.is_cpu else torch.backends.cudnn
-        with setting(backend, "enabled", self.vendors):
-            return product.of(a.to(self.dtype), b.to(self.dtype))
+        library = torch.backends.mkldnn if a.is_cpu else torch.backends.cudnn
+        with temporarily_set(library, "enabled", self.vendor):
+            return product.compute(a.to(self.dtype), b.to(self.dtype))
 
 
-_REFERENCE = Kernel(torch.float64, vendors=False)
+_REFERENCE = Backend(torch.float64, vendor=False)
 
-chosen: dict[tuple, Kernel] = {}
-"""By the product, and all else that a library may pick its method by."""
+chosen: dict[tuple, Backend] = {}
+"""The backend in use, keyed by everything that a library may choose its algorithm by."""
 
 
-def candidates(device: torch.device) -> Iterator[Kernel]:
+def candidates(device: torch.device) -> Iterator[Backend]:
     if has_bf16(device.type):
-        yield Kernel(torch.bfloat16, vendors=True)
-    yield Kernel(torch.float32, vendors=True)
-    yield Kernel(torch.float32, vendors=False)
+        yield Backend(torch.bfloat16, vendor=True)
+    yield Backend(torch.float32, vendor=True)
+    yield Backend(torch.float32, vendor=False)
 
 
-def exactly(product: Product, a: Tensor, b: Tensor) -> Tensor:
-    """From bf16 operands within the bound: their exact product, rounded to bf16, as fp32."""
+def exact_product(product: Product, a: Tensor, b: Tensor) -> Tensor:
+    """Multiply bf16 operands within `MAX_NORM` exactly, and round the fp32 result to bf16."""
     key = (product, a.shape, a.stride(), b.shape, b.stride(), a.device, torch.get_num_threads())
     if key not in chosen:
-        chosen[key] = _tried(product, a, b)
-    found = chosen[key].run(product, a, b)
-    if found.dtype == torch.float32:
-        return found.copy_(found.bfloat16())
-    return found.bfloat16().float()
+        chosen[key] = _choose_backend(product, a, b)
+    result = chosen[key].run(product, a, b)
+    if result.dtype == torch.float32:
+        return result.copy_(result.bfloat16())
+    return result.bfloat16().float()
 
 
-def _tried(product: Product, a: Tensor, b: Tensor) -> Kernel:
-    """The sums climb towards the bound and then cancel, so a lost bit outlasts the rounding."""
-    (terms, axis), source = product.summed(a, b), torch.Generator(a.device).manual_seed(0)
-    top = max(1, min(256, ROOM // (math.isqrt(terms) + 1)))
-    a, b = (torch.empty_like(x).random_(top // 2, top + 1, generator=source) for x in (a, b))
+def _choose_backend(product: Product, a: Tensor, b: Tensor) -> Backend:
+    """Test with sums that climb to the bound and then cancel, so that a lost bit stays visible."""
+    (terms, axis), generator = product.summed_terms(a, b), torch.Generator(a.device).manual_seed(0)
+    top = max(1, min(256, MAX_NORM // (math.isqrt(terms) + 1)))
+    a, b = (torch.empty_like(x).random_(top // 2, top + 1, generator=generator) for x in (a, b))
     b.narrow(axis, 0, b.shape[axis] // 2).neg_()
-    known = _REFERENCE.run(product, a, b).float()
-    for kernel in candidates(a.device):
-        if torch.equal(kernel.run(product, a, b), known.to(kernel.dtype)):
-            return kernel
+    expected = _REFERENCE.run(product, a, b).float()
+    for backend in candidates(a.device):
+        if torch.equal(backend.run(product, a, b), expected.to(backend.dtype)):
+            return backend
     return _REFERENCE

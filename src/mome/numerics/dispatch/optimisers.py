@@ -1,4 +1,4 @@
-"""torch's fused optimisers, as single operations on pieces that stay in a processor's cache."""
+"""Portable kernels for torch's fused optimisers, which work on pieces that fit a CPU's cache."""
 
 import math
 from collections.abc import Iterator
@@ -8,7 +8,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from mome.numerics.dispatch.registry import NoForm, array_of, portable_kernel
+from mome.numerics.dispatch.registry import NoKernel, array_of, portable_kernel
 from mome.numerics.exact import Array, sqrt
 from mome.numerics.functions import whole_power
 
@@ -16,7 +16,7 @@ _PIECE = 1 << 15
 
 
 def _pieces(*tensors: Tensor) -> Iterator[list[Array]]:
-    """Of tensors that are laid out alike."""
+    """Yield matching pieces of tensors that have the same memory layout."""
     if not (tensors[0].is_cpu and tensors[0].ndim == 1):
         yield list(tensors)
         return
@@ -25,12 +25,12 @@ def _pieces(*tensors: Tensor) -> Iterator[list[Array]]:
         yield [array[start : start + _PIECE] for array in arrays]
 
 
-def _factor(
+def _gradient_factor(
     maximize: bool, grad_scale: Tensor | None = None, found_inf: Tensor | None = None, **others: Any
 ) -> float | None:
-    """What the gradients are multiplied by, or `None` if the update is to be skipped."""
+    """Return what the gradients are multiplied by, or `None` if the update is to be skipped."""
     if unsupported := [name for name, value in others.items() if value]:
-        raise NoForm(f"with {unsupported[0]}")
+        raise NoKernel(f"with {unsupported[0]}")
     if found_inf is not None and found_inf.item():
         return None
     return (-1 if maximize else 1) / (1 if grad_scale is None else grad_scale.item())
@@ -46,7 +46,7 @@ def _adam(
     eps: float,
     **options: Any,
 ) -> None:
-    if (factor := _factor(**options)) is None:
+    if (factor := _gradient_factor(**options)) is None:
         return
     counts = torch.stack(state[5]).int().tolist()
     unbiased = {n: (1 - whole_power(beta1, n), 1 - whole_power(beta2, n)) for n in set(counts)}
@@ -65,9 +65,9 @@ def _adam(
             share *= (1 - beta2) / (1 - beta1)
             squares *= beta2
             squares += share
-            spread = sqrt(squares)
-            spread += eps * root
-            share = momentum / spread
+            denominator = sqrt(squares)
+            denominator += eps * root
+            share = momentum / denominator
             share *= float(lr) * root / first
             weights -= share
 
@@ -85,14 +85,14 @@ def sgd(
     is_first_step: bool,
     **options: Any,
 ) -> None:
-    if (factor := _factor(**options)) is None:
+    if (factor := _gradient_factor(**options)) is None:
         return
     for tensors in zip(*state[: 3 if momentum else 2], strict=True):
         if is_first_step and momentum:
             tensors[2].zero_()
-        for weights, gradient, *kept in _pieces(*tensors):
+        for weights, gradient, *velocities in _pieces(*tensors):
             gradient = gradient * factor + weights * weight_decay
-            for velocity in kept:
+            for velocity in velocities:
                 velocity *= momentum
                 velocity += gradient
                 gradient = velocity

@@ -22,7 +22,7 @@ def max_pool_backward(gradient: Tensor, x: Tensor, kernel: list[int], *args: Any
 
 
 def _window_sizes(x: Tensor, *settings: Any) -> Tensor:
-    """What torch divides each window's sum by, as a whole number."""
+    """Return what torch divides each window's sum by, as a whole number."""
     ones = torch.ones(1, *x.shape[-2:], dtype=torch.float64, device=x.device)
     sizes = aten.avg_pool2d(ones, *settings[:-1], 1) / aten.avg_pool2d(ones, *settings)
     return sizes.round().to(x.dtype)

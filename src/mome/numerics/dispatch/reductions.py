@@ -8,12 +8,12 @@ import torch
 from torch import Tensor
 
 from mome.numerics import exact
-from mome.numerics.dispatch.registry import NoForm, hosted, portable_kernel
+from mome.numerics.dispatch.registry import NoKernel, on_numpy, portable_kernel
 from mome.numerics.exact import Array
 
 Dims = list[int] | None
 
-_total, _mean, _variance = map(hosted, (exact.total, exact.mean, exact.variance))
+_total, _mean, _variance = map(on_numpy, (exact.total, exact.mean, exact.variance))
 
 
 @portable_kernel("sum")
@@ -44,7 +44,7 @@ portable_kernel("trace")(lambda x: _total(x.diagonal()))
 portable_kernel("dot")(lambda a, b: _total(a * b))
 
 
-@hosted
+@on_numpy
 def _length(x: Array, dims: Dims, keepdim: bool) -> Array:
     return exact.sqrt(exact.total(x * x, dims, keepdim))
 
@@ -60,7 +60,7 @@ def norm(
         return summed(x.abs(), dims, keepdim)
     if order == math.inf:
         return x.abs().amax(tuple(dims or ()), keepdim)
-    raise NoForm(f"of order {order}")
+    raise NoKernel(f"of order {order}")
 
 
 portable_kernel("_foreach_norm")(
@@ -77,13 +77,13 @@ def running_sums(x: Tensor, dim: int, dtype: Any = None) -> Tensor:
 
 
 @portable_kernel("sort")
-def in_order(x: Tensor, dim: int = -1, descending: bool = False, **options: Any) -> Any:
+def stable_sort(x: Tensor, dim: int = -1, descending: bool = False, **options: Any) -> Any:
     return torch.sort(x, **{"dim": dim, "descending": descending, **options, "stable": True})
 
 
 @portable_kernel("topk")
-def top(x: Tensor, k: int, dim: int = -1, largest: bool = True, _: bool = True) -> Any:
-    return tuple(part.narrow(dim, 0, k).contiguous() for part in in_order(x, dim, largest))
+def topk(x: Tensor, k: int, dim: int = -1, largest: bool = True, _: bool = True) -> Any:
+    return tuple(part.narrow(dim, 0, k).contiguous() for part in stable_sort(x, dim, largest))
 
 
 def _weights(x: Tensor, labels: Tensor, classes: Tensor | None, ignored: int) -> Tensor:
@@ -92,10 +92,10 @@ def _weights(x: Tensor, labels: Tensor, classes: Tensor | None, ignored: int) ->
 
 
 @portable_kernel("nll_loss_forward")
-def label_loss(
+def nll_loss(
     x: Tensor, labels: Tensor, classes: Tensor | None, reduction: int, ignored: int
 ) -> tuple[Tensor, Tensor]:
-    """`reduction` is 0 for none, 1 for the mean and 2 for the sum."""
+    """Return the NLL loss. `reduction` is 0 for none, 1 for the mean and 2 for the sum."""
     weights = _weights(x, labels, classes, ignored)
     chosen = x.gather(-1, (labels * (labels != ignored))[..., None])[..., 0]
     losses, weight = torch.where(weights != 0, -chosen * weights, 0), _total(weights)
@@ -105,12 +105,12 @@ def label_loss(
 
 
 @portable_kernel("nll_loss_backward")
-def label_loss_backward(
+def nll_loss_backward(
     gradient: Tensor, x: Tensor, labels: Tensor, classes: Any, reduction: int, *rest: Any
 ) -> Tensor:
     ignored, weight = rest
     each = _weights(x, labels, classes, ignored) * (
         gradient / weight if reduction == 1 else gradient
     )
-    own = labels[..., None] == torch.arange(x.shape[-1], device=x.device)
-    return torch.where(own, -each[..., None], 0)
+    is_label = labels[..., None] == torch.arange(x.shape[-1], device=x.device)
+    return torch.where(is_label, -each[..., None], 0)

@@ -14,17 +14,22 @@ from mome.numerics.exact import product, total
 from mome.numerics.resize import cubic
 
 Matrix = NDArray[np.float64]
-"""Output x input."""
+"""A matrix with a row for each output and a column for each input."""
 
 
-def _tent(gaps: Matrix) -> Matrix:
-    return (1 - gaps).clip(0)
+def _tent(distances: Matrix) -> Matrix:
+    return (1 - distances).clip(0)
 
 
 def _interpolating(
-    kernel: Callable[[Matrix], Matrix], smooth: bool, old: int, new: int, corners: bool, scale: Any
+    weight_at: Callable[[Matrix], Matrix],
+    smooth: bool,
+    old: int,
+    new: int,
+    corners: bool,
+    scale: Any,
 ) -> Matrix:
-    """`smooth` widens the kernel when it shrinks, and ignores the outside. Else edges repeat."""
+    """Build the matrix. `smooth` antialiases and ignores the outside; otherwise edges repeat."""
     if corners:
         ratio = (old - 1) / max(1, new - 1)
         centres = np.arange(new) * ratio
@@ -32,9 +37,9 @@ def _interpolating(
         ratio = 1 / scale if scale else old / new
         centres = (np.arange(new) + 0.5) * ratio - 0.5
     if smooth:
-        weights = kernel(abs(np.arange(old) - centres[:, None]) * (1 / max(1, ratio)))
+        weights = weight_at(abs(np.arange(old) - centres[:, None]) * (1 / max(1, ratio)))
         return weights / total(weights, 1, True)
-    weights = kernel(abs(np.arange(-3, old + 3) - centres[:, None]))
+    weights = weight_at(abs(np.arange(-3, old + 3) - centres[:, None]))
     weights[:, 3] += total(weights[:, :3], 1)
     weights[:, -4] += total(weights[:, -3:], 1)
     return weights[:, 3:-3]
@@ -54,12 +59,14 @@ def _averaging(old: int, new: int, *_: Any) -> Matrix:
 def _resampled(
     matrix: Callable[..., Matrix], back: bool, x: Tensor, small: Any, large: Any, *options: Any
 ) -> Tensor:
-    """From the last two sides of `small` to those of `large`; or the gradient, `back`."""
+    """Resample from the size `small` to the size `large`, or with `back` take the gradient."""
     corners = bool(options) and options[0] is True
-    scales = [*(one for one in options if not isinstance(one, bool)), None, None]
+    scales = [*(option for option in options if not isinstance(option, bool)), None, None]
     for side in (-1, -2):
-        own = torch.from_numpy(matrix(small[side], large[side], corners, scales[side + 2])).to(x)
-        x = product(x, own if back else own.T).mT
+        weights = torch.from_numpy(matrix(small[side], large[side], corners, scales[side + 2])).to(
+            x
+        )
+        x = product(x, weights if back else weights.T).mT
     return x.contiguous()
 
 
