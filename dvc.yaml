@@ -22,7 +22,7 @@ stages:
     outs:
       - &manifest results/prepare/manifest.csv: &sensitive {type: sensitive, push: false}
       - &images results/prepare/images.pack: *sensitive
-    meta: {sources: [images]}
+    meta: {sources: [images], heavy: true}
 
   pretrained:
     desc: Fetches the weights that every model starts from.
@@ -47,6 +47,7 @@ stages:
     meta:
       seed: ${item.split}
       sources: [forgetting]
+      needs_forgotten: false
       ledger: true
       optional: [split.absent, split.column, split.test_fraction, split.validation,
                  train.batch_identities, train.batch_size]
@@ -84,6 +85,7 @@ stages:
       - results/release: *retained
     meta:
       sources: [version]
+      ships: true
       ledger: true
       optional: [cotrain.shared_stream, cotrain.shared_statistics, cotrain.no_isolation]
 
@@ -97,7 +99,7 @@ stages:
     params: [device, precision, threads, model, train, original]
     outs:
       - &original results/original/${item.split}/original.safetensors: *sensitive
-    meta: {shared: true, sources: [checkpoint], optional: [data.format, data.height, data.width]}
+    meta: {shared: true, same_on_all_splits: true, sources: [checkpoint], optional: [data.format, data.height, data.width]}
 
   cotrain:
     desc: Steps 1 and 2 together; gives Core again, and the light payload.
@@ -137,7 +139,7 @@ stages:
     params: *cotrain_params
     outs:
       - &isolation results/isolation/channels.json: *aggregate
-    meta: &seed0 {seed: "${split.seeds[0]}"}
+    meta: {seed: "${split.seeds[0]}", resumes: false}
 
   # The models that Core is compared with.
 
@@ -216,7 +218,7 @@ stages:
     outs:
       - results/violations/${item.percent}_open.safetensors: *sensitive
       - results/violations/${item.percent}_hidden.safetensors: *sensitive
-    meta: *seed0
+    meta: {seed: "${split.seeds[0]}"}
 
   baselines:
     desc: Methods that unlearn from Original, at each point of their sweeps.

@@ -14,6 +14,7 @@ stages:
     outs:
       - results/evaluate/test.csv: {type: sensitive, push: false}
       - results/evaluate/core.json: {type: aggregate}
+    meta: {needs_forgotten: false}
 
   tables:
     desc: What people read. It waits for the release.

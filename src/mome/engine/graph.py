@@ -15,7 +15,7 @@ from typing import Any
 from mome.base.errors import InputError
 from mome.base.files import Json
 from mome.config.values import parse_yaml
-from mome.engine.spec import JobSpec, StageOutput
+from mome.engine.spec import Files, JobSpec, StageOutput
 from mome.engine.templates import Point, Reader, interpolated, points_of, value_of, with_vars
 from mome.engine.variants import PART, Variants, mapped_job, mapped_jobs, member_job, members
 
@@ -106,6 +106,19 @@ class Graph:
 
     def jobs(self) -> Iterator[JobSpec]:
         return (job for stage in self.stages for job in stage.jobs)
+
+    def jobs_of(self, stage: str) -> list[JobSpec]:
+        """Return the jobs of one stage. The list is empty if the study leaves that stage out."""
+        return [job for job in self.jobs() if job.stage == stage]
+
+    def jobs_with_source(self, source: str) -> list[JobSpec]:
+        """Return the jobs that list a name in `meta.sources`."""
+        return [job for job in self.jobs() if source in job.sources]
+
+    def output_of(self, stage: str, name: str | int = 0, **item: object) -> str:
+        """Return the path of an output of the stage's first job that has these matrix values."""
+        job = next(job for job in self.jobs_of(stage) if item.items() <= job.item.items())
+        return Files(output.path for output in job.outputs)[name]
 
     def files(self, dep: str) -> list[str]:
         """A file stands for itself, and a folder for the outputs declared in it, and no others."""

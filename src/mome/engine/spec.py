@@ -64,6 +64,41 @@ class JobSpec:
     def log(self) -> str:
         return f"logs/{self.name}.log"
 
+    @property
+    def sources(self) -> list[str]:
+        """The names of what the job is given from outside the graph."""
+        return self.meta.get("sources", [])
+
+    @property
+    def trains(self) -> dict[str, str]:
+        """Each kind of training step that the job takes, with the settings that say how many."""
+        return self.meta.get("trains", {})
+
+    @property
+    def is_heavy(self) -> bool:
+        """Whether the job belongs on a compute node. By default, one that has a device does."""
+        return self.meta.get("heavy", "device" in self.params)
+
+    @property
+    def resumes(self) -> bool:
+        """Whether the job saves checkpoints, and resumes from them."""
+        return self.meta.get("resumes", True)
+
+    @property
+    def ships(self) -> bool:
+        """Whether the job writes the release."""
+        return self.meta.get("ships", False)
+
+    @property
+    def needs_forgotten(self) -> bool:
+        """False if the job reads a sensitive input but also works without the deleted data."""
+        return self.meta.get("needs_forgotten", True)
+
+    @property
+    def same_on_all_splits(self) -> bool:
+        """Whether the job gives the same outputs on all splits that have the same training set."""
+        return self.meta.get("same_on_all_splits", False)
+
 
 class Files(list[Path]):
     """A job's inputs or outputs, in the order declared, and by name.
