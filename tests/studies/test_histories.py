@@ -16,7 +16,7 @@ from mome.base.files import digest_file
 from mome.datasets.manifest import read_list
 from mome.service.purge.inventory import Inventory
 from mome.service.purge.removal import purge
-from mome.study import scaffold
+from mome.study import migrations
 from mome.study.study import Study
 from own import FIRST, PEOPLE, photo, request
 
@@ -102,7 +102,7 @@ class History(RuleBasedStateMachine):
 
     @rule()
     def upgrade(self):
-        scaffold.upgrade(self.root)
+        migrations.upgrade(self.root)
 
     def note(self, ended):
         """An interrupted command may have got as far as the ledger."""

@@ -8,7 +8,7 @@ import mome
 from inprocess import build, make
 from mome.config.params import parse_settings
 from mome.models.weights import digest_module, load_network
-from mome.study.scaffold import preset_text
+from mome.study.presets import preset_text
 from workspace import TINY
 
 

@@ -12,7 +12,7 @@ from dvc.repo import Repo
 import datasets
 from inprocess import make, shortened
 from mome.engine.cluster.environment import _torch_has_cuda
-from mome.study.scaffold import presets
+from mome.study.presets import presets
 from mome.study.study import Study
 from workspace import TINY
 
@@ -82,19 +82,6 @@ def test_check_prints_jobs_and_steps_and_estimates_their_cost(cli, tmp_path):
     assert found["hours"] > sum(stage["hours"] for stage in found["training"].values()) > 0
     assert 1e5 < 1e9 * found["disk_gb"] < 1e7
     assert not (root / "results").exists()
-
-
-def test_a_study_with_an_older_graph_is_told_to_upgrade(cli, tmp_path):
-    root = make(tmp_path, "quick", *TINY, "split.validation=1")
-    current = (root / "dvc.yaml").read_text()
-    (root / "dvc.yaml").write_text(older := current.replace("split.validation", "split.keep"))
-    status, _, error = cli("check", "--json", cwd=root)
-    assert (status, "split.validation" in error, "mome upgrade" in error) == (2, True, True)
-    (root / ".gitignore").write_text("/results/*\n/dvc_plots/\nmine")
-    assert cli("upgrade")[0] == cli("check", "--json")[0] == 0
-    assert (root / ".gitignore").read_text() == "/results/*\n/dvc_plots/\nmine\n!/results/plots/\n"
-    assert (root / "dvc.yaml").read_text() == current
-    assert (root / ".mome/replaced/1/dvc.yaml").read_text() == older
 
 
 def test_the_graph_survives_being_rewritten_by_dvc_and_by_an_upgrade(cli, tmp_path):

@@ -29,7 +29,7 @@ def import_checkpoint(
     """Convert a checkpoint from the TransReID repository into a release, with no certificate."""
     from mome.config.params import parse_settings
     from mome.release.imported import import_release
-    from mome.study.scaffold import preset_text
+    from mome.study.presets import preset_text
 
     settings = parse_settings(preset_text(preset, overrides or []), preset)
     own = import_release(checkpoint, settings.model, settings.data, output)

@@ -10,6 +10,7 @@ import typer
 
 from mome.base.errors import InputError, Problems, format_list
 from mome.base.files import Json
+from mome.base.progress import warn
 from mome.cli.options import AsJson, Overrides, errors_as_json
 
 _PRESET = "quick, custom, market-cpu, market, cifar10 and others; see docs/reference/settings.md."
@@ -38,11 +39,13 @@ def use(preset: Annotated[str, typer.Argument(help=_PRESET)], overrides: Overrid
 
 
 def upgrade() -> None:
-    """Give this study the installed version's dvc.yaml, Snakefile and stage scripts."""
-    from mome.study import scaffold
+    """Give this study the installed version's graph and scripts, and keep your edits."""
+    from mome.study import migrations
 
-    kept = scaffold.upgrade(Path.cwd())
-    print("The study is up to date." + (f" The files replaced are in {kept}." if kept else ""))
+    backup, conflicts = migrations.upgrade(Path.cwd())
+    print("The study is up to date." + (f" Its previous files are in {backup}." if backup else ""))
+    for conflict in conflicts:
+        warn(conflict, "upgrade-conflict")
 
 
 def research(

@@ -40,6 +40,7 @@ from mome.study.job import RUNNER, RUNTIME
 from mome.study.narrowing import definition
 from mome.study.provenance import data_behind
 from mome.study.variants import variants_of
+from mome.study.version_stamp import require_current_version
 
 if TYPE_CHECKING:
     from mome.datasets.manifest import ImageRecord
@@ -67,6 +68,7 @@ class Study(Project):
                 raise InputError(
                     f"{root} has no {name}. Run this in a study, or make one with `mome init DIR`."
                 )
+        require_current_version(root)
 
         def read(name: str) -> Json:
             return parse_yaml(read_text(root / name), name)
@@ -202,7 +204,7 @@ class Study(Project):
     @cached_property
     def departures(self) -> list[str]:
         """How this study differs from the preset whose published figures it is set beside."""
-        from mome.study.scaffold import changed_from
+        from mome.study.presets import changed_from
 
         if (preset := self.settings.tables.paper) is None:
             return []

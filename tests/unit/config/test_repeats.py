@@ -4,7 +4,7 @@ from errors import raises_code
 from mome.config.params import parse_settings
 from mome.config.values import overridden
 from mome.config.variants import baseline_runs
-from mome.study.scaffold import preset_text
+from mome.study.presets import preset_text
 from mome.study.variants import variants_of
 
 

@@ -10,7 +10,7 @@ from mome.base.errors import InputError
 from mome.config.params import parse_settings, restricted_settings
 from mome.config.values import parse_yaml
 from mome.engine.cluster import environment
-from mome.study.scaffold import changed_from, preset_text, presets
+from mome.study.presets import changed_from, preset_text, presets
 
 ROOT = Path(__file__).parents[3]
 

@@ -15,7 +15,7 @@ from mome.config.params import load_settings
 from mome.datasets import sheets
 from mome.datasets.requests.reading import match_request
 from mome.datasets.tables import read_manifest
-from mome.study.scaffold import preset_text
+from mome.study.presets import preset_text
 from own import photo, workbook
 
 KNOWN = {"0042", "007", "7", "Zoë Li", "Ng, Ann", "Bob"}

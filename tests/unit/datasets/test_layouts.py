@@ -24,7 +24,7 @@ from mome.datasets.patterns import Pattern
 from mome.datasets.scan import scan
 from mome.datasets.splits.feasibility import trainable_roles
 from mome.datasets.splits.roles import NOBODY
-from mome.study.scaffold import preset_text
+from mome.study.presets import preset_text
 from own import SMALL, photos, request
 
 ODD = 'data/it\'s {a} "set": #1 $HOME\\ é\u2028'

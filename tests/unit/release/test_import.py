@@ -14,7 +14,7 @@ from mome.base.errors import InputError
 from mome.config.params import parse_settings
 from mome.models.network import index_names
 from mome.release.imported import imported_original
-from mome.study.scaffold import preset_text
+from mome.study.presets import preset_text
 
 SETS = [word for setting in transreid_file.SETTINGS for word in ("--set", setting)]
 
