@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 
+from errors import codes_in
 from inprocess import build, make, shortened
 from mome.config.values import parse_yaml
 from mome.engine import custom
@@ -68,7 +69,8 @@ def test_methods_an_attack_and_a_backbone(root, cli, tmp_path, monkeypatch):
         assert cli("verify", release, *options, cwd=cwd)[0] == status
     edit(backbone, "nn.ReLU", "nn.GELU")
     status, _, error = cli("verify", release, "--backbone", backbone)
-    assert (status, "that version of the file" in error) == (2, True)
+    assert status == 2
+    assert "untrusted-code" in codes_in(error)
 
 
 STATEFUL = """

@@ -125,7 +125,7 @@ def test_a_corrupt_checkpoint_falls_back_to_the_one_before(stopped, damage):
     last = max(root.glob(".mome/checkpoints/teachers/*/*.safetensors"))
     last.write_bytes(damage(last.read_bytes()))
     build(root)
-    assert "passing over a checkpoint" in logs(root)
+    assert "skipping a checkpoint" in logs(root)
     assert "resumed after step 1 of" in logs(root)
     assert models(root) == expected
 

@@ -1,1 +1,1 @@
-"""Methods that unlearn after training, starting from Original. One file each."""
+"""The baselines unlearn after training, starting from Original. Each has its own file."""

@@ -1,4 +1,4 @@
-"""Bad Teacher (Chundawat et al., AAAI 2023): imitate a random network on the forget set, and
+"""Bad Teacher (Chundawat et al., AAAI 2023) imitates a random network on the forget set, and
 Original on the retain set."""
 
 import torch
@@ -21,16 +21,16 @@ def unlearn(
     retain_share: Portion = 0.3,
     label_weight: NonNegative = 0.0,
 ) -> None:
-    feed, forgotten = task.mixture(retain_share)
+    loader, forgotten = task.mixture(retain_share)
     teachers = task.untrained(), task.original
 
     def objective(step: int) -> Tensor:
-        batch = feed.batch(step)
-        gone, student = forgotten[batch.rows], task.run(batch).logits
+        batch = loader.batch(step)
+        is_forgotten, student = forgotten[batch.rows], task.run(batch).logits
         bad, good = (torch.stack(task.run(batch, teacher).logits) for teacher in teachers)
-        targets = torch.where(gone[:, None], bad, good).unbind()
+        targets = torch.where(is_forgotten[:, None], bad, good).unbind()
         labelled = combine_branches(identity_losses(student, batch.labels, recipe.label_smoothing))
-        on_retain = (labelled * ~gone).sum() / (~gone).sum().clamp(min=1)
+        on_retain = (labelled * ~is_forgotten).sum() / (~is_forgotten).sum().clamp(min=1)
         return divergence(targets, student, temperature) + label_weight * on_retain
 
-    task.train(objective, recipe, feed.per_epoch)
+    task.train(objective, recipe, loader.per_epoch)

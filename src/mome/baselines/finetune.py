@@ -1,4 +1,4 @@
-"""Fine-tune: go on training, on the retain set alone."""
+"""Fine-tuning continues Original's training on the retain set alone."""
 
 from torch import Tensor
 

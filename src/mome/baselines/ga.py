@@ -1,4 +1,4 @@
-"""Gradient ascent on the forget set, and then, as in the MoME paper, fine-tuning to repair it."""
+"""GA ascends the forget set's loss, and can then fine-tune on retain, as the MoME paper does."""
 
 from mome.baselines import finetune
 from mome.baselines.losses import cross_entropy

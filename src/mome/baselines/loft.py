@@ -1,4 +1,4 @@
-"""LOFT (Fang et al., 2026): project the feature onto a subspace that keeps the retain set's
+"""LOFT (Fang et al., 2026) projects the feature onto a subspace that keeps the retain set's
 variance and loses the forget set's. No weight changes."""
 
 import torch
@@ -13,8 +13,8 @@ _BETAS = (0.9, 0.999)
 
 
 def cost(basis: Tensor, retain: Tensor, forget: Tensor) -> Tensor:
-    """From the two covariances: the forget variance kept and the retain variance lost, squared."""
-    kept, leaked = ((basis * (own @ basis)).sum() / own.trace() for own in (retain, forget))
+    """Add the squared shares of the forget variance that is kept and the retain variance lost."""
+    kept, leaked = ((basis * (cov @ basis)).sum() / cov.trace() for cov in (retain, forget))
     return leaked**2 + (1 - kept) ** 2
 
 
@@ -29,7 +29,7 @@ def _tangent(basis: Tensor, direction: Tensor) -> Tensor:
 
 
 def fit_subspace(retain: Tensor, forget: Tensor, size: int, steps: int, lr: float) -> Tensor:
-    """Adam on the Stiefel manifold, from a random basis."""
+    """Minimise `cost` with Adam on the Stiefel manifold, starting from a random basis."""
     basis = _orthonormal(torch.randn(len(retain), size).to(retain))
     momentum, scale = torch.zeros_like(basis), basis.new_zeros(())
     for step in range(1, steps + 1):
@@ -48,12 +48,12 @@ def unlearn(
     task: Unlearning, *, energy: OpenUnit = 0.95, steps: Count = 100, lr: Positive = 1.0
 ) -> None:
     with torch.no_grad():
-        passes = (task.passing_over(feed) for feed in (task.retain, task.forget))
-        retain, forget = (torch.cat([out.embedding for _, out in one]).T.cov() for one in passes)
+        passes = (task.passing_over(loader) for loader in (task.retain, task.forget))
+        retain, forget = (torch.cat([out.embedding for _, out in run]).T.cov() for run in passes)
     if not (retain.isfinite().all() and forget.isfinite().all()):
         raise FloatingPointError
-    held = eigenvalues(retain.cpu().double()).flip(0).cumsum(0)
-    size = min(1 + int((held < energy * held[-1]).sum()), len(retain) - 1)
+    cumulative = eigenvalues(retain.cpu().double()).flip(0).cumsum(0)
+    size = min(1 + int((cumulative < energy * cumulative[-1]).sum()), len(retain) - 1)
     task.network.projection = fit_subspace(retain, forget, size, steps, lr)
     task.updates += steps
     task.notes["dimensions kept"] = size

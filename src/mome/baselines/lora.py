@@ -1,4 +1,4 @@
-"""LoRA (Hu et al., ICLR 2022) as the MoME paper uses it: adapters alone, fitted to retain."""
+"""LoRA (Hu et al., ICLR 2022), as the MoME paper uses it, fits only adapters to the retain set."""
 
 import torch
 from torch import Tensor, nn
@@ -16,7 +16,7 @@ _MLP = ("fc1", "fc2", "c_fc", "c_proj")
 
 
 def adapted_weights(trunk: nn.Module) -> list[str]:
-    """Both projections of every MLP; in a network that has none, every matrix and kernel."""
+    """Name both projections of every MLP, or every matrix and kernel if there is no MLP."""
     layers = [n for n, layer in trunk.named_modules() if isinstance(layer, nn.Linear | nn.Conv2d)]
     mlp = [name for name in layers if name.rpartition(".")[2] in _MLP]
     return [f"trunk.{name}.weight" for name in mlp or layers]

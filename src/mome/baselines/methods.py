@@ -1,8 +1,10 @@
-"""Finding a method, ours or a user's, checking its settings, and running it."""
+"""Finds an unlearning method, built in or a user's own, checks its settings, and runs it."""
 
 import inspect
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import nullcontext
+from dataclasses import dataclass
+from functools import partial
 from importlib import import_module
 from itertools import islice
 from pathlib import Path
@@ -27,11 +29,29 @@ from mome.models.weights import MODEL, load_network, save_network
 from mome.numerics.runtime import Runtime
 from mome.train.batches import Batch, BatchLoader
 from mome.train.loop import Objective
-from mome.train.sampler import steps_of
 
 
-def bind(name: str, settings: Mapping[str, Any], study: Path) -> Callable[[Unlearning], None]:
-    """The method with these settings, once they have been checked against its signature."""
+@dataclass(frozen=True)
+class Method:
+    """Holds a method's function with its checked settings. `path` is the user's file, if any."""
+
+    function: Callable[[Unlearning], object]
+    path: Path | None
+    seeds: list[int]
+
+    def __call__(self, task: Unlearning) -> None:
+        task.resumable = self.path is None
+        with custom.blaming(self.path) if self.path else nullcontext():
+            try:
+                returned = self.function(task)
+            except torch.linalg.LinAlgError as error:  # A matrix that is not finite causes this.
+                raise FloatingPointError from error
+        if returned is not None:
+            raise InputError(f"{self.path}: change task.network in place, and return nothing.")
+
+
+def bind(name: str, settings: Mapping[str, Any], study: Path) -> Method:
+    """Find a method, and check its settings against its function's signature."""
     key, path = f"baselines.{name}", None
     if FUNCTION in settings:
         path, defined = custom.locate(settings[FUNCTION], study, f"{key}.{FUNCTION}")
@@ -39,29 +59,18 @@ def bind(name: str, settings: Mapping[str, Any], study: Path) -> Callable[[Unlea
     else:
         function = import_module(f"mome.baselines.{name}").unlearn
     seeds = seeds_in(settings.get(SEED))
-    ours = {FUNCTION, *({SEED} - inspect.signature(function).parameters.keys() if seeds else ())}
-    own = {setting: value for setting, value in settings.items() if setting not in ours}
-    arguments = custom.arguments_for(function, 1, own, key)
-    if any(isinstance(one, Recipe) and one.frozen != "nothing" for one in arguments.values()):
-        raise InputError(f"{key}.frozen does not apply to a baseline. Remove it.")
-
-    def method(task: Unlearning) -> None:
-        task.resumable = path is None
-        with custom.blaming(path) if path else nullcontext():
-            try:
-                returned = function(task, **arguments)
-            except torch.linalg.LinAlgError as error:  # as on a matrix that is not finite
-                raise FloatingPointError from error
-            if returned is not None:
-                raise InputError(f"{key}: change task.network in place, and return nothing.")
-
-    vars(method)["seeds"] = seeds  # which a script of release 0.2.0 does not pass on
-    return method
+    values = {setting: value for setting, value in settings.items() if setting != FUNCTION}
+    if seeds and SEED not in inspect.signature(function).parameters:
+        del values[SEED]
+    arguments = custom.arguments_for(function, 1, values, key)
+    if any(isinstance(value, Recipe) and value.frozen != "nothing" for value in arguments.values()):
+        raise InputError(f"{key}.frozen does not apply to a baseline. Remove it.", "bad-setting")
+    return Method(partial(function, **arguments), path, seeds)
 
 
 def run_baseline(
     output: Path,
-    method: Callable[[Unlearning], None],
+    method: Method,
     original: Path,
     full: Pack,
     roles: Sequence[ImageRecord],
@@ -70,17 +79,20 @@ def run_baseline(
     seed: int,
     pretrained: Path | None = None,
 ) -> None:
-    """Save the result, marked if it diverged: if a loss, a gradient or a weight was not finite."""
+    """Run a method on Original and save the result, marked if any value was not finite."""
     retain, forget = (full.subset(with_role(roles, role)) for role in ("retain", "forget"))
-    start, (seed, *_) = load_network(original), getattr(method, "seeds", None) or [seed]
+    network, (seed, *_) = load_network(original), method.seeds or [seed]
     with runtime.computing():
-        task, diverged = Unlearning(start, retain, forget, train, runtime, seed, pretrained), False
+        task, diverged = (
+            Unlearning(network, retain, forget, train, runtime, seed, pretrained),
+            False,
+        )
         try:
             method(task)
         except FloatingPointError:
             diverged = True
     tensors = task.network.state_dict()
-    shapes = {name: tensor.shape for name, tensor in task.start.state_dict().items()}
+    shapes = {name: tensor.shape for name, tensor in task.initial.state_dict().items()}
     for name in sorted((shapes.keys() | tensors.keys()) - {"projection"}):
         if name not in tensors or tensors[name].shape != shapes.get(name):
             raise InputError(
@@ -89,7 +101,7 @@ def run_baseline(
             )
     diverged |= bool(task.skipped) or not all(t.isfinite().all() for t in tensors.values())
     if diverged:
-        log.warning("diverged; its row will say so")
+        log.warning("the method diverged, and the tables will say so")
     training = {
         "seed": seed,
         "steps": task.updates,
@@ -105,32 +117,29 @@ def run_baseline(
 
 
 def _printable(notes: object) -> dict[str, str]:
-    """As text, since a user's method may note anything: a tensor, or a loss that is NaN."""
+    """Turn the notes into text, since a user's method may note a tensor or a NaN."""
     named = notes if isinstance(notes, Mapping) else {"note": notes}
     return {str(name): str(value) for name, value in named.items()}
 
 
-class _Rehearsal(Unlearning):
+class _UpdateCounter(Unlearning):
     """Counts updates instead of making them."""
 
     def train(self, objective: Objective, recipe: Recipe, per_epoch: int, **_: Any) -> None:
-        self.updates += steps_of(recipe, per_epoch)
+        self.updates += recipe.length(per_epoch)
 
-    def passing_over(self, feed: BatchLoader) -> Iterator[tuple[Batch, Output]]:
-        return islice(super().passing_over(feed), 1)
+    def passing_over(self, loader: BatchLoader) -> Iterator[tuple[Batch, Output]]:
+        return islice(super().passing_over(loader), 1)
 
 
-def planned_updates(
-    method: Callable[[Unlearning], None], roles: Sequence[ImageRecord], train: Train
-) -> int:
-    """For one of our methods, whose length does not depend on the network or the pixels."""
+def planned_updates(method: Method, roles: Sequence[ImageRecord], train: Train) -> int:
+    """Count a built-in method's updates, which do not depend on the network or the pixels."""
     rng, packs = np.random.default_rng(0), []
     for images in (with_role(roles, role) for role in ("retain", "forget")):
         packs.append(Pack(images, rng.integers(256, size=(len(images), 1, 1, 3), dtype=np.uint8)))
     shape = TransReID(width=4, depth=1, heads=1, patch=1, stride=1, parts=0)
-    toy = ModelSpec.of(
-        Model(backbone="transreid", transreid=shape), (1, 1), with_role(roles, *FULL)
-    )
-    rehearsal = _Rehearsal(Network(toy), packs[0], packs[1], train, Runtime(), 0)
-    method(rehearsal)
-    return rehearsal.updates
+    model = Model(backbone="transreid", transreid=shape)
+    toy = Network(ModelSpec.of(model, (1, 1), with_role(roles, *FULL)))
+    counter = _UpdateCounter(toy, packs[0], packs[1], train, Runtime(), 0)
+    method(counter)
+    return counter.updates

@@ -1,4 +1,4 @@
-"""MUNBa (Wu and Harandi, ICCV 2025): weigh the retain and forget gradients by Nash bargaining."""
+"""MUNBa (Wu and Harandi, ICCV 2025) weighs the retain and forget gradients by Nash bargaining."""
 
 from collections.abc import Sequence
 
@@ -19,29 +19,26 @@ def _dot(first: Sequence[Tensor], second: Sequence[Tensor]) -> Tensor:
 
 
 def bargain(retain: Sequence[Tensor], forget: Sequence[Tensor]) -> tuple[Tensor, Tensor]:
-    """The weights a with G a = 1 / a, where G holds the two gradients' inner products."""
+    """Solve G a = 1 / a for the weights a, where G holds the gradients' inner products."""
     norms = torch.stack([_dot(retain, retain), _dot(forget, forget)]).sqrt()
     weights = 1 / (norms * (1 + _dot(retain, forget) / (norms[0] * norms[1])).sqrt())
-    solved = weights.isfinite().all()  # not for opposite gradients, or one of zero
-    return torch.where(solved, weights[0], _FALLBACK[0]), torch.where(
-        solved, weights[1], _FALLBACK[1]
-    )
+    solved = weights.isfinite().all()  # It fails for opposite gradients, or a zero one.
+    return weights[0].where(solved, _FALLBACK[0]), weights[1].where(solved, _FALLBACK[1])
 
 
 def unlearn(task: Unlearning, recipe: Recipe = RECIPE) -> None:
     parameters = task.parameters
 
     def objective(step: int) -> Tensor:
-        kept = task.loss(task.retain.batch(step), recipe.label_smoothing)
-        retain = gradients(kept, parameters)
-        scrambled = random_label_loss(task, task.forget.batch(step))
-        forget = gradients(scrambled, parameters)
+        retain_loss = task.loss(task.retain.batch(step), recipe.label_smoothing)
+        retain = gradients(retain_loss, parameters)
+        forget_loss = random_label_loss(task, task.forget.batch(step))
+        forget = gradients(forget_loss, parameters)
         first, second = bargain(retain, forget)
-        # Worth the two losses, with the bargained direction as its gradient.
-        along = _dot(
-            parameters, [first * r + second * f for r, f in zip(retain, forget, strict=True)]
-        )
-        return (kept + scrambled).detach() + (along - along.detach())
+        direction = [first * r + second * f for r, f in zip(retain, forget, strict=True)]
+        along = _dot(parameters, direction)
+        # The value is the sum of the two losses, and the gradient is the bargained direction.
+        return (retain_loss + forget_loss).detach() + (along - along.detach())
 
     longer = max(task.retain.per_epoch, task.forget.per_epoch)
     task.train(objective, recipe, longer, clip_norm=1.0)

@@ -1,4 +1,4 @@
-"""NegGrad+ (Kurmanji et al., NeurIPS 2023): descend on retain while ascending on forget."""
+"""NegGrad+ (Kurmanji et al., NeurIPS 2023) descends on retain while it ascends on forget."""
 
 from torch import Tensor
 

@@ -1,4 +1,4 @@
-"""SalUn (Fan et al., ICLR 2024): random labels for the forget set, on its salient weights only."""
+"""SalUn (Fan et al., ICLR 2024) trains only the salient weights, on random forget labels."""
 
 from collections.abc import Iterable, Sequence
 
@@ -14,12 +14,10 @@ RECIPE = constant_lr_recipe(epochs=10, lr=0.013)
 
 
 def saliency_mask(batches: Iterable[Sequence[Tensor]], share: float) -> list[Tensor]:
-    """The `share` of all scalars with the largest gradient, summed over batches with its sign."""
+    """Select the `share` of all weights whose gradient, summed over the batches, is largest."""
     totals: Sequence[Tensor] = ()
-    for found in batches:
-        totals = (
-            [total + one for total, one in zip(totals, found, strict=True)] if totals else found
-        )
+    for gradients in batches:
+        totals = [a + b for a, b in zip(totals, gradients, strict=True)] if totals else gradients
     saliency = torch.cat([total.abs().flatten() for total in totals]).cpu()
     mask = torch.zeros_like(saliency, dtype=torch.bool)
     mask[saliency.argsort(descending=True, stable=True)[: int(share * len(mask))]] = True
@@ -36,18 +34,18 @@ def unlearn(
 ) -> None:
     salient = saliency_mask(gradients_over(task, task.forget), mask)
     parameters = task.parameters
-    starts = [parameter.detach().clone() for parameter in parameters]
-    for parameter, own in zip(parameters, salient, strict=True):
-        parameter.register_hook(own.mul)
+    originals = [parameter.detach().clone() for parameter in parameters]
+    for parameter, selected in zip(parameters, salient, strict=True):
+        parameter.register_hook(selected.mul)
 
     def objective(step: int) -> Tensor:
         kept = task.loss(task.retain.batch(step), recipe.label_smoothing)
         return kept + forget_weight * random_label_loss(task, task.forget.batch(step))
 
     @torch.no_grad()
-    def restore(_: int) -> None:  # weight decay moves a weight that has no gradient
-        for parameter, own, start in zip(parameters, salient, starts, strict=True):
-            parameter.copy_(torch.where(own, parameter, start))
+    def restore(_: int) -> None:  # Weight decay moves even a weight with no gradient.
+        for parameter, selected, original in zip(parameters, salient, originals, strict=True):
+            parameter.copy_(torch.where(selected, parameter, original))
 
     longer = max(task.retain.per_epoch, task.forget.per_epoch)
     task.train(objective, recipe, longer, after_step=restore)

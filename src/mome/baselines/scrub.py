@@ -1,4 +1,4 @@
-"""SCRUB (Kurmanji et al., NeurIPS 2023): move away from Original on forget, then back on retain."""
+"""SCRUB (Kurmanji et al., NeurIPS 2023) leaves Original on forget, and returns to it on retain."""
 
 from itertools import accumulate
 
@@ -8,15 +8,14 @@ from mome.baselines.losses import divergence
 from mome.baselines.task import Unlearning, constant_lr_recipe
 from mome.config.recipe import Recipe
 from mome.config.section import Natural, NonNegative, Positive
-from mome.train.sampler import steps_of
 
 RECIPE = constant_lr_recipe(epochs=3, lr=5e-4)
 
 
 def schedule(recipe: Recipe, away: int, back: int, max_rounds: int | None) -> list[bool]:
-    """For each update, whether it is a max step. An epoch of the recipe is a round."""
+    """Say of each update whether it is a max step. An epoch of the recipe is one round."""
     plan: list[bool] = []
-    for number in range(steps_of(recipe, 1)):
+    for number in range(recipe.length(1)):
         plan += [True] * (away if max_rounds is None or number < max_rounds else 0) + [False] * back
     return plan[: recipe.steps]
 
@@ -46,5 +45,5 @@ def unlearn(
         labelled = task.criterion(recipe.label_smoothing)(output, batch.labels)
         return label_weight * labelled + distill_weight * gap
 
-    # One run, so that both kinds of step share the optimiser's momentum.
+    # This is one run, so that both kinds of step share the optimiser's momentum.
     task.train(objective, recipe.model_copy(update={"steps": len(plan), "epochs": None}), len(plan))

@@ -1,4 +1,4 @@
-"""Selective Synaptic Dampening (Foster et al., AAAI 2024): shrink the weights that matter far more
+"""Selective Synaptic Dampening (Foster et al., AAAI 2024) shrinks the weights that matter far more
 to the forget set than to the rest. It takes no optimiser step."""
 
 from typing import Literal
@@ -15,17 +15,17 @@ from mome.train.batches import BatchLoader
 def dampening(
     forget: Tensor, other: Tensor, threshold: float, strength: float, exponent: float
 ) -> Tensor:
-    """The factor for each weight, from its two importances."""
+    """Return the factor for each weight, from its importance to each of the two sets."""
     factor = (strength * other / forget).pow(exponent).clamp(max=1)
     return torch.where(forget > threshold * other, factor, 1)
 
 
-def importance(task: Unlearning, feed: BatchLoader) -> list[Tensor]:
-    """The mean over batches of each weight's squared gradient."""
+def importance(task: Unlearning, loader: BatchLoader) -> list[Tensor]:
+    """Return each weight's squared gradient, averaged over the batches."""
     totals, batches = [torch.zeros_like(p) for p in task.parameters], 0
-    for found in gradients_over(task, feed):
+    for gradients in gradients_over(task, loader):
         batches += 1
-        for total, gradient in zip(totals, found, strict=True):
+        for total, gradient in zip(totals, gradients, strict=True):
             total.addcmul_(gradient, gradient)
     return [total / batches for total in totals]
 
@@ -46,5 +46,5 @@ def unlearn(
             factor = dampening(forget, other, threshold, strength, exponent)
             touched += int((factor < 1).sum())
             parameter.mul_(factor)
-    # With much of the data deleted it may select nothing, which the row alone would not show.
+    # With much of the data deleted it may select nothing, which its metrics would not show.
     task.notes["weights dampened"] = touched

@@ -1,4 +1,4 @@
-"""What a method is handed: a copy of Original to change, the two sets, and the training loop."""
+"""An unlearning method receives a copy of Original, the retain and forget sets, and the loop."""
 
 import copy
 import math
@@ -26,15 +26,14 @@ from mome.numerics.streams import Streams
 from mome.train.batches import Batch, BatchLoader
 from mome.train.criteria import Criterion, make_criterion
 from mome.train.loop import Objective, TrainStep, train
-from mome.train.optimiser import Optimiser, bias_parameters
+from mome.train.optimiser import Optimiser
 from mome.train.run import Setup, init_network
-from mome.train.sampler import steps_of
 
 _CARRIED = (Tensor, int, float, str, type(None))
 
 
 def constant_lr_recipe(**settings: Any) -> Recipe:
-    """What most of the methods' authors use: SGD at a constant rate, without label smoothing."""
+    """Return what most of the authors use: SGD at a constant learning rate, with no smoothing."""
     usual = {"optimizer": "sgd", "weight_decay": 5e-4, "warmup": 0, "drops": []}
     return Recipe.model_validate(usual | {"label_smoothing": 0} | settings)
 
@@ -42,9 +41,9 @@ def constant_lr_recipe(**settings: Any) -> Recipe:
 class Unlearning:
     """A method changes `network` in place, and returns nothing.
 
-    `retain` and `forget` are feeds: `.batch(n)` is the nth augmented batch, with `images`,
+    `retain` and `forget` are loaders: `.batch(n)` is the nth augmented batch, with `images`,
     `cameras` and `labels`, and `.per_epoch` the number of batches in a pass. Drawing a batch also
-    keys torch's generator, so a method's own random numbers repeat. `notes` is printed under the
+    seeds torch's generator, so a method's own random numbers repeat. `notes` is printed under the
     main table.
     """
 
@@ -59,38 +58,35 @@ class Unlearning:
         pretrained: Path | None = None,
     ) -> None:
         runtime.activate()
-        self._pretrained = pretrained
-        self.start, self._packs = original, (retain, forget)
+        self._pretrained, self._packs = pretrained, (retain, forget)
         self._train, self._runtime, self._streams = train, runtime, Streams(seed)
         self._criteria: dict[float, Criterion] = {}
-        self.passes = 0  # of an image through a network; see `measure.cost`
+        self.passes = 0  # This counts images through a network, for `measure.cost`.
         checkpoints.carry(lambda: {"passes": self.passes}, vars(self).update)
-        self.network = self._placed(copy.deepcopy(original)).train()
-        self.retain, self.forget = self._feed(retain, "retain"), self._feed(forget, "forget")
         self.updates, self.skipped = 0, 0
         self.curve: list[tuple[int, float | None]] = []
         self.notes: Json = {}
-        self.resumable = True  # a user's method is not, until it calls `carry`
-        self._streams.seed_torch("method")
+        self.resumable = True  # A user's method is not resumable until it calls `carry`.
+        self._begin_from(original)
 
     def restart(self) -> None:
-        """Drop Original: `network` becomes Retrain's before its first step.
+        """Discard Original, and make `network` the untrained network that Retrain begins with.
 
-        It has rows for the retained identities only, so every label of `forget` is then -1.
+        It has classes for the retained identities only, so every label of `forget` is then -1.
         """
-        if self._pretrained is None:
-            raise InputError("task.restart() needs this version's stages. Run `mome upgrade`.")
-        retain, forget = self._packs
-        setup = Setup(self.start.spec.model, self._train, self._runtime, self._pretrained)
-        self.start = init_network(retain, setup, self._streams)[0]
-        self.network = self._placed(copy.deepcopy(self.start)).train()
-        self.retain, self.forget = self._feed(retain, "retain"), self._feed(forget, "forget")
+        setup = Setup(self.initial.spec.model, self._train, self._runtime, self._pretrained)
+        self._begin_from(init_network(self._packs[0], setup, self._streams)[0])
+
+    def _begin_from(self, network: Network) -> None:
+        self.initial, (retain, forget) = network, self._packs
+        self.network = self._place(copy.deepcopy(self.initial)).train()
+        self.retain, self.forget = self._loader(retain, "retain"), self._loader(forget, "forget")
         self._criteria.clear()
         vars(self).pop("original", None)
         self._streams.seed_torch("method")
 
-    def _placed(self, network: Network) -> Network:
-        """On the device, and with its passes counted, as those of its copies are."""
+    def _place(self, network: Network) -> Network:
+        """Move a network to the device, and count its passes and those of its copies."""
 
         def count(_: nn.Module, inputs: object, output: Output) -> None:
             learns = output.logits[0].requires_grad
@@ -99,35 +95,34 @@ class Unlearning:
         network.register_forward_hook(count)
         return self._runtime.place(network)
 
-    def _feed(self, pack: Pack, role: str, *, by_identity: bool = True) -> BatchLoader:
-        own = self._train
-        if not by_identity or len(identities_of(pack.images)) < own.batch_identities:
-            own = own.model_copy(update={"batch_size": own.images_per_batch})
-        return BatchLoader(pack, self.start.spec, own, self._streams, role, self._runtime.device)
+    def _loader(self, pack: Pack, role: str, *, by_identity: bool = True) -> BatchLoader:
+        train = self._train
+        if not by_identity or len(identities_of(pack.images)) < train.batch_identities:
+            train = train.model_copy(update={"batch_size": train.images_per_batch})
+        return BatchLoader(
+            pack, self.initial.spec, train, self._streams, role, self._runtime.device
+        )
 
     def carry(self, state: State) -> State:
-        """Have checkpoints keep all that the method remembers from step to step, and return it."""
+        """Have checkpoints keep this dict of what the method remembers between steps. Return it."""
         self.resumable = True
 
         def get() -> State:
             for key, value in state.items():
                 if not isinstance(key, str) or not isinstance(value, _CARRIED):
                     raise InputError(
-                        f"task.carry: {key!r} must be text, for a tensor, a number, text or None."
+                        f"task.carry: {key!r} must be text and hold a tensor, number, text or None."
                     )
             return state
 
         @torch.no_grad()
         def put(saved: State) -> None:
             for key, value in saved.items():
-                own = state.get(key)
+                old = state.get(key)
                 if not isinstance(value, Tensor):
                     state[key] = value
-                elif isinstance(own, Tensor) and (own.shape, own.dtype) == (
-                    value.shape,
-                    value.dtype,
-                ):
-                    own.copy_(value)  # the method may hold it by another name
+                elif torch.is_tensor(old) and old.shape == value.shape and old.dtype == value.dtype:
+                    old.copy_(value)  # The method may also hold this tensor under another name.
                 else:
                     state[key] = value.to(self._runtime.device)
 
@@ -136,48 +131,48 @@ class Unlearning:
         return state
 
     def mixture(self, retain_share: float) -> tuple[BatchLoader, Tensor]:
-        """All of `forget` shuffled with a share of `retain`; and which rows are forgotten."""
+        """Return a loader of `forget` plus a share of `retain`, and a mask of the forgotten."""
         retain, forget = self._packs
         order = self._streams.numpy("mixture").permutation(len(retain.images))
         rows = np.sort(order[: math.ceil(retain_share * len(order))])
         images = [*forget.images, *(retain.images[row] for row in rows)]
         pack = Pack(images, np.concatenate([forget.pixels, retain.pixels[rows]]))
         forgotten = torch.arange(len(images), device=self._runtime.device) < len(forget.images)
-        return self._feed(pack, "mixture", by_identity=False), forgotten
+        return self._loader(pack, "mixture", by_identity=False), forgotten
 
     @property
     def parameters(self) -> list[nn.Parameter]:
-        """Those of `network` that its backbone does not freeze."""
+        """These are the parameters of `network` that its backbone does not freeze."""
         return [parameter for parameter in self.network.parameters() if parameter.requires_grad]
 
     @cached_property
     def original(self) -> Network:
-        """What `network` began as; frozen, in evaluation mode."""
-        return self._placed(copy.deepcopy(self.start)).requires_grad_(False).eval()
+        """This is a frozen copy of what `network` began as, in evaluation mode."""
+        return self._place(copy.deepcopy(self.initial)).requires_grad_(False).eval()
 
     def untrained(self) -> Network:
-        """A network of the same shape with random weights; frozen, in evaluation mode."""
+        """Return a frozen network of the same shape with random weights, in evaluation mode."""
         self._streams.seed_torch("untrained")
-        return self._placed(Network(self.start.spec)).requires_grad_(False).eval()
+        return self._place(Network(self.initial.spec)).requires_grad_(False).eval()
 
     def run(self, batch: Batch, module: nn.Module | None = None) -> Output:
-        """`network`'s output, or `module`'s, at the study's precision."""
+        """Run `network`, or `module`, on a batch at the study's precision."""
         with self._runtime.autocast():
             return (self.network if module is None else module)(batch.images, batch.cameras)
 
     def criterion(self, smoothing: float = 0.0) -> Criterion:
-        """The loss that the backbone is trained with, from an output and its labels."""
+        """Return the backbone's training loss, as a function of an output and its labels."""
         if smoothing not in self._criteria:
             seed = self._streams.key("centres")
-            self._criteria[smoothing] = make_criterion(self.start.spec, smoothing, seed)
+            self._criteria[smoothing] = make_criterion(self.initial.spec, smoothing, seed)
         return self._criteria[smoothing]
 
     def loss(self, batch: Batch, smoothing: float = 0.0, module: nn.Module | None = None) -> Tensor:
         return self.criterion(smoothing)(self.run(batch, module), batch.labels)
 
-    def passing_over(self, feed: BatchLoader) -> Iterator[tuple[Batch, Output]]:
-        """Every image once, unaugmented, through `network` in evaluation mode."""
-        for batch in feed.unaugmented():
+    def passing_over(self, loader: BatchLoader) -> Iterator[tuple[Batch, Output]]:
+        """Run every image once, unaugmented, through `network` in evaluation mode."""
+        for batch in loader.unaugmented():
             self.network.eval()
             output = self.run(batch)
             self.network.train()
@@ -194,18 +189,15 @@ class Unlearning:
         after_step: Callable[[int], None] | None = None,
     ) -> None:
         """Minimise `objective(step)` over the parameters of `network`, or of `module`."""
-        module, steps = self.network if module is None else module, steps_of(recipe, per_epoch)
-        clip_norm = clip_norm or self._train.clip_norm
-        optimiser = Optimiser(
-            module.parameters(), recipe, clip_norm, biases=bias_parameters(module)
-        )
-        lane = TrainStep("unlearning", module, objective, optimiser)
-        if module is not self.network:  # whose running statistics may move all the same
+        module, steps = self.network if module is None else module, recipe.length(per_epoch)
+        optimiser = Optimiser(module, recipe, clip_norm or self._train.clip_norm)
+        train_step = TrainStep("unlearning", module, objective, optimiser)
+        if module is not self.network:  # The network's running statistics may still move.
             checkpoints.carry(self.network.state_dict, self.network.load_state_dict)
-        for smoothing in (0.0, recipe.label_smoothing):  # state must exist before it is restored
+        for smoothing in (0.0, recipe.label_smoothing):  # A checkpoint restores their state.
             self.criterion(smoothing)
         with checkpoints.using_checkpoints(checkpoints.current() if self.resumable else None):
-            train([lane], steps, after_step)
-        self.curve += [(self.updates + step, loss) for step, loss in lane.curve]
+            train([train_step], steps, after_step)
+        self.curve += [(self.updates + step, loss) for step, loss in train_step.curve]
         self.updates += steps
-        self.skipped += lane.history()["skipped"]
+        self.skipped += train_step.history()["skipped"]

@@ -1,1 +1,1 @@
-"""Re-identification networks and their files."""
+"""Defines the networks, loads their initial weights, and reads and writes model files."""

@@ -1,4 +1,4 @@
-"""AGW (Ye et al., TPAMI 2021): ResNet-50 with non-local blocks and generalised-mean pooling."""
+"""AGW (Ye et al., TPAMI 2021) is a ResNet-50 with non-local blocks and GeM pooling."""
 
 import torch
 from timm.models.resnet import Bottleneck, ResNet
@@ -8,7 +8,7 @@ from mome.config import model as schema
 
 
 class NonLocal(nn.Module):
-    """Adds to each position the others' values, weighted by a dot product; at first, zero."""
+    """Adds to each position the others' values, weighted by a dot product. It adds 0 at first."""
 
     def __init__(self, channels: int, inner: int) -> None:
         super().__init__()
@@ -29,7 +29,7 @@ def generalised_mean(grid: Tensor, power: Tensor) -> Tensor:
 
 
 class AGW(nn.Module):
-    """Gives the feature after its BNNeck, which retrieval reads, and then the one before it."""
+    """Returns the feature after its BNNeck, which retrieval reads, and then the one before it."""
 
     def __init__(self, settings: schema.AGW) -> None:
         super().__init__()
@@ -52,7 +52,7 @@ class AGW(nn.Module):
         self.neck.register_parameter("bias", None)
 
     def forward(self, images: Tensor, cameras: Tensor | None = None) -> list[Tensor]:
-        x = self.net.maxpool(self.net.bn1(self.net.conv1(images)))  # AGW's stem has no ReLU
+        x = self.net.maxpool(self.net.bn1(self.net.conv1(images)))  # AGW's stem has no ReLU.
         for stage, blocks in enumerate(self.stages):
             for number, block in enumerate(blocks.children()):
                 x = block(x)

@@ -1,4 +1,4 @@
-"""CLIP-ReID (Li et al., AAAI 2023): CLIP's two encoders, on open_clip's layers."""
+"""CLIP-ReID (Li et al., AAAI 2023) uses CLIP's two encoders, built from open_clip's layers."""
 
 from typing import Any
 
@@ -14,23 +14,20 @@ from mome.numerics.arithmetic import is_portable
 _OPENING = "A photo of a"
 
 
-def _through(block: Any, x: Tensor, mask: Tensor | None = None) -> Tensor:
-    """A portable run takes its own way, since open_clip's versions group the products unalike."""
+def _run_block(block: Any, x: Tensor, mask: Tensor | None = None) -> Tensor:
+    """A portable run spells the block out, because versions of open_clip round it differently."""
     if not is_portable():
         return block(x, attn_mask=mask)
-    own = block.attn
-    three = functional.linear(block.ln_1(x), own.in_proj_weight, own.in_proj_bias)
-    q, k, v = three.unflatten(-1, (3, own.num_heads, -1)).permute(2, 0, 3, 1, 4).unbind()
+    attn = block.attn
+    qkv = functional.linear(block.ln_1(x), attn.in_proj_weight, attn.in_proj_bias)
+    q, k, v = qkv.unflatten(-1, (3, attn.num_heads, -1)).permute(2, 0, 3, 1, 4).unbind()
     attended = functional.scaled_dot_product_attention(q, k, v, mask)
-    x = x + own.out_proj(attended.transpose(1, 2).flatten(2))
+    x = x + attn.out_proj(attended.transpose(1, 2).flatten(2))
     return x + block.mlp(block.ln_2(x))
 
 
 class CLIPReID(nn.Module):
-    """The image encoder. Gives the class token, its projection, and then the token a block earlier.
-
-    Retrieval reads the first two.
-    """
+    """Returns the class token and its projection, for retrieval, and the token a block earlier."""
 
     def __init__(self, settings: schema.CLIPReID, size: tuple[int, int]) -> None:
         super().__init__()
@@ -53,13 +50,13 @@ class CLIPReID(nn.Module):
         x = visual.ln_pre(x + visual.positional_embedding)
         *blocks, last = visual.transformer.resblocks
         for block in blocks:
-            x = _through(block, x)
-        token = visual.ln_post(_through(last, x)[:, 0])
+            x = _run_block(block, x)
+        token = visual.ln_post(_run_block(last, x)[:, 0])
         return [token, token @ visual.proj, x[:, 0]]
 
 
 class PromptEncoder(nn.Module):
-    """The text encoder, on `A photo of a X X X X person.` with vectors in place of each X."""
+    """Runs the text encoder on `A photo of a X X X X person.`, with a vector for each X."""
 
     template: Tensor
 
@@ -79,11 +76,11 @@ class PromptEncoder(nn.Module):
         self._first = 1 + len(_OPENING.split())
 
     def forward(self, vectors: Tensor) -> Tensor:
-        """From prompt x token x width to the projected end-of-text output of each prompt."""
+        """Map prompt x token x width to each prompt's projected end-of-text output."""
         text, length = self.text, len(self.template)
         words = text.token_embedding(self.template).expand(len(vectors), -1, -1)
         before, after = words[:, : self._first], words[:, self._first + vectors.shape[1] :]
         x = torch.cat([before, vectors, after], dim=1) + text.positional_embedding[:length]
         for block in text.transformer.resblocks:
-            x = _through(block, x, text.attn_mask[:length, :length])
+            x = _run_block(block, x, text.attn_mask[:length, :length])
         return text.ln_final(x[:, -1]) @ text.text_projection

@@ -1,4 +1,4 @@
-"""A user's own backbone: any module from images to one feature each."""
+"""Wraps a user's own backbone, which is any module that maps each image to one feature."""
 
 from pathlib import Path
 
@@ -20,7 +20,8 @@ class CustomTrunk(nn.Module):
                 f"this model's backbone is the code in {Path(file).name} with digest "
                 f"{(settings.source_digest or '')[:12]}, which mome runs only when told to. Work "
                 "in the study that names that version of the file, or read it and pass it with "
-                "--backbone FILE, or to mome.load as backbone=FILE."
+                "--backbone FILE, or to mome.load as backbone=FILE.",
+                "untrusted-code",
             )
         build = custom.load_function(path, name)
         options = custom.arguments_for(build, 2, settings.options, "model.options")
@@ -38,10 +39,11 @@ class CustomTrunk(nn.Module):
             cause = " ".join(str(error).split())[:300]
             raise InputError(f"{where} fails on {size[0]} x {size[1]} images ({cause})") from None
         if not isinstance(output, Tensor) or output.ndim != 2 or len(output) != 2:
-            found = tuple(output.shape) if isinstance(output, Tensor) else type(output).__name__
+            actual = tuple(output.shape) if isinstance(output, Tensor) else type(output).__name__
             raise InputError(
-                f"{where} must map 2 images to a tensor of shape (2, width), not {found}. "
-                "Pool and flatten its output."
+                f"{where} must map 2 images to a tensor of shape (2, width), not {actual}. "
+                "Pool and flatten its output.",
+                "backbone-output-shape",
             )
         self.widths = [output.shape[1]]
         self.train()

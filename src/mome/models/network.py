@@ -1,4 +1,4 @@
-"""A trunk with one head for each of its features."""
+"""A network is a trunk (the backbone) with a classifier head on each of its features."""
 
 from collections.abc import Iterable, Sequence
 from pathlib import Path, PurePath
@@ -15,7 +15,7 @@ from mome.models.transreid import TransReID
 
 
 class ModelSpec(Section):
-    """All that is needed to build a network again. Rows are numbered by these lists of names."""
+    """Describes a network well enough to rebuild it. The lists number its classes and cameras."""
 
     model: Model
     height: int
@@ -27,7 +27,7 @@ class ModelSpec(Section):
     def of(cls, model: Model, size: tuple[int, int], images: Sequence[ImageRecord]) -> "ModelSpec":
         backbone = PurePath(model.backbone).name if model.is_custom else model.backbone
         return cls(
-            # A start or a backbone may be a path on this machine; its digest is kept instead.
+            # These two may be paths on this machine, so their digests are recorded instead.
             model=model.model_copy(update={"pretrained": None, "backbone": backbone}),
             height=size[0],
             width=size[1],
@@ -37,11 +37,11 @@ class ModelSpec(Section):
 
 
 class Output(NamedTuple):
-    """Per branch, the global one first: the feature that retrieval reads, and the logits."""
+    """Holds each branch's retrieval feature and logits, with the global branch first."""
 
     features: list[Tensor]
     logits: list[Tensor]
-    extras: Sequence[Tensor] = ()  # what only a backbone's own loss reads
+    extras: Sequence[Tensor] = ()  # Only the backbone's own loss reads these.
 
     @property
     def embedding(self) -> Tensor:
@@ -49,13 +49,13 @@ class Output(NamedTuple):
 
 
 def join_features(features: Sequence[Tensor]) -> Tensor:
-    """The retrieval feature: the local features together count as much as the global one."""
+    """Return the embedding, in which the local features together count as much as the global."""
     whole, *parts = features
     return torch.cat([whole, *(part / len(parts) for part in parts)], dim=1)
 
 
 def index_names(names: Iterable[str], known: Sequence[str]) -> Tensor:
-    """Each name's place among the `known`, or -1."""
+    """Return each name's index in `known`, or -1 if it is not there."""
     place = {name: index for index, name in enumerate(known)}
     return torch.tensor([place.get(name, -1) for name in names], dtype=torch.int64)
 
@@ -66,7 +66,7 @@ class ClassifierHead(nn.Module):
     ) -> None:
         super().__init__()
         self.neck = nn.BatchNorm1d(width) if neck else nn.Identity()
-        self.neck.register_parameter("bias", None)  # a BNNeck's shift is fixed at zero
+        self.neck.register_parameter("bias", None)  # A BNNeck's shift is fixed at zero.
         self.classifier = nn.Linear(width, identities, bias=bias)
         if not bias:
             nn.init.normal_(self.classifier.weight, std=0.001)
@@ -75,15 +75,15 @@ class ClassifierHead(nn.Module):
         return self.classifier(self.neck(feature))
 
 
-def build_trunk(blueprint: ModelSpec, pretrained: Path | None = None) -> nn.Module:
-    """A module from images and camera numbers to a list of features.
+def build_trunk(spec: ModelSpec, pretrained: Path | None = None) -> nn.Module:
+    """Build a module that maps images and camera numbers to a list of features.
 
     Its `widths` are those of the features that get a head and form the embedding; any that follow
     them are extras. `pretrained` is for timm's backbones, which load their own weights.
     """
-    trunk = _backbone(blueprint, pretrained)
-    if blueprint.model.mirror:
-        trunk.register_forward_hook(_with_mirror_image)  # a wrapper would rename its tensors
+    trunk = _backbone(spec, pretrained)
+    if spec.model.mirror:
+        trunk.register_forward_hook(_with_mirror_image)  # A wrapper would rename its tensors.
     return trunk
 
 
@@ -94,18 +94,16 @@ def _with_mirror_image(
         return features
     images, *others = inputs
     mirrored = trunk.forward(images.flip(-1), *others)
-    return [
-        (one.float() + other.float()) / 2 for one, other in zip(features, mirrored, strict=True)
-    ]
+    return [(a.float() + b.float()) / 2 for a, b in zip(features, mirrored, strict=True)]
 
 
-def _backbone(blueprint: ModelSpec, pretrained: Path | None) -> nn.Module:
-    model, size = blueprint.model, (blueprint.height, blueprint.width)
+def _backbone(spec: ModelSpec, pretrained: Path | None) -> nn.Module:
+    model, size = spec.model, (spec.height, spec.width)
     if model.is_custom:
         return CustomTrunk(model, size)
-    match model.backbone:  # importing timm or open_clip takes seconds
+    match model.backbone:  # The imports are late because timm and open_clip take seconds.
         case "transreid":
-            return TransReID(model.transreid, size, len(blueprint.cameras))
+            return TransReID(model.transreid, size, len(spec.cameras))
         case "agw":
             from mome.models.agw import AGW
 
@@ -124,28 +122,28 @@ def _backbone(blueprint: ModelSpec, pretrained: Path | None) -> nn.Module:
 
 
 class Network(nn.Module):
-    prompts: Tensor | None  # CLIP-ReID's: each identity's learnt prompt, through the text encoder
-    projection: Tensor | None  # orthonormal columns; the embedding is confined to their span
+    prompts: Tensor | None  # CLIP-ReID keeps each identity's encoded prompt here.
+    projection: Tensor | None  # LOFT confines the embedding to the span of these columns.
 
-    def __init__(self, blueprint: ModelSpec, trunk: nn.Module | None = None) -> None:
+    def __init__(self, spec: ModelSpec, trunk: nn.Module | None = None) -> None:
         super().__init__()
-        self.spec = blueprint
-        self.trunk = build_trunk(blueprint) if trunk is None else trunk
+        self.spec = spec
+        self.trunk = build_trunk(spec) if trunk is None else trunk
         widths: list[int] = self.trunk.widths  # type: ignore[assignment]
         self.embedding_width = sum(widths)
-        model, rows = blueprint.model, len(blueprint.identities)
-        plain = model.task == "classification"
-        neck = not plain and model.backbone != "agw"  # AGW's ships, so it is in the trunk
+        model, classes = spec.model, len(spec.identities)
+        classifies = model.task == "classification"
+        neck = not classifies and model.backbone != "agw"  # AGW's neck is part of its trunk.
         self.heads = nn.ModuleList(
-            ClassifierHead(width, rows, neck=neck, bias=plain) for width in widths
+            ClassifierHead(width, classes, neck=neck, bias=classifies) for width in widths
         )
         prompted = model.backbone == "clipreid"
-        self.register_buffer("prompts", torch.zeros(rows, widths[-1]) if prompted else None)
+        self.register_buffer("prompts", torch.zeros(classes, widths[-1]) if prompted else None)
         self.register_buffer("projection", None)
 
     def forward(self, images: Tensor, cameras: Tensor) -> Output:
-        found = [feature.float() for feature in self.trunk(images, cameras)]
-        features, extras = found[: len(self.heads)], found[len(self.heads) :]
+        outputs = [feature.float() for feature in self.trunk(images, cameras)]
+        features, extras = outputs[: len(self.heads)], outputs[len(self.heads) :]
         with torch.autocast(images.device.type, enabled=False):
             if self.projection is not None:
                 projected = join_features(features) @ self.projection @ self.projection.T
@@ -157,15 +155,15 @@ class Network(nn.Module):
         return Output(features, logits, extras)
 
     def classifier_tables(self) -> list[str]:
-        """The names of the parameters that have a row per identity."""
+        """Return the names of the parameters that have a row for each identity."""
         names = (name for name, _ in self.heads.named_parameters("heads"))
         return [name for name in names if ".classifier." in name]
 
     def row_mapping(self, wider: ModelSpec) -> dict[str, Tensor]:
-        """For each table with a row per name: this network's row for each of `wider`'s, or -1."""
-        own = self.spec
-        identities = index_names(wider.identities, own.identities)
+        """Map `wider`'s classes and cameras to this network's, or to -1, for each such table."""
+        identities = index_names(wider.identities, self.spec.identities)
         rows = {name: identities.clone() for name in self.classifier_tables()}
-        if getattr(self.trunk, "camera_embed", None) is not None and wider.cameras != own.cameras:
-            rows["trunk.camera_embed"] = index_names(wider.cameras, own.cameras)
+        has_cameras = getattr(self.trunk, "camera_embed", None) is not None
+        if has_cameras and wider.cameras != self.spec.cameras:
+            rows["trunk.camera_embed"] = index_names(wider.cameras, self.spec.cameras)
         return rows

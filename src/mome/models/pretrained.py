@@ -1,8 +1,8 @@
-"""The weights that every model of a study starts from, fetched once.
+"""Fetches the initial weights that all the models of a study share, and loads them into a trunk.
 
-A start's origin decides what can be certified: `scratch`; `hub`, a public repository; `file`, a
-local one that nobody vouches for; `release`, a certified one, whose certificate is carried on as
-the chain; or `mome`, any other model of ours, which may know forgotten people.
+Their origin decides what can be certified. It is `scratch`, `hub` (a public repository), `file`
+(which nobody vouches for), `release` (whose certificates are carried on as the chain), or `mome`
+(any other model that mome made, which may know forgotten people).
 """
 
 import tempfile
@@ -26,7 +26,7 @@ SCRATCH: Json = {"origin": "scratch", "source": None, "digest": digest_tensors({
 
 
 def write_pretrained(path: Path, model: Model, size: tuple[int, int], local: Path | None) -> None:
-    """Copy the start into `path`, and build the backbone from it once to show that it fits.
+    """Copy the initial weights to `path`, and build the backbone once to show that they fit.
 
     `local` is the file or release that `model.pretrained` names, if it is not a repository on the
     Hugging Face hub. A model trained from scratch gets a file with no tensors.
@@ -53,9 +53,9 @@ def try_pretrained(
     """Build the backbone, from the local file if there is one. Nothing is downloaded."""
     offline = model if local else model.model_copy(update={"pretrained": None})
     with tempfile.TemporaryDirectory() as folder:
-        write_pretrained(start := Path(folder) / "start.safetensors", offline, size, local)
+        write_pretrained(weights := Path(folder) / "weights.safetensors", offline, size, local)
         if then:
-            then(model, size, start)
+            then(model, size, weights)
 
 
 def write_initial_weights(path: Path, tensors: dict[str, Tensor], header: Json) -> None:
@@ -63,21 +63,21 @@ def write_initial_weights(path: Path, tensors: dict[str, Tensor], header: Json) 
 
 
 def _from_file(path: Path) -> tuple[dict[str, Tensor], Json]:
-    tensors, own = read_state_dict(path), header_of(path) if is_safetensors(path) else None
-    if own is None or (own.get("format") == "mome-pretrained" and own.get("origin") != "mome"):
+    tensors, stored = read_state_dict(path), header_of(path) if is_safetensors(path) else None
+    if not stored or (stored.get("format") == "mome-pretrained" and stored.get("origin") != "mome"):
         return tensors, {"origin": "file", "source": None, "data": []}
     trunk = {
         name.removeprefix("trunk."): tensor
         for name, tensor in tensors.items()
         if not name.startswith(("heads.", "prompts", "projection"))
     }
-    return trunk, {"origin": "mome", "source": None, "data": own.get("data", [])}
+    return trunk, {"origin": "mome", "source": None, "data": stored.get("data", [])}
 
 
 def read_release_weights(weights: Path) -> tuple[dict[str, Tensor], Json]:
-    """The tensors and header of a start that is a certified release's `core.safetensors`."""
-    own = header_of(weights) or {}
-    header = {"data": own["data"], "cameras": own["described"]["cameras"]}
+    """Read a certified release's `core.safetensors` as initial weights and their header."""
+    stored = header_of(weights) or {}
+    header = {"data": stored["data"], "cameras": stored["described"]["cameras"]}
     return read_tensors(weights), {"origin": "release", "source": None, **header}
 
 
@@ -91,39 +91,40 @@ def _from_release(folder: Path) -> tuple[dict[str, Tensor], Json]:
     return tensors, {**header, "chain": [*earlier, last]}
 
 
-def init_trunk(blueprint: ModelSpec, start: Path | None) -> nn.Module:
-    """A trunk that holds the start's weights, and random ones where the start has none."""
-    header = PRETRAINED.read_header(start) if start else SCRATCH
-    if start is None or header["origin"] == "scratch":
-        return build_trunk(blueprint)
-    model, ours = blueprint.model, header["origin"] in ("mome", "release")
-    if not ours and model.backbone not in OWN_BACKBONES and not model.is_custom:
-        return build_trunk(blueprint, start)
-    trunk, tensors = build_trunk(blueprint), read_tensors(start)
-    if not ours:
+def init_trunk(spec: ModelSpec, weights: Path | None) -> nn.Module:
+    """Build a trunk with the initial weights. A layer that they do not cover stays random."""
+    header = PRETRAINED.read_header(weights) if weights else SCRATCH
+    if weights is None or header["origin"] == "scratch":
+        return build_trunk(spec)
+    model, from_mome = spec.model, header["origin"] in ("mome", "release")
+    if not from_mome and model.backbone not in OWN_BACKBONES and not model.is_custom:
+        return build_trunk(spec, weights)
+    trunk, tensors = build_trunk(spec), read_tensors(weights)
+    if not from_mome:
         load_public_weights(trunk, tensors, model)
         return trunk
-    learnt = tensors.pop("camera_embed", None)  # its rows belong to another list of cameras
-    fresh = {name: own for name, own in trunk.state_dict().items() if name == "camera_embed"}
+    learnt = tensors.pop("camera_embed", None)  # It was learnt for another list of cameras.
+    fresh = {name: table for name, table in trunk.state_dict().items() if name == "camera_embed"}
     try:
         if fresh and learnt is not None:
-            for row, was in enumerate(index_names(blueprint.cameras, header.get("cameras", []))):
-                if was >= 0:
-                    fresh["camera_embed"][row] = learnt[was]
+            for row, old_row in enumerate(index_names(spec.cameras, header.get("cameras", []))):
+                if old_row >= 0:
+                    fresh["camera_embed"][row] = learnt[old_row]
         trunk.load_state_dict(tensors | fresh)
     except RuntimeError as error:
         raise InputError(
             "model.pretrained does not fit this backbone "
-            f"({' '.join(str(error).split())[:300]}). Use the model settings it was trained with."
+            f"({' '.join(str(error).split())[:300]}). Use the model settings it was trained with.",
+            "weights-mismatch",
         ) from None
     return trunk
 
 
-def init_prompt_encoder(model: Model, start: Path | None) -> nn.Module:
-    """CLIP's text encoder, frozen. It is random only when the image encoder starts so too."""
+def init_prompt_encoder(model: Model, weights: Path | None) -> nn.Module:
+    """Build CLIP's frozen text encoder, which is random only if the image encoder is."""
     from mome.models.clipreid import PromptEncoder
 
     encoder = PromptEncoder(model.clipreid)
-    if start is not None and PRETRAINED.read_header(start)["origin"] != "scratch":
-        pretrained_state_dict(read_tensors(start), model).fill(encoder.text, "")
+    if weights is not None and PRETRAINED.read_header(weights)["origin"] != "scratch":
+        pretrained_state_dict(read_tensors(weights), model).fill(encoder.text, "")
     return encoder.requires_grad_(False).eval()

@@ -1,4 +1,4 @@
-"""Public weights, put into the backbones that timm does not load for us."""
+"""Loads public weights into the backbones that do not come from timm."""
 
 from collections.abc import Mapping
 
@@ -9,14 +9,8 @@ from mome.config.model import Model
 from mome.models.state_dicts import StateDictReader
 from mome.models.transreid import Block, TransReID
 
-_TIMM_BLOCK = {
-    "norm1": ["norm1"],
-    "qkv": ["attn.qkv"],
-    "proj": ["attn.proj"],
-    "norm2": ["norm2"],
-    "fc1": ["mlp.fc1"],
-    "fc2": ["mlp.fc2"],
-}
+# These give the file's name for each layer of a block. Several names are parts of one layer.
+_TIMM_BLOCK = {"qkv": ["attn.qkv"], "proj": ["attn.proj"], "fc1": ["mlp.fc1"], "fc2": ["mlp.fc2"]}
 _TRANSFORMERS_BLOCK = {
     "norm1": ["layernorm_before"],
     "qkv": [f"attention.attention.{part}" for part in ("query", "key", "value")],
@@ -36,9 +30,10 @@ def pretrained_state_dict(tensors: Mapping[str, Tensor], model: Model) -> StateD
 def fill_block(
     block: Block, file: StateDictReader, prefix: str, layout: Mapping[str, list[str]] = _TIMM_BLOCK
 ) -> None:
-    for name, own in block.named_parameters():
+    for name, parameter in block.named_parameters():
         layer, leaf = name.split(".")
-        for source, part in zip(layout[layer], own.chunk(len(layout[layer])), strict=True):
+        sources = layout.get(layer, [layer])
+        for source, part in zip(sources, parameter.chunk(len(sources)), strict=True):
             part.copy_(file.take(f"{prefix}{source}.{leaf}", part.shape))
 
 
@@ -47,7 +42,7 @@ def load_public_weights(trunk: nn.Module, tensors: Mapping[str, Tensor], model: 
     file = pretrained_state_dict(tensors, model)
     if isinstance(trunk, TransReID):
         _load_vit(trunk, file)
-    elif model.backbone == "agw":  # timm's and torchvision's layout; what AGW adds starts afresh
+    elif model.backbone == "agw":  # The file is a plain ResNet. AGW's additions stay random.
         file.fill(trunk.get_submodule("net"), "")
         file.refuse_rest("fc.")
     elif model.backbone == "clipreid":
@@ -62,7 +57,7 @@ def load_public_weights(trunk: nn.Module, tensors: Mapping[str, Tensor], model: 
 
 
 def _load_vit(trunk: TransReID, file: StateDictReader) -> None:
-    """From timm's layout or that of transformers. Both branches start as the last block."""
+    """Load a ViT saved by timm or transformers. Both branches copy its last block."""
     root = "vit." if any(name.startswith("vit.") for name in file.tensors) else ""
     if f"{root}embeddings.cls_token" in file.tensors:
         layout, blocks, norm = _TRANSFORMERS_BLOCK, f"{root}encoder.layer.", f"{root}layernorm."

@@ -1,4 +1,4 @@
-"""ResNet-18 for images of 32 or 64 pixels: a 3 x 3 stem, and no max-pooling."""
+"""This ResNet-18 is for images of 32 or 64 pixels, with a 3 x 3 stem and no max-pooling."""
 
 from timm.models.resnet import BasicBlock, downsample_conv
 from torch import Tensor, nn

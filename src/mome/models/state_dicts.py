@@ -1,4 +1,4 @@
-"""Weights that other programs saved: reading them safely, and fitting them tensor by tensor."""
+"""Reads state dicts that other programs saved, and copies them into modules tensor by tensor."""
 
 import math
 import warnings
@@ -20,9 +20,9 @@ def is_safetensors(path: Path) -> bool:
 
 
 def read_state_dict(path: Path) -> dict[str, Tensor]:
-    """A state dict, bare or under `model` or `state_dict`. Only tensors are ever unpickled."""
+    """Read a state dict, bare or under `model` or `state_dict`. Only tensors are unpickled."""
     if not path.is_file():
-        raise InputError(f"there is no checkpoint file {path}. Correct the path.")
+        raise InputError(f"there is no checkpoint file {path}. Correct the path.", "missing-file")
     content: Any
     if is_safetensors(path):
         content = read_tensors(path)
@@ -30,11 +30,12 @@ def read_state_dict(path: Path) -> dict[str, Tensor]:
         try:
             with warnings.catch_warnings(action="ignore"):
                 content = torch.load(path, map_location="cpu", weights_only=True)
-        except Exception as error:  # whatever the archive reader or the unpickler met
+        except Exception as error:  # The archive reader and the unpickler raise many kinds.
             raise InputError(
                 f"{path} cannot be read as plain tensors ({type(error).__name__}): it is "
                 "truncated, or holds Python objects, which are never unpickled. Fetch it again, "
-                "or save the model's state_dict() alone."
+                "or save the model's state_dict() alone.",
+                "weights-unreadable",
             ) from None
     for key in ("model", "state_dict"):
         if isinstance(content, Mapping) and isinstance(content.get(key), Mapping):
@@ -42,45 +43,46 @@ def read_state_dict(path: Path) -> dict[str, Tensor]:
     items = content.items() if isinstance(content, Mapping) else ()
     tensors = {str(n).removeprefix("module."): t for n, t in items if isinstance(t, Tensor)}
     if not tensors:
-        raise InputError(f"{path} holds no named tensors. Name a saved state_dict().")
+        raise InputError(f"{path} is not a state dict. Save one.", "weights-unreadable")
     return tensors
 
 
 class StateDictReader:
-    """Errors name the tensor as the file does, after `source` and before `remedy`."""
+    """Hands out a state dict's tensors, and refuses any that is missing, misshapen or left over."""
 
     def __init__(self, tensors: Mapping[str, Tensor], source: str, remedy: str) -> None:
         self.tensors, self._source, self._remedy = tensors, source, remedy
         self._taken: set[str] = set()
 
     def problem(self, what: str) -> InputError:
-        return InputError(f"{self._source}: {what}. {self._remedy}")
+        return InputError(f"{self._source}: {what}. {self._remedy}", "weights-mismatch")
 
     def take(self, name: str, shape: Collection[int | None]) -> Tensor:
-        """`None` in the shape allows any length."""
+        """Return the tensor of this name and shape, where `None` allows any length."""
         if name not in self.tensors:
             raise self.problem(f"there is no tensor {name}")
         tensor = self.tensors[name]
         sides = zip(shape, tensor.shape, strict=False)
-        if tensor.ndim != len(shape) or any(side not in (None, own) for side, own in sides):
+        if tensor.ndim != len(shape) or any(side not in (None, size) for side, size in sides):
             wanted = " x ".join("N" if side is None else str(side) for side in shape)
-            found = " x ".join(map(str, tensor.shape))
-            raise self.problem(f"{name} is {found}, where the model has {wanted}")
+            actual = " x ".join(map(str, tensor.shape))
+            raise self.problem(f"{name} is {actual}, where the model has {wanted}")
         if not tensor.isfinite().all():
-            raise InputError(f"{self._source}: {name} holds NaN or infinity. Use other weights.")
+            message = f"{self._source}: {name} holds NaN or infinity. Use other weights."
+            raise InputError(message, "weights-not-finite")
         self._taken.add(name)
         return tensor
 
     @torch.no_grad()
     def fill(self, module: nn.Module, prefix: str, skip: Collection[str] = ()) -> None:
         """Copy in each of the module's tensors, which the file has under `prefix`."""
-        for name, own in module.state_dict().items():
-            counter = name.endswith("num_batches_tracked")  # old files have none; it is never read
+        for name, tensor in module.state_dict().items():
+            counter = name.endswith("num_batches_tracked")  # Old files lack it, and it is unused.
             if name not in skip and not (counter and prefix + name not in self.tensors):
-                own.copy_(self.take(prefix + name, own.shape))
+                tensor.copy_(self.take(prefix + name, tensor.shape))
 
     def positions(self, name: str, like: Tensor, grid: tuple[int, int]) -> Tensor:
-        """A position embedding for a square grid, resized to `grid`. The class token's is kept."""
+        """Resize a square position embedding to `grid`, and keep the class token's position."""
         table = self.take(name, [*like.shape[:-2], None, like.shape[-1]]).float().flatten(0, -2)
         if (side := math.isqrt(len(table) - 1)) ** 2 != len(table) - 1:
             raise self.problem(f"{name} has {len(table)} positions, not a square grid and one more")
@@ -89,7 +91,7 @@ class StateDictReader:
         return torch.cat([table[:1], resized.flatten(2)[0].T]).reshape(like.shape)
 
     def refuse_rest(self, *unused: str) -> None:
-        """A tensor left over means a deeper model, or another, unless it starts as `unused` do."""
+        """Refuse any tensor that was not taken, unless its name has an `unused` prefix."""
         for name in self.tensors:
             if name not in self._taken and not name.startswith(unused):
                 raise self.problem(f"the model has no place for the tensor {name}")

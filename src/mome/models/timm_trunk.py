@@ -1,4 +1,4 @@
-"""Any timm backbone, pooled to one feature: over the whole image, or stripe by stripe."""
+"""Wraps any timm backbone, and pools it to one feature over the image or stripe by stripe."""
 
 from pathlib import Path
 from typing import Any
@@ -20,27 +20,24 @@ class TimmTrunk(nn.Module):
         super().__init__()
         name, stages = settings.backbone, settings.timm.stages
         if not timm.is_model(name):
+            hint = suggest(name.lower(), [*OWN_BACKBONES, *timm.list_models()])
             raise InputError(
                 f"model.backbone: {name!r} is not {', '.join(OWN_BACKBONES)}, a timm model or "
-                "FILE.py:FUNCTION."
-                + (
-                    suggest(name.lower(), [*OWN_BACKBONES, *timm.list_models()])
-                    or " See timm.list_models()."
-                )
+                f"FILE.py:FUNCTION.{hint or ' See timm.list_models().'}",
+                "unknown-backbone",
             )
         self.stripes = settings.timm.stripes
         options: dict[str, Any] = {"num_classes": 0, **settings.timm.options}
         if weights is not None:
-            options |= {"pretrained": True, "pretrained_cfg_overlay": _from_file(weights)}
+            overlay = {"file": str(weights), "custom_load": False}
+            options |= {"pretrained": True, "pretrained_cfg_overlay": overlay}
         try:
             config = timm.models.get_pretrained_cfg(name)
             if config is not None and config.fixed_input_size:
                 options.setdefault("img_size", size)
             if stages is not None:
-                options |= {
-                    "features_only": True,
-                    "out_indices": _stage_index(name, stages, options),
-                }
+                last = _stage_index(name, stages, options)
+                options |= {"features_only": True, "out_indices": last}
             self.net = timm.create_model(name, **options)
             if weights is not None:
                 _check_loaded(self.net, weights)
@@ -51,11 +48,12 @@ class TimmTrunk(nn.Module):
         except Unportable:
             raise
         except _CANNOT_BUILD as error:
-            start = " from the weights in model.pretrained" if weights else ""
+            source = " from the weights in model.pretrained" if weights else ""
             cause = " ".join(str(error).split())[:300]
             raise InputError(
                 f"model.backbone: timm cannot build {name} for {size[0]} x {size[1]} images"
-                f"{start} ({cause}). Check model.timm, model.pretrained and the image size."
+                f"{source} ({cause}). Check model.timm, model.pretrained and the image size.",
+                "backbone-cannot-build",
             ) from None
         self.train()
 
@@ -65,7 +63,7 @@ class TimmTrunk(nn.Module):
             return [output]
         channels_last = getattr(self.net, "output_fmt", "NCHW") == "NHWC"
         grid = output[-1] if channels_last else output[-1].permute(0, 2, 3, 1)
-        if grid.shape[1] % self.stripes:  # a row that two stripes share counts for each by its part
+        if grid.shape[1] % self.stripes:  # Two stripes then share a row, each in proportion.
             grid = grid[:, :, None].expand(-1, -1, self.stripes, -1, -1).flatten(1, 2)
         return [grid.float().unflatten(1, (self.stripes, -1)).mean((2, 3)).flatten(1)]
 
@@ -81,13 +79,9 @@ class TimmTrunk(nn.Module):
             convolution.stride = (1, 1)
 
 
-def _from_file(weights: Path) -> dict[str, Any]:
-    return {"file": str(weights), "custom_load": False}
-
-
 def _check_loaded(net: nn.Module, weights: Path) -> None:
-    """timm loads some families leniently, and would leave the wrong file's model at random."""
-    # Compared by value, since cutting a network after a stage renames its tensors.
+    """Refuse the wrong file, which timm would ignore for some families of models."""
+    # Values are compared, since cutting a network after a stage renames its tensors.
     offered = {tuple(t.flatten()[:4].tolist()) for t in load_file(weights).values()}
     matrices = [parameter for parameter in net.parameters() if parameter.ndim > 1]
     loaded = sum(tuple(matrix.flatten()[:4].tolist()) in offered for matrix in matrices)
@@ -96,7 +90,7 @@ def _check_loaded(net: nn.Module, weights: Path) -> None:
 
 
 def _stage_index(name: str, stages: int, options: dict[str, Any]) -> tuple[int]:
-    """timm lists the stem's output first for some families; stages are counted after it."""
+    """Return timm's index of the last stage, allowing for families that list the stem first."""
     shape = {key: value for key, value in options.items() if not key.startswith("pretrained")}
     with torch.device("meta"):
         info: Any = timm.create_model(name, features_only=True, **shape).feature_info

@@ -1,4 +1,4 @@
-"""TransReID (He et al., ICCV 2021): a vision transformer with overlapping patches, a camera
+"""TransReID (He et al., ICCV 2021) is a vision transformer with overlapping patches, a camera
 embedding, and jigsaw branches that read shuffled parts of the image."""
 
 import copy
@@ -11,7 +11,7 @@ from mome.config import model as schema
 
 
 def jigsaw_parts(patches: int, parts: int, shift: int) -> list[list[int]]:
-    """The tokens that each local branch reads, with patches numbered from 1."""
+    """Return the tokens that each local branch reads, with patches numbered from 1."""
     order = [*range(shift, patches + 1), *range(1, shift)]
     if len(order) % 2:
         order.append(order[-2:][0])
@@ -36,9 +36,9 @@ class Block(nn.Module):
 
     def forward(self, x: Tensor, *, class_token_only: bool = False) -> Tensor:
         # Split before transposing, so that the three gradients are stacked in the layer's order.
-        three = self.qkv(self.norm1(x)).unflatten(-1, (3, self.heads, -1)).unbind(2)
-        q, k, v = (one.transpose(1, 2) for one in three)
-        if class_token_only:  # the other tokens' outputs would be thrown away
+        qkv = self.qkv(self.norm1(x)).unflatten(-1, (3, self.heads, -1)).unbind(2)
+        q, k, v = (part.transpose(1, 2) for part in qkv)
+        if class_token_only:  # Nothing reads the other tokens' outputs.
             x, q = x[:, :1], q[:, :, :1]
         attended = self._attend(q, k, v).transpose(1, 2).flatten(2)
         x = x + self._dropped(self.proj(attended))
@@ -46,8 +46,8 @@ class Block(nn.Module):
 
     def _attend(self, q: Tensor, k: Tensor, v: Tensor) -> Tensor:
         if self.attention == "auto" and q.is_cpu and q.dtype == torch.bfloat16:
-            # torch's fused kernel runs there no faster than in fp32; its matrix products do.
-            q, k, v = (one.contiguous() for one in (q, k, v))
+            # On a CPU, bf16 speeds up torch's matrix products but not its fused attention.
+            q, k, v = (part.contiguous() for part in (q, k, v))
             return (q * q.shape[-1] ** -0.5 @ k.mT).softmax(-1) @ v
         return functional.scaled_dot_product_attention(q, k, v)
 
@@ -59,7 +59,7 @@ class Block(nn.Module):
 
 
 class Branch(nn.Module):
-    """The last block and the final norm, read at the class token."""
+    """Applies the last block and the final norm, and returns the class token."""
 
     def __init__(self, settings: schema.TransReID) -> None:
         super().__init__()
@@ -108,12 +108,11 @@ class TransReID(nn.Module):
         if self.camera_embed is not None:
             # Camera -1, one that the model has not seen, matches no row and adds zero.
             chosen = cameras[:, None] == torch.arange(len(self.camera_embed), device=x.device)
-            x = x + self.camera_weight * (chosen[..., None] * self.camera_embed).sum(
-                1, keepdim=True
-            )
+            offset = (chosen[..., None] * self.camera_embed).sum(1, keepdim=True)
+            x = x + self.camera_weight * offset
         x = self.blocks(x)
         features = [self.whole(x)]
-        if self.local is not None:  # the parts share a branch, so they go through it as one batch
+        if self.local is not None:  # The parts share a branch, so they go through it as one batch.
             parts, length = self.part_tokens.shape
             tokens = x.index_select(1, self.part_tokens.flatten()).reshape(-1, length, x.shape[2])
             features += self.local(tokens).unflatten(0, (-1, parts)).unbind(1)

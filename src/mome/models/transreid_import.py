@@ -1,4 +1,4 @@
-"""A checkpoint from the TransReID repository, as one of our networks."""
+"""Reads a checkpoint from the TransReID repository into one of our networks."""
 
 from pathlib import Path
 
@@ -20,39 +20,38 @@ _STATISTICS = [0.5, 0.5, 0.5]
 
 @torch.no_grad()
 def read_transreid(path: Path, model: Model, data: Data) -> Network:
-    """The file records neither stride, shift nor camera weight, so they come from the settings.
+    """Take the stride, shift and camera weight from the settings, since the file lacks them.
 
-    Its classifier's rows have no names; here they are numbered.
+    The file does not name its classes either, so they are numbered.
     """
     if model.backbone != "transreid":
         raise InputError(
             f"model.backbone is {model.backbone}, but a TransReID checkpoint needs transreid. "
             "Use a preset such as market or veri."
         )
-    remedy = (
-        "Check that the preset, the image size and model.transreid are those it was trained at."
-    )
+    remedy = "Check that the preset, the image size and model.transreid match its training."
     file = StateDictReader(read_state_dict(path), str(path), remedy)
     vit, jigsaw = model.transreid, any(name.startswith("b1.") for name in file.tensors)
     file.take("base.cls_token", (1, 1, vit.width))
-    cameras = file.take("base.sie_embed", (None, 1, vit.width)) if _has_cameras(file) else None
+    has_cameras = "base.sie_embed" in file.tensors
+    cameras = file.take("base.sie_embed", (None, 1, vit.width)) if has_cameras else None
     if cameras is not None and not vit.camera_weight:
         raise file.problem("it has base.sie_embed, but model.transreid.camera_weight is 0")
     shape = {
         "transreid.parts": vit.parts if jigsaw else 0,
         "transreid.camera_weight": 0.0 if cameras is None else vit.camera_weight,
     }
-    own = {"pretrained": None, "mean": _STATISTICS, "std": _STATISTICS, **shape}
-    rows = len(file.take("classifier.weight", (None, vit.width)))
-    blueprint = ModelSpec(
-        model=overridden(model, own),
+    overrides = {"pretrained": None, "mean": _STATISTICS, "std": _STATISTICS, **shape}
+    count = len(file.take("classifier.weight", (None, vit.width)))
+    spec = ModelSpec(
+        model=overridden(model, overrides),
         height=data.height,
         width=data.width,
-        identities=[str(row) for row in range(rows)],
+        identities=[str(row) for row in range(count)],
         cameras=_camera_names(0 if cameras is None else len(cameras), data),
     )
     with torch.random.fork_rng(devices=[]):
-        network = Network(blueprint)
+        network = Network(spec)
     trunk = network.trunk
     assert isinstance(trunk, TransReID)
 
@@ -65,13 +64,13 @@ def read_transreid(path: Path, model: Model, data: Data) -> Network:
     for number, block in enumerate(trunk.blocks):
         assert isinstance(block, Block)
         fill_block(block, file, f"base.blocks.{number}.")
-    last = f"base.blocks.{len(trunk.blocks)}."  # with the jigsaw module it is there, but never run
+    last = f"base.blocks.{len(trunk.blocks)}."  # The jigsaw module leaves this block unused.
     sources = [("b1.0.", "b1.1."), ("b2.0.", "b2.1.")] if jigsaw else [(last, "base.norm.")]
     for branch, (body, norm) in zip((trunk.whole, trunk.local), sources, strict=False):
         if branch is not None:
             fill_block(branch.block, file, body)
             file.fill(branch.norm, norm)
-    shifts = []  # which the repository freezes at zero
+    shifts = []  # The repository freezes the BNNecks' shifts at zero.
     for number, head in enumerate(network.heads):
         suffix = f"_{number}." if number else "."
         file.fill(head.get_submodule("neck"), f"bottleneck{suffix}")
@@ -81,13 +80,9 @@ def read_transreid(path: Path, model: Model, data: Data) -> Network:
     return network.eval()
 
 
-def _has_cameras(file: StateDictReader) -> bool:
-    return "base.sie_embed" in file.tensors
-
-
-def _camera_names(rows: int, data: Data) -> list[str]:
-    """File names count cameras from 1. On VeRi-776, each has a row for every viewpoint."""
-    if data.format == "veri" and rows > CAMERAS and rows % VIEWPOINTS == 0:
-        pairs = (divmod(row, VIEWPOINTS) for row in range(rows))
+def _camera_names(count: int, data: Data) -> list[str]:
+    """Name the cameras from 1, as file names do. VeRi-776 has one for each viewpoint of each."""
+    if data.format == "veri" and count > CAMERAS and count % VIEWPOINTS == 0:
+        pairs = (divmod(row, VIEWPOINTS) for row in range(count))
         return [with_viewpoint(str(camera + 1), view) for camera, view in pairs]
-    return [str(row + 1) for row in range(rows)]
+    return [str(row + 1) for row in range(count)]

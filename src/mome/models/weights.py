@@ -1,4 +1,4 @@
-"""Model files, and digests of their tensors."""
+"""Reads and writes model files, and computes the digests of their tensors."""
 
 import hashlib
 from collections.abc import Mapping
@@ -18,7 +18,7 @@ MODEL = Format("model", 1)
 
 
 def digest_tensors(tensors: Mapping[str, Tensor]) -> str:
-    """SHA-256 over each tensor's name, type, shape and bytes, in order of name."""
+    """Return the SHA-256 of each tensor's name, type, shape and bytes, in order of name."""
     digest = hashlib.sha256()
     for name in sorted(tensors):
         tensor = tensors[name].detach().cpu().contiguous()
@@ -28,7 +28,7 @@ def digest_tensors(tensors: Mapping[str, Tensor]) -> str:
 
 
 def digest_module(module: nn.Module) -> str:
-    """Covers buffers as well as parameters."""
+    """Return the digest of a module's parameters and buffers."""
     return digest_tensors(module.state_dict())
 
 
@@ -64,10 +64,10 @@ def save_network(path: Path, network: Network, header: Json) -> None:
 
 
 def load_network(path: Path) -> Network:
-    """The network in evaluation mode, on the CPU."""
-    blueprint = validate(ModelSpec, MODEL.read_header(path).get("blueprint"), str(path))
+    """Load a network on the CPU, in evaluation mode."""
+    spec = validate(ModelSpec, MODEL.read_header(path).get("blueprint"), str(path))
     with torch.random.fork_rng(devices=[]):
-        network = Network(blueprint)
+        network = Network(spec)
     if entry := layout_of(path)[0].get("projection"):
         network.projection = torch.empty(entry["shape"])
     load_into(network, path)

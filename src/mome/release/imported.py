@@ -1,4 +1,4 @@
-"""A TransReID checkpoint as a release, and as a study's Original."""
+"""Imports a TransReID checkpoint as a release, or as a study's Original."""
 
 import tempfile
 from collections.abc import Sequence
@@ -19,7 +19,7 @@ HEADS = Format("heads", 1)
 
 
 def import_release(checkpoint: Path, model: Model, data: Data, folder: Path) -> Description:
-    """The heads are kept beside the trunk, so that a study can attack the model as its Original."""
+    """Write the release with its classifiers beside it, so that a study can use it as Original."""
     if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
         raise InputError(f"{folder} already exists. Name a new or empty folder.")
     network = read_transreid(checkpoint, model, data)
@@ -38,33 +38,35 @@ def import_release(checkpoint: Path, model: Model, data: Data, folder: Path) -> 
 def imported_original(
     source: Path, model: Model, data: Data, full: Sequence[ImageRecord]
 ) -> Network:
-    """From a checkpoint or an imported release, with its rows named after `full`'s identities."""
+    """Load a checkpoint or an imported release, and name its classes after `full`'s identities."""
     network = _from_release(source) if source.is_dir() else read_transreid(source, model, data)
-    own, where = network.spec, f"original.checkpoint: {source}"
-    theirs, ours = (
+    spec, where = network.spec, f"original.checkpoint: {source}"
+    in_file, in_study = (
         {"backbone": m.backbone, "height": size[0], "width": size[1]}
         | m.transreid.model_dump(exclude={"drop_path", "attention"})
-        for m, size in ((own.model, (own.height, own.width)), (model, (data.height, data.width)))
+        for m, size in ((spec.model, (spec.height, spec.width)), (model, (data.height, data.width)))
     )
-    for key in (key for key in ours if ours[key] != theirs[key]):
+    for key in (key for key in in_study if in_study[key] != in_file[key]):
         raise InputError(
-            f"{where} has {key} {theirs[key]}, but the study has {ours[key]}. Full is built on "
-            "Core from their difference, so give the study the same."
+            f"{where} has {key} {in_file[key]}, but the study has {in_study[key]}. Full is built "
+            "on Core from their difference, so give the study the same.",
+            "original-mismatch",
         )
     names = identities_of(full)
-    if len(names) != len(own.identities):
+    if len(names) != len(spec.identities):
         raise InputError(
-            f"{where}: classifier.weight has {len(own.identities)} rows, but the study trains on "
-            f"{len(names)} identities. Use the dataset that it was trained on, whole."
+            f"{where}: classifier.weight has {len(spec.identities)} rows, but the study trains on "
+            f"{len(names)} identities. Use the dataset that it was trained on, whole.",
+            "original-mismatch",
         )
-    if own.cameras and not set(own.cameras) & set(cameras_of(full)):
+    if spec.cameras and not set(spec.cameras) & set(cameras_of(full)):
         raise InputError(
-            f"{where} knows the cameras {format_list(own.cameras, 3)}, and the study has "
+            f"{where} knows the cameras {format_list(spec.cameras, 3)}, and the study has "
             f"{format_list(cameras_of(full), 3)}. Set data.viewpoints as it was in training."
         )
-    # That repository numbers its rows by the identities' values as integers.
+    # That repository orders its classes by the identities' values as integers.
     ascending = sorted(names, key=lambda name: (len(name.lstrip("0")), name.lstrip("0")))
-    network.spec = own.model_copy(update={"identities": ascending})
+    network.spec = spec.model_copy(update={"identities": ascending})
     return network
 
 
@@ -83,8 +85,8 @@ def _from_release(folder: Path) -> Network:
             f"original.checkpoint: {folder} has no {HEADS_FILE} of its own, and the attacks read "
             "the classifier. Name a folder from `mome import`, or the checkpoint itself."
         )
-    rows = [str(row) for row in range(HEADS.read_header(heads)["rows"])]
-    blueprint = release.description.spec.model_copy(update={"identities": rows})
-    network = Network(blueprint, release.trunk())
+    classes = [str(row) for row in range(HEADS.read_header(heads)["rows"])]
+    spec = release.description.spec.model_copy(update={"identities": classes})
+    network = Network(spec, release.trunk())
     load_into(network.heads, heads)
     return network.eval()

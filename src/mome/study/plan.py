@@ -16,7 +16,7 @@ from mome.engine.spec import JobSpec
 from mome.study.check import roles_of
 from mome.study.provenance import data_behind
 from mome.study.study import Study
-from mome.train.sampler import ImageSampler, make_sampler, steps_of
+from mome.train.sampler import ImageSampler, make_sampler
 
 Steps = dict[str, int]
 """By kind: `plain`, `core` (Step 1), `payload` (Step 2), `dense`, `baseline` and `prompt`."""
@@ -77,13 +77,13 @@ class Plan:
 
         def length(recipe: Recipe, images: list[ImageRecord]) -> int:
             sampler = make_sampler([image.identity for image in images], settings.train)
-            return steps_of(recipe, sampler.batches_per_epoch)
+            return recipe.length(sampler.batches_per_epoch)
 
         def prompting(*sets: list[ImageRecord]) -> Steps:
             if prompts is None:
                 return {}
             samplers = (ImageSampler(len(images), prompts.batch_size) for images in sets)
-            return {"prompt": sum(steps_of(prompts.recipe, s.batches_per_epoch) for s in samplers)}
+            return {"prompt": sum(prompts.recipe.length(s.batches_per_epoch) for s in samplers)}
 
         def run(kind: str, recipe: Recipe, images: list[ImageRecord]) -> Steps:
             return {kind: length(recipe, images), **prompting(images)}

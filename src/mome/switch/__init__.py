@@ -1,1 +1,1 @@
-"""The payload, and the switch between Core and Full."""
+"""Defines the payload, and the switch that selects Core or Full."""

@@ -1,4 +1,4 @@
-"""The two payloads: the light one that is co-trained, and the dense one that is consolidated."""
+"""Builds the light payload for co-training, and the dense payload for consolidation."""
 
 import math
 from collections.abc import Collection, Mapping
@@ -27,21 +27,21 @@ def attach(
     """Give any module a payload that changes nothing yet. The module is neither copied nor edited.
 
     Args:
-        rank: Of the term on each linear map, those inside `nn.MultiheadAttention` included;
-            0 leaves them alone.
+        rank: The rank of the term on each linear map, including those inside
+            `nn.MultiheadAttention`. With 0, linear maps get no term.
         scale: The low-rank term is multiplied by `scale / rank`.
         affines: The parameters of each normalisation layer that get an additive term.
         rows: Tables that are taller in Full, such as a classifier, by parameter name: Core's row
             for each of Full's, or -1 for a new one. Each gets an additive term.
         own_statistics: Whether Full has its own buffers. Without them, training Full writes what
             it sees into Core's running statistics.
-        seed: Of the low-rank terms' start. torch's global generator is not used.
+        seed: The seed that initialises the low-rank terms. torch's global generator is not used.
         bypass: Layers that get no term.
     """
     rows = rows or {}
     parameters = dict(module.named_parameters())
     if rank < 0:
-        raise InputError(f"rank must be 0 or more, not {rank}.")
+        raise InputError(f"rank must be 0 or more, not {rank}.", "bad-rank")
     if unknown := sorted(set(affines) - {"weight", "bias"}):
         raise InputError(f"affines may hold 'weight' and 'bias', not {unknown[0]!r}.")
     if unknown := sorted(set(rows) - set(parameters)):
@@ -55,8 +55,8 @@ def attach(
         if layer in bypass:
             continue
         if name in rows:
-            own = rows[name].to(parameter.device)
-            terms.append(Additive(name, torch.zeros_like(expand_rows(parameter, own)), own))
+            mapping = rows[name].to(parameter.device)
+            terms.append(Additive(name, torch.zeros_like(expand_rows(parameter, mapping)), mapping))
         elif isinstance(layer, _NORMS) and leaf in affines:
             terms.append(Additive(name, torch.zeros_like(parameter)))
         elif rank and _is_linear_map(layer, leaf):
@@ -65,18 +65,19 @@ def attach(
         terms += copy_buffers(module)
     if not terms:
         raise InputError(
-            f"{type(module).__name__} has no LayerNorm, BatchNorm or Linear layer to attach to."
+            f"{type(module).__name__} has no LayerNorm, BatchNorm or Linear layer to attach to.",
+            "nothing-to-attach",
         )
     return Switch(module, Payload(terms))
 
 
 def attach_difference(core: nn.Module, full: nn.Module, rows: Mapping[str, Tensor]) -> Switch:
-    """A payload with a term for every parameter, such that Full starts as the module `full`."""
+    """Give Core a term for every parameter, so that Full initially equals the module `full`."""
     terms: list[Term] = []
     for name, parameter in core.named_parameters():
-        own = rows[name].to(parameter.device) if name in rows else None
-        delta = full.get_parameter(name).detach() - expand_rows(parameter.detach(), own)
-        terms.append(Additive(name, delta, own))
+        mapping = rows[name].to(parameter.device) if name in rows else None
+        delta = full.get_parameter(name).detach() - expand_rows(parameter.detach(), mapping)
+        terms.append(Additive(name, delta, mapping))
     return Switch(core, Payload(terms + copy_buffers(full)))
 
 

@@ -1,4 +1,4 @@
-"""Payload files. Each names the Core it belongs to."""
+"""Reads and writes payload files. Each file names the Core that it belongs to."""
 
 from pathlib import Path
 
@@ -22,12 +22,13 @@ def save_payload(
 
 
 def load_payload(path: Path, part: str, digest: str) -> tuple[Payload, ModelSpec]:
-    """A payload and Full's blueprint, if its Core's `part`, network or trunk, has this digest."""
+    """Load a payload and Full's spec, if its Core's `part` (network or trunk) has this digest."""
     header = PAYLOAD.read_header(path)
     if (owner := header["core"][part]) != digest:
         raise InputError(
             f"{path} belongs to another Core ({owner[:12]}, not {digest[:12]}). "
-            "Use the payload that was built on this one."
+            "Use the payload that was built on this one.",
+            "wrong-core",
         )
     tensors = read_tensors(path)
     try:
@@ -38,10 +39,10 @@ def load_payload(path: Path, part: str, digest: str) -> tuple[Payload, ModelSpec
 
 
 def load_full(core_path: Path, payload_path: Path) -> Network:
-    """Full as a plain network, in evaluation mode."""
+    """Load Full as a plain network, in evaluation mode."""
     core = load_network(core_path)
-    payload, blueprint = load_payload(payload_path, "network", digest_module(core))
+    payload, spec = load_payload(payload_path, "network", digest_module(core))
     full = Switch(core, payload).merge()
     assert isinstance(full, Network)
-    full.spec = blueprint
+    full.spec = spec
     return full

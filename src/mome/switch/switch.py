@@ -1,4 +1,4 @@
-"""One module, two modes."""
+"""A switch runs one module in two modes: Core as it is, or Full with the payload applied."""
 
 import copy
 from collections.abc import Iterable, Iterator, Mapping
@@ -17,12 +17,12 @@ _KINDS: dict[str, type[Term]] = {"additive": Additive, "low_rank": LowRank, "sta
 
 def checked_mode(mode: Mode) -> Mode:
     if mode not in ("core", "full"):
-        raise InputError(f"mode is 'core' or 'full', not {mode!r}.")
+        raise InputError(f"mode is 'core' or 'full', not {mode!r}.", "bad-mode")
     return mode
 
 
 class Payload(nn.Module):
-    """All that Full knows and Core does not: at most one term for each of Core's tensors."""
+    """Holds what Full knows and Core does not, as at most one term for each of Core's tensors."""
 
     def __init__(self, terms: Iterable[Term]) -> None:
         super().__init__()
@@ -32,11 +32,11 @@ class Payload(nn.Module):
         return (term for term in self.terms if isinstance(term, Term))
 
     def put(self, term: Term) -> None:
-        """Add a term, in place of any that its tensor has."""
-        self.terms = nn.ModuleList([*(own for own in self if own.target != term.target), term])
+        """Add a term, replacing any other term for the same tensor."""
+        self.terms = nn.ModuleList([*(old for old in self if old.target != term.target), term])
 
     def tensors(self) -> dict[str, Tensor]:
-        """Everything in the payload, named `TARGET/KIND/PART`."""
+        """Return all of the payload's tensors, named `TARGET/KIND/PART`."""
         kinds = {cls: kind for kind, cls in _KINDS.items()}
         return {
             f"{term.target}/{kinds[type(term)]}/{part}": tensor
@@ -50,11 +50,11 @@ class Payload(nn.Module):
         for name, tensor in tensors.items():
             target, kind, part = name.rsplit("/", 2)
             parts.setdefault((target, kind), {})[part] = tensor.clone()
-        return cls(_KINDS[kind](target, **own) for (target, kind), own in sorted(parts.items()))
+        return cls(_KINDS[kind](target, **term) for (target, kind), term in sorted(parts.items()))
 
 
 class Switch(nn.Module):
-    """A module and a payload. Set `mode` to choose which of them answers.
+    """Wraps a module and its payload. Set `mode` to choose between Core and Full.
 
     In Core mode this calls the module as it is. In Full mode it calls the module with the payload's
     tensors in place of its own, which are detached: no gradient of Full reaches Core. That swap
@@ -81,20 +81,20 @@ class Switch(nn.Module):
         return torch.func.functional_call(self.core, self._full_tensors(), args, kwargs)
 
     def merge(self) -> nn.Module:
-        """Full as a plain module: a copy, with no payload left to pay for."""
+        """Return a copy of the module with the payload merged in, which runs at Core's cost."""
         merged = copy.deepcopy(self.core)
-        own = dict(merged.named_parameters()) | dict(merged.named_buffers())
+        targets = dict(merged.named_parameters()) | dict(merged.named_buffers())
         with torch.no_grad():
             for name, tensor in self._full_tensors().items():
-                own[name].data = tensor.clone()
+                targets[name].data = tensor.clone()
         return merged
 
     def _full_tensors(self) -> dict[str, Tensor]:
         parameters = dict(self.core.named_parameters())
         tensors = {name: parameter.detach() for name, parameter in parameters.items()}
         for term in self.payload:
-            own = tensors.get(term.target)
-            tensors[term.target] = term(self.core.get_buffer(term.target) if own is None else own)
+            base = tensors.get(term.target)
+            tensors[term.target] = term(self.core.get_buffer(term.target) if base is None else base)
         if not torch.is_grad_enabled():
             # torch picks some kernels by this flag, and a fresh Full should equal Core to the bit.
             for name, parameter in parameters.items():

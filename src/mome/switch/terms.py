@@ -1,4 +1,4 @@
-"""What a payload does to one tensor. A term maps Core's to Full's, and never alters Core's."""
+"""A term computes one of Full's tensors from Core's, which it never alters."""
 
 import torch
 from torch import Tensor, nn
@@ -11,7 +11,7 @@ class Term(nn.Module):
 
 
 class Additive(Term):
-    """Core's tensor plus a difference.
+    """Adds a difference to Core's tensor.
 
     With `rows`, Full's table has rows that Core's lacks: `rows` gives Core's row for each of
     Full's, and -1 stands for a row of zeros.
@@ -29,7 +29,7 @@ class Additive(Term):
 
 
 class LowRank(Term):
-    """W + gain x up @ down, where the paper writes W + (s / r) B A.
+    """Computes W + gain x up @ down, which the paper writes as W + (s / r) B A.
 
     A convolution's kernel counts as a matrix with a row per output channel.
     """
@@ -47,7 +47,7 @@ class LowRank(Term):
 
 
 class Statistic(Term):
-    """Full's own copy of a buffer. Running statistics do not add, so this one replaces."""
+    """Replaces a buffer with Full's own copy, because running statistics cannot be added."""
 
     value: Tensor
 

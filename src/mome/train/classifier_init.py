@@ -1,4 +1,4 @@
-"""A classifier for a trunk that is already trained. A release holds none to go on from."""
+"""Initialises the classifier when training continues from a release, which holds none."""
 
 from collections import defaultdict
 
@@ -11,23 +11,23 @@ from mome.models.network import Network
 from mome.numerics.runtime import Runtime
 from mome.train.batches import run_inference
 
-# Certificates replay through these three, so other values would be another kind of start.
+# Changing these three values would break the replay of existing certificates.
 _IMAGES_EACH = 8
-_LOGIT = 16.0  # of a feature of the usual length that points along a row
-_GAIN = 0.25  # a neck's, in root mean square, about where training leaves it
+_LOGIT = 16.0  # A feature of typical length that points along a class's weights gets this logit.
+_GAIN = 0.25  # Training leaves the root mean square of a BNNeck's gains near this value.
 
 
 @torch.no_grad()
 def init_classifier(network: Network, pack: Pack, runtime: Runtime) -> None:
-    """Point each row at the mean of its identity's features, as the classifier will see them.
+    """Point each identity's class weights at the mean of its features.
 
-    Random rows would spend a short schedule on pulling a good embedding apart.
+    With random class weights, a short schedule would be spent pulling a good embedding apart.
     """
     rows = defaultdict(list)
     for row, image in enumerate(pack.images):
         rows[image.identity].append(row)
     groups = [_spread(rows[name]) for name in network.spec.identities]
-    outputs = run_inference(network, pack, [row for own in groups for row in own], runtime)
+    outputs = run_inference(network, pack, [row for group in groups for row in group], runtime)
     branches = zip(*(output.features for output in outputs), strict=True)
     for head, parts in zip(network.heads, branches, strict=True):
         features = torch.cat(parts)
@@ -38,7 +38,7 @@ def init_classifier(network: Network, pack: Pack, runtime: Runtime) -> None:
             scale = _GAIN * variance.mean().rsqrt()
             head.neck.weight.copy_(variance.sqrt() * scale)
             features = features * scale
-        centres = torch.stack([own.mean(0) for own in features.split(list(map(len, groups)))])
+        centres = torch.stack([part.mean(0) for part in features.split(list(map(len, groups)))])
         length = features.square().sum(1).mean().sqrt().clamp(min=1e-6)
         classifier = head.get_submodule("classifier")
         weight = classifier.get_parameter("weight")
@@ -49,6 +49,6 @@ def init_classifier(network: Network, pack: Pack, runtime: Runtime) -> None:
 
 
 def _spread(rows: list[int]) -> list[int]:
-    """Evenly, since neighbours in a list are often frames of one camera."""
+    """Pick evenly spaced images, because neighbours are often frames from one camera."""
     count = min(len(rows), _IMAGES_EACH)
-    return [rows[at * len(rows) // count] for at in range(count)]
+    return [rows[index * len(rows) // count] for index in range(count)]

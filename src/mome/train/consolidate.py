@@ -1,4 +1,4 @@
-"""Consolidation: a dense payload that starts at Original minus Core, fine-tuned on `full`."""
+"""Consolidation fine-tunes a dense payload on `full`, starting from Original minus Core."""
 
 from pathlib import Path
 
@@ -12,7 +12,7 @@ from mome.switch.attach import attach_difference
 from mome.switch.storage import save_payload
 from mome.train.batches import BatchLoader
 from mome.train.loop import TrainStep, train
-from mome.train.optimiser import Optimiser, bias_parameters
+from mome.train.optimiser import Optimiser
 from mome.train.run import make_objective
 
 
@@ -26,23 +26,21 @@ def consolidate(
     runtime: Runtime,
     seed: int,
 ) -> None:
-    """Write the payload as the last step leaves it. Core is only read."""
+    """Train the payload with Core frozen, and write it as the last step leaves it."""
     with runtime.computing():
         core, original = (runtime.place(load_network(path)) for path in (core_path, original_path))
-        blueprint = original.spec
-        switch = attach_difference(core, original, core.row_mapping(blueprint)).train()
+        spec = original.spec
+        switch = attach_difference(core, original, core.row_mapping(spec)).train()
         switch.mode = "full"
         del original
 
-        feed = BatchLoader(full, blueprint, settings, Streams(seed), "consolidate", runtime.device)
+        loader = BatchLoader(full, spec, settings, Streams(seed), "consolidate", runtime.device)
         payload = switch.payload
-        biases = bias_parameters(payload)
-        optimiser = Optimiser(payload.parameters(), recipe, settings.clip_norm, biases=biases)
-        lane = TrainStep(
-            "payload", payload, make_objective(switch, feed, recipe, runtime), optimiser
-        )
-        steps = feed.steps(recipe)
-        train([lane], steps)
+        optimiser = Optimiser(payload, recipe, settings.clip_norm)
+        objective = make_objective(switch, loader, recipe, runtime)
+        train_step = TrainStep("payload", payload, objective, optimiser)
+        steps = loader.steps(recipe)
+        train([train_step], steps)
 
     data = {full.digest}.union(*(MODEL.read_header(p)["data"] for p in (core_path, original_path)))
     training = {
@@ -50,7 +48,7 @@ def consolidate(
         "steps": steps,
         "recipe": recipe.model_dump(),
         "runtime": runtime.record(),
-        **lane.history(),
+        **train_step.history(),
     }
     header = {"data": sorted(data), "training": training}
-    save_payload(output, core, payload, blueprint, header)
+    save_payload(output, core, payload, spec, header)

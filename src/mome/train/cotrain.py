@@ -1,4 +1,4 @@
-"""Co-training: Step 1 moves Core on `retain`, while Step 2 moves the payload on `full`."""
+"""Co-training: Step 1 trains Core on `retain`, while Step 2 trains the payload on `full`."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -12,15 +12,16 @@ from mome.switch.storage import save_payload
 from mome.switch.terms import Statistic
 from mome.train.batches import BatchLoader
 from mome.train.loop import TrainStep
-from mome.train.optimiser import Optimiser, bias_parameters
+from mome.train.optimiser import Optimiser
 from mome.train.prompts import learn_prompts
 from mome.train.run import Setup, TrainingRun, make_objective
 
 
 class Cotraining:
-    """Core's run, exactly as the `core` stage makes it, with a second lane beside it.
+    """Runs Step 1 exactly as the `core` stage does (`core_run`), and Step 2 beside it.
 
-    Step 1 calls the bare network. It is built, and its length fixed, before `full` is looked at.
+    Step 1 calls the bare network. It is built, and its length is fixed, before `full` is read.
+    `switch`, `loader` and `train_step` belong to Step 2.
     """
 
     def __init__(
@@ -36,20 +37,18 @@ class Cotraining:
         self._setup, self._cotrain = setup, cotrain
         with setup.runtime.computing():
             streams = SharedStream(seed) if cotrain.shared_stream else Streams(seed)
-            taught_on = full if cotrain.no_isolation else retain
-            self.core_run = TrainingRun(
-                taught_on, setup, core.recipe, streams, teachers, core.distill
-            )
-            self._add_payload(full, core, streams)
+            pack = full if cotrain.no_isolation else retain
+            self.core_run = TrainingRun(pack, setup, core.recipe, streams, teachers, core.distill)
+            self._add_step_2(full, core, streams)
 
-    def _add_payload(self, full: Pack, core: Core, streams: Streams) -> None:
-        setup, cotrain = self._setup, self._cotrain
+    def _add_step_2(self, full: Pack, core: Core, streams: Streams) -> None:
+        setup, cotrain, network = self._setup, self._cotrain, self.core_run.network
+        runtime = setup.runtime
         self._data = self.core_run.data | {full.digest}
         if cotrain.batches and (cotrain.shared_stream or cotrain.shared_statistics):
-            self.core_run.data = self._data
-        network = self.core_run.network
+            self.core_run.data = self._data  # These ablations let `full` shape Core.
         self.spec = ModelSpec.of(setup.model, full.size, full.images)
-        if setup.retrofit:  # which already has a row for everyone, and its own preprocessing
+        if setup.retrofit:  # Original already has a class for everyone, and its own preprocessing.
             self.spec = network.spec
         self.switch = attach(
             network,
@@ -61,26 +60,16 @@ class Cotraining:
             seed=streams.key("payload/init"),
             bypass=[] if cotrain.necks else [head.get_submodule("neck") for head in network.heads],
         )
-        self.switch.mode = "full"
+        self.switch.mode, payload = "full", self.switch.payload
         if network.prompts is not None and not setup.retrofit:
-            start, runtime = setup.pretrained, setup.runtime
-            everyones = learn_prompts(network, full, start, runtime, streams, "step2")
-            self.switch.payload.put(Statistic("prompts", everyones))
-        self.loader = BatchLoader(
-            full, self.spec, setup.train, streams, "step2", setup.runtime.device
-        )
+            prompts = learn_prompts(network, full, setup.pretrained, runtime, streams, "step2")
+            payload.put(Statistic("prompts", prompts))
+        self.loader = BatchLoader(full, self.spec, setup.train, streams, "step2", runtime.device)
         optimiser = Optimiser(
-            self.switch.payload.parameters(),
-            core.recipe,
-            setup.train.clip_norm,
-            lr_factor=cotrain.lr_factor,
-            clamp=cotrain.clamp,
-            biases=bias_parameters(self.switch.payload),
+            payload, core.recipe, setup.train.clip_norm, cotrain.lr_factor, cotrain.clamp
         )
-        objective = make_objective(self.switch, self.loader, core.recipe, setup.runtime)
-        self.train_step = TrainStep(
-            "step 2", self.switch.payload, objective, optimiser, cotrain.batches
-        )
+        objective = make_objective(self.switch, self.loader, core.recipe, runtime)
+        self.train_step = TrainStep("step 2", payload, objective, optimiser, cotrain.batches)
 
     def train(self) -> "Cotraining":
         self.core_run.train(self.train_step)

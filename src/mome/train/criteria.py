@@ -1,4 +1,4 @@
-"""The loss that each backbone is trained with."""
+"""Chooses the loss that each backbone is trained with."""
 
 from collections.abc import Callable
 
@@ -11,17 +11,17 @@ from mome.models.network import ModelSpec, Output
 from mome.train.losses import identity_loss, reid_loss, triplet_loss, weighted_triplet_loss
 
 Criterion = Callable[[Output, Tensor], Tensor]
-"""From a batch's output and labels to its loss."""
+"""A criterion takes a batch's output and labels, and returns the loss."""
 
-_CENTRE_RATE = 0.5
+_CENTRE_LR = 0.5
 _CLIP_IDENTITY_WEIGHT = 0.25
 _CLIP_MARGIN = 0.3
 
 
 class CentreLoss:
-    """Pulls features to their identity's centre, and moves the centres by SGD of their own.
+    """Pulls features to their identity's centre, and moves the centres by a separate SGD.
 
-    The centres describe people, so they belong to one lane of one run and are in no model's file.
+    The centres describe people, so each train step has its own and no model file holds them.
     """
 
     def __init__(self, identities: int, seed: int) -> None:
@@ -32,18 +32,17 @@ class CentreLoss:
     def __call__(self, features: Tensor, labels: Tensor) -> Tensor:
         if self.centres is None:
             generator = torch.Generator().manual_seed(self._seed)
-            drawn = torch.randn(self._identities, features.shape[1], generator=generator)
-            self.centres = drawn
+            self.centres = torch.randn(self._identities, features.shape[1], generator=generator)
         self.centres = self.centres.to(features.device)
         gaps = features - self.centres[labels]
-        owns = torch.arange(self._identities, device=labels.device)[:, None] == labels
-        step = _CENTRE_RATE * 2 / len(labels) * (owns.float() @ gaps.detach())
+        membership = torch.arange(self._identities, device=labels.device)[:, None] == labels
+        step = _CENTRE_LR * 2 / len(labels) * (membership.float() @ gaps.detach())
         self.centres = self.centres + torch.where(step.isfinite().all(), step, 0)
         return gaps.square().sum(1).mean()
 
 
-def make_criterion(blueprint: ModelSpec, smoothing: float, seed: int) -> Criterion:
-    model, centres = blueprint.model, CentreLoss(len(blueprint.identities), seed)
+def make_criterion(spec: ModelSpec, smoothing: float, seed: int) -> Criterion:
+    model, centres = spec.model, CentreLoss(len(spec.identities), seed)
 
     def classification(output: Output, labels: Tensor) -> Tensor:
         return identity_loss(output.logits, labels, smoothing)

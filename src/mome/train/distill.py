@@ -1,4 +1,4 @@
-"""Step 1's pull towards teachers that were themselves trained on `retain` alone."""
+"""Distillation pulls Core towards teachers that were trained on `retain` alone."""
 
 from collections.abc import Sequence
 
@@ -14,7 +14,7 @@ from mome.train.losses import cosine_distillation, relational_distillation
 
 
 class Distillation:
-    """The weighted distillation loss of one student on batches of one pack."""
+    """Computes one student's weighted distillation loss on batches of one pack."""
 
     def __init__(
         self,
@@ -47,10 +47,10 @@ class Distillation:
         return self._settings.weight * loss
 
     def _run_online(self, batch: Batch) -> tuple[Tensor, Tensor]:
-        """The paper's targets: everyone on the augmented batch, in evaluation mode."""
+        """Run the student and the teachers on the batch in evaluation mode, as the paper does."""
         with self._runtime.autocast():
             with torch.no_grad():
-                targets = [t(batch.images, own[batch.rows]).embedding for t, own in self._online]
+                targets = [t(batch.images, ids[batch.rows]).embedding for t, ids in self._online]
             student = self._student.eval()(batch.images, batch.cameras).embedding
         self._student.train()
         return student, torch.stack(targets)

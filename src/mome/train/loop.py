@@ -1,4 +1,4 @@
-"""The training loop. A plain retrain is one lane; co-training is two."""
+"""The training loop. A plain run has one `TrainStep`, and co-training has two."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -15,13 +15,13 @@ from mome.train.optimiser import Optimiser
 from mome.train.resume import Resumable
 
 Objective = Callable[[int], Tensor]
-"""From a batch's number to its loss."""
+"""An objective takes the number of a batch and returns its loss."""
 
 _CURVE_POINTS = 50
 
 
 class TrainStep:
-    """A module that learns from one objective. Lanes share no state and no decision."""
+    """Trains one module on one objective, and shares no state with any other train step."""
 
     def __init__(
         self,
@@ -32,52 +32,51 @@ class TrainStep:
         batches: int = 1,
     ) -> None:
         self.name, self.module, self.objective, self.optimiser = name, module, objective, optimiser
-        self.batches = batches  # updates per step of the loop
+        self.batches = batches  # It makes this many updates in each step of the loop.
         self.curve: list[tuple[int, float | None]] = []
         self._buffers = list(module.buffers())
-        self._saved: list[Tensor] = []
-        device = optimiser.parameters[0].device
-        self._loss, self._total, self._applied, self._skipped = torch.zeros(
-            4, device=device
-        ).unbind()
+        self._buffers_before: list[Tensor] = []
+        counters = torch.zeros(4, device=optimiser.parameters[0].device)
+        self._loss, self._loss_sum, self._applied, self._skipped = counters.unbind()
 
     def backward(self, batch: int) -> None:
-        self._saved = [buffer.clone() for buffer in self._buffers]
+        self._buffers_before = [buffer.clone() for buffer in self._buffers]
         loss = self.objective(batch)
         loss.backward(inputs=self.optimiser.parameters)
         self._loss = loss.detach()
 
     @torch.no_grad()
     def update(self, step: int, steps: int) -> None:
+        """Apply the gradients, or skip the batch if they or its loss are not finite."""
         norm = self.optimiser.gradient_norm()
         finite = norm.isfinite() & self._loss.isfinite()
         self.optimiser.step(step, steps, norm, finite)
         # The forward pass of a skipped batch has already written to the running statistics.
-        for buffer, saved in zip(self._buffers, self._saved, strict=True):
-            torch.where(finite, buffer, saved, out=buffer)
-        self._total += torch.where(finite, self._loss, 0)
+        for buffer, before in zip(self._buffers, self._buffers_before, strict=True):
+            torch.where(finite, buffer, before, out=buffer)
+        self._loss_sum += torch.where(finite, self._loss, 0)
         self._applied += finite
         self._skipped += ~finite
 
-    def record(self, step: int) -> float:
-        """Add the mean loss since the last record to the curve."""
-        mean = (self._total / self._applied).item()
+    def record_loss(self, step: int) -> float:
+        """Add the mean loss since the last call to the curve, and return it."""
+        mean = (self._loss_sum / self._applied).item()
         self.curve.append((step, round(mean, 6) if math.isfinite(mean) else None))
-        self._total.zero_()
+        self._loss_sum.zero_()
         self._applied.zero_()
         return mean
 
     def _tensors(self) -> dict[str, Tensor]:
-        counts = (self._total, self._applied, self._skipped)
-        others = {f"#{at}": own for at, own in enumerate((*counts, *self.optimiser.state))}
-        return {**dict(self.module.named_buffers()), **self.module.state_dict(), **others}
+        unnamed = (self._loss_sum, self._applied, self._skipped, *self.optimiser.state)
+        numbered = {f"#{index}": tensor for index, tensor in enumerate(unnamed)}
+        return {**dict(self.module.named_buffers()), **self.module.state_dict(), **numbered}
 
     def state(self) -> State:
         return {**self._tensors(), "#curve": self.curve}
 
     @torch.no_grad()
     def restore(self, state: State) -> None:
-        """In place, since the optimiser holds views of the parameters."""
+        """Copy a saved state in place, because the optimiser holds views of the parameters."""
         for name, tensor in self._tensors().items():
             tensor.copy_(state[name])
         self.curve = [tuple(point) for point in state["#curve"]]
@@ -87,48 +86,48 @@ class TrainStep:
 
 
 def train(
-    lanes: Sequence[TrainStep], steps: int, after_step: Callable[[int], None] | None = None
+    train_steps: Sequence[TrainStep], steps: int, after_step: Callable[[int], None] | None = None
 ) -> None:
-    """Run `steps` steps, calling `after_step` with the number finished.
+    """Run the loop for `steps` steps, and call `after_step` with the number that are finished.
 
-    Inside a job it takes checkpoints, and goes on from the last.
+    Inside a job, the loop saves checkpoints and resumes from the newest.
     """
-    parts = [(lane.state, lane.restore) for lane in lanes]  # an idle one's statistics may move
-    lanes = [lane for lane in lanes if lane.batches]
-    observers = [after_step] if after_step else []
-    if (kept := checkpoints.current()) is None:
-        _run(lanes, 0, steps, observers)
-        return
-    run = Resumable(kept, parts, steps)
-    with run.until_terminated():
-        _run(lanes, run.restore(), steps, [*observers, run.after_step])
+    active = [train_step for train_step in train_steps if train_step.batches]
+    callbacks = [after_step] if after_step else []
+    if (job_checkpoints := checkpoints.current()) is None:
+        return _run(active, 0, steps, callbacks)
+    # An idle train step is saved too, because another may move its running statistics.
+    parts = [(train_step.state, train_step.restore) for train_step in train_steps]
+    resumable = Resumable(job_checkpoints, parts, steps)
+    with resumable.deferring_sigterm():
+        _run(active, resumable.restore(), steps, [*callbacks, resumable.after_step])
 
 
 @keeping_freed_memory()
 def _run(
-    lanes: Sequence[TrainStep], first: int, steps: int, observers: Sequence[Callable[[int], None]]
+    active: list[TrainStep], first: int, steps: int, callbacks: list[Callable[[int], None]]
 ) -> None:
     progress, losses = Progress("training", steps, first), ""
     interval = math.ceil(steps / _CURVE_POINTS)
     for step in range(first, steps):
-        # Every lane takes its gradient before any takes its last update, so both of co-training's
-        # steps see the same Core.
-        for lane in lanes:
-            for repeat in range(lane.batches):
+        # All gradients are taken before the last updates, so that both steps of co-training see
+        # the same Core.
+        for train_step in active:
+            for repeat in range(train_step.batches):
                 if repeat:
-                    lane.update(step, steps)
-                lane.backward(step * lane.batches + repeat)
-        for lane in lanes:
-            lane.update(step, steps)
+                    train_step.update(step, steps)
+                train_step.backward(step * train_step.batches + repeat)
+        for train_step in active:
+            train_step.update(step, steps)
 
         done = step + 1
         if done % interval == 0 or done == steps:
-            losses = ", ".join(f"{lane.name} loss {lane.record(done):.3f}" for lane in lanes)
-        for observer in observers:
-            observer(done)
+            losses = ", ".join(f"{each.name} loss {each.record_loss(done):.3f}" for each in active)
+        for callback in callbacks:
+            callback(done)
         progress.update(done, losses)
 
     log.info(f"trained {steps} steps; {losses}")
-    for lane in lanes:
-        if skipped := lane.history()["skipped"]:
-            log.warning(f"{lane.name}: skipped {skipped} updates that were not finite")
+    for train_step in active:
+        if skipped := train_step.history()["skipped"]:
+            log.warning(f"{train_step.name}: skipped {skipped} updates that were not finite")

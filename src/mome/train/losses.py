@@ -1,4 +1,4 @@
-"""Identity, triplet and distillation losses."""
+"""Defines the identity, triplet and distillation losses."""
 
 from collections.abc import Sequence
 
@@ -16,7 +16,7 @@ def _distances(features: Tensor) -> Tensor:
 
 
 def triplet_loss(features: Tensor, labels: Tensor, margin: float | None = None) -> Tensor:
-    """On each anchor's farthest positive and nearest negative: a hinge at `margin`, else soft.
+    """Return the batch-hard triplet loss, with a hinge at `margin` or else a soft margin.
 
     `features` is batch x width, or a stack of those, which gives one loss each.
     """
@@ -30,7 +30,7 @@ def triplet_loss(features: Tensor, labels: Tensor, margin: float | None = None) 
 
 
 def weighted_triplet_loss(features: Tensor, labels: Tensor) -> Tensor:
-    """AGW's: every positive and negative counts, the harder ones for more."""
+    """Return AGW's triplet loss, which counts every pair and weights the harder ones more."""
     distances, same = _distances(features), labels[:, None] == labels[None, :]
     positive = distances.masked_fill(~same, -torch.inf).softmax(1)
     negative = (-distances).masked_fill(same, -torch.inf).softmax(1)
@@ -38,18 +38,14 @@ def weighted_triplet_loss(features: Tensor, labels: Tensor) -> Tensor:
 
 
 def combine_branches(losses: Tensor) -> Tensor:
-    """Half from the global branch, which is first, and half from the local ones if any."""
+    """Give half the weight to the global branch, which is first, and half to any local ones."""
     return losses[0] if len(losses) == 1 else (losses[0] + losses[1:].mean(0)) / 2
 
 
 def identity_losses(logits: Sequence[Tensor], labels: Tensor, smoothing: float) -> Tensor:
-    """Branch x image."""
-    losses = functional.cross_entropy(
-        torch.cat(list(logits)),
-        labels.repeat(len(logits)),
-        label_smoothing=smoothing,
-        reduction="none",
-    )
+    """Return the cross-entropy of each branch on each image."""
+    stacked, targets = torch.cat(list(logits)), labels.repeat(len(logits))
+    losses = functional.cross_entropy(stacked, targets, label_smoothing=smoothing, reduction="none")
     return losses.view(len(logits), -1)
 
 
@@ -58,18 +54,18 @@ def identity_loss(logits: Sequence[Tensor], labels: Tensor, smoothing: float = 0
 
 
 def reid_loss(output: Output, labels: Tensor, smoothing: float) -> Tensor:
-    """Identity loss plus triplet, on every branch."""
+    """Return the identity loss plus the triplet loss, over all branches."""
     identity = identity_losses(output.logits, labels, smoothing)
     return combine_branches(identity.mean(1) + triplet_loss(torch.stack(output.features), labels))
 
 
 def cosine_distillation(student: Tensor, teachers: Tensor) -> Tensor:
-    """`teachers` is teacher x batch x width. They must share a start, or their bases differ."""
+    """`teachers` is teacher x batch x width. They must share pretrained weights to share axes."""
     return (1 - functional.cosine_similarity(student, teachers.mean(0))).mean()
 
 
 def relational_distillation(student: Tensor, teachers: Tensor, temperature: float) -> Tensor:
-    """KL from the teachers' view of who resembles whom in the batch to the student's."""
+    """Return the KL divergence between the teachers' and the student's in-batch similarities."""
 
     def cosines(features: Tensor) -> Tensor:
         unit = functional.normalize(features, dim=-1)
@@ -80,7 +76,5 @@ def relational_distillation(student: Tensor, teachers: Tensor, temperature: floa
         off_diagonal = matrix.flatten()[1:].view(n - 1, n + 1)[:, :-1].reshape(n, n - 1)
         return (off_diagonal / temperature).log_softmax(1)
 
-    target = neighbours(cosines(teachers).mean(0))
-    return functional.kl_div(
-        neighbours(cosines(student)), target, reduction="batchmean", log_target=True
-    )
+    target, predicted = neighbours(cosines(teachers).mean(0)), neighbours(cosines(student))
+    return functional.kl_div(predicted, target, reduction="batchmean", log_target=True)

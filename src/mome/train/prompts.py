@@ -1,7 +1,7 @@
-"""CLIP-ReID's first stage: a prompt for each identity of one pack, with both encoders fixed.
+"""CLIP-ReID's first stage learns a prompt for each identity, with both encoders frozen.
 
-The loss is contrastive, so a prompt is shaped by everyone else in its batches. Deleting rows
-afterwards would not do: the prompts that train Core are learnt on `retain` alone.
+The loss is contrastive, so a prompt is shaped by everyone else in its batches. Deleting prompts
+afterwards would not remove that, so the prompts that train Core are learnt on `retain` alone.
 """
 
 from pathlib import Path
@@ -25,16 +25,21 @@ _PROMPTS_AT_ONCE = 256
 
 
 def contrastive_loss(images: Tensor, texts: Tensor, labels: Tensor) -> Tensor:
-    """Image to text plus text to image. Every pair with one identity is a positive."""
+    """Add the image-to-text and text-to-image losses. Any pair of one identity is a positive."""
     scores, same = images @ texts.T, labels[:, None] == labels
     both = scores.log_softmax(1) + scores.T.log_softmax(1)
     return -((both * same).sum(1) / same.sum(1)).mean()
 
 
 def learn_prompts(
-    network: Network, pack: Pack, start: Path | None, runtime: Runtime, streams: Streams, role: str
+    network: Network,
+    pack: Pack,
+    weights: Path | None,
+    runtime: Runtime,
+    streams: Streams,
+    role: str,
 ) -> Tensor:
-    """The encoded prompts, in order of name. `network` is placed, and still at its start."""
+    """Return the encoded prompts in order of identity. `network` has its initial weights."""
     model, device, training = network.spec.model, runtime.device, network.training
     settings, identities = model.clipreid.prompts, identities_of(pack.images)
     outputs = run_inference(network, pack, range(len(pack.images)), runtime)
@@ -43,8 +48,8 @@ def learn_prompts(
     labels = index_names((image.identity for image in pack.images), identities).to(device)
 
     streams.seed_torch(f"{role}/prompts/init")
-    encoder = init_prompt_encoder(model, start).to(device)
-    if runtime.portable:  # whatever open_clip drew for its layers
+    encoder = init_prompt_encoder(model, weights).to(device)
+    if runtime.portable:  # Versions of open_clip draw different amounts for their layers.
         streams.seed_torch(f"{role}/prompts/init", 1)
     drawn = 0.02 * torch.randn(len(identities), settings.tokens, model.clipreid.text_width)
     vectors = nn.ParameterList([drawn]).to(device)
@@ -57,7 +62,7 @@ def learn_prompts(
             texts = encoder(vectors[0].index_select(0, labels[rows]))
         return contrastive_loss(images[rows], texts.float(), labels[rows])
 
-    optimiser = Optimiser(vectors.parameters(), settings.recipe, clip_norm=torch.inf)
+    optimiser = Optimiser(vectors, settings.recipe, clip_norm=torch.inf)
     train([TrainStep("prompts", vectors, objective, optimiser)], order.steps(settings.recipe))
     with torch.no_grad(), runtime.autocast():
-        return torch.cat([encoder(some).float() for some in vectors[0].split(_PROMPTS_AT_ONCE)])
+        return torch.cat([encoder(part).float() for part in vectors[0].split(_PROMPTS_AT_ONCE)])

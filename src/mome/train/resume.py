@@ -1,4 +1,4 @@
-"""Saving one run of the loop between two steps, and going on from there to the same bytes."""
+"""Saves checkpoints of the training loop, from which a job resumes to the same bytes."""
 
 import json
 import signal
@@ -25,46 +25,46 @@ Part = tuple[Callable[[], State], Callable[[State], object]]
 _KEPT = 2
 
 
-def _generators() -> State:
+def _rng_state() -> State:
     on_gpu = {"cuda": torch.cuda.get_rng_state()} if torch.cuda.is_initialized() else {}
     return {"cpu": torch.get_rng_state(), **on_gpu}
 
 
-def _set_generators(state: State) -> None:
+def _set_rng_state(state: State) -> None:
     torch.set_rng_state(state["cpu"])
-    if "cuda" in state and torch.cuda.is_initialized():  # a portable run may change device
+    if "cuda" in state and torch.cuda.is_initialized():  # A portable run may change device.
         torch.cuda.set_rng_state(state["cuda"])
 
 
 class Resumable:
-    """A job may run the loop several times. A run that ended without a checkpoint is repeated."""
+    """Saves and restores one run of the loop. A job may have several, which are numbered."""
 
-    def __init__(self, checkpoints: Checkpoints, lanes: Sequence[Part], steps: int) -> None:
+    def __init__(self, checkpoints: Checkpoints, parts: Sequence[Part], steps: int) -> None:
         checkpoints.runs += 1
         self._checkpoints, self._run, self._steps = checkpoints, checkpoints.runs, steps
-        self._parts = [*lanes, *checkpoints.carried, (_generators, _set_generators)]
+        self._parts = [*parts, *checkpoints.carried, (_rng_state, _set_rng_state)]
         self._terminated = False
 
     def _files(self) -> list[Path]:
         return sorted(self._checkpoints.folder.glob(f"{self._run}-*.safetensors"), reverse=True)
 
     def restore(self) -> int:
-        """The number of steps that are already done."""
-        for draft in self._checkpoints.folder.glob(".*"):  # of a write that was killed
+        """Load the newest intact checkpoint, and return the number of steps that it has done."""
+        for draft in self._checkpoints.folder.glob(".*"):  # A write that was killed leaves these.
             draft.unlink()
         for file in self._files():
             try:
                 header, tensors = self._read(file)
             except InputError as error:
-                log.warning(f"passing over a checkpoint: {str(error).partition('. Restore')[0]}")
+                log.warning(f"skipping a checkpoint: {str(error).partition('. Restore')[0]}")
                 file.unlink()
                 continue
             states = json.loads(header["values"])
             for name, tensor in tensors.items():
                 part, _, key = name.partition("/")
                 states[int(part)][key] = tensor
-            for (_, put), state in zip(self._parts, states, strict=True):
-                put(state)
+            for (_, restore), state in zip(self._parts, states, strict=True):
+                restore(state)
             log.info(f"resumed after step {header['step']} of {self._steps}")
             return header["step"]
         return 0
@@ -84,11 +84,11 @@ class Resumable:
         if terminated or last or self._checkpoints.due():
             self._save(done)
         if terminated:
-            log.info(f"terminated at step {done} of {self._steps}; run again to go on")
+            log.info(f"terminated at step {done} of {self._steps}; run it again to resume")
             raise SystemExit(TERMINATED)
 
     def _save(self, done: int) -> None:
-        states = [get() for get, _ in self._parts]
+        states = [get_state() for get_state, _ in self._parts]
         tensors = {
             f"{part}/{key}": value
             for part, state in enumerate(states)
@@ -96,18 +96,17 @@ class Resumable:
             if isinstance(value, Tensor)
         }
         values = [{k: v for k, v in state.items() if not isinstance(v, Tensor)} for state in states]
-        header: Json = {"step": done, "values": json.dumps(values)}  # as text, which holds infinity
+        header: Json = {"step": done, "values": json.dumps(values)}  # Text can hold infinity.
         file = self._checkpoints.folder / f"{self._run}-{done:09d}.safetensors"
+        header["digest"] = _digest(header, tensors)
         with self._checkpoints.saving():
-            write_tensors(
-                file, tensors, CHECKPOINT.metadata(header | {"digest": _digest(header, tensors)})
-            )
+            write_tensors(file, tensors, CHECKPOINT.metadata(header))
         for old in self._files()[_KEPT:]:
             old.unlink()
 
     @contextmanager
-    def until_terminated(self) -> Iterator[None]:
-        """SIGTERM waits for the end of the step."""
+    def deferring_sigterm(self) -> Iterator[None]:
+        """Make SIGTERM wait for the end of the step, so that a checkpoint can be saved."""
         if threading.current_thread() is not threading.main_thread():
             yield
             return
@@ -116,7 +115,7 @@ class Resumable:
             yield
         finally:
             signal.signal(signal.SIGTERM, before)
-        if self._terminated:  # after the last step's check
+        if self._terminated:  # The signal came after the last step had checked for it.
             raise SystemExit(TERMINATED)
 
 

@@ -1,4 +1,4 @@
-"""Which images make up each batch."""
+"""Chooses the images that make up each batch."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -7,12 +7,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mome.base.errors import InputError
-from mome.config.recipe import Recipe
 from mome.config.training import Train
 
 
 class IdentitySampler:
-    """Batches of P identities with K images each, drawn as TransReID draws them."""
+    """Draws batches of P identities with K images each, as TransReID does."""
 
     def __init__(self, identities: Sequence[str], per_batch: int, images_each: int) -> None:
         rows = defaultdict(list)
@@ -21,25 +20,26 @@ class IdentitySampler:
         if len(rows) < per_batch:
             raise InputError(
                 f"train.batch_identities is {per_batch}, but the training set has {len(rows)} "
-                "identities. Lower it."
+                "identities. Lower it.",
+                "batch-too-large",
             )
         self._rows = [np.array(rows[identity]) for identity in sorted(rows)]
         self._per_batch, self._images_each = per_batch, images_each
 
     @property
     def batches_per_epoch(self) -> int:
-        """The nominal length of an epoch. A drawn one may be a few batches shorter."""
+        """Return the nominal length of an epoch. An actual epoch may be a few batches shorter."""
         groups = sum(max(1, len(rows) // self._images_each) for rows in self._rows)
         return -(-groups // self._per_batch)
 
     def epoch(self, rng: np.random.Generator) -> list[NDArray[np.int64]]:
-        """Cut each identity's images into groups, and deal until too few identities have one."""
+        """Cut each identity's images into groups, and draw until too few identities have any."""
         k = self._images_each
         groups = []
         for rows in self._rows:
             drawn = rng.choice(rows, k) if len(rows) < k else rng.permutation(rows)
             groups.append(drawn[: len(drawn) // k * k].reshape(-1, k))
-        left = np.array([len(own) for own in groups])
+        left = np.array(list(map(len, groups)))
         batches = []
         while len(available := np.flatnonzero(left)) >= self._per_batch:
             chosen = rng.choice(available, self._per_batch, replace=False)
@@ -49,7 +49,7 @@ class IdentitySampler:
 
 
 class ImageSampler:
-    """Shuffled batches of one size. The few images left over sit that epoch out."""
+    """Draws shuffled batches of one size. The few images left over are skipped in that epoch."""
 
     def __init__(self, images: int, size: int) -> None:
         self._images, self._size = images, min(size, images)
@@ -61,11 +61,7 @@ class ImageSampler:
 
 
 def make_sampler(identities: Sequence[str], train: Train) -> IdentitySampler | ImageSampler:
-    """`identities` has an entry per image."""
+    """Choose the sampler for a training set, given the identity of each of its images."""
     if train.batch_size:
         return ImageSampler(len(identities), train.batch_size)
     return IdentitySampler(identities, train.batch_identities, train.batch_images)
-
-
-def steps_of(recipe: Recipe, batches_per_epoch: int) -> int:
-    return recipe.length(batches_per_epoch)

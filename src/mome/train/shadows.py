@@ -1,4 +1,8 @@
-"""The paper's shadows for class deletion: each deletes classes of its own drawing."""
+"""Shadows: models that are trained as Core is, to show how much honest models differ.
+
+An ordinary shadow is `core_run` with another seed. In class deletion the paper also has each
+shadow draw its own deleted classes, which this module does.
+"""
 
 import tempfile
 from pathlib import Path
@@ -14,13 +18,13 @@ from mome.train.run import Setup, TrainingRun, core_run, plain_run
 def redrawn_shadow(
     full: Pack, split: Split, setup: Setup, teachers: Teachers, core: Core, seed: int
 ) -> TrainingRun:
-    """Trained. It needs teachers of its own, or it would not be made as Core is."""
+    """Draw a new retain set, and train teachers and then a Core on it."""
     roles = assign_roles([image._replace(role="train") for image in full.images], split, seed)
     retain = full.subset(with_role(roles, "retain"))
     with tempfile.TemporaryDirectory() as folder:
-        own = {Path(folder) / f"{s}.safetensors": s for s in teachers.seeds if core.distill.weight}
-        for path, teacher in own.items():
-            plain_run(retain, setup, teachers.recipe, teacher).train().save(path)
-        run = core_run(retain, setup, core, list(own), seed)
-    run.data.add(full.digest)  # its own list is in no file
+        files = {s: Path(folder, f"{s}.safetensors") for s in teachers.seeds if core.distill.weight}
+        for teacher_seed, file in files.items():
+            plain_run(retain, setup, teachers.recipe, teacher_seed).train().save(file)
+        run = core_run(retain, setup, core, list(files.values()), seed)
+    run.data.add(full.digest)  # No file lists this retain set, so record the set it came from.
     return run.train()

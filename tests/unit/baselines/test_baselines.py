@@ -7,6 +7,7 @@ import pytest
 import torch
 
 import toys
+from errors import raises_code
 from mome.base.errors import InputError
 from mome.baselines import loft, lora, losses, lotus, munba, salun, scrub, ssd
 from mome.baselines.methods import bind, planned_updates
@@ -59,9 +60,9 @@ def gradient(task, loss):
     return flat(losses.gradients(loss, list(task.network.parameters())))
 
 
-def close(found, expected):
+def close(actual, expected):
     assert expected.abs().max() > 1e-4
-    torch.testing.assert_close(found, expected, atol=1e-6, rtol=1e-3)
+    torch.testing.assert_close(actual, expected, atol=1e-6, rtol=1e-3)
 
 
 @pytest.mark.parametrize("backbone", toys.BACKBONES)
@@ -101,7 +102,7 @@ def test_a_users_signature_may_be_as_people_write_them(tmp_path, task):
     with pytest.raises(FloatingPointError):
         bind("own", settings, tmp_path)(done)
     assert done.notes == [(0.9, 1.0), Path("a"), 2]
-    with pytest.raises(InputError, match="A list is a sweep"):
+    with pytest.raises(InputError, match=r"baselines\.own\.betas.*\[\[1, 2\]\]"):
         bind("own", settings | {"betas": 0.9}, tmp_path)
     script = Path(__file__).parents[3] / "stages/baselines.py"
     assert "safetensors" in code_of(script, tmp_path / "baselines.py").libraries
@@ -144,9 +145,10 @@ def test_bad_teacher_imitates_the_random_network_on_forgotten_rows_only(task):
     even, skewed = torch.zeros(1, 2), torch.tensor([[0.25, 0.75]]).log()
     assert losses.divergence([even], [skewed], 1).item() == pytest.approx(0.143841, abs=1e-6)
     start = task()
-    (feed, forgotten), bad = start.mixture(0.3), start.untrained()
-    assert (forgotten.sum(), (~forgotten).sum()) == (24, 5)
-    batch = feed.batch(0)
+    (loader, forgotten), bad = start.mixture(0.3), start.untrained()
+    assert forgotten.sum() == 24
+    assert (~forgotten).sum() == 5
+    batch = loader.batch(0)
     student, gone = start.run(batch).logits, forgotten[batch.rows]
     assert 0 < gone.sum() < len(gone)
     loss = 0
@@ -190,7 +192,8 @@ def test_scrub_alternates_max_and_min_steps(task):
 
 
 def test_lotus_softens_forgotten_rows_and_samples_the_others():
-    assert (lotus.temperature_at(0, 2), lotus.temperature_at(0.504, 2)) == (1, math.e)
+    assert lotus.temperature_at(0, 2) == 1
+    assert lotus.temperature_at(0.504, 2) == math.e
     logits = torch.tensor([2.0, 0, -1]).expand(20_000, 3)
     torch.manual_seed(0)
     sampled = lotus.targets(logits, torch.zeros(len(logits), dtype=torch.bool), 5)
@@ -234,17 +237,17 @@ def test_lofts_projection(task):
 
 
 @pytest.mark.parametrize(
-    ("settings", "message"),
+    ("settings", "named"),
     [
-        ({"msk": 0.5}, "baselines.salun.msk is not a setting.*Did you mean mask"),
-        ({"mask": 2}, "baselines.salun.mask should be less than or equal to 1"),
-        ({"lr": "fast"}, "baselines.salun.lr should be a valid number"),
-        ({"frozen": "backbone"}, "frozen does not apply"),
-        ({"steps": 2, "epochs": 2}, "baselines.salun: give either steps or epochs"),
+        ({"msk": 0.5}, ["baselines.salun.msk", "mask"]),
+        ({"mask": 2}, ["baselines.salun.mask", "1"]),
+        ({"lr": "fast"}, ["baselines.salun.lr", "fast"]),
+        ({"frozen": "backbone"}, ["baselines.salun.frozen"]),
+        ({"steps": 2, "epochs": 2}, ["baselines.salun", "steps", "epochs"]),
     ],
 )
-def test_a_methods_settings_are_typed(settings, message):
-    with pytest.raises(InputError, match=message):
+def test_a_methods_settings_are_typed(settings, named):
+    with raises_code("bad-setting", *named):
         bind("salun", settings, Path())
 
 
@@ -266,5 +269,3 @@ def test_a_method_that_restarts_owes_nothing_to_original_or_the_forgotten(task, 
         assert done.network.spec.identities == [*"bdfh"]
         assert moved(done).any()
     assert len(digests) == 1
-    with pytest.raises(InputError, match="mome upgrade"):
-        task().restart()

@@ -9,7 +9,7 @@ from timm.models.resnet import Bottleneck, ResNet
 
 import toys
 import transreid_file
-from mome.base.errors import InputError
+from errors import raises_code
 from mome.config.model import AGW, Model, TransReID
 from mome.models.agw import NonLocal, generalised_mean
 from mome.models.network import ModelSpec, Network, build_trunk, join_features
@@ -22,7 +22,7 @@ from mome.train.prompts import contrastive_loss
 SCALARS, PAIRS = torch.tensor([[0.0], [1], [3], [5]]), torch.tensor([0, 0, 1, 1])
 
 
-def started(folder, model, tensors, size, name="local.safetensors"):
+def loaded_trunk(folder, model, tensors, size, name="local.safetensors"):
     local, start = folder / name, folder / "start.safetensors"
     (save_file if name.endswith("safetensors") else torch.save)(tensors, local)
     write_pretrained(start, model, size, local)
@@ -74,8 +74,8 @@ def as_transformers(tensors):
 def test_both_layouts_give_timms_own_output(tmp_path, timm_vit):
     tensors, images = timm_vit.state_dict(), torch.randn(2, 3, 8, 8)
     trunks = [
-        started(tmp_path, vit(), {"model": tensors}, (8, 8), "local.pth"),
-        started(tmp_path, vit(), as_transformers(tensors), (8, 8)),
+        loaded_trunk(tmp_path, vit(), {"model": tensors}, (8, 8), "local.pth"),
+        loaded_trunk(tmp_path, vit(), as_transformers(tensors), (8, 8)),
     ]
     assert digest_module(trunks[0]) == digest_module(trunks[1])
     assert digest_module(trunks[0].local) == digest_module(trunks[0].whole)
@@ -86,21 +86,21 @@ def test_both_layouts_give_timms_own_output(tmp_path, timm_vit):
 def test_positions_are_resized_bilinearly_row_by_row(tmp_path, timm_vit):
     tensors = timm_vit.state_dict()
     tensors["pos_embed"] = torch.tensor([9.0, 0, 4, 40, 44])[None, :, None].repeat(1, 1, 8)
-    trunk = started(tmp_path, vit(), tensors, (16, 8))
+    trunk = loaded_trunk(tmp_path, vit(), tensors, (16, 8))
     assert trunk.pos_embed[0, :, 0].tolist() == [9, 0, 4, 10, 14, 30, 34, 40, 44]
 
 
 @pytest.mark.parametrize(
-    ("shape", "message"),
+    ("shape", "named"),
     [
-        ({"width": 16}, "cls_token is 1 x 1 x 8, where the model has 1 x 1 x 16"),
-        ({"depth": 3}, "no tensor blocks.2.norm1.weight"),
-        ({"depth": 1}, "no place for the tensor blocks.1"),
+        ({"width": 16}, ["cls_token", "1 x 1 x 8", "1 x 1 x 16"]),
+        ({"depth": 3}, ["blocks.2.norm1.weight"]),
+        ({"depth": 1}, ["blocks.1"]),
     ],
 )
-def test_weights_of_another_shape_are_refused_by_name(tmp_path, timm_vit, shape, message):
-    with pytest.raises(InputError, match=f"model.pretrained.*{message}"):
-        started(tmp_path, vit(**shape), timm_vit.state_dict(), (8, 8))
+def test_weights_of_another_shape_are_refused_by_name(tmp_path, timm_vit, shape, named):
+    with raises_code("weights-mismatch", "model.pretrained", *named):
+        loaded_trunk(tmp_path, vit(**shape), timm_vit.state_dict(), (8, 8))
 
 
 def test_the_papers_shapes():
@@ -152,7 +152,7 @@ def test_agw_starts_from_a_resnet(tmp_path):
     source = ResNet(Bottleneck, (1, 2, 2, 1), channels=(2, 4, 8, 16))
     model = Model(backbone="agw", agw=AGW(blocks=[1, 2, 2, 1], width=2, non_local=[0, 1, 1, 0]))
     tensors = {n: t for n, t in source.state_dict().items() if "num_batches" not in n}
-    trunk = started(tmp_path, model, tensors, (32, 16))
+    trunk = loaded_trunk(tmp_path, model, tensors, (32, 16))
     assert torch.equal(trunk.net.layer4[0].conv2.weight, source.layer4[0].conv2.weight)
 
 
@@ -162,7 +162,7 @@ def test_clips_encoders_give_open_clips_own_outputs(tmp_path):
         6, vision, {"width": 8, "heads": 2, "layers": 1}, quick_gelu=True
     ).eval()
     trunk, images = (
-        started(tmp_path, toys.CLIP, source.state_dict(), (8, 8)),
+        loaded_trunk(tmp_path, toys.CLIP, source.state_dict(), (8, 8)),
         torch.randn(2, 3, 8, 8),
     )
     torch.testing.assert_close(trunk(images)[1], source.encode_image(images))
@@ -173,8 +173,8 @@ def test_clips_encoders_give_open_clips_own_outputs(tmp_path):
     torch.testing.assert_close(encoder(vectors), source.encode_text(tokens))
 
     visual = {n: t for n, t in source.state_dict().items() if n.startswith("visual.")}
-    with pytest.raises(InputError, match="no tensor positional_embedding"):
-        started(tmp_path, toys.CLIP, visual, (16, 8))
+    with raises_code("weights-mismatch", " positional_embedding"):
+        loaded_trunk(tmp_path, toys.CLIP, visual, (16, 8))
 
 
 def test_clips_losses():
@@ -187,7 +187,8 @@ def test_clips_losses():
 def test_cores_prompts_are_for_retained_identities_only():
     run = toys.cotraining(toys.setup(toys.CLIP)).train()
     core, full = run.core_run.network.prompts, run.switch.merge().prompts
-    assert (len(core), len(full)) == (4, 8)
+    assert len(core) == 4
+    assert len(full) == 8
     assert core.abs().min() > 0
     assert (
         sum(name.endswith("in_proj_weight/low_rank/up") for name in run.switch.payload.tensors())

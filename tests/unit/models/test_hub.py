@@ -18,4 +18,5 @@ def test_a_cached_repository_with_only_bin_weights_opens_offline(tmp_path, monke
     study = Study(make(tmp_path / "study", "quick", f"model.pretrained=own/weights{revision}"))
     assert study.local_pretrained is None
     file, source = download(study.settings.model.pretrained, tmp_path / "hub")
-    assert (file.name, source) == ("pytorch_model.bin", f"own/weights@{commit}")
+    assert file.name == "pytorch_model.bin"
+    assert source == f"own/weights@{commit}"

@@ -4,6 +4,7 @@ import torch
 from safetensors.torch import save_file
 
 import toys
+from errors import raises_code
 from mome.base.errors import InputError
 from mome.config.model import Model, Timm, TransReID
 from mome.models.network import ModelSpec, Network, build_trunk, join_features
@@ -13,7 +14,7 @@ from mome.models.weights import digest_module, load_network, save_network
 from mome.numerics.runtime import Runtime
 
 
-def blueprint(model, size=(16, 8)):
+def spec(model, size=(16, 8)):
     return ModelSpec.of(model, size, toys.retain().images)
 
 
@@ -31,7 +32,7 @@ def test_jigsaw_vectors():
 
 def test_the_papers_transreid_has_its_shapes():
     with torch.device("meta"):
-        network = Network(blueprint(Model(backbone="transreid"), (256, 128))).eval()
+        network = Network(spec(Model(backbone="transreid"), (256, 128))).eval()
         features = network.trunk(torch.zeros(2, 3, 256, 128), torch.zeros(2, dtype=torch.int64))
     assert network.trunk.pos_embed.shape == (1, 211, 768)
     assert join_features(features).shape == (2, 3840)
@@ -45,20 +46,20 @@ def test_reading_the_class_token_alone_changes_nothing():
 
 @pytest.mark.parametrize("bf16", [False, True])
 def test_auto_attention_differs_from_fused_only_by_rounding_and_only_in_bf16(bf16):
-    found = []
+    actual = []
     for settings in ({}, {"attention": "auto"}):
         torch.manual_seed(0)
         block, x = Block(TransReID(width=16, heads=2, **settings), 0), torch.randn(3, 9, 16)
         block.qkv.weight.data *= 3  # so that attention is far from uniform
         with torch.autocast("cpu", torch.bfloat16, enabled=bf16):
             output = block(x.requires_grad_())
-        found.append(torch.cat([output, *torch.autograd.grad(output.square().sum() / 8, x)]))
-    torch.testing.assert_close(*found, atol=0.05, rtol=0)
-    assert torch.equal(*found) != bf16
+        actual.append(torch.cat([output, *torch.autograd.grad(output.square().sum() / 8, x)]))
+    torch.testing.assert_close(*actual, atol=0.05, rtol=0)
+    assert torch.equal(*actual) != bf16
 
 
 def test_batched_jigsaw_branches_equal_one_pass_each():
-    trunk, seen = build_trunk(blueprint(toys.VIT, (16, 16))).eval(), []
+    trunk, seen = build_trunk(spec(toys.VIT, (16, 16))).eval(), []
     trunk.blocks.register_forward_hook(lambda *call: seen.append(call[2]))
     _, *parts = trunk(torch.randn(3, 3, 16, 16), torch.tensor([0, 1, 0]))
     for part, tokens in zip(parts, jigsaw_parts(9, 2, 2), strict=True):
@@ -66,7 +67,7 @@ def test_batched_jigsaw_branches_equal_one_pass_each():
 
 
 def test_an_unknown_camera_adds_zero():
-    trunk, x = build_trunk(blueprint(toys.VIT)).eval(), torch.randn(1, 3, 16, 8)
+    trunk, x = build_trunk(spec(toys.VIT)).eval(), torch.randn(1, 3, 16, 8)
     known, unknown = (trunk(x, torch.tensor([camera]))[0] for camera in (1, -1))
     trunk.camera_embed.data.zero_()
     assert torch.equal(trunk(x, torch.tensor([1]))[0], unknown)
@@ -85,7 +86,7 @@ def test_an_unknown_camera_adds_zero():
     ],
 )
 def test_timm_backbones_get_a_head_and_survive_their_file(tmp_path, backbone, options, width):
-    network = Network(blueprint(Model(backbone=backbone, timm=Timm(**options)), (64, 32))).eval()
+    network = Network(spec(Model(backbone=backbone, timm=Timm(**options)), (64, 32))).eval()
     save_network(tmp_path / "model.safetensors", network, {})
     x = (torch.randn(2, 3, 64, 32), torch.zeros(2, dtype=torch.int64))
     assert network(*x).embedding.shape == (2, width)
@@ -95,15 +96,15 @@ def test_timm_backbones_get_a_head_and_survive_their_file(tmp_path, backbone, op
 
 
 @pytest.mark.parametrize(
-    ("model", "message"),
+    ("model", "code", "named"),
     [
-        (Model(backbone="resnet81"), "Did you mean resnet"),
-        (Model(backbone="resnet18", timm=Timm(stages=9)), "stages is 9, but it has 4"),
+        (Model(backbone="resnet81"), "unknown-backbone", "resnet18"),
+        (Model(backbone="resnet18", timm=Timm(stages=9)), "backbone-cannot-build", "stages is 9"),
     ],
 )
-def test_a_backbone_that_cannot_be_built_is_named(model, message):
-    with pytest.raises(InputError, match=message):
-        build_trunk(blueprint(model, (64, 32)))
+def test_a_backbone_that_cannot_be_built_is_named(model, code, named):
+    with raises_code(code, named):
+        build_trunk(spec(model, (64, 32)))
 
 
 @pytest.mark.parametrize("precision", ["fp32", "portable"])
@@ -111,39 +112,41 @@ def test_stripes_share_a_row_that_they_do_not_divide(precision):
     images = torch.randn(2, 3, 48, 16)
     with Runtime(precision=precision).computing():
         model = Model(backbone="resnet18", timm=Timm(stages=3, stripes=2))
-        trunk = build_trunk(blueprint(model, (48, 16))).eval()
-        (found,) = trunk(images)
-        found.sum().backward()
+        trunk = build_trunk(spec(model, (48, 16))).eval()
+        (actual,) = trunk(images)
+        actual.sum().backward()
         top, middle, bottom = trunk.net(images)[-1][..., 0].unbind(2)
-    torch.testing.assert_close(found, torch.cat([2 * top + middle, middle + 2 * bottom], 1) / 3)
+    torch.testing.assert_close(actual, torch.cat([2 * top + middle, middle + 2 * bottom], 1) / 3)
 
 
-def start_from(local, model):
+def initialised_from(local, model):
     start = local.with_name("start.safetensors")
     write_pretrained(start, model.model_copy(update={"pretrained": local.name}), (16, 8), local)
-    return PRETRAINED.read_header(start)["origin"], init_trunk(blueprint(model), start)
+    return PRETRAINED.read_header(start)["origin"], init_trunk(spec(model), start)
 
 
-def test_a_local_start_is_loaded(tmp_path):
+def test_local_weights_are_loaded(tmp_path):
     source, local = timm.create_model("test_resnet"), tmp_path / "local.safetensors"
     save_file(source.state_dict(), local)
-    origin, trunk = start_from(local, toys.CNN)
+    origin, trunk = initialised_from(local, toys.CNN)
     assert origin == "file"
     assert torch.equal(trunk.net.layer2[0].conv1.weight, source.layer2[0].conv1.weight)
 
 
 @pytest.mark.parametrize("backbone", ["test_resnet", "test_efficientnet"])
-def test_another_models_weights_never_leave_a_random_start(tmp_path, backbone):
+def test_another_models_weights_never_leave_a_layer_random(tmp_path, backbone):
     save_file(timm.create_model("test_vit").state_dict(), tmp_path / "local.safetensors")
     with pytest.raises(InputError, match=r"model\.pretrained"):
-        start_from(tmp_path / "local.safetensors", Model(backbone=backbone, timm=Timm(stages=2)))
+        initialised_from(
+            tmp_path / "local.safetensors", Model(backbone=backbone, timm=Timm(stages=2))
+        )
 
 
 @pytest.mark.parametrize("backbone", toys.BACKBONES)
 def test_a_model_that_mome_trained_is_known_as_such(tmp_path, backbone):
     model = toys.BACKBONES[backbone]
     teacher, _ = toys.teachers(tmp_path, toys.setup(model))
-    origin, trunk = start_from(teacher, model)
+    origin, trunk = initialised_from(teacher, model)
     taught = load_network(teacher).trunk
     if backbone == "layernorm":
         trunk.camera_embed = taught.camera_embed
@@ -152,7 +155,7 @@ def test_a_model_that_mome_trained_is_known_as_such(tmp_path, backbone):
 
 
 def test_a_digest_covers_buffers():
-    network = Network(blueprint(toys.VIT))
+    network = Network(spec(toys.VIT))
     before = digest_module(network)
     network.heads[0].neck.running_mean += 1
     assert digest_module(network) != before
@@ -160,7 +163,7 @@ def test_a_digest_covers_buffers():
 
 def test_a_truncated_model_is_called_damaged(tmp_path):
     path = tmp_path / "model.safetensors"
-    save_network(path, Network(blueprint(toys.VIT)), {})
+    save_network(path, Network(spec(toys.VIT)), {})
     path.write_bytes(path.read_bytes()[:-5])
-    with pytest.raises(InputError, match="truncated"):
+    with raises_code("damaged-file", path):
         load_network(path)

@@ -10,7 +10,7 @@ from safetensors.torch import save_file
 import datasets
 import toys
 import transreid_file
-from mome.base.errors import InputError
+from errors import codes_in, raises_code
 from mome.config.params import parse_settings
 from mome.models.network import index_names
 from mome.release.imported import imported_original
@@ -47,7 +47,8 @@ def test_an_imported_release_gives_the_direct_computation(cli, tmp_path, saved):
 
     assert not (tmp_path / "release/certificate.json").exists()
     status, _, error = cli("verify", tmp_path / "release")
-    assert (status, "imported" in error) == (2, True)
+    assert status == 2
+    assert "imported" in error
 
 
 def test_veri_rows_are_cameras_times_viewpoints(cli, tmp_path):
@@ -57,7 +58,8 @@ def test_veri_rows_are_cameras_times_viewpoints(cli, tmp_path):
     assert "--viewpoints" in cli(*command)[2]
     assert cli(*command, "--viewpoints", root)[0] == 0
     arrays = np.load(tmp_path / "e.npz")
-    assert (arrays["path"][0], arrays["camera"][0]) == ("0013_c001_00000002_0.jpg", "1")
+    assert arrays["path"][0] == "0013_c001_00000002_0.jpg"
+    assert arrays["camera"][0] == "1"
     direct = expected(tensors, root / "VeRi/image_test/0013_c002_00000003_0.jpg", 1 * 8 + 3)[0]
     assert np.abs(arrays["embedding"][2] - direct.numpy()).max() < 1e-4
 
@@ -67,23 +69,26 @@ def test_a_checkpoint_without_jigsaw_or_cameras(cli, tmp_path):
     tensors = {n: t for n, t in transreid_file.checkpoint().items() if not n.startswith(dropped)}
     assert imported(cli, tmp_path, tensors)[0] == 0
     description = json.loads((tmp_path / "release/model.json").read_text())
-    assert (description["embedding_width"], description["cameras"]) == (8, [])
+    assert description["embedding_width"] == 8
+    assert description["cameras"] == []
 
 
 @pytest.mark.parametrize(
-    ("change", "message"),
+    ("change", "code", "named"),
     [
-        ({"base.pos_embed": torch.zeros(1, 129, 8)}, "base.pos_embed is 1 x 129 x 8, where"),
-        ({"b2.0.mlp.fc1.bias": None}, "no tensor b2.0.mlp.fc1.bias"),
-        ({"base.blocks.3.norm1.bias": torch.zeros(8)}, "no place for the tensor base.blocks.3"),
-        ({"b1.1.weight": torch.full([8], torch.nan)}, "b1.1.weight holds NaN"),
-        ({"note": pickle.Pickler}, "never unpickled"),
+        ({"base.pos_embed": torch.zeros(1, 129, 8)}, "weights-mismatch", "base.pos_embed"),
+        ({"b2.0.mlp.fc1.bias": None}, "weights-mismatch", "b2.0.mlp.fc1.bias"),
+        ({"base.blocks.3.norm1.bias": torch.zeros(8)}, "weights-mismatch", "base.blocks.3"),
+        ({"b1.1.weight": torch.full([8], torch.nan)}, "weights-not-finite", "b1.1.weight"),
+        ({"note": pickle.Pickler}, "weights-unreadable", "model.pth"),
     ],
 )
-def test_another_checkpoint_is_refused_by_name(cli, tmp_path, change, message):
+def test_another_checkpoint_is_refused_by_name(cli, tmp_path, change, code, named):
     tensors = {n: t for n, t in (transreid_file.checkpoint() | change).items() if t is not None}
     status, _, error = imported(cli, tmp_path, tensors)
-    assert (status, message in error) == (2, True), error
+    assert status == 2
+    assert code in codes_in(error)
+    assert named in error
     assert [path.name for path in tmp_path.iterdir()] == ["model.pth"]
 
 
@@ -101,8 +106,8 @@ def test_as_original_its_rows_are_the_identities_in_numeric_order(cli, tmp_path)
         images = (torch.tensor(pixels).permute(2, 0, 1)[None] / 255 - 0.5) / 0.5
         logits = network(images, index_names("2", network.spec.cameras)).logits[0][0]
         torch.testing.assert_close(logits, transreid_file.forward(tensors, pixels, 1)[1].float())
-    with pytest.raises(InputError, match="has 3 rows, but the study trains on 2"):
+    with raises_code("original-mismatch", "3 rows", "2 identities"):
         imported_original(tmp_path / "release", settings.model, settings.data, full[:2])
     other = settings.data.model_copy(update={"height": 32})
-    with pytest.raises(InputError, match="has height 16, but the study has 32"):
+    with raises_code("original-mismatch", "height 16", 32):
         imported_original(tmp_path / "release", settings.model, other, full)

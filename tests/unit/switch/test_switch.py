@@ -5,7 +5,7 @@ import torch
 from torch import nn
 
 import mome
-from mome.base.errors import InputError
+from errors import raises_code
 from mome.models.weights import digest_module
 from mome.switch.attach import attach_difference
 from mome.switch.switch import Payload, Switch
@@ -129,9 +129,9 @@ def test_a_dense_payload_starts_as_the_other_model():
 
 
 def test_bad_arguments_are_named():
-    with pytest.raises(InputError, match="no LayerNorm, BatchNorm or Linear"):
+    with raises_code("nothing-to-attach", "ReLU"):
         mome.attach(nn.ReLU())
-    with pytest.raises(InputError, match="rank"):
+    with raises_code("bad-rank", -1):
         mome.attach(nn.Linear(2, 2), rank=-1)
-    with pytest.raises(InputError, match="'Full'"):
+    with raises_code("bad-mode", "'Full'"):
         mome.attach(nn.Linear(2, 2)).mode = "Full"

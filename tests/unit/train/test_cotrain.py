@@ -2,7 +2,7 @@ import pytest
 import torch
 
 import toys
-from mome.base.errors import InputError
+from errors import raises_code
 from mome.config.recipe import Recipe
 from mome.config.training import Core, Distill
 from mome.models.weights import MODEL, digest_module, load_network
@@ -95,10 +95,8 @@ def test_a_non_finite_step_2_is_skipped_and_counted():
     before, honest = digest_module(run.switch.payload), run.train_step.objective
     run.train_step.objective = lambda number: honest(number) * torch.nan
     run.train()
-    assert (run.core_run.train_step.history()["skipped"], run.train_step.history()["skipped"]) == (
-        0,
-        6,
-    )
+    assert run.core_run.train_step.history()["skipped"] == 0
+    assert run.train_step.history()["skipped"] == 6
     assert digest_module(run.switch.payload) == before
 
 
@@ -118,8 +116,8 @@ def test_consolidation_starts_at_original_and_only_reads_core(tmp_path, backbone
     def distances(lr):
         recipe = Recipe(steps=2, lr=lr)
         consolidate(payload, core, original, toys.full(), recipe, toys.TRAIN, setup.runtime, 0)
-        own = dict(load_full(core, payload).named_parameters())
-        return [(own[n] - p).abs().max() for n, p in load_network(original).named_parameters()]
+        merged = dict(load_full(core, payload).named_parameters())
+        return [(merged[n] - p).abs().max() for n, p in load_network(original).named_parameters()]
 
     assert max(distances(1e-12)) < 1e-6
     assert min(distances(1e-2)) > 0, "every parameter has a term that learns"
@@ -129,7 +127,7 @@ def test_consolidation_starts_at_original_and_only_reads_core(tmp_path, backbone
 def test_a_payload_is_refused_by_another_core(tmp_path):
     _, payload = cotrained(tmp_path, "on", toys.setup())
     other, _ = toys.teachers(tmp_path, toys.setup())
-    with pytest.raises(InputError, match="belongs to another Core"):
+    with raises_code("wrong-core", payload):
         load_full(other, payload)
 
 

@@ -6,17 +6,17 @@ from torch import nn
 
 from mome.config.recipe import Recipe
 from mome.numerics.streams import SharedStream, Streams
-from mome.train.optimiser import Optimiser, bias_parameters, lr_multiplier
+from mome.train.optimiser import Optimiser, lr_multiplier
 
 
-def test_the_rate_rises_then_falls():
+def test_the_learning_rate_rises_then_falls():
     factors = [lr_multiplier(step, 10, 0.2) for step in range(10)]
     assert factors[:3] == [0.5, 1, 1]
     assert factors[6] == pytest.approx(0.5)
     assert 0 < factors[-1] < 0.05
 
 
-def test_with_drops_the_rate_stays_level_between_them():
+def test_with_drops_the_learning_rate_stays_level_between_them():
     assert [lr_multiplier(step, 6, 0, [0.5, 0.8]) for step in range(6)] == pytest.approx(
         [1, 1, 1, 0.1, 0.1, 0.01]
     )
@@ -28,9 +28,7 @@ def test_updates_match_torchs_own_optimisers(name):
     ours = nn.Conv2d(3, 4, 3).to(memory_format=torch.channels_last)
     theirs, x = copy.deepcopy(ours), torch.randn(2, 3, 5, 5)
     recipe = Recipe(steps=4, lr=0.01, optimizer=name, warmup=0.5, bias_factor=3)
-    optimiser = Optimiser(
-        ours.parameters(), recipe, clip_norm=0.5, lr_factor=2, biases=bias_parameters(ours)
-    )
+    optimiser = Optimiser(ours, recipe, clip_norm=0.5, lr_factor=2)
     kind = {"sgd": torch.optim.SGD, "adam": torch.optim.Adam, "adamw": torch.optim.AdamW}[name]
     options = {"momentum": 0.9} if name == "sgd" else {}
     reference = kind([{"params": [p]} for p in theirs.parameters()], weight_decay=0.05, **options)

@@ -1,4 +1,4 @@
-"""Going on from a release: what the next run starts with."""
+"""Tests the initial weights of a run that continues from a release."""
 
 from dataclasses import replace
 
@@ -14,7 +14,7 @@ from mome.train.run import plain_run
 MODELS = toys.BACKBONES | {name: toys.PAPERS[name] for name in ("agw", "small_resnet")}
 
 
-def going_on(folder, setup, pack):
+def continued(folder, setup, pack):
     """A trained network, and a run on `pack` that starts from its release."""
     first = plain_run(toys.retain(), setup, toys.RECIPE, 1).train()
     first.save(folder / "core")
@@ -28,7 +28,7 @@ def going_on(folder, setup, pack):
 @pytest.mark.parametrize("name", MODELS)
 def test_the_classifier_knows_newcomers_before_the_first_step(name, tmp_path):
     pack = toys.pack("abcd", shots=9)
-    first, run = going_on(tmp_path, toys.setup(MODELS[name], precision="portable"), pack)
+    first, run = continued(tmp_path, toys.setup(MODELS[name], precision="portable"), pack)
     torch.testing.assert_close(run.network.trunk.state_dict(), first.trunk.state_dict())
     assert run.data == {pack.digest, toys.retain().digest}
     assert run.network.trunk.training
@@ -41,7 +41,7 @@ def test_the_classifier_knows_newcomers_before_the_first_step(name, tmp_path):
 def test_a_camera_keeps_its_row_by_name(tmp_path):
     pack = toys.pack("abcd")
     renamed = [image._replace(camera={"0": "1", "1": "new"}[image.camera]) for image in pack.images]
-    first, run = going_on(tmp_path, toys.setup(), replace(pack, images=renamed))
+    first, run = continued(tmp_path, toys.setup(), replace(pack, images=renamed))
     was, now = first.trunk.camera_embed, run.network.trunk.camera_embed
     assert index_names(run.network.spec.cameras, first.spec.cameras).tolist() == [1, -1]
     assert torch.equal(now[0], was[1])
