@@ -21,10 +21,10 @@ from mome.audit.embedding import permutation_test, z_scores
 from mome.audit.embedding_audit import audit_split, pool_of, z_of
 from mome.audit.mia.attacks import ATTACKS
 from mome.audit.mia.membership import audit_membership
-from mome.audit.pool import Pool
+from mome.audit.pool import AuditPool
 from mome.audit.rank import audit_ranks
 from mome.audit.rules import LEVEL, rank_objects
-from mome.audit.scores import Scored
+from mome.audit.scores import SplitScores
 from mome.base.files import write_json
 from mome.base.formats import parse_json
 from mome.base.progress import log
@@ -107,7 +107,7 @@ def train_split(study: Study, pack: Pack, seed: int, folder: Path, models: Path)
 
 
 def audited(study: Study, seed: int, folder: Path) -> Readings:
-    own, scored = study.settings, Scored.open(sorted(folder.glob("*/*.safetensors")))
+    own, scored = study.settings, SplitScores.open(sorted(folder.glob("*/*.safetensors")))
     rows = [*scored.methods]
     scored.methods["full"] = scored.methods["original"]  # which it equals, near enough
     relearnt = parse_json(folder / "relearning.json")
@@ -159,7 +159,7 @@ def _rejects(z: np.ndarray, forgotten: np.ndarray, settings: Audit) -> bool:
 def simulated(seed: int) -> Readings:
     """Gaussian people of uneven difficulty. A violator shrinks 5 of the 40 forgotten by a fifth."""
     rng, identity = np.random.default_rng(seed), np.arange(140).repeat(5).astype(str)
-    pool, kept = Pool.of(identity, identity[:200]), np.arange(700) < 25
+    pool, kept = AuditPool.of(identity, identity[:200]), np.arange(700) < 25
     centres, hardness = (
         rng.normal(size=(140, 32)).repeat(5, 0),
         rng.uniform(0.7, 1.3, 140).repeat(5),

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 from sklearn.metrics import roc_auc_score
 
-from mome.audit.roc import IdentityBootstrap
+from mome.audit.mia.roc import IdentityBootstrap
 from timing import Result, faster, medians
 
 

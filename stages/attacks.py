@@ -5,13 +5,13 @@ from mome.study.job import Job, run
 
 def main(job: Job) -> None:
     from mome.audit.mia.membership import audit_membership
-    from mome.audit.observed import bind_attacks
-    from mome.audit.scores import Scored
+    from mome.audit.mia.observed import bind_attacks
+    from mome.audit.scores import SplitScores
     from mome.audit.summaries import ATTACK_SUMMARY
     from mome.base.files import write_json
 
     own = bind_attacks(job.settings.attacks, job.sources["attack"])
-    summary = audit_membership(Scored.open(job.within("score")), job.settings.attacks, own)
+    summary = audit_membership(SplitScores.open(job.within("score")), job.settings.attacks, own)
     write_json(job.outputs["attacks"], ATTACK_SUMMARY.stamp(summary))
 
 

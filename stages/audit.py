@@ -5,11 +5,11 @@ from mome.study.job import Job, run
 
 def main(job: Job) -> None:
     from mome.audit.embedding_audit import audit_split
-    from mome.audit.scores import Scored
+    from mome.audit.scores import SplitScores
     from mome.audit.summaries import AUDIT_SUMMARY, AUDITED_IDENTITIES, RELEARNING
     from mome.base.files import write_json
 
-    scored, drawn = Scored.open(job.within("score")), job.settings.split.request is None
+    scored, drawn = SplitScores.open(job.within("score")), job.settings.split.request is None
     summary, identities = audit_split(
         scored,
         job.settings.audit,

@@ -5,12 +5,12 @@ from mome.study.job import Job, run
 
 def main(job: Job) -> None:
     from mome.audit.experiments import audit_experiments
-    from mome.audit.scores import Scored
+    from mome.audit.scores import SplitScores
     from mome.audit.summaries import EXPERIMENT_SUMMARY
     from mome.base.files import write_json
 
     first, variants = job.within(f"score/{job.seed}"), job.within("score/experiments")
-    summary = audit_experiments(Scored.open(first), variants, job.settings.audit, job.seed)
+    summary = audit_experiments(SplitScores.open(first), variants, job.settings.audit, job.seed)
     write_json(job.outputs["summary"], EXPERIMENT_SUMMARY.stamp(summary))
 
 

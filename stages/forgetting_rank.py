@@ -5,11 +5,11 @@ from mome.study.job import Job, run
 
 def main(job: Job) -> None:
     from mome.audit.rank import audit_ranks
-    from mome.audit.scores import Scored
+    from mome.audit.scores import SplitScores
     from mome.audit.summaries import RANK_SUMMARY
     from mome.base.files import write_json
 
-    summary = audit_ranks(Scored.open(job.within("score")))
+    summary = audit_ranks(SplitScores.open(job.within("score")))
     write_json(job.outputs["forgetting_rank"], RANK_SUMMARY.stamp(summary))
 
 

@@ -4,7 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from mome.audit.observed import Observed as Observed
+    from mome.audit.mia.observed import Observed as Observed
     from mome.base.version import __version__ as __version__
     from mome.baselines.task import Unlearning as Unlearning
     from mome.config.recipe import Recipe as Recipe
@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 # Resolved on first use: the engines, the audits and a job with nothing to do never import torch.
 EXPORTS = {
     "__version__": "mome.base.version",
-    "Observed": "mome.audit.observed",
+    "Observed": "mome.audit.mia.observed",
     "Recipe": "mome.config.recipe",
     "Unlearning": "mome.baselines.task",
     "attach": "mome.switch.attach",

@@ -6,11 +6,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mome.audit.mia.attacks import ATTACKS, attack
+from mome.audit.mia.roc import IdentityBootstrap, auc, interval
 from mome.audit.pool import Floats
 from mome.audit.rank import forget_losses, honest_range, mid_ranks
-from mome.audit.roc import IdentityBootstrap, auc, interval
 from mome.audit.rules import LEVEL, attack_objects, rank_objects
-from mome.audit.scores import Scored, Scores
+from mome.audit.scores import Scores, SplitScores
 from mome.base.files import Json
 from mome.config.audits import Attacks, Audit
 from mome.datasets.splits.planted import kept_identities, violation_of
@@ -18,7 +18,7 @@ from mome.numerics.exact import mean
 
 
 def detection(
-    scored: Scored,
+    scored: SplitScores,
     embedding: Mapping[str, Json],
     settings: Audit,
     seed: int,
@@ -30,7 +30,7 @@ def detection(
     """
     attacks = attacks or Attacks(draws=settings.draws, seed=settings.seed)
     core = scored.methods["core"]
-    members, outsiders = core.having("forget"), core.having("query")
+    members, outsiders = core.with_role("forget"), core.with_role("query")
     names, codes = np.unique(core.identity[members], return_inverse=True)
     bootstrap = IdentityBootstrap(
         core.unit[members], core.unit[outsiders], attacks.draws, attacks.seed

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from mome.audit.pool import Flags, Floats, Pool
+from mome.audit.pool import AuditPool, Flags, Floats
 from mome.base.errors import InputError
 from mome.base.files import Json
 from mome.config.audits import Audit
@@ -72,7 +72,7 @@ def fewest_flaggable(forgotten: int, controls: int, rate: float) -> int | None:
     return fewest if fewest <= forgotten else None
 
 
-def findings(pool: Pool, z: Floats, settings: Audit) -> Json:
+def findings(pool: AuditPool, z: Floats, settings: Audit) -> Json:
     """All that the audit says of one model. `flagged`, `above_controls` and `z` name people."""
     forgotten, rate = pool.forgotten, settings.false_discovery_rate
     names, controls = pool.identities[forgotten], int((~forgotten).sum())

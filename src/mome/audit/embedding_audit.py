@@ -7,11 +7,11 @@ import numpy as np
 
 from mome.audit.detection import detection
 from mome.audit.embedding import findings, z_scores
-from mome.audit.pool import Floats, Pool
-from mome.audit.relearning import METRICS, relearning_readings
+from mome.audit.pool import AuditPool, Floats
+from mome.audit.relearning import METRICS, relearning_metrics
 from mome.audit.resolution import resolution
 from mome.audit.rules import verdicts_of
-from mome.audit.scores import Scored, Scores
+from mome.audit.scores import Scores, SplitScores
 from mome.base.errors import InputError
 from mome.base.files import Json
 from mome.base.progress import Progress, log
@@ -22,7 +22,7 @@ _P = {"embedding_p": {"title": "Embedding p", "better": None, "kind": "p"}}
 
 
 def audit_split(
-    scored: Scored,
+    scored: SplitScores,
     settings: Audit,
     seed: int,
     *,
@@ -35,7 +35,7 @@ def audit_split(
     `drawn` says that the forgotten people were drawn at random, not named in a request.
     """
     core = scored.methods["core"]
-    held_out = bool(core.having("control").any())
+    held_out = bool(core.with_role("control").any())
     summary: Json = {
         "data": scored.data,
         "settings": settings.model_dump(),
@@ -64,9 +64,9 @@ def audit_split(
     return summary, {"data": scored.data, "models": named}
 
 
-def _judged(scored: Scored, tested: Json, relearnt: Json | None, settings: Audit) -> Json:
+def _judged(scored: SplitScores, tested: Json, relearnt: Json | None, settings: Audit) -> Json:
     """Each model's verdict, and the numbers behind it."""
-    measured = relearning_readings(relearnt, settings) if relearnt else {}
+    measured = relearning_metrics(relearnt, settings) if relearnt else {}
     metrics = (_P if tested else {}) | (METRICS if measured else {})
     for name, own in tested.items():
         measured[name] = {"embedding_p": own["p_value"], **measured.get(name, {})}
@@ -79,15 +79,17 @@ def _judged(scored: Scored, tested: Json, relearnt: Json | None, settings: Audit
     }
 
 
-def pool_of(scored: Scored) -> Pool:
+def pool_of(scored: SplitScores) -> AuditPool:
     core = scored.methods["core"]
     if core.classifies:
         raise InputError("class deletion has no unseen identities to serve as controls.")
-    return Pool.of(core.identity[core.embedded()[0]], set(core.identity[core.having("forget")]))
+    return AuditPool.of(
+        core.identity[core.embedded()[0]], set(core.identity[core.with_role("forget")])
+    )
 
 
 def z_of(
-    pool: Pool, targets: Mapping[str, Scores], shadows: Sequence[Scores], kind: str
+    pool: AuditPool, targets: Mapping[str, Scores], shadows: Sequence[Scores], kind: str
 ) -> dict[str, Floats]:
     models = [*shadows, *targets.values()]
     progress, scores = Progress("ranking", len(models)), []

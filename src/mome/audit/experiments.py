@@ -9,13 +9,15 @@ from mome.audit.embedding_audit import pool_of, z_of
 from mome.audit.geometry import geometry
 from mome.audit.mia.membership import described, readings
 from mome.audit.rank import ShadowLosses
-from mome.audit.scores import Scored, Scores
+from mome.audit.scores import Scores, SplitScores
 from mome.base.errors import InputError
 from mome.base.files import Json
 from mome.config.audits import Audit
 
 
-def audit_experiments(scored: Scored, files: Sequence[Path], settings: Audit, seed: int) -> Json:
+def audit_experiments(
+    scored: SplitScores, files: Sequence[Path], settings: Audit, seed: int
+) -> Json:
     """`files` are scores named EXPERIMENT/VARIANT/MODEL. The result names and depicts no one."""
     found: dict[str, dict[str, dict[str, Scores]]] = defaultdict(lambda: defaultdict(dict))
     for path in files:
@@ -50,7 +52,7 @@ def audit_experiments(scored: Scored, files: Sequence[Path], settings: Audit, se
     return summary
 
 
-def _ablation(scored: Scored, variants: dict[str, dict[str, Scores]], settings: Audit) -> Json:
+def _ablation(scored: SplitScores, variants: dict[str, dict[str, Scores]], settings: Audit) -> Json:
     """Each variant's Core under every audit, after the study's own co-training as `default`."""
     if not variants:
         return {}

@@ -10,7 +10,7 @@ import numpy as np
 from mome.audit.arrays import Arrays, read_arrays
 from mome.audit.cosines import unit_vectors
 from mome.audit.embedding import findings, z_scores
-from mome.audit.pool import Pool
+from mome.audit.pool import AuditPool
 from mome.base.errors import InputError
 from mome.base.files import Json
 from mome.base.progress import log
@@ -41,7 +41,7 @@ def audit_files(
         log.warning(
             "If identity 0 is Market-1501's distractors, leave them out: it is a control here."
         )
-    pool = Pool.of(identity, match_request(request, set(identity.tolist()), column))
+    pool = AuditPool.of(identity, match_request(request, set(identity.tolist()), column))
     own, *others = (
         pool.scores(model.embedding, model.identity, settings.score) for model in models
     )

@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mome.audit.rank import users_rows
-from mome.audit.scores import Scored, Scores
+from mome.audit.scores import Scores, SplitScores
 from mome.base.files import Json
 from mome.datasets.manifest import shuffled
 from mome.numerics.exact import mean, total
@@ -29,11 +29,11 @@ def _lengths(vectors: NDArray[np.floating]) -> NDArray[np.float64]:
 
 def _forgotten(model: Scores) -> tuple[NDArray[np.float32], NDArray[np.str_]]:
     rows, embedding = model.embedded()
-    own = model.having("forget")[rows]
+    own = model.with_role("forget")[rows]
     return embedding[own].astype(np.float32), model.identity[rows][own]
 
 
-def geometry(scored: Scored) -> Json | None:
+def geometry(scored: SplitScores) -> Json | None:
     """The ratio over everyone forgotten, and a t-SNE map of a few, who are not named."""
     from sklearn.manifold import TSNE
 

@@ -24,7 +24,7 @@ _STRANGERS = 10
 
 
 @dataclass(frozen=True)
-class Pool:
+class AuditPool:
     """The identities under test, in order of name: the forgotten, and the controls."""
 
     identities: NDArray[np.str_]

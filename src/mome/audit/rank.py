@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mome.audit.rules import honest_ranks
-from mome.audit.scores import Scored, Scores
+from mome.audit.scores import Scores, SplitScores
 from mome.base.errors import InputError
 from mome.base.files import Json
 from mome.config.variants import BASELINES
@@ -71,7 +71,7 @@ def identity_z(ranks: Floats, identities: NDArray, models: int) -> Floats:
 
 
 def forget_losses(models: Sequence[Scores]) -> Floats:
-    return np.stack([model.label_loss[model.having("forget")] for model in models])
+    return np.stack([model.label_loss[model.with_role("forget")] for model in models])
 
 
 def cell_summary(ranks: Sequence[Floats], identities: NDArray, models: int) -> Json:
@@ -97,12 +97,12 @@ class ShadowLosses:
     unseen: NDArray[np.bool_]
 
     @classmethod
-    def of(cls, scored: Scored) -> "ShadowLosses":
+    def of(cls, scored: SplitScores) -> "ShadowLosses":
         models = scored.shadows or scored.redrawn
         losses = forget_losses(models)
         if scored.shadows:
             return cls(losses, np.ones(losses.shape, bool))
-        forgotten = models[0].identity[models[0].having("forget")]
+        forgotten = models[0].identity[models[0].with_role("forget")]
         return cls(losses, np.stack([~np.isin(forgotten, m.header["trained"]) for m in models]))
 
     def ranks(self, model: Scores) -> Floats:
@@ -127,13 +127,13 @@ class ShadowLosses:
         return found
 
 
-def retrain_losses(scored: Scored) -> Floats:
+def retrain_losses(scored: SplitScores) -> Floats:
     """Of Retrain and its references, as a family no larger than Core's."""
     others = scored.references[: len(scored.shadows or scored.redrawn)]
     return forget_losses([scored.methods["retrain"], *others])
 
 
-def honest_range(scored: Scored, images: Images = _ALL) -> list[float] | None:
+def honest_range(scored: SplitScores, images: Images = _ALL) -> list[float] | None:
     shadows, retrains = ShadowLosses.of(scored), retrain_losses(scored)[:, images]
     cores = shadows.leave_one_out(scored.methods["core"], images)
     return range_of(cores, leave_one_out(retrains), shadows.floor)
@@ -144,9 +144,9 @@ def range_of(cores: list[float], retrains: list[float], lowest: float) -> list[f
     return honest_ranks([(cores[1:], lowest), (retrains, floor(len(retrains) - 1))])
 
 
-def _cells(scored: Scored, retrains: Floats, shadows: Floats) -> list[Json]:
+def _cells(scored: SplitScores, retrains: Floats, shadows: Floats) -> list[Json]:
     core = scored.methods["core"]
-    identities = core.identity[core.having("forget")]
+    identities = core.identity[core.with_role("forget")]
 
     def among(family: Floats) -> Json:
         return cell_summary(_ranks_within(family), identities, len(family))
@@ -175,14 +175,14 @@ def _density(ranks: Floats, others: int) -> list[float]:
     return (counts / counts.sum()).round(6).tolist()
 
 
-def users_rows(scored: Scored) -> list[str]:
+def users_rows(scored: SplitScores) -> list[str]:
     """The rows of a user's own methods, which the figures draw beside Core's."""
     rows = (name for name, one in scored.methods.items() if one.path.parent.name == "baselines")
     own = (name for name in rows if name.partition("__")[0] not in BASELINES)
     return [name for name in own if "__seed_" not in name]
 
 
-def audit_ranks(scored: Scored) -> Json:
+def audit_ranks(scored: SplitScores) -> Json:
     """Forgetting-Rank for one split. The result names and depicts no one."""
     shadows, methods = ShadowLosses.of(scored), scored.methods
     retrains = retrain_losses(scored)

@@ -1,10 +1,20 @@
-"""The readings of the relearning test, from what `mome.measure.relearning` found."""
+"""Chooses the images of the relearning test, and computes its metrics.
+
+`mome.measure.relearning` does the training in between.
+"""
+
+from collections.abc import Sequence
 
 import numpy as np
 
 from mome.audit.embedding import permutation_test, z_scores
+from mome.audit.pool import AuditPool
+from mome.base.errors import InputError
 from mome.base.files import Json
 from mome.config.audits import Audit
+from mome.config.relearning import Relearning
+from mome.datasets.manifest import ImageRecord, identities_of, shuffled, with_role
+from mome.datasets.splits.roles import kept_images
 
 METRICS = {
     "relearn_map": {"title": "Relearnt mAP", "better": "retrain", "kind": "percent"},
@@ -13,26 +23,60 @@ METRICS = {
 }
 
 
-def relearning_readings(relearnt: Json, settings: Audit) -> dict[str, Json]:
-    """By model. A better model leads Retrain on everyone, so its lead on controls is taken off."""
+def relearning_sets(
+    roles: Sequence[ImageRecord], settings: Relearning, seed: int
+) -> tuple[list[ImageRecord], list[ImageRecord], AuditPool]:
+    """Return the images to train on, the images to retrieve, and the people who are retrieved.
+
+    Half of the forgotten people are trained on. The other half are retrieved beside the controls.
+    """
+    if not settings.steps:
+        raise InputError("relearning.steps is 0.", "relearning-off")
+    if not with_role(roles, "gallery"):
+        raise InputError(
+            "class deletion has no unseen identities to serve as controls.", "too-few-controls"
+        )
+    forget = with_role(roles, "forget")
+    images = [*forget, *(with_role(roles, "control") or with_role(roles, "gallery"))]
+    kept = kept_images(images, settings.images, seed)
+    images = [image for image in images if image.path in kept]
+    everyone = AuditPool.of(np.array([image.identity for image in images]), identities_of(forget))
+    forgotten, controls = (
+        shuffled(everyone.identities[side].tolist(), seed, "relearning")
+        for side in (everyone.forgotten, ~everyone.forgotten)
+    )
+    if len(forgotten) < 4:
+        raise InputError(
+            "it needs four forgotten people who have two images or more.", "too-few-forgotten"
+        )
+    most = settings.identities
+    taught, asked = {*forgotten[::2][:most]}, {*forgotten[1::2][:most], *controls[:most]}
+    training, tested = ([i for i in images if i.identity in people] for people in (taught, asked))
+    return training, tested, AuditPool.of(np.array([i.identity for i in tested]), forgotten)
+
+
+def relearning_metrics(relearnt: Json, settings: Audit) -> dict[str, Json]:
+    """Return each model's metrics, by name.
+
+    A better model leads Retrain on everyone, so its lead on the controls is subtracted.
+    """
     models = relearnt["models"]
-    references = {
-        name: np.array(own["scores"]) for name, own in models.items() if "references/" in name
-    }
+    references = [np.array(models[name]["scores"]) for name in models if "references/" in name]
     if "retrain" not in models or len(references) < 2:
         return {}
 
-    def advantage(own: Json) -> float | None:
-        return None if None in (own["map"], own["controls"]) else own["map"] - own["controls"]
+    def advantage(model: Json) -> float | None:
+        sides = model["map"], model["controls"]
+        return None if None in sides else sides[0] - sides[1]
 
-    def reading(name: str, own: Json) -> Json:
-        ours, retrains = advantage(own), advantage(models["retrain"])
+    def metrics(name: str, model: Json) -> Json:
+        ours, retrains = advantage(model), advantage(models["retrain"])
         lead = None if ours is None or retrains is None else ours - retrains
-        found = {"relearn_map": own["map"], "relearn_lead": lead}
-        if name in references:
-            return found
-        z = z_scores(np.array(own["scores"]), [*references.values()])
+        retrieval = {"relearn_map": model["map"], "relearn_lead": lead}
+        if "references/" in name:
+            return retrieval
+        z = z_scores(np.array(model["scores"]), references)
         p = permutation_test(z, np.array(relearnt["forgotten"]), settings)["p_mean"]
-        return found | {"relearn_p": p}
+        return retrieval | {"relearn_p": p}
 
-    return {name: reading(name, own) for name, own in models.items()}
+    return {name: metrics(name, model) for name, model in models.items()}

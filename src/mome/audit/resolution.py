@@ -8,11 +8,11 @@ import numpy as np
 
 from mome.audit.embedding import permutation_test
 from mome.audit.mia.attacks import attack
-from mome.audit.pool import Floats, Pool
+from mome.audit.mia.roc import IdentityBootstrap, auc, interval
+from mome.audit.pool import AuditPool, Floats
 from mome.audit.rank import ShadowLosses, honest_range, leave_one_out, retrain_losses
-from mome.audit.roc import IdentityBootstrap, auc, interval
 from mome.audit.rules import LEVEL, rank_objects
-from mome.audit.scores import Scored
+from mome.audit.scores import SplitScores
 from mome.base.files import Json
 from mome.config.audits import Audit
 from mome.numerics.draws import generator
@@ -22,11 +22,11 @@ COMPARED = ("retrain", "core", "full")
 
 
 def resolution(
-    scored: Scored, pool: Pool | None, z: Mapping[str, Floats], settings: Audit
+    scored: SplitScores, pool: AuditPool | None, z: Mapping[str, Floats], settings: Audit
 ) -> list[Json]:
     """For each size, the readings of each redraw. The whole request is the last, read once."""
     core = scored.methods["core"]
-    forget, outsiders = core.having("forget"), core.having("query")
+    forget, outsiders = core.with_role("forget"), core.with_role("query")
     everyone = np.unique(core.identity[forget])
     rmia = {name: attack(scored.methods[name], scored.references)["rmia"] for name in COMPARED}
     coarse = settings.model_copy(update={"permutations": settings.draws})  # only p <= LEVEL is read

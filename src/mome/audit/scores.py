@@ -47,7 +47,7 @@ class Scores:
                 **{name: read(name) for name in SIGNALS if name in set(file.keys())},
             )
 
-    def having(self, *roles: str) -> NDArray[np.bool_]:
+    def with_role(self, *roles: str) -> NDArray[np.bool_]:
         return np.isin(self.role, roles)
 
     @property
@@ -74,7 +74,7 @@ def write_scores(path: Path, arrays: Mapping[str, NDArray], header: Json) -> Non
 
 
 @dataclass(frozen=True)
-class Scored:
+class SplitScores:
     """The models of one split."""
 
     methods: dict[str, Scores]

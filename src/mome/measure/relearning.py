@@ -12,8 +12,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from mome.audit.lessons import relearning_sets
-from mome.audit.pool import SCORE, Pool
+from mome.audit.pool import SCORE, AuditPool
+from mome.audit.relearning import relearning_sets
 from mome.audit.retrieval import Embedded, retrieve
 from mome.base.errors import InputError
 from mome.base.files import Json
@@ -91,7 +91,7 @@ def _teach(
 
 
 def _tested(
-    network: Network, pack: Pack, images: Sequence[ImageRecord], pool: Pool, runtime: Runtime
+    network: Network, pack: Pack, images: Sequence[ImageRecord], pool: AuditPool, runtime: Runtime
 ) -> Json | None:
     """Each identity's score, and the mAP of either side against all of the images."""
     outputs = run_inference(network, pack, pack.rows_of(images), runtime)

@@ -83,7 +83,7 @@ def read_frame(path: Path) -> pd.DataFrame:
     return frame.replace(re.compile(r"^'(\s*[=+@-])"), r"\1", regex=True)
 
 
-class Reading(NamedTuple):
+class RunValue(NamedTuple):
     split: int | None
     seed: int | None
     role: str
@@ -95,12 +95,12 @@ class Measurements:
 
     def __init__(self, frame: pd.DataFrame) -> None:
         self.frame = frame
-        self._readings: dict[tuple[str, str], list[Reading]] = defaultdict(list)
-        plain = frame[["row", "metric", *Reading._fields]].astype(object)
+        self._readings: dict[tuple[str, str], list[RunValue]] = defaultdict(list)
+        plain = frame[["row", "metric", *RunValue._fields]].astype(object)
         for row, metric, *own in plain.where(plain.notna(), None).itertuples(index=False):
-            self._readings[row, metric].append(Reading(*own))
+            self._readings[row, metric].append(RunValue(*own))
 
-    def readings(self, row: str, metric: str, split: int | str | None = None) -> list[Reading]:
+    def readings(self, row: str, metric: str, split: int | str | None = None) -> list[RunValue]:
         found = self._readings.get((row, metric), [])
         return [one for one in found if split is None or one.split == int(split)]
 

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from mome.audit.mia.attacks import ATTACKS
 from mome.audit.mia.rmia import AUTHORS_ATTACKS
-from mome.audit.roc import rate_key
+from mome.audit.mia.roc import rate_key
 from mome.report.frame import OWN
 from mome.report.measures import FLOPS, POOLS, UPDATES, utility_columns
 from mome.report.results import Results

@@ -43,23 +43,23 @@ _SEEDS = "Its shadows do not account for that, though the intervals leave out th
 
 
 @dataclass(frozen=True)
-class Verdict:
+class Finding:
     subject: str
     status: Status
     headline: str
     detail: str
 
 
-def construction(results: Results) -> Verdict:
+def construction(results: Results) -> Finding:
     subject, channels = "Byte-for-byte check", results.isolation["channels"].values()
     held = sum(channel["core_unchanged"] for channel in channels)
     if results.why_unchecked and not results.uncertified and held == len(channels):
         advice = "The release still has its certificate, which mome verify can check."
-        return Verdict(subject, "unknown", "Not checked", f"{results.why_unchecked} {advice}")
+        return Finding(subject, "unknown", "Not checked", f"{results.why_unchecked} {advice}")
     if results.uncertified or not results.cores_agree or held < len(channels):
         why = results.uncertified or "the forgotten data changed the co-trained Core"
-        return Verdict(subject, "alarm", "Not certified", f"This Core is not certified: {why}.")
-    return Verdict(
+        return Finding(subject, "alarm", "Not certified", f"This Core is not certified: {why}.")
+    return Finding(
         subject,
         "clean",
         "Same bytes",
@@ -69,7 +69,7 @@ def construction(results: Results) -> Verdict:
     )
 
 
-def attacks(results: Results) -> Verdict:
+def attacks(results: Results) -> Finding:
     subject, methods = "Membership attacks", results.first["methods"]
 
     def differs(method: str, attack: str) -> bool:
@@ -87,12 +87,12 @@ def attacks(results: Results) -> Verdict:
     apart = [attack for attack in ATTACKS if differs("core", attack)]
     if alarms := [attack for attack in ATTACKS if objects(attack)]:
         detail = "; ".join(aucs(attack, "core", "retrain") for attack in alarms)
-        return Verdict(subject, "alarm", "Core differs from Retrain", f"AUC: {detail}. {_SEEDS}")
+        return Finding(subject, "alarm", "Core differs from Retrain", f"AUC: {detail}. {_SEEDS}")
     if not (able := [attack for attack in ATTACKS if differs("original", attack)]):
         detail = (
             f"No attack tells even Original from Retrain ({aucs('rmia', 'original', 'retrain')})."
         )
-        return Verdict(subject, "unknown", "No power to tell", detail)
+        return Finding(subject, "unknown", "No power to tell", detail)
     low, high = methods["core"]["intervals"][able[0]]["difference"]
     detail = (
         f"{len(able)} of {len(ATTACKS)} attacks detect Original. AUC: "
@@ -104,36 +104,36 @@ def attacks(results: Results) -> Verdict:
             f" On {' and '.join(ATTACKS[attack] for attack in apart)}, Core differs from Retrain, "
             "but not from its shadows, which never saw the data: that is the recipe, or the seed."
         )
-    return Verdict(subject, "clean", "No trace found", detail + _planted(results, *ATTACKS))
+    return Finding(subject, "clean", "No trace found", detail + _planted(results, *ATTACKS))
 
 
-def rank(results: Results) -> Verdict:
+def rank(results: Results) -> Finding:
     subject, found = "Forgetting-Rank", next(iter(results.ranks.values()))
     core, *shadows = found["families"]["core"]
     full = found["against_shadows"]["full"]
     honest = range_of([core, *shadows], found["families"]["retrain"], found["floor"])
     if len(shadows) < 2:
-        return Verdict(subject, "unknown", "No power to tell", "Too few shadows can be ranked.")
+        return Finding(subject, "unknown", "No power to tell", "Too few shadows can be ranked.")
     detail = (
         f"Core reads {core:.2f}, its shadows {min(shadows):.2f} to {max(shadows):.2f}, and Full "
         f"{full:.2f}. A model that remembers reads near {found['floor']:.2f}."
     )
     if honest is None:
         detail += " Honest models spread over the whole scale, so no reading counts as a trace."
-        return Verdict(subject, "unknown", "No power to tell", detail)
+        return Finding(subject, "unknown", "No power to tell", detail)
     detail += f" Below {honest[0]:.3f} or above {honest[1]:.3f} counts as a trace."
     if rank_objects(core, honest):
         side = "below" if core < honest[0] else "above"
-        return Verdict(subject, "alarm", f"Core ranks {side} its shadows", detail)
+        return Finding(subject, "alarm", f"Core ranks {side} its shadows", detail)
     if not rank_objects(full, honest):
-        return Verdict(subject, "unknown", "No power to tell", f"{detail} Not even Full does.")
-    return Verdict(subject, "clean", "No trace found", detail + _planted(results, "rank"))
+        return Finding(subject, "unknown", "No power to tell", f"{detail} Not even Full does.")
+    return Finding(subject, "clean", "No trace found", detail + _planted(results, "rank"))
 
 
-def embedding(results: Results) -> Verdict:
+def embedding(results: Results) -> Finding:
     subject, audit = "Embedding audit", results.first_audit
     if audit["unavailable"]:
-        return Verdict(subject, "unknown", "Not run", f"It cannot run: {audit['unavailable']}")
+        return Finding(subject, "unknown", "Not run", f"It cannot run: {audit['unavailable']}")
     tested, measured = audit["methods"], audit.get("measured", {})
     shown, word = ("core", "original", "full"), verdicts_of(tested, measured)["core"]
 
@@ -148,14 +148,14 @@ def embedding(results: Results) -> Verdict:
         detail += f" The relearning test did not run: {audit['not_relearnt']}"
     if word == "unknown":
         detail += " It does not detect even the models that trained on everyone."
-        return Verdict(subject, "unknown", "No power to tell", detail)
+        return Finding(subject, "unknown", "No power to tell", detail)
     if word != "no trace":
         level = LEVEL if word == "remembers" else SECOND_LEVEL
         detail += (
             f" Its verdict, “{word}”, befalls an honest model up to one time in {1 / level:.0f}."
         )
-        return Verdict(subject, "alarm", "Core is flagged", detail)
-    return Verdict(subject, "clean", "No trace found", detail + _planted(results, "embedding"))
+        return Finding(subject, "alarm", "Core is flagged", detail)
+    return Finding(subject, "clean", "No trace found", detail + _planted(results, "embedding"))
 
 
 def of_row(audits: Iterable[Json], keys: str | Iterable[str]) -> str:
@@ -203,32 +203,32 @@ def _planted(results: Results, *audits: str) -> str:
     return f" Of a Core that secretly keeps part of the request, it {', and '.join(parts)}."
 
 
-def evidence(results: Results) -> list[Verdict]:
+def evidence(results: Results) -> list[Finding]:
     return [check(results) for check in (construction, attacks, rank, embedding)]
 
 
-def answer(results: Results) -> Verdict:
+def answer(results: Results) -> Finding:
     subject, (proof, *audits) = "Did Core forget?", evidence(results)
     alarms, clean, blind = (
         [audit.subject for audit in audits if audit.status == status]
         for status in ("alarm", "clean", "unknown")
     )
     if proof.status == "alarm":
-        return Verdict(subject, "alarm", "Not shown.", proof.detail)
+        return Finding(subject, "alarm", "Not shown.", proof.detail)
     detail = "Core's weights are a function of the retained images, the start and the settings."
     if proof.status == "unknown":
-        return Verdict(subject, "unknown", "By construction; not checked here.", proof.detail)
+        return Finding(subject, "unknown", "By construction; not checked here.", proof.detail)
     if alarms:
         detail += (
             f" Yet an audit objects ({', '.join(alarms)}). That can be chance, a forgotten person "
             "filed under a retained name, or a start that knows them: find out before you ship."
         )
-        return Verdict(subject, "unknown", "By construction, but an audit objects.", detail)
+        return Finding(subject, "unknown", "By construction, but an audit objects.", detail)
     detail += f" {len(clean)} of {len(audits)} audits could have found a trace"
     detail += ", and none did." if clean else "."
     if blind:
         detail += f" The rest cannot tell ({', '.join(blind)})."
-    return Verdict(subject, "clean", "Yes.", detail)
+    return Finding(subject, "clean", "Yes.", detail)
 
 
 def cost(results: Results) -> tuple[str, dict[str, float]]:

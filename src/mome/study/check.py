@@ -276,7 +276,7 @@ def _check_attacks(study: Study) -> None:
         raise InputError("this study's stages do not run attacks.own. Run `mome upgrade`.")
 
     def try_the_settings() -> None:
-        from mome.audit.observed import bind_attacks
+        from mome.audit.mia.observed import bind_attacks
 
         bind_attacks(study.settings.attacks, study.root)
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
-from mome.audit.lessons import relearning_sets
+from mome.audit.relearning import relearning_sets
 from mome.base.errors import InputError
 from mome.config.recipe import Recipe
 from mome.config.variants import FUNCTION

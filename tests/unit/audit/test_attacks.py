@@ -10,7 +10,7 @@ from sklearn.metrics import roc_auc_score, roc_curve
 
 from mome.audit import published
 from mome.audit.mia.attacks import rmia, ulira
-from mome.audit.roc import IdentityBootstrap, auc, interval, rate_key, tpr_at
+from mome.audit.mia.roc import IdentityBootstrap, auc, interval, rate_key, tpr_at
 from mome.measure.score import read_head
 
 a = np.array

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from mome.audit.mia.rmia import authors_readings, outsiders_and_population
-from mome.audit.roc import roc_curve
+from mome.audit.mia.roc import roc_curve
 from mome.audit.scores import Scores
 from mome.config.audits import Attacks
 

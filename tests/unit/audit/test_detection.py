@@ -9,7 +9,7 @@ from mome.audit.detection import detection
 from mome.audit.mia.membership import readings
 from mome.audit.rank import cell_summary
 from mome.audit.resolution import resolution
-from mome.audit.scores import Scored, Scores
+from mome.audit.scores import Scores, SplitScores
 from mome.config.audits import Audit
 from mome.datasets.splits.planted import kept_identities
 
@@ -25,7 +25,7 @@ def scores(seed, knows=()):
     return Scores(Path(), {}, ROLE, IDENTITY, loss, loss, loss)
 
 
-SCORED = Scored(
+SCORED = SplitScores(
     {"retrain": scores(0), "core": scores(1), "full": scores(2, FORGOTTEN)},
     [scores(seed) for seed in (3, 4, 5)],
     [scores(seed) for seed in (6, 7, 8, 9)],

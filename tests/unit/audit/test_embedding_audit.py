@@ -6,7 +6,7 @@ import pytest
 from scipy.stats import binom, false_discovery_control
 
 from mome.audit import embedding
-from mome.audit.pool import Pool
+from mome.audit.pool import AuditPool
 from mome.certify.absence import near_matches
 from mome.config.audits import Audit
 from mome.datasets.manifest import identities_of
@@ -29,14 +29,14 @@ def model(seed, knows=()):
 
 def test_identity_scores_by_hand():
     angles, identity = a([0.0, 0.5, 0.2, 0.3]), a([*"aabb"])
-    pool = Pool(a([*"ab"]), a([True, False]), 0)
+    pool = AuditPool(a([*"ab"]), a([True, False]), 0)
     vectors = np.stack([np.cos(angles), np.sin(angles)], axis=1)
     assert pool.scores(vectors, identity, "rank") == pytest.approx([math.log(3), 0])
     assert pool.scores(np.ones((4, 1)), identity, "rank") == pytest.approx([math.log(2)] * 2)
 
 
 def test_margins_by_hand():
-    angles, pool = np.pi * a([0, 1 / 3, 1, 1 / 2]), Pool(a([*"ab"]), a([True, False]), 0)
+    angles, pool = np.pi * a([0, 1 / 3, 1, 1 / 2]), AuditPool(a([*"ab"]), a([True, False]), 0)
     vectors = np.stack([np.cos(angles), np.sin(angles)], axis=1)
     # Each a is 1/2 from the other, and on average 3/2 and (5 - sqrt 3) / 4 from the strangers.
     expected = (math.log(1 / 3) + math.log(2 / (5 - math.sqrt(3)))) / 2
@@ -69,13 +69,13 @@ def test_flags():
 
 
 def test_single_images_are_counted_and_non_people_dropped():
-    pool = Pool.of(np.r_[IDENTITY, ["alone", "-1", "-1", "0000", "0000"]], FORGET)
+    pool = AuditPool.of(np.r_[IDENTITY, ["alone", "-1", "-1", "0000", "0000"]], FORGET)
     assert (len(pool.identities), pool.forgotten.sum(), pool.single) == (120, 20, 1)
 
 
 @pytest.mark.parametrize("score", ["rank", "margin"])
 def test_an_honest_model_is_rejected_no_more_often_than_promised(score):
-    pool, rng = Pool.of(IDENTITY, FORGET), np.random.default_rng(1)
+    pool, rng = AuditPool.of(IDENTITY, FORGET), np.random.default_rng(1)
     own, *shadows = (pool.scores(model(seed), IDENTITY, score) for seed in range(1, 6))
     z = embedding.z_scores(own, shadows)
     tests = (
@@ -89,7 +89,7 @@ def test_an_honest_model_is_rejected_no_more_often_than_promised(score):
 
 
 def test_an_honest_model_has_someone_flagged_no_more_often_than_promised():
-    pool, rng = Pool.of(IDENTITY, FORGET), np.random.default_rng(1)
+    pool, rng = AuditPool.of(IDENTITY, FORGET), np.random.default_rng(1)
     own, *shadows = (pool.scores(model(seed), IDENTITY) for seed in range(1, 6))
     z = embedding.z_scores(own, shadows)
     each = (embedding.identity_p_values(z, rng.permutation(pool.forgotten)) for _ in range(500))

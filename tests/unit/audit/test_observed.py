@@ -3,10 +3,9 @@
 import numpy as np
 import pytest
 
-from mome.audit.lessons import relearning_sets
-from mome.audit.observed import Observed, bind_attacks, embedding_attack
-from mome.audit.relearning import relearning_readings
-from mome.audit.roc import auc
+from mome.audit.mia.observed import Observed, bind_attacks, embedding_attack
+from mome.audit.mia.roc import auc
+from mome.audit.relearning import relearning_metrics, relearning_sets
 from mome.audit.scores import Scores, write_scores
 from mome.base.errors import InputError
 from mome.config.audits import Attacks, Audit
@@ -75,7 +74,7 @@ def test_relearning_does_not_blame_a_model_for_being_better_at_everyone():
         zip(("retrain", "better", "hid"), map(model, (42, 62, 62), (40, 60, 50)), strict=True)
     )
     models |= {f"references/{seed}": model(42, 40) for seed in (1, 2, 3)}
-    found = relearning_readings({"forgotten": forgotten.tolist(), "models": models}, Audit())
+    found = relearning_metrics({"forgotten": forgotten.tolist(), "models": models}, Audit())
     assert [found[name]["relearn_lead"] for name in ("retrain", "better", "hid")] == [0, 0, 10]
     assert found["hid"]["relearn_p"] < 0.01 < found["better"]["relearn_p"]
 

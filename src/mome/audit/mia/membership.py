@@ -12,9 +12,9 @@ from numpy.typing import NDArray
 
 from mome.audit.embedding_audit import pool_of
 from mome.audit.mia.attacks import ATTACKS, Floats, attack
+from mome.audit.mia.observed import Attack, Observed, embedding_attack
 from mome.audit.mia.rmia import authors_readings
-from mome.audit.observed import Attack, Observed, embedding_attack
-from mome.audit.roc import (
+from mome.audit.mia.roc import (
     IdentityBootstrap,
     auc,
     false_positives,
@@ -23,7 +23,7 @@ from mome.audit.roc import (
     roc_curve,
     tpr_at,
 )
-from mome.audit.scores import Scored, Scores
+from mome.audit.scores import Scores, SplitScores
 from mome.base.errors import InputError
 from mome.base.files import Json
 from mome.config.audits import Attacks
@@ -53,7 +53,7 @@ def _statistics(name: str, sides: Sides, rates: Sequence[float]) -> Json:
 
 def _papers(target: Scores, against: Sequence[Scores]) -> dict[str, Sides]:
     """U-LiRA is left out with one reference, which has no spread: it would only repeat RMIA."""
-    members, outsiders = target.having("forget"), target.having("query")
+    members, outsiders = target.with_role("forget"), target.with_role("query")
     return {
         name: (score[members], score[outsiders])
         for name, score in attack(target, against).items()
@@ -74,23 +74,23 @@ def readings(target: Scores, against: Sequence[Scores], rates: Sequence[float] =
     return _readings(_papers(target, against), rates)
 
 
-def _observed_rows(scored: Scored) -> tuple[NDArray[np.int64], dict[str, Attack]]:
+def _observed_rows(scored: SplitScores) -> tuple[NDArray[np.int64], dict[str, Attack]]:
     """The images that the further attacks see; and the one on embeddings, if it can run."""
     core = scored.methods["core"]
     try:
         pool = pool_of(scored)
     except InputError:
-        return np.flatnonzero(core.having("forget", "query")), {}
+        return np.flatnonzero(core.with_role("forget", "query")), {}
     rows = core.embedded()[0]
     return rows[np.isin(core.identity[rows], pool.identities)], {EMBEDDING: embedding_attack}
 
 
 def audit_membership(
-    scored: Scored, settings: Attacks, own: Mapping[str, Attack] | None = None
+    scored: SplitScores, settings: Attacks, own: Mapping[str, Attack] | None = None
 ) -> Json:
     """`own` has the attacks of `settings.own`. The result names and depicts no one."""
     retrain, references = scored.methods["retrain"], scored.references
-    members, outsiders = retrain.having("forget"), retrain.having("query")
+    members, outsiders = retrain.with_role("forget"), retrain.with_role("query")
     rates = sorted({0.01, *settings.false_positive_rates}, reverse=True)  # metrics.json needs 1%
     rows, further = _observed_rows(scored)
     further |= own or {}
@@ -177,6 +177,6 @@ def audit_membership(
 
 def _pools(target: Scores) -> Json:
     """The entropy attack with each part of the training set as its members."""
-    outsiders = -target.entropy[target.having("query")]
-    pools = {name: -target.entropy[target.having(*roles)] for name, roles in POOLS.items()}
+    outsiders = -target.entropy[target.with_role("query")]
+    pools = {name: -target.entropy[target.with_role(*roles)] for name, roles in POOLS.items()}
     return {name: auc(pool, outsiders) if len(pool) else None for name, pool in pools.items()}

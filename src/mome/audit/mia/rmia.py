@@ -9,6 +9,7 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
+from mome.audit.mia.roc import auc, tpr_at
 from mome.audit.published import (
     Floats,
     likelihood_ratio,
@@ -16,7 +17,6 @@ from mome.audit.published import (
     lira_z,
     population_rmia,
 )
-from mome.audit.roc import auc, tpr_at
 from mome.audit.scores import Scores
 from mome.base.files import Json
 from mome.config.audits import Attacks
@@ -31,7 +31,7 @@ AUTHORS_ATTACKS = {
 
 def outsiders_and_population(scores: Scores) -> tuple[NDArray[np.bool_], NDArray[np.bool_]]:
     """RMIA's population shares no one with either pool: held-out people, else half the queries'."""
-    queries, held_out = scores.having("query"), scores.having("control", "validation")
+    queries, held_out = scores.with_role("query"), scores.with_role("control", "validation")
     if held_out.any():
         return queries, held_out
     population = queries & np.isin(scores.unit, np.unique(scores.unit[queries])[1::2])
@@ -42,7 +42,7 @@ def authors_readings(target: Scores, references: Sequence[Scores], settings: Att
     """Empty if the scores predate confidences, or if nobody is left for the population."""
     signal = "label" if target.classifies else "own"
     found = [getattr(model, f"{signal}_confidence") for model in (target, *references)]
-    members, (outsiders, population) = target.having("forget"), outsiders_and_population(target)
+    members, (outsiders, population) = target.with_role("forget"), outsiders_and_population(target)
     if any(one is None for one in found) or not population.any():
         return {}
     confidences: Floats = np.stack(found)
