@@ -1,1 +1,1 @@
-"""Arrays in, numbers out. Nothing here imports torch."""
+"""Computes retrieval metrics, attacks and audits from arrays. Nothing here imports torch."""

@@ -1,4 +1,4 @@
-"""Embeddings from anyone's model, as `.npz` files."""
+"""Reads the embeddings of any model from an `.npz` file."""
 
 import zipfile
 import zlib
@@ -13,7 +13,7 @@ from mome.base.errors import InputError
 
 @dataclass(frozen=True)
 class Arrays:
-    """`embedding` and `identity` are required; the rest are not."""
+    """The arrays of one file. Only `embedding` and `identity` are required."""
 
     file: Path
     embedding: NDArray[np.floating]
@@ -30,23 +30,26 @@ def read_arrays(file: Path) -> Arrays:
 
 
 def checked_arrays(file: Path, arrays: dict[str, NDArray], *, empty: bool = False) -> Arrays:
-    """`empty` allows a file that has no rows."""
+    """Validate a file's arrays. With `empty`, a file that has no rows is allowed."""
     for name in ("embedding", "identity"):
         if name not in arrays:
             raise InputError(
                 f"{file} has no array `{name}`. Save it with "
-                "numpy.savez(FILE, embedding=..., identity=..., camera=...)."
+                "numpy.savez(FILE, embedding=..., identity=..., camera=...).",
+                "missing-array",
             )
     embedding = arrays["embedding"]
     if embedding.ndim != 2 or not (embedding.size or empty) or embedding.dtype.kind not in "fiu":
         raise InputError(
             f"{file}: `embedding` must be numbers with a row per image, not {embedding.dtype} "
-            f"of shape {embedding.shape}."
+            f"of shape {embedding.shape}.",
+            "bad-array",
         )
     if len(bad := np.flatnonzero(~np.isfinite(embedding).all(axis=1))):
         raise InputError(
             f"{file}: `embedding` has NaN or infinity in {len(bad)} rows, first in row {bad[0]}. "
-            "Embed those images again, or leave them out."
+            "Embed those images again, or leave them out.",
+            "not-finite",
         )
 
     def column(name: str) -> NDArray[np.str_]:
@@ -64,21 +67,24 @@ def checked_arrays(file: Path, arrays: dict[str, NDArray], *, empty: bool = Fals
 
 
 def read_column(arrays: Arrays, name: str, *, required: bool) -> NDArray[np.str_] | None:
-    """Another array of the same file, with a value per row."""
+    """Read another array of the same file, which must have one value for each row."""
     if (values := load_arrays(arrays.file, name).get(name)) is None:
         if required:
-            raise InputError(f"{arrays.file} has no array `{name}`. Name one that it has.")
+            raise InputError(
+                f"{arrays.file} has no array `{name}`. Name one that it has.", "missing-array"
+            )
         return None
     return as_text(arrays.file, name, values, len(arrays.embedding))
 
 
 def load_arrays(file: Path, *names: str) -> dict[str, NDArray]:
-    """Those of the named arrays that the file has; with no names, all of them."""
+    """Load those of the named arrays that the file has, or all of them if none is named."""
     if not file.is_file():
-        raise InputError(f"there is no file {file}. Correct the path.")
+        raise InputError(f"there is no file {file}. Correct the path.", "missing-file")
     if not zipfile.is_zipfile(file):
         raise InputError(
-            f"{file} is not an .npz archive, or is truncated. Save it with numpy.savez."
+            f"{file} is not an .npz archive, or is truncated. Save it with numpy.savez.",
+            "damaged-file",
         )
     arrays = {}
     with np.load(file, allow_pickle=False) as archive:
@@ -88,7 +94,8 @@ def load_arrays(file: Path, *names: str) -> dict[str, NDArray]:
             except (EOFError, ValueError, zipfile.BadZipFile, zlib.error) as error:
                 raise InputError(
                     f"{file}: `{name}` cannot be read ({error}). Save it as a plain array of "
-                    "numbers or text; Python objects are never unpickled."
+                    "numbers or text; Python objects are never unpickled.",
+                    "damaged-file",
                 ) from None
     return arrays
 
@@ -97,7 +104,8 @@ def as_text(file: Path, name: str, values: NDArray, rows: int) -> NDArray[np.str
     if values.shape not in ((rows,), (rows, 1)):
         raise InputError(
             f"{file}: `{name}` has shape {values.shape}, but `embedding` has {rows} rows. "
-            "Give one value per row."
+            "Give one value per row.",
+            "bad-array",
         )
     values = values.ravel()
     if values.dtype.kind == "f" and np.isfinite(values).all() and (values == np.rint(values)).all():
@@ -105,5 +113,7 @@ def as_text(file: Path, name: str, values: NDArray, rows: int) -> NDArray[np.str
     if values.dtype.kind == "S":
         values = np.char.decode(values, "utf-8", "replace")
     if values.dtype.kind not in "iuU":
-        raise InputError(f"{file}: `{name}` must be text or whole numbers, not {values.dtype}.")
+        raise InputError(
+            f"{file}: `{name}` must be text or whole numbers, not {values.dtype}.", "bad-array"
+        )
     return values.astype(str)

@@ -1,4 +1,4 @@
-"""Cosine similarities, without a whole query-by-gallery matrix."""
+"""Computes cosine similarities without holding a whole query-by-gallery matrix."""
 
 import hashlib
 from collections.abc import Iterator
@@ -22,7 +22,7 @@ def unit_vectors(vectors: NDArray[np.floating]) -> NDArray[np.float32]:
 def cosine_rows(
     queries: NDArray[np.floating], gallery: NDArray[np.floating]
 ) -> Iterator[NDArray[np.float32]]:
-    """Each query's cosine with every vector of the gallery. Equal vectors tie exactly.
+    """Yield each query's cosine with every vector of the gallery. Equal vectors tie exactly.
 
     A plain product would not tie them: OpenBLAS's AVX2 kernel rounds a column by its position.
     """
@@ -34,14 +34,14 @@ def cosine_rows(
     copies, originals = _copies(candidates)
     block = max(1, _BLOCK // len(candidates))
     for start in range(0, len(queries), block):
-        found = operand(unit_vectors(queries[start : start + block])) @ candidates.T
-        for cosines in found.astype(np.float32, copy=False):
+        products = operand(unit_vectors(queries[start : start + block])) @ candidates.T
+        for cosines in products.astype(np.float32, copy=False):
             cosines[copies] = cosines[originals]
             yield cosines
 
 
 def _copies(vectors: NDArray[np.float32]) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
-    """The rows that repeat an earlier one, and the rows that they repeat."""
+    """Return the rows that repeat an earlier row, and the rows that they repeat."""
     seen: dict[bytes, int] = {}
     digests = (hashlib.sha256(vector.data).digest() for vector in vectors)
     first = np.array([seen.setdefault(digest, row) for row, digest in enumerate(digests)])

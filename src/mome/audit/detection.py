@@ -33,7 +33,7 @@ def detection(
     members, outsiders = core.with_role("forget"), core.with_role("query")
     names, codes = np.unique(core.identity[members], return_inverse=True)
     bootstrap = IdentityBootstrap(
-        core.unit[members], core.unit[outsiders], attacks.draws, attacks.seed
+        core.cluster[members], core.cluster[outsiders], attacks.draws, attacks.seed
     )
 
     def attacked(score: Floats) -> tuple[float, Floats]:

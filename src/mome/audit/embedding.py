@@ -20,7 +20,9 @@ _BLOCK = 4_000_000  # values held at once
 def z_scores(target: Floats, shadows: Sequence[Floats]) -> Floats:
     """Large where the target groups an identity more tightly than the shadows do."""
     if len(shadows) < 2:
-        raise InputError(f"too few shadows: the audit needs two or more, not {len(shadows)}.")
+        raise InputError(
+            f"too few shadows: the audit needs two or more, not {len(shadows)}.", "too-few-shadows"
+        )
     variances = variance(np.stack(shadows), 0, correction=1)
     # A few shadows give a noisy variance, so each identity's is pulled towards the common one.
     # The floor is for shadows that all group everyone perfectly.

@@ -1,11 +1,11 @@
-"""Retrieval metrics from two files of embeddings."""
+"""Computes the retrieval metrics of two files of embeddings, for `mome evaluate`."""
 
 import numpy as np
 
 from mome.audit.arrays import Arrays
 from mome.audit.retrieval import Embedded, Retrieval, retrieve
 from mome.base.errors import InputError, format_list
-from mome.base.progress import log
+from mome.base.progress import warn
 from mome.datasets.labels import JUNK
 
 
@@ -15,14 +15,22 @@ def evaluate(query: Arrays, gallery: Arrays) -> Retrieval:
     if widths[0] != widths[1]:
         raise InputError(
             f"{both} hold embeddings of width {widths[0]} and {widths[1]}. "
-            "Embed both with one model."
+            "Embed both with one model.",
+            "different-models",
         )
     if query.model and gallery.model and query.model != gallery.model:
-        raise InputError(f"{both} come from different models. Embed both with one model.")
+        raise InputError(
+            f"{both} come from different models. Embed both with one model.", "different-models"
+        )
     if bool(query.model) != bool(gallery.model):
-        log.warning(f"Only one of {both} says which model made it. They must come from the same.")
+        warn(
+            f"Only one of {both} says which model made it. Check that one model made both.",
+            "unknown-model",
+        )
     if (query.camera is None) != (gallery.camera is None):
-        raise InputError(f"only one of {both} has `camera`. Give it in both, or in neither.")
+        raise InputError(
+            f"only one of {both} has `camera`. Give it in both, or in neither.", "missing-array"
+        )
 
     images: list[np.ndarray]
     if query.sha256 is not None and gallery.sha256 is not None:
@@ -48,6 +56,7 @@ def evaluate(query: Arrays, gallery: Arrays) -> Retrieval:
         asked, held = (format_list(np.unique(a.identity).tolist(), 3) for a in (query, gallery))
         raise InputError(
             f"no query in {query.file} has a match from another camera in {gallery.file}. Check "
-            f"that both write identities the same way ({asked}; against {held})."
+            f"that both write identities the same way ({asked}; against {held}).",
+            "no-matches",
         )
     return result

@@ -1,9 +1,9 @@
-"""How the forgotten identities lie in a model's embedding."""
+"""Describes how the forgotten identities lie in a model's embedding space."""
 
 import numpy as np
 from numpy.typing import NDArray
 
-from mome.audit.rank import users_rows
+from mome.audit.rank import user_methods
 from mome.audit.scores import Scores, SplitScores
 from mome.base.files import Json
 from mome.datasets.manifest import shuffled
@@ -15,7 +15,7 @@ _IDENTITIES, _IMAGES = 8, 16
 
 
 def spread_ratio(embedding: NDArray[np.floating], identity: NDArray) -> float | None:
-    """An image's mean distance to its identity's centre, over that between centres."""
+    """Return the mean distance to an identity's centre, over the mean distance between centres."""
     names, codes = np.unique(identity, return_inverse=True)
     centres = np.stack([mean(embedding[codes == code], 0) for code in range(len(names))])
     apart = [_lengths(centres[at + 1 :] - centre) for at, centre in enumerate(centres)]
@@ -29,12 +29,12 @@ def _lengths(vectors: NDArray[np.floating]) -> NDArray[np.float64]:
 
 def _forgotten(model: Scores) -> tuple[NDArray[np.float32], NDArray[np.str_]]:
     rows, embedding = model.embedded()
-    own = model.with_role("forget")[rows]
-    return embedding[own].astype(np.float32), model.identity[rows][own]
+    forgotten = model.with_role("forget")[rows]
+    return embedding[forgotten].astype(np.float32), model.identity[rows][forgotten]
 
 
 def geometry(scored: SplitScores) -> Json | None:
-    """The ratio over everyone forgotten, and a t-SNE map of a few, who are not named."""
+    """Return each model's spread ratio, and a t-SNE map of a few unnamed forgotten identities."""
     from sklearn.manifold import TSNE
 
     identity = _forgotten(scored.methods["core"])[1]
@@ -43,7 +43,7 @@ def geometry(scored: SplitScores) -> Json | None:
     if len(groups) < 2 or len(rows := np.concatenate(groups)) < 4:
         return None
     models = {}
-    for name in (*DRAWN, *users_rows(scored)):
+    for name in (*DRAWN, *user_methods(scored)):
         embedding = _forgotten(scored.methods[name])[0]
         perplexity = min(15, (len(rows) - 1) / 3)
         flat = TSNE(

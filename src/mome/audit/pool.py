@@ -1,4 +1,4 @@
-"""The forgotten beside people whom no model saw, and how tightly an embedding groups each."""
+"""Pools the forgotten people with the controls, and scores how tightly a model groups each."""
 
 import math
 from collections.abc import Collection
@@ -25,15 +25,15 @@ _STRANGERS = 10
 
 @dataclass(frozen=True)
 class AuditPool:
-    """The identities under test, in order of name: the forgotten, and the controls."""
+    """The forgotten identities and the controls that an audit compares, in order of name."""
 
     identities: NDArray[np.str_]
     forgotten: Flags
     single: int  # identities left out for having one image
 
     @classmethod
-    def of(cls, identity: NDArray[np.str_], forget: Collection[str]) -> "Pool":
-        """`identity` has an entry per image. Whoever is not in `forget` is a control."""
+    def of(cls, identity: NDArray[np.str_], forget: Collection[str]) -> "AuditPool":
+        """Build the pool from each image's identity. Whoever is not in `forget` is a control."""
         names, images = np.unique(identity, return_counts=True)
         forgotten = np.isin(names, list(forget))
         people = forgotten | ~np.isin(names, [JUNK, DISTRACTOR])
@@ -41,18 +41,21 @@ class AuditPool:
         pool = cls(names[usable], forgotten[usable], int((people & ~usable).sum()))
         requested, controls = int(pool.forgotten.sum()), int((~pool.forgotten).sum())
         if not requested:
-            raise InputError("no forgotten identity has two images, which the audit needs.")
+            raise InputError(
+                "no forgotten identity has two images, which the audit needs.", "too-few-forgotten"
+            )
         if controls < (needed := controls_needed(requested)):
             raise InputError(
                 f"too few controls: {controls} identities outside the request have two images or "
-                f"more, and auditing {requested} needs {needed}. Add people whom no model saw."
+                f"more, and auditing {requested} needs {needed}. Add people whom no model saw.",
+                "too-few-controls",
             )
         return pool
 
     def scores(
         self, embedding: NDArray[np.floating], identity: NDArray[np.str_], kind: str = "rank"
     ) -> Floats:
-        """Per identity, the mean of its images' scores."""
+        """Return the mean looseness of each identity's images."""
         inside = np.isin(identity, self.identities)
         codes = np.searchsorted(self.identities, identity[inside])
         return np.bincount(codes, looseness(embedding[inside], codes, kind)) / np.bincount(codes)
@@ -69,17 +72,19 @@ def looseness(embedding: NDArray[np.floating], identity: NDArray, kind: str = SC
     ratios = []
     for row, cosines in enumerate(cosine_rows(embedding, embedding)):
         cosines[row] = -np.inf
-        own = mates[codes[row]]
-        ratios.append(ratios_of(cosines, own[own != row]))
-    pairs = np.arange(len(ratios)).repeat([len(one) for one in ratios])
+        same_identity = mates[codes[row]]
+        ratios.append(ratios_of(cosines, same_identity[same_identity != row]))
+    pairs = np.arange(len(ratios)).repeat([len(values) for values in ratios])
     return np.bincount(pairs, log(np.concatenate(ratios))) / np.bincount(pairs)
 
 
 def _ranks(cosines: NDArray[np.float32], mates: NDArray[np.int64]) -> Floats:
     """Of the identity's other images, in the whole pool. Ties share a rank."""
-    own = cosines[mates]
-    near = np.sort(cosines[cosines >= own.min()])
-    below = np.searchsorted(near, own, "left") + np.searchsorted(near, own, "right")
+    similarities = cosines[mates]
+    near = np.sort(cosines[cosines >= similarities.min()])
+    below = np.searchsorted(near, similarities, "left") + np.searchsorted(
+        near, similarities, "right"
+    )
     return len(near) - (below - 1) / 2
 
 
@@ -93,7 +98,7 @@ def _margins(cosines: NDArray[np.float32], mates: NDArray[np.int64]) -> Floats:
 
 
 def controls_needed(forgotten: int) -> int:
-    """With fewer, no outcome whatever could give p at or under `LEVEL`."""
+    """Return the fewest controls with which any outcome could reach the audit's level."""
     controls = FEWEST_CONTROLS
     while 2 / math.comb(forgotten + controls, controls) > LEVEL:
         controls += 1

@@ -1,7 +1,7 @@
-"""RMIA, LiRA and U-LiRA as their authors define them, on arrays. Larger means member.
+"""Implements RMIA, LiRA and U-LiRA on arrays, as their authors define them.
 
-The paper's adaptations are in `mome.audit.mia.attacks`. Throughout, the values of several models are
-model x sample.
+A larger score means that a sample is more likely a member. The values of several models are arrays
+of shape (model, sample). The paper's adaptations are in `mome.audit.mia.attacks`.
 """
 
 import numpy as np
@@ -15,17 +15,17 @@ Floats = NDArray[np.float64]
 
 
 def likelihood_ratio(target: Floats, references: Floats, a: float) -> Floats:
-    """Offline RMIA's ratio, from true-label probabilities. No reference saw the sample."""
+    """Return offline RMIA's ratio, from true-label probabilities. No reference saw the sample."""
     return target / ((1 + a) / 2 * mean(references, 0) + (1 - a) / 2)
 
 
 def population_rmia(ratio: Floats, population: Floats, gamma: float = 1.0) -> Floats:
-    """The share of the population's ratios that each sample's exceeds by the factor `gamma`."""
+    """Return the share of the population's ratios that each ratio exceeds `gamma` times over."""
     return np.searchsorted(np.sort(population) * gamma, ratio, "left") / len(population)
 
 
 def logit_confidence(logits: Floats, labels: NDArray[np.int64]) -> Floats:
-    """log(p / (1 - p)) of the true label, without forming 1 - p."""
+    """Return log(p / (1 - p)) of the true label, without forming 1 - p."""
     true = np.arange(logits.shape[1]) == labels[:, None]
     return logits[true] - logsumexp(np.where(true, -np.inf, logits), axis=1)
 
@@ -36,13 +36,13 @@ def _standardised(confidence: Floats, shadows: Floats) -> tuple[Floats, Floats]:
 
 
 def lira_two_sided(confidence: Floats, outside: Floats) -> Floats:
-    """Offline LiRA as its authors coded it, which also sees over-forgetting."""
+    """Return offline LiRA's score as its authors coded it, which also sees over-forgetting."""
     z, spread = _standardised(confidence, outside)
     return z * z / 2 + log(spread * np.sqrt(2 * np.pi))
 
 
 def lira_z(confidence: Floats, outside: Floats) -> Floats:
-    """Orders samples as `lira_one_sided` does, but does not round to 1 far out in the tail."""
+    """Return a score that orders samples as `lira_one_sided` does, but never rounds to 1."""
     return _standardised(confidence, outside)[0]
 
 
@@ -55,5 +55,5 @@ def lira_online(confidence: Floats, inside: Floats, outside: Floats) -> Floats:
 
 
 def unlearning_lira(confidence: Floats, forgotten: Floats, never_seen: Floats) -> Floats:
-    """The odds, as a probability, that a sample was unlearned rather than never seen."""
+    """Return the probability that a sample was unlearned rather than never seen."""
     return expit(lira_online(confidence, forgotten, never_seen))

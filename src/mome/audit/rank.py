@@ -1,4 +1,4 @@
-"""Forgetting-Rank: a model's loss on forgotten images, among models that never saw them."""
+"""Computes Forgetting-Rank, which ranks a model's losses on the forgotten images among shadows."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -17,21 +17,26 @@ from mome.numerics.functions import normal_quantile, number
 
 Floats = NDArray[np.float64]
 Images = NDArray[np.bool_] | slice
-"""Some of the forgotten images."""
+"""A selection of the forgotten images."""
 
 _ALL = slice(None)
 
 
 def mid_ranks(target: Floats, shadows: Floats, unseen: NDArray[np.bool_] | None = None) -> Floats:
-    """Each image's rank in (0, 1); low means that the target knows it better than the shadows do.
+    """Return each image's rank in (0, 1), which is low if the target knows the image best.
 
-    `shadows` is model x image. `unseen`, of the same shape, says which shadows did not train on
-    which image: by default, all. An image with fewer than two such shadows gets NaN.
+    `shadows` has the shape (model, image). `unseen` has the same shape, and says which shadows did
+    not train on which image; by default none did. An image with fewer than two such shadows gets
+    NaN.
     """
     if len(shadows) < 2:
-        raise InputError(f"Forgetting-Rank needs two shadows or more, not {len(shadows)}.")
+        raise InputError(
+            f"Forgetting-Rank needs two shadows or more, not {len(shadows)}.", "too-few-shadows"
+        )
     if not (np.isfinite(target).all() and np.isfinite(shadows).all()):
-        raise InputError("Forgetting-Rank needs finite losses. A model has diverged; retrain it.")
+        raise InputError(
+            "Forgetting-Rank needs finite losses. A model has diverged; retrain it.", "not-finite"
+        )
     unseen = np.ones(shadows.shape, bool) if unseen is None else unseen
     below = (((shadows < target) + 0.5 * (shadows == target)) * unseen).sum(axis=0)
     count = unseen.sum(axis=0)
@@ -49,21 +54,21 @@ def forgetting_rank(
 
 
 def floor(shadows: int) -> float:
-    """The reading of a model that beats every shadow on every image."""
+    """Return the rank of a model whose loss is below every shadow's on every image."""
     return 0.5 / (shadows + 1)
 
 
 def leave_one_out(family: Floats) -> list[float]:
-    """Each member against the rest. These average 1/2 by counting: only their spread informs."""
+    """Rank each model among the others. The ranks average 1/2, so only their spread informs."""
     return [_mean_rank(ranks) for ranks in _ranks_within(family)]
 
 
 def _ranks_within(family: Floats) -> list[Floats]:
-    return [mid_ranks(own, np.delete(family, i, axis=0)) for i, own in enumerate(family)]
+    return [mid_ranks(losses, np.delete(family, i, axis=0)) for i, losses in enumerate(family)]
 
 
 def identity_z(ranks: Floats, identities: NDArray, models: int) -> Floats:
-    """Per identity, in order of name: how far its mean rank among `models` lies below 1/2."""
+    """Return how far each identity's mean rank lies below 1/2, as a z-score, in order of name."""
     codes = np.unique(identities, return_inverse=True)[1]
     images = np.bincount(codes)
     means = np.bincount(codes, ranks) / images
@@ -75,8 +80,8 @@ def forget_losses(models: Sequence[Scores]) -> Floats:
 
 
 def cell_summary(ranks: Sequence[Floats], identities: NDArray, models: int) -> Json:
-    """The spread of z over every pair of a model, given by its ranks, and an identity."""
-    z = np.stack([identity_z(own, identities, models) for own in ranks])
+    """Summarise the z-scores of every pair of a model, given by its ranks, and an identity."""
+    z = np.stack([identity_z(values, identities, models) for values in ranks])
     threshold = -float(normal_quantile(number(0.025 / z.shape[1])))
     return {
         "cells": z.size,
@@ -91,7 +96,7 @@ def cell_summary(ranks: Sequence[Floats], identities: NDArray, models: int) -> J
 
 @dataclass(frozen=True)
 class ShadowLosses:
-    """A family's losses on the forgotten images, and which of them each member never trained on."""
+    """The shadows' losses on the forgotten images, and which images each shadow never saw."""
 
     losses: Floats
     unseen: NDArray[np.bool_]
@@ -117,18 +122,18 @@ class ShadowLosses:
         return _mean_rank(np.array([floor(count) for count in counts[counts >= 2]]))
 
     def leave_one_out(self, core: Scores, images: Images = _ALL) -> list[float]:
-        """Core, then each shadow that deleted a class which Core and two others did too."""
+        """Rank Core, and then each shadow that shares a deleted class with two other models."""
         losses = np.vstack([forget_losses([core]), self.losses])[:, images]
-        unseen, found = np.vstack([np.ones(losses.shape[1], bool), self.unseen[:, images]]), []
-        for index, own in enumerate(unseen):
+        unseen, means = np.vstack([np.ones(losses.shape[1], bool), self.unseen[:, images]]), []
+        for index, deleted in enumerate(unseen):
             others = np.arange(len(losses)) != index
-            ranks = mid_ranks(losses[index], losses[others], unseen[others])[own]
-            found += [_mean_rank(ranks)] if np.isfinite(ranks).any() else []
-        return found
+            ranks = mid_ranks(losses[index], losses[others], unseen[others])[deleted]
+            means += [_mean_rank(ranks)] if np.isfinite(ranks).any() else []
+        return means
 
 
 def retrain_losses(scored: SplitScores) -> Floats:
-    """Of Retrain and its references, as a family no larger than Core's."""
+    """Return the losses of Retrain and of as many references as there are shadows."""
     others = scored.references[: len(scored.shadows or scored.redrawn)]
     return forget_losses([scored.methods["retrain"], *others])
 
@@ -140,7 +145,7 @@ def honest_range(scored: SplitScores, images: Images = _ALL) -> list[float] | No
 
 
 def range_of(cores: list[float], retrains: list[float], lowest: float) -> list[float] | None:
-    """From two families' readings. Core's own, the first, is left out: a leak would widen it."""
+    """Return the range of honest ranks. It ignores Core's rank, which a leak would move."""
     return honest_ranks([(cores[1:], lowest), (retrains, floor(len(retrains) - 1))])
 
 
@@ -170,29 +175,30 @@ def _cells(scored: SplitScores, retrains: Floats, shadows: Floats) -> list[Json]
 
 
 def _density(ranks: Floats, others: int) -> list[float]:
-    """The share of the images at each of the levels that a rank among `others` models can take."""
+    """Return the share of the images at each level that a rank among `others` models can take."""
     counts = np.histogram(ranks[np.isfinite(ranks)], others + 1, (0, 1))[0]
     return (counts / counts.sum()).round(6).tolist()
 
 
-def users_rows(scored: SplitScores) -> list[str]:
-    """The rows of a user's own methods, which the figures draw beside Core's."""
-    rows = (name for name, one in scored.methods.items() if one.path.parent.name == "baselines")
-    own = (name for name in rows if name.partition("__")[0] not in BASELINES)
-    return [name for name in own if "__seed_" not in name]
+def user_methods(scored: SplitScores) -> list[str]:
+    """Return the rows of the user's own methods, which the figures draw beside Core."""
+    rows = (name for name, model in scored.methods.items() if model.path.parent.name == "baselines")
+    custom = (name for name in rows if name.partition("__")[0] not in BASELINES)
+    return [name for name in custom if "__seed_" not in name]
 
 
 def audit_ranks(scored: SplitScores) -> Json:
-    """Forgetting-Rank for one split. The result names and depicts no one."""
+    """Compute Forgetting-Rank for one split. The result names and depicts no one."""
     shadows, methods = ShadowLosses.of(scored), scored.methods
     retrains = retrain_losses(scored)
     size = int(shadows.unseen.sum(axis=0).max())
     if size < 2:
         raise InputError(
             "shadows.redrawn: no deleted class was deleted by two shadows as well, so nothing can "
-            "be ranked. List more seeds."
+            "be ranked. List more seeds.",
+            "too-few-shadows",
         )
-    drawn = ["core", "full", *users_rows(scored)]
+    drawn = ["core", "full", *user_methods(scored)]
     return {
         "data": scored.data,
         "floor": shadows.floor,

@@ -1,4 +1,4 @@
-"""mAP and CMC under Market-1501's protocol."""
+"""Computes mAP and CMC under Market-1501's protocol."""
 
 import math
 from collections import defaultdict
@@ -25,7 +25,7 @@ class Embedded(NamedTuple):
 
 
 class Retrieval(NamedTuple):
-    """Scores in percent, over the queries that have a match to find."""
+    """The retrieval metrics in percent, over the queries that have a match to find."""
 
     map: float
     rank1: float
@@ -38,7 +38,7 @@ class Retrieval(NamedTuple):
 
 
 class Ranked(NamedTuple):
-    """How one query fared."""
+    """The result of one query."""
 
     precision: float  # its average precision
     first: int  # the rank of its first match
@@ -46,7 +46,7 @@ class Ranked(NamedTuple):
 
 
 def few_queries(queries: int, people: int) -> str | None:
-    """A warning, if a test set is too small for its figures to mean much."""
+    """Return a warning if a test set is too small for its metrics to mean much."""
     if queries >= _ENOUGH_QUERIES and people >= _ENOUGH_PEOPLE:
         return None
     return (
@@ -61,10 +61,11 @@ def _has_one_camera(query: Embedded, gallery: Embedded) -> bool:
 
 
 def per_query(query: Embedded, gallery: Embedded) -> dict[int, Ranked]:
-    """By its row, each query that has a match. The gallery is ranked by cosine, ties in its order.
+    """Return the result of each query that has a match, by its row.
 
-    Gallery images with both the query's identity and its camera are left out. With a single camera
-    that would leave out every match, so then only the query image itself is.
+    The gallery is ranked by cosine, with ties in gallery order. Gallery images that have both the
+    query's identity and its camera are left out. With a single camera that would leave out every
+    match, so then only the query image itself is.
     """
     one_camera = _has_one_camera(query, gallery)
     asked, held = (query.image, gallery.image) if one_camera else (query.camera, gallery.camera)
@@ -77,18 +78,18 @@ def per_query(query: Embedded, gallery: Embedded) -> dict[int, Ranked]:
 
     identities, results = query.identity.tolist(), {}
     for row, similarity in enumerate(cosine_rows(query.embedding, gallery.embedding)):
-        own = mates.get(identities[row])
-        if own is None or (left_out := held[own] == asked[row]).all():
+        same_identity = mates.get(identities[row])
+        if same_identity is None or (left_out := held[same_identity] == asked[row]).all():
             continue
-        ranks = _ranks_of_matches(similarity, own, left_out)
-        found = np.arange(1, len(ranks) + 1)
-        precision = math.fsum(found / ranks) / len(ranks)
-        results[row] = Ranked(precision, ranks[0], found[-1] / ranks[-1])
+        ranks = _ranks_of_matches(similarity, same_identity, left_out)
+        matches = np.arange(1, len(ranks) + 1)
+        precision = math.fsum(matches / ranks) / len(ranks)
+        results[row] = Ranked(precision, ranks[0], matches[-1] / ranks[-1])
     return results
 
 
 def retrieve(query: Embedded, gallery: Embedded) -> Retrieval | None:
-    """The means of `per_query`. `None` if no query can match."""
+    """Average the results of `per_query`. Return `None` if no query has a match."""
     if not (results := list(per_query(query, gallery).values())):
         return None
     precision, first, penalty = np.array(results).T
@@ -106,14 +107,14 @@ def retrieve(query: Embedded, gallery: Embedded) -> Retrieval | None:
 
 
 def _ranks_of_matches(
-    similarity: NDArray[np.float32], own: NDArray[np.int64], left_out: NDArray[np.bool_]
+    similarity: NDArray[np.float32], same_identity: NDArray[np.int64], left_out: NDArray[np.bool_]
 ) -> NDArray[np.int64]:
-    """Only the identity's own images need a place, so sort values, which beats an argsort."""
-    ascending, values = np.sort(similarity), similarity[own]
+    """Rank only the identity's images. Sorting the values is faster than a full argsort."""
+    ascending, values = np.sort(similarity), similarity[same_identity]
     upto = np.searchsorted(ascending, values, "right")
     ahead = len(similarity) - upto
     for tied in np.flatnonzero(upto - np.searchsorted(ascending, values, "left") > 1):
-        ahead[tied] += np.count_nonzero(similarity[: own[tied]] == values[tied])
+        ahead[tied] += np.count_nonzero(similarity[: same_identity[tied]] == values[tied])
     order = np.argsort(ahead)
     left_out = left_out[order]
     return (ahead[order] - np.cumsum(left_out) + 1)[~left_out]

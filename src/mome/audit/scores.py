@@ -1,4 +1,4 @@
-"""Score files: what one model makes of each image, which is all that the audits read."""
+"""Reads and writes score files, which hold a model's outputs on each image for the audits."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -22,7 +22,7 @@ _CLUSTERS = 200
 
 @dataclass(frozen=True)
 class Scores:
-    """One entry per image. `embedding` is left on disk until asked for."""
+    """One model's outputs, with an entry for each image. The embeddings stay on disk."""
 
     path: Path
     header: Json
@@ -55,15 +55,16 @@ class Scores:
         return "accuracy" in self.header
 
     @property
-    def unit(self) -> NDArray:
-        """What is resampled as a whole: a person's images, which go together.
+    def cluster(self) -> NDArray:
+        """Return each image's cluster, which a bootstrap resamples as a whole.
 
-        A class's images do not, and one class is no sample; they are dealt into even lots instead.
+        A person's images are correlated, so they form a cluster. In class deletion one class is too
+        small a sample, so the images are dealt into clusters of equal size instead.
         """
         return np.arange(len(self.role)) % _CLUSTERS if self.classifies else self.identity
 
     def embedded(self) -> tuple[NDArray[np.int64], NDArray[np.float16]]:
-        """The entries whose embedding was kept, and those embeddings, of unit length."""
+        """Return the rows whose embeddings were stored, and those embeddings, of unit length."""
         with safe_open(self.path, "numpy") as file:
             return file.get_tensor("embedded"), file.get_tensor("embedding")
 
@@ -75,7 +76,7 @@ def write_scores(path: Path, arrays: Mapping[str, NDArray], header: Json) -> Non
 
 @dataclass(frozen=True)
 class SplitScores:
-    """The models of one split."""
+    """The scores of all the models of one split."""
 
     methods: dict[str, Scores]
     references: list[Scores]
@@ -85,8 +86,8 @@ class SplitScores:
     diverged: dict[str, Json] = field(default_factory=dict)  # headers of baselines with no scores
 
     @classmethod
-    def open(cls, paths: list[Path]) -> "Scored":
-        """Files are grouped by their folder, named as the fields are. Baselines are methods."""
+    def open(cls, paths: list[Path]) -> "SplitScores":
+        """Group the files by their folders, which are named like the fields or `baselines`."""
         headers = {path: SCORES.read_header(path) for path in paths}
         diverged = {path: header for path, header in headers.items() if header.get("diverged")}
         scores = [Scores.open(path) for path in paths if path not in diverged]
@@ -94,14 +95,15 @@ class SplitScores:
             if other.header["images"] != scores[0].header["images"]:
                 raise InputError(
                     f"{other.path} and {scores[0].path} cover different images. "
-                    "Score both models again on the same split."
+                    "Score both models again on the same split.",
+                    "different-images",
                 )
 
         def folder(name: str) -> list[Scores]:
-            return [one for one in scores if one.path.parent.name == name]
+            return [model for model in scores if model.path.parent.name == name]
 
         def named(name: str) -> dict[str, Scores]:
-            return {one.path.stem: one for one in folder(name)}
+            return {model.path.stem: model for model in folder(name)}
 
         return cls(
             named("methods") | named("baselines"),
@@ -114,7 +116,7 @@ class SplitScores:
 
     @property
     def data(self) -> list[str]:
-        """The data lists behind all of them."""
+        """Return the digests of the image lists that any of these models depends on."""
         everyone = [
             *self.methods.values(),
             *self.references,
@@ -122,4 +124,4 @@ class SplitScores:
             *self.redrawn,
             *self.violations.values(),
         ]
-        return sorted({digest for one in everyone for digest in one.header["data"]})
+        return sorted({digest for model in everyone for digest in model.header["data"]})

@@ -1,4 +1,4 @@
-"""The formats in which the audits hand their numbers to the tables."""
+"""Names the file formats in which the audits pass their numbers to the report."""
 
 from mome.base.formats import Format
 

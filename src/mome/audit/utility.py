@@ -1,4 +1,4 @@
-"""What a model is good for, on each part of a split: retrieval, or accuracy. All in percent."""
+"""Measures a model's retrieval or accuracy, in percent, on each part of a split."""
 
 from collections.abc import Sequence
 
@@ -12,7 +12,10 @@ from mome.datasets.splits.roles import FULL
 
 
 def retrievals(embedding: NDArray[np.floating], images: Sequence[ImageRecord]) -> Json:
-    """`test`; `reverse`, from gallery to queries, across modalities; and inside each other set."""
+    """Return the retrieval metrics of the test set, and within each part of the training set.
+
+    Where the images have two modalities, `reverse` searches the queries with the gallery.
+    """
     path, sha256, identity, _, role = (np.array(column) for column in zip(*images, strict=True))
     camera = np.array([plain_camera(image.camera) for image in images])
     everything = Embedded(embedding, identity, camera, sha256)
@@ -23,14 +26,14 @@ def retrievals(embedding: NDArray[np.floating], images: Sequence[ImageRecord]) -
         result = retrieve(pool.take(role == asking), pool.take(role == among))
         return result._asdict() if result else None
 
-    found = {"test": retrieval("query", "gallery")}
+    tests = {"test": retrieval("query", "gallery")}
     if cameras_of(images) == sorted(MODALITIES):
-        found["reverse"] = retrieval("gallery", "query")
-    return found | {name: retrieval(name, name) for name in (*FULL, "validation")}
+        tests["reverse"] = retrieval("gallery", "query")
+    return tests | {name: retrieval(name, name) for name in (*FULL, "validation")}
 
 
 def accuracies(correct: NDArray[np.bool_], identity: NDArray, role: NDArray) -> Json:
-    """As in the paper, `retain` is read on test images and `forget` on training images."""
+    """Measure `retain` on test images and `forget` on training images, as the paper does."""
     test, deleted = role == "query", np.isin(identity, identity[role == "forget"])
     parts = {
         "retain": test & ~deleted,

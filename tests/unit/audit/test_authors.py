@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from mome.audit.mia.rmia import authors_readings, outsiders_and_population
+from mome.audit.mia.rmia import published_metrics, outsiders_and_population
 from mome.audit.mia.roc import roc_curve
 from mome.audit.scores import Scores
 from mome.config.audits import Attacks
@@ -22,7 +22,7 @@ def test_a_leak_far_in_the_tail_is_found_and_over_forgetting_by_two_sides(
     shift, one_sided, two_sided
 ):
     target, *references = np.random.default_rng(0).normal(size=(4, 800))
-    found = authors_readings(
+    found = published_metrics(
         scores(target + shift * MEMBERS), [*map(scores, references)], Attacks()
     )
     assert found["auc_lira_one_sided"] == pytest.approx(one_sided, abs=0.06)

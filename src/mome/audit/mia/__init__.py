@@ -1,1 +1,1 @@
-"""Membership inference attacks."""
+"""Holds the membership inference attacks, and the statistics that score them."""

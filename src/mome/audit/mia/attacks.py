@@ -1,7 +1,7 @@
-"""The paper's three membership attacks. Every score is larger for a member.
+"""Implements the paper's three membership attacks. Every score is larger for a member.
 
-Its RMIA and U-LiRA are adaptations that need no label, because a non-member's identity has no
-column in the classifier. `mome.audit.published` has the attacks as their authors define them.
+Its RMIA and U-LiRA are adaptations that need no label, because the classifier has no output for a
+non-member's identity. `mome.audit.published` has the attacks as their authors define them.
 """
 
 from collections.abc import Sequence
@@ -18,17 +18,17 @@ ATTACKS = {"entropy": "entropy", "rmia": "RMIA", "ulira": "U-LiRA"}
 
 
 def rmia(loss: Floats, references: Floats) -> Floats:
-    """How far the target's loss lies below the references', which are model x image."""
+    """Return how far the target's loss lies below the mean of the references' losses."""
     return mean(references, 0) - loss
 
 
 def ulira(loss: Floats, references: Floats) -> Floats:
-    """The same gap, in units of the references' spread on that image."""
+    """Return RMIA's score divided by the references' standard deviation on that image."""
     return rmia(loss, references) / (np.sqrt(variance(references, 0)) + 1e-6)
 
 
 def attack(target: Scores, references: Sequence[Scores]) -> dict[str, Floats]:
-    """Each attack's score for every image."""
+    """Return each attack's score for every image."""
     losses = np.stack([reference.own_loss for reference in references])
     return {
         "entropy": -target.entropy,

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from mome.audit.embedding_audit import pool_of
 from mome.audit.mia.attacks import ATTACKS, Floats, attack
 from mome.audit.mia.observed import Attack, Observed, embedding_attack
-from mome.audit.mia.rmia import authors_readings
+from mome.audit.mia.rmia import published_metrics
 from mome.audit.mia.roc import (
     IdentityBootstrap,
     auc,
@@ -96,7 +96,7 @@ def audit_membership(
     further |= own or {}
     everyone = [*scored.methods.values(), *scored.shadows, *references]
     observed = {model.path: Observed(model, rows) for model in everyone}
-    inside, units = members[rows], retrain.unit
+    inside, units = members[rows], retrain.cluster
 
     resampled = partial(IdentityBootstrap, draws=settings.draws, seed=settings.seed)
     bootstraps = dict.fromkeys(ATTACKS, resampled(units[members], units[outsiders]))
@@ -119,7 +119,7 @@ def audit_membership(
         return {
             **described(target),
             "attacks": _readings(sides, rates),
-            "authors": authors_readings(target, against, settings),
+            "authors": published_metrics(target, against, settings),
             "intervals": {
                 name: {
                     "auc": interval(aucs, settings.confidence),

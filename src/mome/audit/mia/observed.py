@@ -1,4 +1,4 @@
-"""Attacks as functions of what a model makes of some images: ours on embeddings, and a user's."""
+"""Defines the attacks that are functions of `Observed`: the embedding attack, and a user's."""
 
 from collections.abc import Callable, Sequence
 from functools import cached_property
@@ -18,7 +18,7 @@ from mome.numerics.exact import mean
 
 
 class Observed:
-    """What one model makes of the forgotten images and of strangers', with no mark of which."""
+    """One model's outputs on the forgotten images and on strangers', with no label of which."""
 
     def __init__(self, scores: Scores, rows: NDArray[np.int64]) -> None:
         self._scores, self._rows = scores, rows
@@ -35,7 +35,7 @@ class Observed:
 
     @property
     def embedding(self) -> NDArray[np.float32]:
-        """Image x feature, of unit length. It is read from disk each time."""
+        """Return a unit vector for each image. The array is read from disk each time."""
         kept, embedding = self._scores.embedded()
         if not np.isin(self._rows, kept).all():
             raise AttributeError("no embeddings are kept where the embedding audit cannot run")
@@ -43,23 +43,23 @@ class Observed:
 
     @cached_property
     def looseness(self) -> Floats:
-        """How far each image lies from its identity's others: the embedding audit's score."""
-        found = looseness(self.embedding, self.identity)
-        found.flags.writeable = False
-        return found
+        """Return how far each image lies from the other images of its identity."""
+        values = looseness(self.embedding, self.identity)
+        values.flags.writeable = False
+        return values
 
 
 Attack = Callable[[Observed, Sequence[Observed]], Floats]
-"""From a target and its references to a score for each image, larger for a member."""
+"""An attack takes a target and its references, and scores each image, higher for a member."""
 
 
 def embedding_attack(target: Observed, references: Sequence[Observed]) -> Floats:
-    """How much more tightly the target groups an image with its identity than the references do."""
-    return mean(np.stack([one.looseness for one in references]), 0) - target.looseness
+    """Score how much closer the target puts an image to its identity than the references do."""
+    return mean(np.stack([model.looseness for model in references]), 0) - target.looseness
 
 
 def bind_attacks(settings: Attacks, study: Path) -> dict[str, Attack]:
-    """The user's own, once their settings have been checked against their signatures."""
+    """Load the user's attacks, and check their settings against their signatures."""
     return {name: _bound(name, settings.own[name], study) for name in sorted(settings.own)}
 
 
@@ -67,22 +67,24 @@ def _bound(name: str, settings: Json, study: Path) -> Attack:
     key = f"attacks.own.{name}"
     path, defined = custom.locate(settings[FUNCTION], study, f"{key}.{FUNCTION}")
     function = custom.load_function(path, defined)
-    own = {setting: value for setting, value in settings.items() if setting != FUNCTION}
-    arguments = custom.arguments_for(function, 2, own, key)
+    given = {setting: value for setting, value in settings.items() if setting != FUNCTION}
+    arguments = custom.arguments_for(function, 2, given, key)
 
     def attack(target: Observed, references: Sequence[Observed]) -> Floats:
         with custom.blaming(path):
-            found = np.asarray(function(target, list(references), **arguments))
-        if found.dtype.kind not in "biuf" or found.shape != target.identity.shape:
+            scores = np.asarray(function(target, list(references), **arguments))
+        if scores.dtype.kind not in "biuf" or scores.shape != target.identity.shape:
             raise InputError(
                 f"{key}: return a number for each of the {len(target.identity)} images, not an "
-                f"array of {found.dtype} with shape {found.shape}."
+                f"array of {scores.dtype} with shape {scores.shape}.",
+                "bad-attack-scores",
             )
-        if np.isnan(found).any():
+        if np.isnan(scores).any():
             raise InputError(
-                f"{key}: {np.isnan(found).sum()} scores are NaN. Allow for references that agree, "
-                "and for a single one: each reference is attacked with the others."
+                f"{key}: {np.isnan(scores).sum()} scores are NaN. Allow for references that agree, "
+                "and for a single one: each reference is attacked with the others.",
+                "not-finite",
             )
-        return found.astype(np.float64)
+        return scores.astype(np.float64)
 
     return attack

@@ -1,7 +1,8 @@
-"""The published RMIA and LiRA on a split's scores, offline: no reference saw a forgotten image.
+"""Runs the published RMIA and LiRA on a split's scores.
 
-Both read the true label's probability. A test identity has no column, so in re-identification they
-read each model's own prediction instead, as the paper's variants do.
+They are the offline forms, since no reference saw a forgotten image. Both use the true label's
+probability. The classifier has no output for a test identity, so in re-identification they use each
+model's own prediction instead, as the paper's variants do.
 """
 
 from collections.abc import Sequence
@@ -30,22 +31,25 @@ AUTHORS_ATTACKS = {
 
 
 def outsiders_and_population(scores: Scores) -> tuple[NDArray[np.bool_], NDArray[np.bool_]]:
-    """RMIA's population shares no one with either pool: held-out people, else half the queries'."""
+    """Return the non-members, and a population for RMIA that shares nobody with either side.
+
+    The population is the held-out people or, without any, half of the queries' identities.
+    """
     queries, held_out = scores.with_role("query"), scores.with_role("control", "validation")
     if held_out.any():
         return queries, held_out
-    population = queries & np.isin(scores.unit, np.unique(scores.unit[queries])[1::2])
+    population = queries & np.isin(scores.cluster, np.unique(scores.cluster[queries])[1::2])
     return queries & ~population, population
 
 
-def authors_readings(target: Scores, references: Sequence[Scores], settings: Attacks) -> Json:
-    """Empty if the scores predate confidences, or if nobody is left for the population."""
+def published_metrics(target: Scores, references: Sequence[Scores], settings: Attacks) -> Json:
+    """Return each attack's AUC and TPR, unless the scores have no confidences or population."""
     signal = "label" if target.classifies else "own"
-    found = [getattr(model, f"{signal}_confidence") for model in (target, *references)]
+    signals = [getattr(model, f"{signal}_confidence") for model in (target, *references)]
     members, (outsiders, population) = target.with_role("forget"), outsiders_and_population(target)
-    if any(one is None for one in found) or not population.any():
+    if any(values is None for values in signals) or not population.any():
         return {}
-    confidences: Floats = np.stack(found)
+    confidences: Floats = np.stack(signals)
     chances = exp(-np.stack([getattr(m, f"{signal}_loss") for m in (target, *references)]))
     ratio = likelihood_ratio(chances[0], chances[1:].clip(min=1e-300), settings.rmia_a)
     scores = {

@@ -1,4 +1,4 @@
-"""How well a score tells members from non-members, and how sure that reading is."""
+"""Measures how well a score tells members from non-members: AUC, TPR and their intervals."""
 
 import math
 from fractions import Fraction
@@ -15,7 +15,7 @@ _CURVE_POINTS = 40
 
 
 def _wins(scores: Floats, ascending: Floats) -> Floats:
-    """How many of `ascending` each score beats; a tie is half a win."""
+    """Count the values of `ascending` that each score beats. A tie counts as half a win."""
     return (
         np.searchsorted(ascending, scores, "left") + np.searchsorted(ascending, scores, "right")
     ) / 2
@@ -26,14 +26,14 @@ def auc(members: Floats, outsiders: Floats) -> float:
 
 
 def false_positives(rate: float, outsiders: int) -> int:
-    """How many non-members may lie above a threshold at this rate."""
+    """Return how many non-members may lie above a threshold at this false-positive rate."""
     return math.floor(Fraction(str(rate)) * outsiders)
 
 
 def tpr_at(members: Floats, outsiders: Floats, rate: float) -> float | None:
-    """The most members that any threshold finds within the false-positive rate.
+    """Return the largest share of members that a threshold finds within a false-positive rate.
 
-    `None` when the rate is less than one non-member, and so cannot be measured.
+    The result is `None` when the rate is less than one non-member, and so cannot be measured.
     """
     allowed = false_positives(rate, len(outsiders))
     if allowed < 1:
@@ -42,16 +42,16 @@ def tpr_at(members: Floats, outsiders: Floats, rate: float) -> float | None:
 
 
 def roc_curve(members: Floats, outsiders: Floats) -> list[list[float]]:
-    """False and true positive rates, evenly spaced on a log axis from one non-member to all."""
+    """Return false and true positive rates, spaced evenly on a log axis of the former."""
     spaced = exp(np.arange(_CURVE_POINTS) / (_CURVE_POINTS - 1) * log(number(len(outsiders))))
     allowed = np.unique(spaced.round().astype(int))
     thresholds = np.append(-np.inf, np.sort(outsiders))[len(outsiders) - allowed]
-    found = len(members) - np.searchsorted(np.sort(members), thresholds, "right")
-    return np.round([allowed / len(outsiders), found / len(members)], 6).tolist()
+    detected = len(members) - np.searchsorted(np.sort(members), thresholds, "right")
+    return np.round([allowed / len(outsiders), detected / len(members)], 6).tolist()
 
 
 def rate_key(rate: float) -> str:
-    """`tpr1` for 1%, `tpr0p1` for 0.1%. A dot would read as nesting in `dvc metrics`."""
+    """Return `tpr1` for 1% and `tpr0p1` for 0.1%. To `dvc metrics`, a dot would mean nesting."""
     return "tpr" + np.format_float_positional(round(100 * rate, 10), trim="-").replace(".", "p")
 
 
@@ -74,13 +74,15 @@ class IdentityBootstrap:
         self._pairs = (self.member_counts @ sizes[0]) * (self.outsider_counts @ sizes[1])
 
     def aucs(self, members: Floats, outsiders: Floats) -> Floats:
-        """The AUC of each draw. Wins are summed once per pair of identities, then only weighted."""
+        """Return the AUC of each draw. Wins are counted once per pair of identities."""
         order = np.argsort(members)  # searching is several times faster for sorted values
         scores, identities = members[order], self._members[order]
         wins = np.stack(
             [
-                np.bincount(identities, _wins(scores, np.sort(outsiders[self._outsiders == one])))
-                for one in range(self.outsider_counts.shape[1])
+                np.bincount(
+                    identities, _wins(scores, np.sort(outsiders[self._outsiders == person]))
+                )
+                for person in range(self.outsider_counts.shape[1])
             ],
             axis=1,
         )
