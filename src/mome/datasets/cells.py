@@ -1,7 +1,7 @@
-"""Cells of a table. Each is its text; these kinds say what a spreadsheet may have done to it."""
+"""The cells of a table. Each is a string, whose class says what a spreadsheet may have changed."""
 
 Rows = list[tuple[int, list[str]]]
-"""Each row's number and cells, less the blank rows."""
+"""The line number and the cells of each row that is not blank."""
 
 
 class Numeral(str):
@@ -13,11 +13,11 @@ class Bare(str):
 
 
 class Garbled(str):
-    """A cell whose text is in doubt: a date, a rounded or dressed-up number, or a bare formula."""
+    """A cell whose text cannot be trusted: a date, a rounded or formatted number, or a formula."""
 
 
 class Hidden(str):
-    """Mixed into a cell that is filtered out, hidden, struck out, or in its ground's colour."""
+    """A cell that is filtered out, hidden, struck out, or written in its background colour."""
 
 
 _HIDDEN: dict[type, type] = {
@@ -26,5 +26,5 @@ _HIDDEN: dict[type, type] = {
 
 
 def hidden(cell: str) -> str:
-    """The same cell, of the same kind, marked as not on show."""
+    """Mark a cell as hidden, and keep its class."""
     return _HIDDEN.get(type(cell), Hidden)(cell)

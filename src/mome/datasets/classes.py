@@ -9,12 +9,13 @@ from pathlib import Path
 
 from mome.base.errors import InputError, format_list
 from mome.base.files import read_text
-from mome.base.progress import log
+from mome.base.progress import warn
 from mome.config.data import PerClass
 from mome.datasets.cifar import ensure_unpacked, find_archive
-from mome.datasets.counts import PUBLISHED, warn_of_departures
+from mome.datasets.counts import PUBLISHED, compare_counts
 from mome.datasets.listing import image_files
 from mome.datasets.manifest import ImageRecord, identities_of, shuffled, with_role
+from mome.datasets.sheets import words_by_line
 from mome.datasets.source import Source
 
 
@@ -23,12 +24,12 @@ def read(source: Source) -> list[ImageRecord]:
     if archive := find_archive(source.named, data.format):
         ensure_unpacked(archive, data.format, root, source.cache)
     images = read_tinyimagenet(root) if data.format == "tinyimagenet" else read_class_folders(root)
-    warn_of_departures(images, PUBLISHED[data.format])
+    compare_counts(images, PUBLISHED[data.format])
     return thinned(images, data.per_class)
 
 
 def read_class_folders(root: Path) -> list[ImageRecord]:
-    """`train/CLASS/*` and `test/CLASS/*`."""
+    """List the images in `train/CLASS/` and `test/CLASS/`."""
     images = []
     for half, role in (("train", "train"), ("test", "query")):
         if not (root / half).is_dir():
@@ -40,11 +41,11 @@ def read_class_folders(root: Path) -> list[ImageRecord]:
             if not path.parent.name:
                 raise InputError(f"{root / half / path} is in no class's folder. Move it.")
             images.append(ImageRecord(f"{half}/{path.as_posix()}", "", path.parent.name, "", role))
-    return _tested_on_trained_classes(root, images)
+    return _check_classes(root, images)
 
 
 def read_tinyimagenet(root: Path) -> list[ImageRecord]:
-    """The labelled validation images are the test set. Classes keep their WordNet codes."""
+    """List TinyImageNet by WordNet code. Its labelled validation images are the test set."""
     base = next((f for f in (root, root / "tiny-imagenet-200") if (f / "train").is_dir()), root)
     listing, annotations = base / "wnids.txt", base / "val" / "val_annotations.txt"
     for path in (listing, annotations):
@@ -55,10 +56,10 @@ def read_tinyimagenet(root: Path) -> list[ImageRecord]:
             )
     codes = set(read_text(listing).split())
     labels: dict[str, str] = {}
-    for line, words in enumerate(map(str.split, read_text(annotations).splitlines()), start=1):
+    for line, words in words_by_line(annotations):
         if len(words) == 1:
             raise InputError(f"{annotations}, line {line}: a file without a class. Restore it.")
-        labels |= {words[0]: words[1]} if words else {}
+        labels[words[0]] = words[1]
 
     def image(path: Path, half: str, code: str, role: str) -> ImageRecord:
         return ImageRecord((base.relative_to(root) / half / path).as_posix(), "", code, "", role)
@@ -66,7 +67,7 @@ def read_tinyimagenet(root: Path) -> list[ImageRecord]:
     tested = image_files(base / "val")
     images = [image(p, "train", p.parts[0], "train") for p in image_files(base / "train")]
     images += [image(p, "val", labels[p.name], "query") for p in tested if p.name in labels]
-    known = [one for one in images if one.identity in codes]
+    known = [record for record in images if record.identity in codes]
     for names, problem in [
         (set(identities_of(images)) - codes, f"ignoring classes that {listing} does not list"),
         ({p.name for p in tested} - set(labels), f"ignoring images not in {annotations}"),
@@ -74,24 +75,25 @@ def read_tinyimagenet(root: Path) -> list[ImageRecord]:
         (codes - set(identities_of(known)), f"{listing} lists classes that are missing"),
     ]:
         if names:
-            log.warning(f"{problem}: {format_list(sorted(names))}")
-    return _tested_on_trained_classes(root, known)
+            warn(f"{problem}: {format_list(sorted(names))}", "incomplete-dataset")
+    return _check_classes(root, known)
 
 
-def _tested_on_trained_classes(root: Path, images: list[ImageRecord]) -> list[ImageRecord]:
+def _check_classes(root: Path, images: list[ImageRecord]) -> list[ImageRecord]:
     trained, tested = (set(identities_of(with_role(images, role))) for role in ("train", "query"))
-    if odd := sorted(tested - trained):
+    if untrained := sorted(tested - trained):
         raise InputError(
-            f"data.root: {root} has test images, but no training images, of {format_list(odd)}. "
-            "Unpack the whole dataset there."
+            f"data.root: {root} has test images, but no training images, of "
+            f"{format_list(untrained)}. Unpack the whole dataset there.",
+            "incomplete-dataset",
         )
     if lacking := sorted(trained - tested):
-        log.warning(f"{root} has no test images of {format_list(lacking)}")
+        warn(f"{root} has no test images of {format_list(lacking)}", "incomplete-dataset")
     return images
 
 
 def thinned(images: Sequence[ImageRecord], per_class: PerClass) -> list[ImageRecord]:
-    """At most so many images of each class, by a keyed draw."""
+    """Keep at most so many images of each class, chosen by a hash of their paths."""
     groups = defaultdict(list)
     for image in images:
         groups[image.role, image.identity].append(image.path)

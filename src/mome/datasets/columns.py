@@ -1,27 +1,27 @@
-"""Finding a manifest's header, and which of its columns holds what."""
+"""Finding a manifest's header, and deciding which of its columns holds what."""
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from mome.base.errors import InputError, format_list
-from mome.base.files import Json
+from mome.datasets.ambiguous import AmbiguousLayout
 from mome.datasets.cells import Rows
-from mome.datasets.layouts.ambiguous import AmbiguousLayout
 from mome.datasets.names import as_number, title_words
 from mome.datasets.roles import likely_role
-from mome.datasets.sheets import TITLE_ROWS, header_at, heading, identity_columns, read_sheets
+from mome.datasets.sheets import header_at, heading, identity_columns, read_sheets
 from mome.datasets.walk import is_image
 
-Chosen = Mapping[str, str | int | None]
-"""`data.columns`: a heading, a place counted from 1, or `None` for a column that is not read."""
+ColumnSettings = Mapping[str, str | int | None]
+"""`data.columns` gives a heading, a position counted from 1, or None to leave a column unread."""
 
-BOXES = (("bbox",), ("corners",), ("x", "y", "x2", "y2"), ("x", "y", "w", "h"))
-"""Corners go first, since a width and a height beside them are the image's."""
+HOW_TO_EXPORT = "Export a CSV file with the columns path, identity, x, y, w and h, a row per box."
 
-_PICTURES = [f"{one}{more}" for one in ("image", "img", "photo") for more in ("", " path", " file")]
-_SIDES = {  # x1 is the far side only beside x or x0, since a column is read once
+# Corners come before sizes, because a width and a height beside corners are the image's.
+_BOXES = (("bbox",), ("corners",), ("x", "y", "x2", "y2"), ("x", "y", "w", "h"))
+_PICTURES = [word + more for word in ("image", "img", "photo") for more in ("", " path", " file")]
+_SIDES = {  # A column is read once, so x1 is the far side only beside x or x0.
     "x": ("x", "x0", "x1", "xmin", "x min", "left"),
     "y": ("y", "y0", "y1", "ymin", "y min", "top"),
     "w": ("w", "width"),
@@ -34,85 +34,76 @@ _HEADINGS = {
     "camera": ("camera", "cam", "camid", "camera id", "cam id"),
     "role": ("role",),
     "bbox": ("bbox", "bounding box"),
-    **{
-        side: tuple(of + name for of in ("bbox ", "box ", "bb ", "") for name in names)
-        for side, names in _SIDES.items()
-    },
+} | {
+    side: tuple(prefix + name for prefix in ("bbox ", "box ", "bb ", "") for name in names)
+    for side, names in _SIDES.items()
 }
 _MAYBE_ROLES = ("split", "subset", "set", "partition")
 _POSITIONS = {"path": 0, "identity": 1, "camera": 2, "role": 3}
 _PERSONAL = {"id", "identity", "individual", "label", "name", "person", "pid", "subject", "track"}
-_INDIVIDUAL = [{"individual"}, {"individual", "name"}]
-_INDIVIDUAL += ({who, "id"} for who in ("animal", "individual", "person", "subject"))
-_AXES = {
-    "x": {"x", "xmin", "xmax", "xtl", "xbr", "cx", "xc", "left", "right"},
-    "y": {"y", "ymin", "ymax", "ytl", "ybr", "cy", "yc", "top", "bottom"},
-    "w": {"w", "width"},
-    "h": {"h", "height"},
-}
-_BOX = {"bb", "bbox", "box", "roi"}
-_FLAGS = (("1", "0"), ("true", "false"), ("yes", "no"))
-_EXPORT = "Export a CSV file with the columns path, identity, x, y, w and h, a row to each box."
 
 
 @dataclass
 class ManifestTable:
-    header: list[str]  # empty if there is none
+    header: list[str]  # empty if the file has none
     rows: Rows
-    columns: dict[str, int]
+    columns: dict[str, int]  # the index of each column that is read
     width: int
 
     @property
     def box(self) -> tuple[str, ...]:
         """The names of the columns that hold a box, if any do."""
-        return next((names for names in BOXES if self.columns.keys() >= set(names)), ())
+        return next((names for names in _BOXES if self.columns.keys() >= set(names)), ())
 
-    def cells(self, at: int) -> list[str]:
-        return [cells[at] if at < len(cells) else "" for _, cells in self.rows]
+    def cells(self, index: int) -> list[str]:
+        return [cells[index] if index < len(cells) else "" for _, cells in self.rows]
 
-    def title(self, at: int) -> str | int:
-        """What `data.columns` would call a column."""
-        own = heading(self.header[at]) if at < len(self.header) else ""
-        return str(self.header[at]) if own and _find(self.header, [own]) == at else at + 1
+    def title(self, index: int) -> str | int:
+        """Return what `data.columns` would call a column: its heading, or else its position."""
+        name = heading(self.header[index]) if index < len(self.header) else ""
+        is_usable = name and _find(self.header, [name]) == index
+        return str(self.header[index]) if is_usable else index + 1
 
-    def spare(self) -> list[int]:
-        return [at for at in range(self.width) if at not in self.columns.values()]
+    def title_words(self, index: int) -> set[str]:
+        return title_words(str(self.title(index)))
+
+    def unread(self) -> list[int]:
+        return [index for index in range(self.width) if index not in self.columns.values()]
 
     def likely_identities(self) -> list[int]:
-        """The columns that are not read and whose values repeat, the likeliest first."""
-        ranked = []
-        for at in self.spare():
-            if 1 < (distinct := len(set(self.cells(at)))) < len(self.rows):
-                ranked.append(
-                    (_PERSONAL.isdisjoint(title_words(str(self.title(at)))), -distinct, at)
-                )
-        return [at for *_, at in sorted(ranked)]
+        """Rank the unread columns whose values repeat by how likely they are to be people."""
+        distinct = {index: len(set(self.cells(index))) for index in self.unread()}
+        return sorted(
+            (index for index, count in distinct.items() if 1 < count < len(self.rows)),
+            key=lambda index: (_PERSONAL.isdisjoint(self.title_words(index)), -distinct[index]),
+        )
 
 
-def read_table(path: Path, chosen: Chosen, most: int | None = None) -> ManifestTable:
-    """With `most`, only about that many rows are read."""
+def read_table(path: Path, chosen: ColumnSettings, max_rows: int | None = None) -> ManifestTable:
+    """Read a manifest and assign its columns. With `max_rows`, only about that many are read."""
     if path.suffix.lower() in (".json", ".xml"):
-        raise InputError(f"{path}: annotations such as COCO's are not read. {_EXPORT}")
-    titles = [heading(title) for title in chosen.values() if isinstance(title, str)]
+        message = f"{path}: annotations such as COCO's are not read. {HOW_TO_EXPORT}"
+        raise InputError(message, "unsupported-annotations")
+    titles = {heading(title) for title in chosen.values() if isinstance(title, str)}
 
     def is_header(cells: Sequence[str]) -> bool:
         if titles:
-            return set(titles) <= set(map(heading, cells))
+            return titles <= set(map(heading, cells))
         return _find(cells, _HEADINGS["path"]) is not None and bool(identity_columns(cells))
 
-    sheets = read_sheets(path, is_header, spaces=True, most=most)
-    likely = {
+    sheets = read_sheets(path, is_header, spaces=True, max_rows=max_rows)
+    listing = {
         name: rows
         for name, rows in sheets.items()
         if header_at(rows, is_header) is not None or header_at(rows, _lists_an_image) is not None
     }
-    if len(likely) > 1:
-        raise InputError(
-            f"{path}: the sheets {format_list(likely)} each list images. Join them in one."
-        )
-    rows = next(iter((likely or sheets).values()), [])
-    at = header_at(rows, is_header)
-    above, header, rows = _cut(rows) if at is None else (rows[:at], rows[at][1], rows[at + 1 :])
+    if len(listing) > 1:
+        raise InputError(f"{path}: the sheets {format_list(listing)} each list images. Join them.")
+    rows = next(iter((listing or sheets).values()), [])
+    if (index := header_at(rows, is_header)) is None:
+        above, header, rows = _guess_header(rows)
+    else:
+        above, header, rows = rows[:index], rows[index][1], rows[index + 1 :]
     if misplaced := [line for line, cells in above if any(map(is_image, cells))]:
         raise InputError(f"{path}, line {misplaced[0]}: an image is above the header, or alone.")
     if not rows or len(header or rows[0][1]) < 2:
@@ -121,9 +112,11 @@ def read_table(path: Path, chosen: Chosen, most: int | None = None) -> ManifestT
             "optionally, camera and role, and then a row for each image."
         )
     if not header and len(rows[0][1]) >= 6 and all(map(as_number, rows[0][1])):
-        raise InputError(f"{path} has frames' numbers and no paths, as MOT's gt.txt. {_EXPORT}")
+        message = f"{path} has frame numbers and no paths, as MOT's gt.txt does. {HOW_TO_EXPORT}"
+        raise InputError(message, "unsupported-annotations")
     table = ManifestTable(header, rows, {}, len(header or rows[0][1]))
-    _assign(path, table, chosen)
+    _assign_chosen(path, table, chosen)
+    _assign_by_heading(path, table, chosen)
     return table
 
 
@@ -131,12 +124,13 @@ def _lists_an_image(cells: Sequence[str]) -> bool:
     return len(cells) > 1 and any(map(is_image, cells))
 
 
-def _cut(rows: Rows) -> tuple[Rows, list[str], Rows]:
-    """The titles, the header and the rows, where no header has the expected words."""
+def _guess_header(rows: Rows) -> tuple[Rows, list[str], Rows]:
+    """Divide a table whose header lacks the usual words into its titles, header and rows."""
+    usual = {name for names in _HEADINGS.values() for name in names}
 
     def is_data(cells: Sequence[str]) -> bool:
-        own = (cell for cell in cells if not any(_find([cell], n) == 0 for n in _HEADINGS.values()))
-        return len(cells) > 1 and any(re.search(r"[\d/]", cell) for cell in own)
+        values = (cell for cell in cells if heading(cell) not in usual)
+        return len(cells) > 1 and any(re.search(r"[\d/]", value) for value in values)
 
     first = header_at(rows, _lists_an_image)
     first = (header_at(rows, is_data) or 0) if first is None else first
@@ -151,35 +145,36 @@ def _find(header: Sequence[str], names: Sequence[str]) -> int | None:
     return next((headings.index(name) for name in names if name in headings), None)
 
 
-def _assign(path: Path, table: ManifestTable, chosen: Chosen) -> None:
-    header, columns = table.header, table.columns
+def _assign_chosen(path: Path, table: ManifestTable, chosen: ColumnSettings) -> None:
+    """Assign the columns that `data.columns` names."""
     for name, title in chosen.items():
         if title is not None:
-            at = title - 1 if isinstance(title, int) else _find(header, [heading(title)])
-            if at is None or at >= table.width:
-                has = (
-                    f"has {format_list(header, 20)}"
-                    if header
-                    else f"has {table.width}, and no header"
-                )
-                raise InputError(f"data.columns: {path} has no column {title!r}. It {has}.")
-            columns[name] = at
-    named = {name: _find(header, names) for name, names in _HEADINGS.items()}
+            index = title - 1 if isinstance(title, int) else _find(table.header, [heading(title)])
+            if index is None or index >= table.width:
+                present = format_list(table.header, 20) or f"{table.width}, and no header"
+                raise InputError(f"data.columns: {path} has no column {title!r}. It has {present}.")
+            table.columns[name] = index
+
+
+def _assign_by_heading(path: Path, table: ManifestTable, chosen: ColumnSettings) -> None:
+    """Assign the other columns by their headings or, without a header, by their positions."""
+    header, columns = table.header, table.columns
+    usual = {name: _find(header, names) for name, names in _HEADINGS.items()}
     if not header and not chosen.keys() & {"path", "identity"} and is_image(table.rows[0][1][0]):
-        named, table.width = dict(_POSITIONS), max(4, table.width if columns else 0)
+        usual, table.width = dict(_POSITIONS), max(4, table.width if columns else 0)
     if "bbox" in chosen or "corners" in chosen:
-        named = {name: at for name, at in named.items() if name in _POSITIONS}
+        usual = {name: index for name, index in usual.items() if name in _POSITIONS}
     elif chosen.keys() & _SIDES.keys():
         for name in ("bbox", *(("x2", "y2") if "w" in chosen else ())):
-            named.pop(name, None)
-    maybe = (at for at, title in enumerate(header) if heading(title) in _MAYBE_ROLES)
-    roles = (at for at in maybe if any(map(likely_role, set(table.cells(at)))))
-    named["role"] = next(roles, None) if named["role"] is None else named["role"]
-    people = [at for at in identity_columns(header) if at not in columns.values()]
-    named |= {"identity": people[0]} if people else {}
-    for name, at in named.items():
-        if at is not None and name not in chosen and at not in columns.values():
-            columns[name] = at
+            usual.pop(name, None)
+    if usual["role"] is None:
+        splits = (index for index, title in enumerate(header) if heading(title) in _MAYBE_ROLES)
+        usual["role"] = next((i for i in splits if any(map(likely_role, {*table.cells(i)}))), None)
+    if people := [index for index in identity_columns(header) if index not in columns.values()]:
+        usual["identity"] = people[0]
+    for name, index in usual.items():
+        if index is not None and name not in chosen and index not in columns.values():
+            columns[name] = index
     if partial := [name for name in _SIDES if chosen.get(name) and name not in table.box]:
         raise InputError(
             f"data.columns: {partial[0]} needs the rest of its box: x, y, w and h, or x, y, x2 "
@@ -188,138 +183,36 @@ def _assign(path: Path, table: ManifestTable, chosen: Chosen) -> None:
     for name in _SIDES.keys() - set(table.box):
         columns.pop(name, None)
     if len(people) > 1 and "identity" not in chosen:
-        first, second = ({"columns": {"identity": table.title(at)}} for at in people[:2])
-        either = " or ".join(header[at] for at in people)
-        raise AmbiguousLayout(
-            f"{path}: {either} could be the identities. Name one in data.columns, or call it "
-            f"`identity`. The first would be read.",
-            second,
-            first,
+        first, second = ({"columns": {"identity": table.title(index)}} for index in people[:2])
+        message = (
+            f"{path}: {' or '.join(header[index] for index in people)} could be the identities. "
+            "Name one in data.columns, or call it `identity`. The first would be read."
         )
+        raise AmbiguousLayout(message, "ambiguous-column", second, first)
     if not columns.keys() >= {"path", "identity"}:
         raise AmbiguousLayout(
-            f"{path} is not a manifest with the columns path and identity. Head them so, or name "
+            f"{path} has no columns called path and identity. Give them those headings, or name "
             "them in data.columns.",
-            {"columns": guess} if "identity" in (guess := _guessed(table)) else {},
+            "missing-column",
+            {"columns": guess} if "identity" in (guess := _guess_columns(table)) else {},
         )
 
 
-def _guessed(table: ManifestTable) -> dict[str, str | int]:
+def _guess_columns(table: ManifestTable) -> dict[str, str | int]:
+    """Suggest a setting for the path and the identity, going by what the columns hold."""
+
+    def unlike_paths(index: int) -> tuple[bool, bool, int]:
+        cells = table.cells(index)
+        return not is_image(cells[0]), cells[0] in ("0", "1"), -len(set(cells))
+
     table.columns.pop("identity", None)
     if "path" not in table.columns:
-
-        def unlikely(at: int) -> tuple[bool, bool, int]:
-            cells = table.cells(at)
-            return not is_image(cells[0]), cells[0] in ("0", "1"), -len(set(cells))
-
-        table.columns["path"] = min(table.spare() or [0], key=unlikely)
-    places = [table.columns["path"], *table.likely_identities()]
-    return dict(zip(("path", "identity"), map(table.title, places), strict=False))
-
-
-def ignored(path: Path, table: ManifestTable, chosen: Chosen) -> Iterator[AmbiguousLayout]:
-    """The columns that are not read, and look like the people, a box, a camera or a role."""
-    yield from _misplaced(path, table, chosen)
-    boxed = not table.box and not chosen.keys() & {"bbox", "corners"}
-    if boxed and (sides := _unread_sides(table)):
-        centred = re.search("c[xy]|[xy]c|cent", " ".join(map(str, sides.values())).lower())
-        yield AmbiguousLayout(
-            f"{path}: the columns {format_list(map(str, sides.values()))} are not read, and may hold a "
-            "box. Name its top left corner and its size in data.columns, as x, y, w and h.",
-            {} if centred else {"columns": sides},
-            {"columns": {"bbox": None}},
-        )
-    for at in table.spare() if table.header else ():
-        title, own = table.title(at), title_words(str(table.title(at)))
-        sample = {
-            cells[at] for _, cells in table.rows[:: len(table.rows) // 1000 + 1] if cells[at:]
-        }
-        if len(sample := sample - {""}) < 2:
-            continue
-        if boxed and all(len(numbers_in(cell)) == 4 for cell in sample):
-            name, what = "corners" if own & {"xyxy", "ltrb", "corners"} else "bbox", "a box"
-        elif boxed and all(re.match(r"\W*\{.*\bx.*\by", cell) for cell in sample):
-            why = f"{path}: the column {title} is not read, and may hold a box. {_EXPORT}"
-            yield AmbiguousLayout(why, {}, {"columns": {"bbox": None}})
-            continue
-        elif own & {"cam", "camera", "camid", "cameraid", "cctv"}:
-            name, what = "camera", "the camera"
-        elif own & {"split", "partition"} or (
-            len(sample) <= TITLE_ROWS and (all(map(likely_role, sample)) or likely_role(str(title)))
-        ):
-            name, what = "role", "each image's role"
-        else:
-            continue
-        if name not in chosen and name not in table.columns:
-            yield AmbiguousLayout(
-                f"{path}: the column {title} is not read, and may hold {what}. Say so in "
-                "data.columns.",
-                {"columns": {name: title}} | (_flagged(title, sample) if name == "role" else {}),
-                {"columns": {name: None}},
-            )
-
-
-def _flagged(title: str | int, values: set[str]) -> Json:
-    """The roles of a column of yes and no, such as `is_test`."""
-    roles = ("train", "test") if likely_role(str(title)) == "train" else ("test", "train")
-    for flags in _FLAGS if likely_role(str(title)) else ():
-        if set(flags) == {value.lower() for value in values}:
-            return {"roles": dict(zip(flags, roles, strict=True))}
-    return {}
-
-
-def _misplaced(path: Path, table: ManifestTable, chosen: Chosen) -> Iterator[AmbiguousLayout]:
-    """A column that was taken for its place or a vague heading, where another fits better."""
-    at, camera = table.columns["identity"], table.columns.get("camera")
-    people = table.cells(at)
-    if not table.header and camera is not None and not chosen.keys() & {"camera", "role"}:
-        cameras, right = set(table.cells(camera)), {"columns": {"camera": camera + 1}}
-        why = f"{path}: column {camera + 1} is read as the camera, and may hold"
-        if all(map(likely_role, cameras)):
-            yield AmbiguousLayout(
-                f"{why} each image's role.", {"columns": {"role": camera + 1}}, right
-            )
-        elif 3 * len(set(people)) < len(cameras) <= len(people) / 2:
-            swapped = {"path": 1, "identity": camera + 1, "camera": at + 1}
-            yield AmbiguousLayout(f"{why} the people.", {"columns": swapped}, right)
-    if table.header and "identity" not in chosen and heading(table.header[at]) != "identity":
-        for other in table.likely_identities():
-            own, cells = title_words(str(table.title(other))), table.cells(other)
-            pairs = set(zip(people, cells, strict=True))
-            alike = len(pairs) == len(set(people)) == len(set(cells))
-            if own in _INDIVIDUAL and not alike and all(cells):
-                yield AmbiguousLayout(
-                    f"{path}: the identities are read from {table.title(at)}, and the column "
-                    f"{table.title(other)} divides the images otherwise.",
-                    {"columns": {"identity": table.title(other)}},
-                    {"columns": {"identity": table.title(at)}},
-                )
-
-
-def _unread_sides(table: ManifestTable) -> dict[str, str | int]:
-    """Four columns of numbers with headings such as a box has, or after a path and an identity."""
-    first = table.rows[0][1]
-    numeric = [at for at, cell in enumerate(first) if as_number(cell)]
-    titles = {at: title_words(str(table.title(at))) for at in table.spare() if at in numeric}
-    x, y, w, h = ([at for at in titles if titles[at] & own] for own in _AXES.values())
-    far = ("w", "h")
-    if len(x) == len(y) == 2:
-        (left, right), (top, bottom) = (
-            sorted(pair, key=lambda at: float(as_number(first[at]) or 0)) for pair in (x, y)
-        )
-        places, far = [left, top, right, bottom], ("x2", "y2")
-    elif x and y and w and h:  # the size that is named as the corner is, and not the image's
-        kin = (max(own, key=lambda at: len(titles[at] & titles[x[0]])) for own in (y, w, h))
-        places = [x[0], *kin]
-    elif not table.header and table.width < len(first):
-        places = numeric[sum(at < 2 for at in numeric) :]
-    else:
-        places = [at for at in titles if titles[at] & _BOX]
-    sides = dict(zip(("x", "y", *far), map(table.title, places), strict=False))
-    return sides if len(sides) == 4 else {}
+        table.columns["path"] = min(table.unread() or [0], key=unlike_paths)
+    indices = [table.columns["path"], *table.likely_identities()]
+    return dict(zip(("path", "identity"), map(table.title, indices), strict=False))
 
 
 def numbers_in(cell: str) -> list[float]:
-    """As in `[8, 8, 16.5, 32]`, or `8 8 16.5 32`. Empty if it holds anything else."""
+    """Parse a cell such as `[8, 8, 16.5, 32]` or `8 8 16.5 32`. Anything else gives []."""
     parts = [part for part in re.split(r"[][(),;\s]+", cell) if part]
     return [float(part) for part in parts] if all(map(as_number, parts)) else []

@@ -1,19 +1,19 @@
-"""The sizes that each dataset's authors published, and how a copy falls short of them."""
+"""The sizes that each dataset's authors published, and how a user's copy differs from them."""
 
 from collections import Counter
 from collections.abc import Sequence
 from typing import NamedTuple
 
 from mome.base.errors import format_list
-from mome.base.progress import log
+from mome.base.progress import warn
 from mome.datasets.labels import DISTRACTOR
 from mome.datasets.manifest import ImageRecord, with_role
 
 
 class Published(NamedTuple):
     name: str
-    sizes: dict[str, tuple[int, int]]  # by role: images, and identities
-    balanced: bool = False  # every identity has as many images
+    sizes: dict[str, tuple[int, int]]  # the numbers of images and identities, by role
+    balanced: bool = False  # whether every identity has the same number of images
 
 
 PUBLISHED = {
@@ -34,44 +34,38 @@ PUBLISHED = {
 }
 
 
-def departures(images: Sequence[ImageRecord], dataset: str) -> list[str]:
-    """A sentence for each role whose counts are not the published ones."""
-    return _departures(images, PUBLISHED[dataset]) if dataset in PUBLISHED else []
-
-
-def warn_of_departures(images: Sequence[ImageRecord], published: Published) -> None:
-    for departure in _departures(images, published):
-        log.warning(f"data.root: {departure}")
-
-
 def resembles(images: Sequence[ImageRecord], published: Published) -> bool:
-    """Whether any role has exactly the published number of images, or of identities."""
-    counted = ((_counted(images, role), sizes) for role, sizes in published.sizes.items())
-    return any(each.total() == size or len(each) == people for each, (size, people) in counted)
+    """Return whether any role has exactly the published number of images, or of identities."""
+    roles = ((_count(images, role), sizes) for role, sizes in published.sizes.items())
+    return any(counts.total() == size or len(counts) == people for counts, (size, people) in roles)
 
 
-def _counted(images: Sequence[ImageRecord], role: str) -> Counter[str]:
+def _count(images: Sequence[ImageRecord], role: str) -> Counter[str]:
     return Counter(image.identity for image in with_role(images, role))
 
 
-def _departures(images: Sequence[ImageRecord], published: Published) -> list[str]:
-    classes, found = "gallery" not in published.sizes, []
+def compare_counts(images: Sequence[ImageRecord], published: Published) -> None:
+    """Warn of each role whose counts are not the published ones."""
+    has_classes = "gallery" not in published.sizes
+    noun = "classes" if has_classes else "identities"
     for role, (size, identities) in published.sizes.items():
-        each = _counted(images, role)
-        own, people = each.total(), len(each) - (role == "gallery" and DISTRACTOR in each)
-        if (own, people) == (size, identities):
-            continue
-        noun = "classes" if classes else "identities"
+        counts = _count(images, role)
+        total, people = counts.total(), len(counts) - (role == "gallery" and DISTRACTOR in counts)
         gaps = [
             f"{abs(gap):,} {what} {'missing' if gap > 0 else 'extra'}"
-            for gap, what in ((size - own, "images"), (identities - people, noun))
+            for gap, what in ((size - total, "images"), (identities - people, noun))
             if gap
         ]
-        short = [f"{name} has {n}" for name, n in sorted(each.items()) if n != size // identities]
-        if published.balanced and short:
-            gaps.append(f"of {size // identities:,} each, {format_list(short, 3)}")
-        found.append(
-            f"{'test' if classes and role == 'query' else role} has {own:,} images of {people:,} "
-            f"{noun}, where {published.name} has {size:,} of {identities:,}: {'; '.join(gaps)}."
+        if not gaps:
+            continue
+        uneven = [
+            f"{name} has {n}" for name, n in sorted(counts.items()) if n != size // identities
+        ]
+        if published.balanced and uneven:
+            gaps.append(f"of {size // identities:,} each, {format_list(uneven, 3)}")
+        warn(
+            f"data.root: {'test' if has_classes and role == 'query' else role} has {total:,} "
+            f"images of {people:,} {noun}, where {published.name} has {size:,} of "
+            f"{identities:,}: {'; '.join(gaps)}.",
+            "unexpected-counts",
         )
-    return found

@@ -1,4 +1,4 @@
-"""From an image file to RGB pixels."""
+"""Decoding an image file to RGB pixels."""
 
 import hashlib
 import io
@@ -16,23 +16,23 @@ from mome.numerics.arithmetic import PORTABLE, is_portable
 from mome.numerics.resize import resized
 
 MOST_PIXELS = 178_956_970
-"""Pillow's own bound, which it reads from the header, before any decoding."""
+"""This is Pillow's own limit, which it checks from the header before it decodes anything."""
 
 FINGERPRINT = "JPEG fingerprint "
 STRETCHED = "mome.stretched"
-"""In the `info` of an image whose values were spread from their lowest to their highest."""
+"""This key is in the `info` of a deep image that was scaled by its own range of values."""
 
 _UNDECODABLE = (EOFError, OSError, RuntimeError, SyntaxError, TypeError, ValueError, struct.error)
-_FEWEST_LEVELS = 64  # of 256: a deep image that spans fewer does not use its type's range
+_FEWEST_LEVELS = 64  # A deep image that spans fewer of the 256 levels does not use its range.
 
 pi_heif.register_heif_opener()
-# Of large images, and of odd metadata. `catch_warnings` is not safe among threads.
+# Pillow warns of large images and odd metadata, and `catch_warnings` is not safe among threads.
 warnings.filterwarnings("ignore", module=r"PIL\.")
 
 
 def decoder() -> str:
-    """The libraries, whichever the files need, lest it tell of a forgotten person's files."""
-    if is_portable():  # by behaviour, so that a version which decodes alike gives the same pack
+    """Name all the decoding libraries. Naming only those used could reveal a forgotten file."""
+    if is_portable():  # Any version that decodes alike then gives the same pack.
         return jpeg_fingerprint()
     parts = {name: features.version(name) for name in ("pil", "jpg", "libjpeg_turbo", "webp")}
     parts["libheif"] = pi_heif.libheif_version()
@@ -40,7 +40,7 @@ def decoder() -> str:
 
 
 def jpeg_fingerprint() -> str:
-    """A digest of what the JPEG library makes of a test card: equal where it behaves alike."""
+    """Digest a test card after a trip through JPEG, to compare two libraries by behaviour."""
     card, digest = (np.arange(37 * 29 * 3) ** 2 % 251).astype(np.uint8), hashlib.sha256()
     for subsampling in ("4:4:4", "4:2:2", "4:2:0"):
         file = io.BytesIO()
@@ -54,7 +54,7 @@ def is_jpeg(content: bytes) -> bool:
 
 
 def resizing() -> str:
-    """The `resize` of the arithmetic that is in force."""
+    """Return the `resize` method of the arithmetic that is in force."""
     return PORTABLE if is_portable() else "bicubic"
 
 
@@ -72,13 +72,13 @@ def open_image(content: bytes | Image.Image, path: Path) -> Image.Image:
             raise ValueError("its colours use 14 bits or fewer of 16; scale them to 8 or 16")
         return image
     except Image.DecompressionBombError:
-        raise InputError(
-            f"{path} has more than {MOST_PIXELS:,} pixels, which is the limit. Scale it down."
-        ) from None
+        message = f"{path} has more than {MOST_PIXELS:,} pixels, which is the limit. Scale it down."
+        raise InputError(message, "image-too-large") from None
     except _UNDECODABLE as error:
         unknown = isinstance(error, Image.UnidentifiedImageError)
         cause = "not an image" if unknown else str(error).strip()
-        raise InputError(f"{path} cannot be decoded ({cause}). Replace or remove it.") from None
+        message = f"{path} cannot be decoded ({cause}). Replace or remove it."
+        raise InputError(message, "undecodable-image") from None
 
 
 def _eight_bit(image: Image.Image) -> Image.Image:
@@ -103,7 +103,7 @@ def _eight_bit(image: Image.Image) -> Image.Image:
 def decode(
     content: bytes | Image.Image, path: Path, height: int, width: int, resize: str = "bicubic"
 ) -> NDArray[np.uint8]:
-    """The pixels a model sees, as height x width x 3."""
+    """Return the pixels that a model sees, as height x width x 3."""
     if resize == PORTABLE:
         return resized(np.asarray(open_image(content, path)), height, width)
     resampling = Image.Resampling[resize.upper()]

@@ -2,7 +2,7 @@
 
 An identity is an outfit; a camera is a background and a slight colour cast. From version 3 people
 dress from a shared wardrobe, and change their top between images. No rule links a person's two
-tops, so a model does best on those whom it has memorised.
+tops, so a model does best on the people whom it has memorised.
 """
 
 from dataclasses import dataclass, replace
@@ -50,19 +50,16 @@ def is_generated(root: Path, settings: Generated) -> bool:
 
 
 def ensure_generated(root: Path, settings: Generated) -> None:
-    """Draw the images into `root`, unless these settings have already been drawn there.
-
-    From then on they are source data like any other: an edited or deleted image stays so.
-    """
+    """Draw the images into `root`, once. One that is later edited or deleted is not restored."""
     if is_generated(root, settings):
         return
     marker = root / "generated.json"
     if not marker.exists() and root.exists() and any(root.glob("[!.]*")):
         raise InputError(
             f"data.root: {root} holds files that mome did not generate. To read them, set "
-            "data.format to market; to generate images, name an empty folder."
+            "data.format to market; to generate images, name an empty folder.",
+            "folder-in-use",
         )
-    root.mkdir(parents=True, exist_ok=True)
     with FileLock(root / ".lock"):
         present = MARKER.read_json(marker) if marker.exists() else {"files": []}
         if is_generated(root, settings):
@@ -99,7 +96,7 @@ def _colour(rng: np.random.Generator, low: int, high: int) -> Colour:
 
 
 def _cloth(rng: np.random.Generator) -> Colour:
-    """A shade of one of a few colours, so that many people dress nearly alike."""
+    """Draw a shade of one of a few colours, so that many people dress nearly alike."""
     shade = _PALETTE[rng.integers(len(_PALETTE))] + rng.integers(-25, 26, 3)
     return tuple(shade.tolist())
 
@@ -118,9 +115,9 @@ def _outfit(rng: np.random.Generator) -> _Outfit:
     )
 
 
-def _dressed(own: _Outfit, usual: _Outfit, top: _Outfit) -> _Outfit:
-    """A person's own body and bag, in one outfit's trousers and another's top."""
-    clothed = replace(own, legs=usual.legs, shorts=usual.shorts)
+def _dressed(body: _Outfit, usual: _Outfit, top: _Outfit) -> _Outfit:
+    """Dress a person's body and bag in one outfit's trousers and another's top."""
+    clothed = replace(body, legs=usual.legs, shorts=usual.shorts)
     return replace(clothed, top=top.top, trim=top.trim, pattern=top.pattern)
 
 

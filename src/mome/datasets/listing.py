@@ -1,4 +1,4 @@
-"""The images in any folder or manifest, for commands that run outside a study."""
+"""Listing the images in any folder or manifest, for commands that run outside a study."""
 
 from collections.abc import Callable
 from pathlib import Path
@@ -9,22 +9,20 @@ from mome.datasets.folders import read_folders
 from mome.datasets.manifest import ImageRecord
 from mome.datasets.market import parse_name
 from mome.datasets.tables import manifest_rows
-from mome.datasets.walk import SUFFIXES, is_image, visible_files
+from mome.datasets.walk import SUFFIXES, is_image, visible_paths
 
 
 def list_images(
     source: Path, *, by_folder: bool = False, omit: Callable[[ImageRecord], bool] | None = None
 ) -> tuple[Path, list[ImageRecord]]:
-    """The folder that paths are relative to, and the images, with their digests left blank.
+    """Return the folder that paths are relative to, and the images, with blank digests.
 
     `by_folder` reads a folder as the `folders` format does. An image to `omit` need not exist.
     """
     problems: list[str] = []
     root = source.parent if source.is_file() else source
     if source.is_file():
-        rows = [
-            r for r in manifest_rows(source, problems, roles=False) if not omit or not omit(r[1])
-        ]
+        rows = [r for r in manifest_rows(source, problems) if not omit or not omit(r[1])]
         if lost := [(line, i.path) for line, i in rows if not (root / i.path).is_file()]:
             more = f", nor {len(lost) - 1:,} more that it lists" if lost[1:] else ""
             problems.append(
@@ -53,12 +51,12 @@ def _by_name(folder: Path) -> list[ImageRecord]:
 
 
 def image_files(folder: Path, *, any_suffix: bool = False) -> list[Path]:
-    """Relative paths, sorted, at any depth. Hidden files are strays; links are followed once."""
+    """List the images at any depth, as sorted relative paths. Hidden files are skipped."""
     if not folder.is_dir():
         raise InputError(f"there is no folder {folder}. Correct the path.")
-    found = [file for file in visible_files(folder) if any_suffix or is_image(file.name)]
-    for file in found:
+    files = [Path(path) for path in visible_paths(folder) if any_suffix or is_image(path)]
+    for file in files:
         require_regular_file(folder / file)
-    if not found:
+    if not files:
         raise InputError(f"{folder} holds no image ({', '.join(SUFFIXES)}). Correct the path.")
-    return found
+    return files

@@ -7,20 +7,19 @@ from contextlib import suppress
 from pathlib import Path, PureWindowsPath
 
 from mome.base.errors import InputError
+from mome.datasets.ambiguous import AmbiguousLayout
 from mome.datasets.boxes import cut_from
-from mome.datasets.columns import ManifestTable
-from mome.datasets.layouts.ambiguous import AmbiguousLayout
 from mome.datasets.source import Source
 from mome.datasets.walk import is_image, is_litter
 
-_SAMPLED = 20  # rows, in looking for the images
+_SAMPLED_ROWS = 20
 
 
 class FileFinder:
-    """A table and a file system may differ in slashes, in composing accents, and in suffixes."""
+    """Matches paths to files, although they may differ in slashes, accents and suffixes."""
 
     def __init__(self, folder: Path, crops: Path | None = None) -> None:
-        """A frame that has been deleted is still known by its `crops`."""
+        """A frame that has been deleted is still recognised by its files in `crops`."""
         self.folder, self._crops = folder, crops
         self._stems: dict[str, dict[str, set[str]]] = {}
 
@@ -28,23 +27,23 @@ class FileFinder:
         return os.path.lexists(os.path.join(self.folder, name))  # noqa: PTH118
 
     def find(self, written: str) -> str:
-        """The file's own name or, if there is none, the name as written."""
+        """Return the file's name on disk or, if there is no such file, the name as written."""
         if is_image(written) and self.exists(written):
             return str(written)
         spellings = dict.fromkeys(
-            unicodedata.normalize(form, slashed) if form else slashed  # type: ignore[arg-type]
-            for slashed in (written, PureWindowsPath(written).as_posix())
-            for form in ("", "NFC", "NFD")
+            spelling
+            for path in (written, PureWindowsPath(written).as_posix())
+            for spelling in (path, *(unicodedata.normalize(f, path) for f in ("NFC", "NFD")))
         )
         for name in spellings:
             if os.path.isfile(os.path.join(self.folder, name)):  # noqa: PTH113, PTH118
                 return str(name)
         for name in spellings:
             parent, slash, stem = name.rpartition("/")
-            if len(found := self._with_stem(parent + slash, stem)) > 1:
-                raise InputError("several images have its name. Write the suffix.")
-            if found:
-                return parent + slash + min(found)
+            if len(matches := self._with_stem(parent + slash, stem)) > 1:
+                raise InputError("several images have its name. Write the suffix.", "bad-row")
+            if matches:
+                return parent + slash + min(matches)
         return written.replace("\\", "/")
 
     def _with_stem(self, parent: str, stem: str) -> set[str]:
@@ -65,35 +64,33 @@ def _names_in(folder: Path) -> list[str]:
     return []
 
 
-def require_found(source: Source, table: ManifestTable, folder: Path) -> None:
-    """If the images are not where the paths start, look for them around the manifest."""
-    written = [path for path in table.cells(table.columns["path"]) if path]
-    sample = written[:: len(written) // _SAMPLED + 1]
+def require_images_folder(source: Source, paths: list[str], folder: Path) -> None:
+    """If no image is where the paths start, look around the manifest, and say where they are."""
+    sample = paths[:: len(paths) // _SAMPLED_ROWS + 1]
 
-    def held_by(one: Path) -> int:
-        files, count = FileFinder(one), 0
+    def count_in(place: Path) -> int:
+        files, count = FileFinder(place), 0
         for path in sample:
             with suppress(InputError):
                 count += files.exists(files.find(path))
         return count
 
-    if held_by(folder):
+    def children(place: Path) -> list[Path]:
+        names = (name for name in _names_in(place) if not is_litter(name))
+        return list(filter(os.path.isdir, map(place.joinpath, names)))
+
+    if count_in(folder):
         return
     beside = source.named.parent
-    inner = _folders_in(beside)
-    around = [beside, *inner, *(f for one in inner for f in _folders_in(one)), beside / ".."]
-    around += _folders_in(beside / "..")
-    found = max(around, key=lambda one: (held_by(one), one.name == source.named.stem))
-    if held_by(found) > len(sample) / 2:
-        setting = os.path.normpath(Path(source.data.root).parent / found.relative_to(beside))
+    inner = children(beside)
+    around = [beside, *inner, *(place for child in inner for place in children(child))]
+    around += [beside / "..", *children(beside / "..")]
+    best = max(around, key=lambda place: (count_in(place), place.name == source.named.stem))
+    if count_in(best) > len(sample) / 2:
+        setting = os.path.normpath(Path(source.data.root).parent / best.relative_to(beside))
         raise AmbiguousLayout(
             f"{source.named}: its images, such as {sample[0]}, are not in {folder}. Set "
             "data.images to the folder that their paths start from.",
+            "images-elsewhere",
             {"images": Path(setting).as_posix()},
         )
-
-
-def _folders_in(folder: Path) -> list[Path]:
-    with suppress(OSError):
-        return sorted(Path(e) for e in os.scandir(folder) if e.is_dir() and not is_litter(e.name))
-    return []

@@ -11,7 +11,7 @@ from mome.base.errors import InputError
 from mome.base.files import Json, digest_file, digest_text, require_regular_file, write_text
 
 MODALITIES = ("visible", "thermal")
-"""The cameras of a cross-modal dataset."""
+"""A cross-modal dataset uses these as its cameras."""
 
 _VIEWPOINT = "/view"
 _FORMULA = re.compile(r"^(?='*\s*[=+@-])")
@@ -31,12 +31,12 @@ class ImageRecord(NamedTuple):
 
 
 def to_csv(images: Iterable[ImageRecord], *, roles: bool = True) -> str:
-    """The text that a list's digest is taken of."""
+    """Return the text from which a list's digest is computed."""
     columns = ImageRecord._fields if roles else ImageRecord._fields[:-1]
-    return _joined([columns, *(image[: len(columns)] for image in images)])
+    return _csv_text([columns, *(image[: len(columns)] for image in images)])
 
 
-def _joined(rows: Iterable[Sequence[str]]) -> str:
+def _csv_text(rows: Iterable[Sequence[str]]) -> str:
     # Before Python 3.13 a carriage return is quoted only if it is part of the line's end.
     lines: list[str] = []
     csv.writer(SimpleNamespace(write=lines.append), lineterminator="\r\n").writerows(rows)
@@ -44,7 +44,7 @@ def _joined(rows: Iterable[Sequence[str]]) -> str:
 
 
 def write_list(path: Path, images: Iterable[ImageRecord], *, roles: bool = True) -> None:
-    """A cell that a spreadsheet would run gets an apostrophe, and the header then says so."""
+    """Write a list. A cell that looks like a formula is escaped, and the header records that."""
     listed = list(images)
     text = to_csv(listed, roles=roles)
     if _ANY_FORMULA.search(text):
@@ -63,7 +63,7 @@ def read_list(path: Path) -> list[ImageRecord]:
         valid = False
     if not valid:
         raise InputError(
-            f"{path} is not a list of images with the columns {', '.join(ImageRecord._fields[:-1])}. "
+            f"{path} is not a list of images with the columns path, sha256, identity, camera. "
             "Restore it, or build it again."
         )
     for line, row in enumerate(rows, start=2):
@@ -83,7 +83,7 @@ def _is_escaped(path: Path) -> bool:
 
 
 def digest_of_list_file(path: Path) -> str:
-    """What artefacts cite it as: the digest of its text, less the apostrophes."""
+    """Return the digest by which artefacts cite this file: that of its unescaped text."""
     if not _is_escaped(path):
         return digest_file(path)
     images = read_list(path)
@@ -91,7 +91,7 @@ def digest_of_list_file(path: Path) -> str:
 
 
 def list_digest(images: Iterable[ImageRecord]) -> str:
-    """The digest of the images' CSV without roles; for `retain`, that of `retain.csv`."""
+    """Digest the images' CSV text without roles. For the retain set, that is `retain.csv`."""
     return digest_text(to_csv(images, roles=False))
 
 
@@ -108,12 +108,12 @@ def cameras_of(images: Iterable[ImageRecord]) -> list[str]:
 
 
 def with_viewpoint(camera: str, viewpoint: int) -> str:
-    """A name for the pair, which a model embeds as it would a camera."""
+    """Name a camera and viewpoint together, so that a model embeds the pair as one camera."""
     return f"{camera}{_VIEWPOINT}{viewpoint}"
 
 
 def plain_camera(camera: str) -> str:
-    """Without its viewpoint: what retrieval's same-camera rule compares."""
+    """Drop a camera's viewpoint, which retrieval's same-camera rule ignores."""
     return camera.partition(_VIEWPOINT)[0]
 
 
@@ -122,4 +122,5 @@ def describe_counts(images: Sequence[ImageRecord]) -> Json:
 
 
 def shuffled(names: Iterable[str], seed: int, purpose: str) -> list[str]:
+    """Shuffle by a hash of each name, so that one name's place does not depend on the others."""
     return sorted(names, key=lambda name: digest_text(f"{seed}/{purpose}/{name}"))

@@ -6,48 +6,48 @@ from pathlib import Path
 from typing import NamedTuple
 
 from mome.base.errors import InputError, format_list
-from mome.base.progress import log
-from mome.datasets.counts import PUBLISHED, resembles, warn_of_departures
+from mome.base.progress import warn
+from mome.datasets.ambiguous import AmbiguousLayout
+from mome.datasets.counts import PUBLISHED, compare_counts, resembles
 from mome.datasets.generator import ensure_generated
-from mome.datasets.labels import DISTRACTOR, JUNK, without_nobody
-from mome.datasets.layouts.ambiguous import AmbiguousLayout
+from mome.datasets.labels import DISTRACTOR, JUNK
 from mome.datasets.manifest import ImageRecord
 from mome.datasets.patterns import Pattern
 from mome.datasets.source import Source
 from mome.datasets.walk import is_image
 
-FOLDERS = {
-    "train": ("bounding_box_train", "train"),
-    "query": ("query",),
-    "gallery": ("bounding_box_test", "gallery"),
-}
-
 _NAME = Pattern("{identity,-1|[0-9]+}_c{camera,[0-9]+}*")
 
 
 class Layout(NamedTuple):
-    folders: dict[str, tuple[str, ...]]  # the names that each role's may have
+    folders: dict[str, tuple[str, ...]]  # the names that each role's folder may have
     archives: tuple[str, ...]  # the folders that those may be in
     example: str
 
 
 _MARKET = Layout(
-    FOLDERS, ("", "Market-1501-v15.09.15", "pytorch", "MPDD/pytorch"), "0002_c1s1_000451_03.jpg"
+    {
+        "train": ("bounding_box_train", "train"),
+        "query": ("query",),
+        "gallery": ("bounding_box_test", "gallery"),
+    },
+    ("", "Market-1501-v15.09.15", "pytorch", "MPDD/pytorch"),
+    "0002_c1s1_000451_03.jpg",
 )
 
 
 def parse_name(name: str) -> tuple[str, str] | None:
-    """The identity and camera in a file's name."""
-    found = _NAME.read(name)
-    return (found["identity"], str(int(found["camera"]))) if found else None
+    """Return the identity and the camera in a file's name, if it has them."""
+    fields = _NAME.read(name)
+    return (fields["identity"], str(int(fields["camera"]))) if fields else None
 
 
 def read(source: Source) -> list[ImageRecord]:
-    """Other datasets borrow the layout, and their counts are not compared with Market-1501's."""
+    """List the images. Only a dataset that looks like Market-1501 is held to its counts."""
     images = read_layout(source, _MARKET)
     folder = (source.root / images[0].path).parent.parent.name.lower()
     if "market1501" in re.sub("[-_ ]", "", folder) or resembles(images, PUBLISHED["market"]):
-        warn_of_departures(images, PUBLISHED["market"])
+        compare_counts(images, PUBLISHED["market"])
     return images
 
 
@@ -57,28 +57,8 @@ def read_generated(source: Source) -> list[ImageRecord]:
 
 
 def read_layout(source: Source, layout: Layout) -> list[ImageRecord]:
-    images = _named(source.root, layout)
-    odd = [image for image in images if image.identity == DISTRACTOR and image.role != "gallery"]
-    if odd and source.data.nobody is None:
-        raise AmbiguousLayout(
-            f"data.root: {DISTRACTOR} marks distractors in this layout, but has {len(odd):,} "
-            f"training or query images, such as {odd[0].path}. They would be left out.",
-            {"nobody": [JUNK]},
-            {"nobody": [JUNK, DISTRACTOR]},
-        )
-    return images
-
-
-def read_market(root: Path) -> list[ImageRecord]:
-    return read_named(root, _MARKET)
-
-
-def read_named(root: Path, layout: Layout) -> list[ImageRecord]:
-    """Every image under `root`, in a fixed order, with its digest left blank."""
-    return without_nobody(_named(root, layout), [DISTRACTOR])
-
-
-def _named(root: Path, layout: Layout) -> list[ImageRecord]:
+    """List the training, query and gallery images, in a fixed order."""
+    root = source.root
     train, query, gallery = (names[0] for names in layout.folders.values())
     if not root.is_dir():
         raise InputError(
@@ -86,17 +66,26 @@ def _named(root: Path, layout: Layout) -> list[ImageRecord]:
             f"{train}, {query} and {gallery}."
         )
     bases = (root / inner for inner in layout.archives)
-    base = next((one for one in bases if (one / train).is_dir() or (one / query).is_dir()), root)
-    return [image for role in layout.folders for image in _read_role(root, base, role, layout)]
+    base = next((b for b in bases if (b / train).is_dir() or (b / query).is_dir()), root)
+    images = [image for role in layout.folders for image in _read_role(root, base, role, layout)]
+    zeros = [image for image in images if image.identity == DISTRACTOR and image.role != "gallery"]
+    if zeros and source.data.nobody is None:
+        raise AmbiguousLayout(
+            f"data.root: {DISTRACTOR} marks distractors in this layout, but has {len(zeros):,} "
+            f"training or query images, such as {zeros[0].path}. They would be left out.",
+            "ambiguous-labels",
+            {"nobody": [JUNK]},
+            {"nobody": [JUNK, DISTRACTOR]},
+        )
+    return images
 
 
 def _read_role(root: Path, base: Path, role: str, layout: Layout) -> list[ImageRecord]:
+    remedy = "Unpack the whole dataset there, or correct the setting."
     folder = next((base / name for name in layout.folders[role] if (base / name).is_dir()), None)
     if folder is None:
-        raise InputError(
-            f"data.root: {base} has no folder {' or '.join(layout.folders[role])}. "
-            "Unpack the whole dataset there, or correct the setting."
-        )
+        names = " or ".join(layout.folders[role])
+        raise InputError(f"data.root: {base} has no folder {names}. {remedy}", "incomplete-dataset")
     prefix = folder.relative_to(root).as_posix()
     images, misnamed = [], []
     for name in sorted(entry.name for entry in os.scandir(folder) if not entry.is_dir()):
@@ -109,10 +98,10 @@ def _read_role(root: Path, base: Path, role: str, layout: Layout) -> list[ImageR
     if not images:
         raise InputError(
             f"data.root: {folder} holds no image named like {layout.example} "
-            "(identity, then camera). Unpack the whole dataset there, or correct the setting."
+            f"(identity, then camera). {remedy}",
+            "incomplete-dataset",
         )
     if misnamed:
-        log.warning(
-            f"ignoring images not named IDENTITY_cCAMERA... in {folder}: {format_list(misnamed)}"
-        )
+        message = f"ignoring images not named IDENTITY_cCAMERA... in {folder}"
+        warn(f"{message}: {format_list(misnamed)}", "ignored-files")
     return images

@@ -1,4 +1,4 @@
-"""Comparing people's names. Two are equal only as text; the rest is for doubts and hints."""
+"""Comparing people's names. They match only as exact text; near matches give errors and hints."""
 
 import re
 import unicodedata
@@ -10,7 +10,7 @@ from functools import cached_property, lru_cache
 from mome.base.errors import suggest
 
 APART = "test/"
-"""Starts the name of a test identity, where the test set numbers its people afresh."""
+"""This prefix marks a test identity, where the test set numbers its people afresh."""
 
 _INVISIBLE = dict.fromkeys(map(ord, "\u200b\u200e\u200f\u2060\ufeff"))
 _WIDEST = 20  # digits that a number may have been padded to
@@ -24,12 +24,12 @@ def visible(text: str) -> str:
 
 
 def normalise(name: str) -> str:
-    """Without what a reader cannot see: how accents are composed, and which spaces are used."""
+    """Remove the differences that a reader cannot see: in spaces, and in composed accents."""
     return unicodedata.normalize("NFC", " ".join(visible(name).split()))
 
 
 def words(text: str) -> list[str]:
-    """The runs of letters and of digits, without case, accents or leading zeros."""
+    """Split text into runs of letters and of digits, without case, accents or leading zeros."""
     if not text.isascii():
         parts = unicodedata.normalize("NFKD", text)
         text = "".join(part for part in parts if not unicodedata.combining(part))
@@ -37,17 +37,17 @@ def words(text: str) -> list[str]:
 
 
 def title_words(title: str) -> set[str]:
-    """The words of a heading or a folder's name, with `isTrain` taken as two."""
+    """Split a heading or a folder's name into words. `isTrain` is two words."""
     return set(words(re.sub(r"(?<=[a-z])(?=[A-Z])", " ", title)))
 
 
 def folded(name: str) -> str:
-    """Without case, accents, punctuation, leading zeros or the order of words."""
+    """Reduce a name so that case, accents, punctuation, leading zeros and word order are lost."""
     return " ".join(sorted(words(name)))
 
 
 def names_within(text: str, is_name: Callable[[str], bool]) -> Iterator[str]:
-    """The folded names that a text holds. `alice smith` is taken whole, if that is a name."""
+    """Yield the folded names in a text. `alice smith` is taken whole, if that is a name."""
     rest = words(text)
     while rest:
         lengths = range(min(len(rest), _LONGEST), 0, -1)
@@ -63,7 +63,7 @@ def has_letters(text: str) -> bool:
 
 @lru_cache(maxsize=2**16)
 def as_number(text: str) -> str | None:
-    """What a spreadsheet makes of a number: `3.10` is `3.1`, and `007` and `7e0` are `7`."""
+    """Return what a spreadsheet makes of a number: `3.10` is `3.1`, and `007` and `7e0` are `7`."""
     return f"{float(text.replace(',', '.')):.15g}" if _NUMBER.fullmatch(text) else None
 
 
@@ -72,7 +72,7 @@ def _numbers(key: str) -> tuple[str, ...]:
 
 
 class Known:
-    """The identities that a file may name: these, and any that are `excused` from having images."""
+    """The identities that a file may name: those with images, and any that are `excused`."""
 
     def __init__(
         self, names: Collection[str], excused: Callable[[str], bool] | None = None
@@ -83,8 +83,8 @@ class Known:
     def _grouped(self, key: Callable[[str], str | None]) -> dict[str, list[str]]:
         groups = defaultdict(list)
         for name in sorted(self.names):
-            if own := key(name):
-                groups[own].append(name)
+            if group := key(name):
+                groups[group].append(name)
         return dict(groups)
 
     @cached_property
@@ -102,40 +102,40 @@ class Known:
         return name in self.names or bool(self.excused and self.excused(name))
 
     def alike(self, name: str) -> list[str]:
-        """Those that are the same once folded, the name itself among them if it is known."""
+        """Return the known names that equal this one once folded, including the name itself."""
         padded = range(len(name), _WIDEST) if name.isdecimal() else ()
         guesses = (guess for guess in (name, *map(name.zfill, padded)) if guess in self)
         return sorted({*self._spellings.get(folded(name), []), *guesses})
 
     def equal_in_value(self, number: str) -> list[str]:
-        """Those that a spreadsheet would have turned into this number."""
+        """Return the known names that a spreadsheet would have turned into this number."""
         value = as_number(number)
         alike = (name for name in self.alike(number) if as_number(name) == value)
         return sorted({*alike, *self._by_value.get(value or "", [])})
 
     def near(self, text: str) -> list[str]:
-        """Those that it could be, misspelt. Another letter may be a slip; another digit is not."""
+        """Return the known names that this text could be a misspelling of. Digits must match."""
         key = folded(text)
         close = get_close_matches(key, self._by_numbers.get(_numbers(key), []), 3, 0.8)
-        found = (name for other in close for name in self._spellings[other])
-        return sorted({*self.alike(normalise(text)), *found})
+        matches = (name for other in close for name in self._spellings[other])
+        return sorted({*self.alike(normalise(text)), *matches})
 
     def resemble(self, text: str) -> bool:
-        """Whether it could be one of them, misspelt."""
+        """Return whether this text could be a misspelling of a known name."""
         return bool(self.near(text))
 
     def within(self, text: str) -> list[str]:
-        """Those whose names stand in a longer text. A number must be a word there, as written."""
+        """Return the known names inside a longer text. A number must be a whole word there."""
         keys = filter(has_letters, names_within(text, self._spellings.__contains__))
         written = (word.strip(".:!?()[]#'\"") for word in text.split())
-        found = [name for key in keys for name in self._spellings[key]]
+        names = [name for key in keys for name in self._spellings[key]]
         if not has_letters(text):
-            found += (run for run in re.findall(r"\b0\d+", text) if run in self.names)
+            names += (run for run in re.findall(r"\b0\d+", text) if run in self.names)
         elif _UNSPACED.search(text):
-            found += (name for name in self.names if _UNSPACED.search(name) and name in text)
-        return sorted({*found, *(w for w in written if w in self.names and not has_letters(w))})
+            names += (name for name in self.names if _UNSPACED.search(name) and name in text)
+        return sorted({*names, *(w for w in written if w in self.names and not has_letters(w))})
 
     def hint(self, name: str) -> str:
-        """A sentence offering the nearest names, or nothing."""
+        """Return a sentence that offers the nearest names, or an empty string."""
         alike = self.alike(name) or self.alike(APART + name)
         return f" Did you mean {' or '.join(alike)}?" if alike else suggest(name, self.names)

@@ -20,7 +20,7 @@ from mome.datasets.manifest import ImageRecord, list_digest
 from mome.datasets.threads import in_threads
 
 PACK = Format("pack", 2)
-"""The list follows the pixels, as JSON. Version 1 had it in the header, which holds 100 MB."""
+"""The list follows the pixels, as JSON. Version 1 kept it in the header, at most 100 MB."""
 
 
 @dataclass(frozen=True)
@@ -44,7 +44,7 @@ class Pack:
 
     @cached_property
     def digest(self) -> str:
-        """The digest of the list: what a model trained on this pack records as its data."""
+        """The digest of the list, which a model trained on this pack records as its data."""
         return list_digest(self.images)
 
     @cached_property
@@ -52,7 +52,7 @@ class Pack:
         return hashlib.sha256(np.ascontiguousarray(self.pixels).data).hexdigest()
 
     def subset(self, images: Sequence[ImageRecord]) -> "Pack":
-        """A copy in memory."""
+        """Copy these images into a pack in memory."""
         return Pack(images, self.pixels[self.rows_of(images)], self.decoder)
 
     def rows_of(self, images: Iterable[ImageRecord]) -> list[int]:
@@ -63,7 +63,7 @@ class Pack:
         _write(path, images, self.size, self._frames(self.rows_of(images)), self.decoder)
 
     def _frames(self, rows: Sequence[int]) -> Iterator[NDArray[np.uint8]]:
-        """Pages read through the map would stay resident, and count against a job's memory."""
+        """Read rows from the file, since pages of the memory map would count against a job."""
         if self.stored is None:
             yield from (self.pixels[row] for row in rows)
             return
@@ -75,7 +75,7 @@ class Pack:
 
 
 def listed_in(path: Path) -> list[ImageRecord]:
-    """A pack's list of images."""
+    """Read a pack's list of images, without its pixels."""
     if (header := PACK.read_header(path))["version"] == 1:
         return [ImageRecord(*row) for row in header["images"]]
     table, start = layout_of(path)
@@ -88,7 +88,7 @@ def listed_in(path: Path) -> list[ImageRecord]:
 
 
 def decoded(root: Path, images: Sequence[ImageRecord], size: tuple[int, int]) -> Pack:
-    """A few images, in memory."""
+    """Decode a few images into a pack in memory."""
     files = (root / image.path for image in images)
     return Pack(images, np.stack([decode(f.read_bytes(), f, *size, resizing()) for f in files]))
 
@@ -108,7 +108,7 @@ def pack_files(
         file = root / filed_as(image.path)
         content = file.read_bytes()
         if hashlib.sha256(content).hexdigest() != image.sha256:
-            raise InputError(f"{file} changed after it was listed. Run again.")
+            raise InputError(f"{file} changed after it was listed. Run again.", "image-changed")
         return decode(content, file, *size, resize)
 
     def frames() -> Iterator[NDArray[np.uint8]]:

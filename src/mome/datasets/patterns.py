@@ -4,8 +4,8 @@ import re
 from collections.abc import Sequence
 
 from mome.base.errors import InputError, format_list, suggest
-from mome.base.progress import log
-from mome.datasets.layouts.ambiguous import AmbiguousLayout
+from mome.base.progress import warn
+from mome.datasets.ambiguous import AmbiguousLayout
 from mome.datasets.manifest import ImageRecord
 from mome.datasets.names import normalise
 from mome.datasets.roles import with_roles
@@ -16,12 +16,12 @@ WILDCARDS = ("identity", "camera", "role")
 
 _TOKEN = re.compile(r"\*\*/|\{\{|\}\}|\{\s*(\w*)\s*(?:,\s*((?:[^{}]|\{[\d,]+\})+))?\}|.", re.DOTALL)
 _FIXED = {"**/": "(?:[^/]*/)*?", "*": "[^/]*?", "{{": r"\{", "}}": r"\}"}
-_SHORTEST = r"[^/]+?(?!(?<=\d)\d)"  # which never ends inside a number
+_SHORTEST = r"[^/]+?(?!(?<=\d)\d)"  # The shortest text that does not end inside a number.
 _LONGEST = "{identity,[^/]+}"
 
 
 class Pattern:
-    """`{name}` or `{name,REGEX}`, `*` within a name, and `**/` for any folders.
+    """A path with wildcards: `{name}`, `{name,REGEX}`, `*` in a name, and `**/` for any folders.
 
     A wildcard that is repeated must match the same text. The file's suffix may be left out.
     """
@@ -36,31 +36,33 @@ class Pattern:
                 raise InputError(
                     f"data.pattern: {token[0]} in {text} is none of {{identity}}, {{camera}} and "
                     f"{{role}}. Write * for any other text, and {{{{ for a brace."
-                    f"{suggest(name or '', WILDCARDS)}"
+                    f"{suggest(name or '', WILDCARDS)}",
+                    "bad-pattern",
                 )
             else:
-                own = f"(?P<{name}>{token[2] or _SHORTEST})"
-                regex += f"(?P={name})" if name in self.names else own
+                group = f"(?P<{name}>{token[2] or _SHORTEST})"
+                regex += f"(?P={name})" if name in self.names else group
                 self.names.add(name)
         try:
             self._regex = re.compile(rf"{regex}(?:\.[^./]+)?")
         except re.error as error:
-            raise InputError(f"data.pattern: {text} has a bad expression ({error.msg}).") from None
+            message = f"data.pattern: {text} has a bad expression ({error.msg})."
+            raise InputError(message, "bad-pattern") from None
 
     def read(self, path: str) -> dict[str, str] | None:
         if not (match := self._regex.fullmatch(path)):
             return None
-        found = match.groupdict()
-        return None if "/" in "".join(found.values()) else found
+        fields = match.groupdict()
+        return None if "/" in "".join(fields.values()) else fields
 
 
 def literal(text: str) -> str:
-    """The pattern that matches this text."""
+    """Return the pattern that matches exactly this text."""
     return text.replace("{", "{{").replace("}", "}}")
 
 
 def read(source: Source) -> list[ImageRecord]:
-    """The first pattern that fits a file reads it. Without `{role}`, it is for training."""
+    """Read each file by the first pattern that fits it. Without `{role}`, it is for training."""
     root, patterns = source.root, [Pattern(text) for text in source.data.patterns]
     if not root.is_dir():
         raise InputError(
@@ -68,66 +70,63 @@ def read(source: Source) -> list[ImageRecord]:
             "from; a relative path starts at the study."
         )
     if not (patterns := [pattern for pattern in patterns if "identity" in pattern.names]):
-        raise InputError("data.pattern: give one with {identity}, such as {identity}/*.")
+        raise InputError("data.pattern needs {identity}, as in {identity}/*.", "bad-pattern")
     images, unread = [], []
     for path in visible_paths(root):
-        if found := is_image(path) and _first(patterns, path):
-            identity, camera = normalise(found["identity"]), normalise(found.get("camera", ""))
-            images.append(ImageRecord(path, "", identity, camera, found.get("role", "train")))
+        if is_image(path) and (fields := _first_match(patterns, path)):
+            identity, camera = normalise(fields["identity"]), normalise(fields.get("camera", ""))
+            images.append(ImageRecord(path, "", identity, camera, fields.get("role", "train")))
         else:
             unread.append(path)
     if not images:
         held = f"holds {format_list(unread, 3)}" if unread else "is empty"
-        raise InputError(f"data.pattern matches no image in {root}, which {held}. Correct it.")
+        message = f"data.pattern matches no image in {root}, which {held}. Correct it."
+        raise InputError(message, "no-images")
     if unread:
         unread.sort(key=lambda path: not is_image(path))
-        log.warning(
+        warn(
             f"data.pattern: ignoring {len(unread):,} files that match nothing, "
-            f"{sum(map(is_image, unread)):,} of them images: {format_list(unread)}"
+            f"{sum(map(is_image, unread)):,} of them images: {format_list(unread)}",
+            "ignored-files",
         )
     _require_whole_names(source, patterns, images)
     return with_roles(images, source.data.roles, f"data.root: {root}", source.problems)
 
 
-def _first(patterns: Sequence[Pattern], path: str) -> dict[str, str] | None:
-    for pattern in patterns:
-        if found := pattern.read(path):
-            return found
-    return None
+def _first_match(patterns: Sequence[Pattern], path: str) -> dict[str, str]:
+    return next(filter(None, (pattern.read(path) for pattern in patterns)), {})
 
 
 def _require_whole_names(
     source: Source, patterns: list[Pattern], images: list[ImageRecord]
 ) -> None:
-    """`{identity}_*` finds 0002 in `0002_c1_7.jpg`, but may not take `Li` from `Li_Na_7.jpg`."""
+    """Stop if a pattern may cut names short, as `{identity}_*` takes `Li` from `Li_Na_7.jpg`."""
     worded = [image for image in images if not re.fullmatch(r"[\d-]+", image.identity)]
     texts = [text.replace("{identity}", _LONGEST, 1) for text in source.data.patterns]
     greedy = [pattern for pattern in map(Pattern, texts) if "identity" in pattern.names]
-    longest = [normalise((_first(greedy, i.path) or {}).get("identity", "")) for i in worded]
+    longest = [normalise(_first_match(greedy, i.path).get("identity", "")) for i in worded]
     people = len({image.identity for image in worded})
     if people < len(set(longest)) < len(worded) and "people" not in source.data.confirmed:
         image, name = next(p for p in zip(worded, longest, strict=True) if p[0].identity != p[1])
         raise AmbiguousLayout(
             f"data.pattern: the identity in {image.path} could be {image.identity!r} or {name!r}. "
             "The shorter is being read.",
+            "ambiguous-people",
             {"pattern": texts[0]} if len(texts) == 1 else {"format": "pattern", "pattern": texts},
             {"confirmed": ["people"]},
         )
 
 
 def with_cameras(images: list[ImageRecord], texts: Sequence[str]) -> list[ImageRecord]:
-    """A pattern with no `{identity}` gives a camera to the images that have none."""
+    """Give a camera to the images that have none, by the patterns that have no `{identity}`."""
     patterns = [pattern for pattern in map(Pattern, texts) if "identity" not in pattern.names]
-    if odd := [pattern.text for pattern in patterns if pattern.names != {"camera"}]:
-        raise InputError(f"data.pattern: {odd[0]} needs {{identity}}, or else {{camera}} alone.")
+    if bad := [pattern.text for pattern in patterns if pattern.names != {"camera"}]:
+        raise InputError(f"data.pattern: {bad[0]} needs {{identity}}, or else {{camera}} alone.")
     if not patterns:
         return images
-    found = [
-        image._replace(
-            camera=image.camera or (_first(patterns, image.path) or {}).get("camera", "")
-        )
-        for image in images
-    ]
-    if lacking := [image.path for image in found if not image.camera]:
-        log.warning(f"data.pattern: no camera in {len(lacking):,} paths: {format_list(lacking)}")
-    return found
+    cameras = [i.camera or _first_match(patterns, i.path).get("camera", "") for i in images]
+    images = [image._replace(camera=camera) for image, camera in zip(images, cameras, strict=True)]
+    if lacking := [image.path for image in images if not image.camera]:
+        message = f"data.pattern: no camera in {len(lacking):,} paths: {format_list(lacking)}"
+        warn(message, "missing-camera")
+    return images

@@ -1,4 +1,4 @@
-"""Photos as a program holds them: paths, uploads, PIL images and arrays."""
+"""Accepting photos as a program holds them: paths, uploads, PIL images and arrays."""
 
 import os
 from collections.abc import Iterable
@@ -18,14 +18,14 @@ _BYTES = (bytes, bytearray, memoryview)
 
 
 def each_photo(photos: Any) -> list[Photo]:
-    """One photo or several, as a list. An array of numbers is several only if it has four axes."""
+    """Return one photo or several as a list. A numeric array is several only with four axes."""
     if isinstance(photos, np.ndarray):
         several = photos.ndim == 4 or (photos.ndim == 1 and photos.dtype.kind in "OU")
     else:
         single = isinstance(photos, (str, *_BYTES)) or hasattr(photos, "read")
         several = isinstance(photos, Iterable) and not single
-    if found := list(photos) if several else [photos]:
-        return found
+    if batch := list(photos) if several else [photos]:
+        return batch
     raise InputError("no photo was given. Give at least one.")
 
 
@@ -34,7 +34,7 @@ def path_of(photo: Photo) -> Path | None:
 
 
 def content_of(photo: Any, place: int) -> tuple[bytes | Image.Image, Path]:
-    """What to decode, and what an error calls it: its path, or else its place in the batch."""
+    """Return what to decode, and its name for errors: its path, or its place in the batch."""
     if path := path_of(photo):
         return require_regular_file(path).read_bytes(), path
     name = Path(f"photo {place}")

@@ -1,4 +1,4 @@
-"""What a reader is given. Each format's reader is named in `config.data.FORMATS`."""
+"""The input of a dataset reader. `config.data.FORMATS` names the reader of each format."""
 
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -14,7 +14,7 @@ class Source:
     data: Data
     cache: DigestCache
     study: Path
-    problems: list[str] = field(default_factory=list)  # with single rows or files; add, and go on
+    problems: list[str] = field(default_factory=list)  # A reader adds bad rows here, and goes on.
 
     @property
     def named(self) -> Path:

@@ -8,11 +8,11 @@ from typing import TypeVar
 A = TypeVar("A")
 B = TypeVar("B")
 
-_BATCH = 32  # handing a thread one small image costs more than decoding it
+_BATCH = 32  # Handing a thread one small image costs more than decoding it.
 
 
 def in_threads(work: Callable[[A], B], items: Sequence[A], threads: int) -> Iterator[B]:
-    """`map`, with at most two batches to a thread done ahead of the caller."""
+    """Map `work` over `items`. Each thread runs at most two batches ahead of the caller."""
     if threads == 1:
         yield from map(work, items)
         return

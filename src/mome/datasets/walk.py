@@ -1,4 +1,4 @@
-"""Finding the files in a user's folder, less what operating systems leave there."""
+"""Finding the files in a user's folder, without the litter that operating systems leave there."""
 
 import os
 from collections.abc import Container
@@ -23,18 +23,21 @@ def is_image(name: str) -> bool:
     return name.lower().endswith(SUFFIXES)
 
 
-def visible_files(folder: Path, avoiding: Container[Path] = ()) -> list[Path]:
-    return [Path(path) for path in visible_paths(folder, avoiding)]
+def subfolders(folder: Path) -> list[str]:
+    return sorted(e.name for e in os.scandir(folder) if e.is_dir() and not is_litter(e.name))
 
 
 def visible_paths(folder: Path, avoiding: Container[Path] = ()) -> list[str]:
-    """Relative paths, sorted, at any depth. A link is followed once, and never to `avoiding`."""
+    """List the files at any depth, as sorted relative paths.
 
-    def refuse(error: OSError) -> None:
+    Each folder is entered once, however many links lead to it, and those in `avoiding` never are.
+    """
+
+    def reraise(error: OSError) -> None:
         raise error
 
-    found, visited = [], {real_path(folder)}
-    for parent, folders, names in os.walk(folder, onerror=refuse, followlinks=True):
+    paths, visited = [], {real_path(folder)}
+    for parent, folders, names in os.walk(folder, onerror=reraise, followlinks=True):
         here = Path(parent)
         # Real folders go first, so that a link to a sibling is the one left out.
         inner, folders[:] = sorted(folders, key=lambda f: ((here / f).is_symlink(), f)), []
@@ -43,6 +46,6 @@ def visible_paths(folder: Path, avoiding: Container[Path] = ()) -> list[str]:
             if not is_litter(name) and target not in visited and target not in avoiding:
                 visited.add(target)
                 folders.append(name)
-        within = "".join(f"{part}/" for part in here.relative_to(folder).parts)
-        found += [within + name for name in names if not is_litter(name)]
-    return sorted(found, key=lambda path: path.replace("/", "\0"))  # folder by folder
+        prefix = "".join(f"{part}/" for part in here.relative_to(folder).parts)
+        paths += [prefix + name for name in names if not is_litter(name)]
+    return sorted(paths, key=lambda path: path.replace("/", "\0"))  # folder by folder

@@ -12,7 +12,7 @@ from pathlib import PurePosixPath
 from mome.base.errors import InputError, format_list
 from mome.base.progress import log
 from mome.datasets.labels import shared_names
-from mome.datasets.layouts.ambiguous import answer, changed
+from mome.datasets.ambiguous import answer, changed
 from mome.datasets.manifest import ImageRecord, identities_of, read_list
 from mome.datasets.names import APART, folded, has_letters, normalise
 from mome.service.kept_releases import Archive

@@ -2,23 +2,16 @@
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from statistics import median
 
 from mome.base.errors import format_list
 from mome.base.files import Json
-from mome.base.progress import log
+from mome.base.progress import warn
 from mome.config.data import Data
-from mome.datasets.labels import is_junk
-from mome.datasets.layouts.ambiguous import AmbiguousLayout
-from mome.datasets.layouts.shapes import (
-    bare_camera_pattern,
-    camera_pattern,
-    grouping,
-    kind_of,
-    named_in_files,
-    recurring,
-)
+from mome.datasets.ambiguous import AmbiguousLayout
+from mome.datasets.labels import DISTRACTOR, is_junk
+from mome.datasets.layouts import shapes
 from mome.datasets.manifest import ImageRecord, with_role
 from mome.datasets.names import has_letters, normalise, words
 from mome.datasets.patterns import Pattern
@@ -28,114 +21,120 @@ _NOBODY = re.compile(
     r"( (person|people|individuals?|faces?|id))?|new (whale|individual|identity|person)"
 )
 _MAYBE_NOBODY = re.compile(r"0|99+|n a|na|nan|no id|none|null|unk|misc|others?|background|new.*|")
-_SAMPLED = 300  # identities, in looking for cameras
+_SAMPLED = 300  # identities, and files of each, in which to look for cameras
 
 
-def layout_warnings(images: Sequence[ImageRecord], data: Data) -> Iterator[AmbiguousLayout]:
-    """What is wrong with the people comes alone, since the rest would follow from it."""
+def layout_warnings(images: Sequence[ImageRecord], data: Data) -> list[AmbiguousLayout]:
+    """Return the signs of a misreading. Doubtful people are reported alone, as the cause."""
+    ambiguities = []
 
-    def doubt(sign: str, why: str, fix: Json | None = None) -> list[AmbiguousLayout]:
-        confirm = {"confirmed": [sign]}
-        return (
-            [] if sign in data.confirmed else [AmbiguousLayout(f"data.root: {why}", fix, confirm)]
-        )
+    def report(sign: str, message: str, fix: Json | None = None) -> None:
+        if sign not in data.confirmed:
+            code, confirm = f"ambiguous-{sign}", {"confirmed": [sign]}
+            ambiguities.append(AmbiguousLayout(f"data.root: {message}", code, fix, confirm))
 
     counts = Counter(image.identity for image in images)
-    if (why := _not_people(images, counts, data.format == "manifest")) and (
-        found := doubt("people", why)
-    ):
-        yield from found
-        return
-    if labels := _not_anyone(images, counts, data.nobody):
-        held = format_list(f"{label!r} ({counts[label]:,} images)" for label in labels)
-        why = f"{held} may be nobody, and would be taken for one individual."
-        yield from doubt("labels", why, {"nobody": labels})
+    if reason := _why_not_people(images, counts, data.format == "manifest"):
+        report("people", reason)
+    if ambiguities:
+        return ambiguities
+    if labels := _catch_all_labels(images, counts, data.nobody):
+        listed = format_list(f"{label!r} ({counts[label]:,} images)" for label in labels)
+        message = f"{listed} may be nobody, and would be taken for one individual."
+        report("labels", message, {"nobody": labels})
     if not any(image.camera for image in images) and (unread := _unread_camera(images)):
         pattern, path, camera = unread
-        why = f"paths seem to hold a camera, which is not read: the {camera} in {path}."
-        yield from doubt("cameras", why, {"pattern": [pattern]})
+        message = f"paths seem to hold a camera, which is not read: the {camera} in {path}."
+        report("cameras", message, {"pattern": [pattern]})
+    return ambiguities
 
 
-def _not_people(images: Sequence[ImageRecord], counts: Counter[str], listed: bool) -> str | None:
+def _why_not_people(
+    images: Sequence[ImageRecord], counts: Counter[str], is_manifest: bool
+) -> str | None:
+    """Return a reason to think that the identities are something other than individuals."""
     names = sorted(counts)
-    if kind := kind_of(names):
-        return f"the identities look like {kind}: {format_list(names)}."
+    listed = format_list(names)
+    if kind := shapes.kind_of(names):
+        return f"the identities look like {kind}: {listed}."
     if len(names) == 1:
         return f"every image has the one identity {names[0]!r}."
     if len(names) == len(images) > 2:
-        return f"every identity has one image, as if the identities counted them: {format_list(names)}."
-    if listed and len(names) > 0.9 * len(images) > 9 and all(map(str.isdecimal, names)):
-        return f"nearly every identity has one image, as if they counted the rows: {format_list(names)}."
-    nested, direct = defaultdict(list), set()
+        return f"every identity has one image, as if the identities counted them: {listed}."
+    if is_manifest and len(names) > 0.9 * len(images) > 9 and all(map(str.isdecimal, names)):
+        return f"nearly every identity has one image, as if they counted the rows: {listed}."
+    nested, flat = defaultdict(list), defaultdict(set)
     for role, identity, folder in {(i.role, i.identity, i.path.rpartition("/")[0]) for i in images}:
         parts = [normalise(part) for part in folder.split("/")]
         if identity in parts[:-1]:
             nested[role].append((identity, parts[parts.index(identity) + 1]))
         else:
-            direct.add((role, identity))
+            flat[role].add(identity)
     for role, pairs in sorted(nested.items()):
         outer = sorted({identity for identity, _ in pairs})
-        inner = recurring(pairs) if len(outer) > sum(role == own for own, _ in direct) else []
-        hold_all = sum(map(counts.__getitem__, outer)) > 0.9 * len(images)
-        if inner := inner or (grouping(pairs) if hold_all else []):
+        inner = shapes.recurring_names(pairs) if len(outer) > len(flat[role]) else []
+        if not inner and sum(counts[name] for name in outer) > 0.9 * len(images):
+            inner = shapes.grouped_names(pairs)
+        if inner:
             return (
-                f"the identities {format_list(outer)} hold the folders {format_list(inner)}, which may be the "
-                "people."
+                f"the identities {format_list(outer)} hold the folders {format_list(inner)}, "
+                "which may be the people."
             )
-    if not listed and (inner := named_in_files([(i.identity, _file(i.path)) for i in images])):
+    files = [(image.identity, _file_name(image.path)) for image in images]
+    if not is_manifest and (prefixes := format_list(shapes.names_in_files(files))):
         return (
-            f"the identities {format_list(names)} hold files named after {format_list(inner)}, which may be the "
-            "people."
+            f"the identities {listed} hold files named after {prefixes}, which may be the people."
         )
     return None
 
 
-def _file(path: str) -> str:
+def _file_name(path: str) -> str:
     return path.rpartition("/")[2]
 
 
-def _not_anyone(
+def _catch_all_labels(
     images: Sequence[ImageRecord], counts: Counter[str], nobody: Sequence[str] | None
 ) -> list[str]:
-    """A label that says so; or that may, or is unlike the rest, and holds far more than anyone."""
+    """Find labels such as `unknown`, and any vague or unusual label with far too many images."""
     if len(counts) < 2:
         return []
     (largest, most), (_, second) = counts.most_common(2)
-    usual = median(counts.values())
-    found = [name for name in counts if is_junk(name) or _NOBODY.fullmatch(" ".join(words(name)))]
-    if junk := [name for name in found if is_junk(name)]:  # where 0000 goes with it, it is nobody
+    labels = [name for name in counts if is_junk(name) or _NOBODY.fullmatch(" ".join(words(name)))]
+    # Where 0000 is used together with the junk label, it marks distractors.
+    if DISTRACTOR in counts and (junk := next(filter(is_junk, labels), None)):
         trained = {image.identity for image in with_role(images, "train")}
-        if "0000" in counts and ("0000" in trained) == (junk[0] in trained):
-            found.append("0000")
-    if largest not in found and most > 3 * usual:
-        unlike = 10 * sum(_form(name) == _form(largest) for name in counts) <= len(counts) + 9
-        vague = _MAYBE_NOBODY.fullmatch(" ".join(words(largest)))
-        if (vague and most > 2 * second) or (unlike and most > 5 * second):
-            found.append(largest)
+        if (DISTRACTOR in trained) == (junk in trained):
+            labels.append(DISTRACTOR)
+    if largest not in labels and most > 3 * median(counts.values()):
+        is_unusual = 10 * sum(_style(name) == _style(largest) for name in counts) <= len(counts) + 9
+        is_vague = _MAYBE_NOBODY.fullmatch(" ".join(words(largest)))
+        if (is_vague and most > 2 * second) or (is_unusual and most > 5 * second):
+            labels.append(largest)
         elif most > 5 * second and nobody is None:
-            log.warning(
+            warn(
                 f"data.root: {largest!r} has {most:,} images, and no other identity more than "
-                f"{second:,}. If it is not one individual, list it under data.nobody."
+                f"{second:,}. If it is not one individual, list it under data.nobody.",
+                "large-identity",
             )
-    return sorted(found)
+    return sorted(labels)
 
 
-def _form(name: str) -> tuple[bool, bool, bool]:
+def _style(name: str) -> tuple[bool, bool, bool]:
     return name[0].isupper(), has_letters(name), any(map(str.isdecimal, name))
 
 
 def _unread_camera(images: Sequence[ImageRecord]) -> tuple[str, str, str] | None:
-    """Its pattern, a path and its camera. A number that is part of an identity is no camera."""
-    own = defaultdict(list)
+    """Return a pattern for a camera that the paths hold, with an example path and its camera."""
+    by_identity = defaultdict(list)
     for image in images:
-        own[image.identity].append(image.path)
-    sampled = list(own.items())[:: len(own) // _SAMPLED + 1]
-    paths = [path for _, paths in sampled for path in paths[:: len(paths) // 20 + 1]]
-    files = {(name, _file(path)) for name, paths in sampled for path in paths[:_SAMPLED]}
-    if not (text := camera_pattern(paths) or bare_camera_pattern(files)):
+        by_identity[image.identity].append(image.path)
+    people = list(by_identity.items())[:: len(by_identity) // _SAMPLED + 1]
+    sample = [path for _, paths in people for path in paths[:: len(paths) // 20 + 1]]
+    files = {(name, _file_name(path)) for name, paths in people for path in paths[:_SAMPLED]}
+    if not (text := shapes.camera_pattern(sample) or shapes.bare_camera_pattern(files)):
         return None
     read = Pattern(text).read
-    seen = {(name, found["camera"]) for name, own in sampled for found in map(read, own) if found}
-    several = len(seen) > len({camera for _, camera in seen})
-    examples = ((text, path, found["camera"]) for path in paths if (found := read(path)))
-    return next(examples, None) if several else None
+    seen = {(name, at["camera"]) for name, paths in people for at in map(read, paths) if at}
+    if len(seen) == len({camera for _, camera in seen}):
+        return None  # A number that no two people share is part of the identity.
+    return next(((text, path, fields["camera"]) for path in sample if (fields := read(path))), None)

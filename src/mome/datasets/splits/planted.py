@@ -8,7 +8,7 @@ from mome.datasets.splits.roles import kept_images
 
 
 def kept_identities(forgotten: Iterable[str], percent: int, seed: int) -> list[str]:
-    """At least one. A larger violation keeps everyone that a smaller one does."""
+    """Choose at least one identity. A larger violation keeps everyone that a smaller one does."""
     order = shuffled(forgotten, seed, "violation")
     return order[: -(-percent * len(order) // 100)]
 
@@ -16,7 +16,7 @@ def kept_identities(forgotten: Iterable[str], percent: int, seed: int) -> list[s
 def planted_images(
     roles: Sequence[ImageRecord], percent: int, keep: int | Literal["all"], seed: int
 ) -> list[ImageRecord]:
-    """`retain`, and as many images of each kept identity as a survivor has."""
+    """Return the retain set, with as many images of each kept identity as a retained one has."""
     forget = with_role(roles, "forget")
     chosen = set(kept_identities(identities_of(forget), percent, seed))
     kept = kept_images((image for image in forget if image.identity in chosen), keep, seed)
@@ -24,6 +24,6 @@ def planted_images(
 
 
 def violation_of(name: str) -> tuple[int, bool]:
-    """From a model's name, such as `5_hidden`: the percent kept, and whether it dropped rows."""
+    """Parse a name such as `5_hidden`: the percent kept, and whether their class weights went."""
     percent, _, kind = name.partition("_")
     return int(percent), kind == "hidden"

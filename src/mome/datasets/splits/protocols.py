@@ -26,7 +26,7 @@ def recut(
     identities: int,
     seed: int,
 ) -> list[ImageRecord]:
-    """The same images, with other roles inside `full`. So Original and the test set still serve.
+    """Redivide `full` into forget and retain sets. Original and the test set stay as they are.
 
     `unthinned` keeps every image of the survivors. `identity` does too, and forgets `identities`
     people. `camera` forgets the first camera's images, and `imbalanced` all but 1 to 8 images of
@@ -38,18 +38,19 @@ def recut(
         raise InputError(
             f"experiments.skew: the {protocol} skew would forget "
             f"{'every image' if forget else 'no image'} of this data. List the other skews only, "
-            "or lower experiments.skew_identities."
+            "or lower experiments.skew_identities.",
+            "degenerate-skew",
         )
-    barred = {image.sha256 for image in full if image.path in forget}
-    survivors = [image for image in full if image.sha256 not in barred]
+    forgotten = {image.sha256 for image in full if image.path in forget}
+    survivors = [image for image in full if image.sha256 not in forgotten]
     kept = kept_images(survivors, keep if protocol == "camera" else "all", seed)
 
     def role(image: ImageRecord) -> str:
         if image.role not in FULL:
             return image.role
-        return (
-            "forget" if image.sha256 in barred else "retain" if image.path in kept else "held_out"
-        )
+        if image.sha256 in forgotten:
+            return "forget"
+        return "retain" if image.path in kept else "held_out"
 
     return [image._replace(role=role(image)) for image in roles]
 
@@ -65,11 +66,11 @@ def _forgotten(
     if protocol == "camera":
         first = plain_camera(cameras_of(full)[0])
         return [image for image in full if plain_camera(image.camera) == first]
-    own = defaultdict(list)
+    by_identity = defaultdict(list)
     for image in full:
-        own[image.identity].append(image)
+        by_identity[image.identity].append(image)
     kept: set[str] = set()
-    for identity, images in own.items():
+    for identity, images in by_identity.items():
         count = 1 + int(digest_text(f"{seed}/imbalance/{identity}"), 16) % _MOST_KEPT
         kept |= kept_images(images, count, seed)
     return [image for image in full if image.path not in kept]

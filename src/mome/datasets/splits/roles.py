@@ -1,6 +1,6 @@
-"""Who is forgotten, and which images the others keep.
+"""Deciding who is forgotten, and which images the others keep.
 
-Every draw is a sort by a hash of the seed and the thing drawn, so the images that a survivor keeps
+Every draw is a sort by a hash of the seed and the thing drawn, so the images that a person keeps
 do not depend on who else is in the data.
 """
 
@@ -17,9 +17,7 @@ from mome.datasets.boxes import crops_showing
 from mome.datasets.manifest import MODALITIES, ImageRecord, identities_of, shuffled, with_role
 
 FULL = ("retain", "held_out", "forget")
-"""The roles that Original trains on.
-
-The rest: `control`, `validation`, `query`, `gallery` and `excluded`."""
+"""Original trains on these roles. The others are control, validation, query, gallery, excluded."""
 
 
 class Exclusions(NamedTuple):
@@ -32,27 +30,23 @@ class Exclusions(NamedTuple):
 NOBODY = Exclusions()
 
 
-def kept_paths(paths: Iterable[str], keep: int | Literal["all"], seed: int) -> list[str]:
-    """Drawn by folder and file name, so that it does not matter how deep `data.root` points."""
+def kept_images(images: Iterable[ImageRecord], keep: int | Literal["all"], seed: int) -> set[str]:
+    """Draw the paths of `keep` images of each identity, or of each of its modalities."""
 
-    def key(path: str) -> str:
+    def draw(path: str) -> str:
+        # Only the folder and the file count, so it does not matter how deep `data.root` points.
         return digest_text(f"{seed}/keep/{'/'.join(path.split('/')[-2:])}")
 
-    return sorted(paths, key=key)[: None if keep == "all" else keep]
-
-
-def kept_images(images: Iterable[ImageRecord], keep: int | Literal["all"], seed: int) -> set[str]:
-    """The paths of `keep` images of each identity; where there are modalities, of each of those."""
     groups = defaultdict(list)
     for image in images:
-        groups[image.identity, image.camera if image.camera in MODALITIES else ""].append(
-            image.path
-        )
-    return {path for paths in groups.values() for path in kept_paths(paths, keep, seed)}
+        modality = image.camera if image.camera in MODALITIES else ""
+        groups[image.identity, modality].append(image.path)
+    limit = None if keep == "all" else keep
+    return {path for paths in groups.values() for path in sorted(paths, key=draw)[:limit]}
 
 
 def ceil_share(fraction: float, count: int) -> int:
-    """ceil(fraction x count), reading the fraction as written: 0.07 of 100 is 7, not 8."""
+    """Round a share up, reading the fraction as written: 0.07 of 100 is 7, and not 8."""
     return math.ceil(Fraction(str(fraction)) * count)
 
 
@@ -63,16 +57,16 @@ def assign_roles(
     request: Collection[str] | None = None,
     earlier: Exclusions = NOBODY,
 ) -> list[ImageRecord]:
-    """The manifest with each training image's role made specific."""
+    """Give each training image its specific role, and exclude requesters from the test set."""
     train = with_role(manifest, "train")
-    gone = _draw(identities_of(train), split, seed, request)
-    gone |= dict.fromkeys(earlier.identities, "forget")
-    forget = {identity for identity, role in gone.items() if role == "forget"}
-    barred = {image.sha256 for image in manifest if image.identity in forget} | earlier.images
-    barred |= {image.sha256 for image in train if image.identity in gone}
-    barred |= crops_showing(manifest, gone.__contains__)
+    not_retained = _draw(identities_of(train), split, seed, request)
+    not_retained |= dict.fromkeys(earlier.identities, "forget")
+    forget = {identity for identity, role in not_retained.items() if role == "forget"}
+    excluded = {image.sha256 for image in manifest if image.identity in forget} | earlier.images
+    excluded |= {image.sha256 for image in train if image.identity in not_retained}
+    excluded |= crops_showing(manifest, not_retained.__contains__)
 
-    survivors = (i for i in train if i.identity not in gone and i.sha256 not in barred)
+    survivors = (i for i in train if i.identity not in not_retained and i.sha256 not in excluded)
     kept = kept_images(survivors, split.keep, seed)
     # A deleted class's test images stay, to show that it is gone. A requested person's do not.
     asked = Exclusions(earlier.identities.union(request or ()), earlier.images)
@@ -82,9 +76,9 @@ def assign_roles(
         if image.role != "train":
             theirs = image.identity in unwanted.identities or image.sha256 in unwanted.images
             return "excluded" if theirs else image.role
-        if image.identity in gone:
-            return gone[image.identity]
-        if image.sha256 in barred:
+        if image.identity in not_retained:
+            return not_retained[image.identity]
+        if image.sha256 in excluded:
             return "excluded"
         return "retain" if image.path in kept else "held_out"
 
@@ -94,7 +88,7 @@ def assign_roles(
 def _draw(
     identities: list[str], split: Split, seed: int, request: Collection[str] | None
 ) -> dict[str, str]:
-    """The role of each identity that is not retained."""
+    """Return the role of each identity that is not retained."""
     if request is None:
         drawn = shuffled(identities, seed, "forget")[: ceil_share(split.fraction, len(identities))]
         pool, what = drawn, "drawn for deletion"
@@ -106,7 +100,8 @@ def _draw(
         count = getattr(split, key)
         if count and count >= len(pool):
             raise InputError(
-                f"split.{key} is {count}, but only {len(pool)} identities are {what}. Lower it."
+                f"split.{key} is {count}, but only {len(pool)} identities are {what}. Lower it.",
+                "too-few-identities",
             )
         order = shuffled(pool, seed, role)
         roles |= dict.fromkeys(order[:count], role)

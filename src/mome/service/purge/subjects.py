@@ -12,7 +12,7 @@ from mome.base.files import digest_file, real_path
 from mome.base.progress import quietly
 from mome.datasets.boxes import crops_showing, cut_from
 from mome.datasets.folders import identity_folders
-from mome.datasets.layouts.ambiguous import AmbiguousLayout
+from mome.datasets.ambiguous import AmbiguousLayout
 from mome.datasets.manifest import ImageRecord, identities_of, with_role
 from mome.datasets.market import parse_name
 from mome.datasets.names import APART, normalise

@@ -1,4 +1,4 @@
-"""A reading of the data that may be wrong, and the settings that settle it."""
+"""The error for data that can be read in more than one way, and the settings that resolve it."""
 
 import json
 
@@ -8,19 +8,21 @@ from mome.config.data import Data
 
 
 class AmbiguousLayout(InputError):
-    """Each answer is a change to the `data` section.
+    """The data may have been misread. Each possible answer is a change to the `data` section.
 
-    `fix` is for a reading that is wrong; with none, other layouts are tried on the files.
-    `otherwise` is for one that is right.
+    `fix` is the change to make if it was misread; without one, other layouts are tried on the
+    files. `confirm` is the change that says that it was read correctly.
     """
 
-    def __init__(self, why: str, fix: Json | None = None, otherwise: Json | None = None) -> None:
-        super().__init__(why)
-        self.fix, self.otherwise = fix, otherwise
+    def __init__(
+        self, message: str, code: str, fix: Json | None = None, confirm: Json | None = None
+    ) -> None:
+        super().__init__(message, code)
+        self.fix, self.confirm = fix, confirm
 
 
 def changed(data: Data, change: Json) -> Data:
-    """Lists and mappings are added to. With a new format, what described the old one is dropped."""
+    """Apply a change. It extends lists and mappings, and a new format drops the old options."""
     values = data.model_dump(exclude_defaults=True)
     if "format" in change:
         values.pop("pattern", None)
@@ -37,7 +39,7 @@ def changed(data: Data, change: Json) -> Data:
 
 
 def answer(condition: str, data: Data) -> str:
-    """A paragraph with the whole section, as it can be pasted whatever the names hold."""
+    """Return a paragraph with the whole `data` section, quoted so that it is safe to paste."""
     values = data.model_dump(exclude_defaults=True)
     lines = "".join(f"\n  {key}: {_yaml(value)}" for key, value in values.items())
     return f"{condition}, replace the data section of params.yaml with:\n\ndata:{lines}\n"
