@@ -6,9 +6,34 @@ A reading has the identity, camera and role of each file that is used.
 import re
 from itertools import product
 
+from mome.base.digest_cache import DigestCache
+from mome.base.errors import Problems
+from mome.config.data import Data
+from mome.datasets import tables
+from mome.datasets.layouts.reading import image_root
+from mome.datasets.scan import scan_images
+from mome.datasets.source import Source
 from own import photo
 
 TRAINED, TESTED = range(10), range(10, 14)
+
+
+def scan(study, data):
+    """Read and digest the images as a build does, and raise any problem."""
+    result = scan_images(image_root(study, data), data, DigestCache(study / "cache.json"), study)
+    if result.problems:
+        raise Problems(result.problems)
+    return result.images
+
+
+def read_manifest(file):
+    """Read a manifest whose images need not exist, and raise any problem."""
+    data = Data(format="manifest", root=str(file), height=8, width=8)
+    source = Source(file.parent, data, DigestCache(file.parent / "cache.json"), file.parent)
+    images = tables.read(source)
+    if source.problems:
+        raise Problems(source.problems)
+    return images
 
 
 def drawn(root, reading, *others):
@@ -180,7 +205,7 @@ def competition(root):
 
 def counted_rows(root):
     reading = {f"all/{row}.png": (str(row % 10), "", "train") for row in range(30)}
-    rows = (f"{row},{path},{own[0]}" for row, (path, own) in enumerate(reading.items()))
+    rows = (f"{row},{path},{record[0]}" for row, (path, record) in enumerate(reading.items()))
     listed(root / "list.csv", ["id,path,label", *rows])
     return drawn(root, reading)
 
@@ -190,7 +215,7 @@ def other_headings(root):
     reading = {f"pics/x{n}.png": (f"d{n % 10}", f"k{n // 10}", "train") for n in range(30)}
     rows = (f"{path[5:-4]};dolphin;{who};{camera}" for path, (who, camera, _) in reading.items())
     listed(root / "list.csv", ["key;species;individual_id;camera_name", *rows])
-    return {path[5:]: own for path, own in drawn(root, reading).items()}
+    return {path[5:]: record for path, record in drawn(root, reading).items()}
 
 
 def exported_boxes(root):
@@ -222,7 +247,7 @@ def tracked(root):
 
 def spaced(root):
     reading = {f"face {n:03}.png": (str(500 + n % 10), "", "train") for n in range(30)}
-    listed(root / "Anno/list.txt", [f"{path}  {own[0]} " for path, own in reading.items()])
+    listed(root / "Anno/list.txt", [f"{path}  {record[0]} " for path, record in reading.items()])
     return drawn(root / "img_align_celeba", reading)
 
 

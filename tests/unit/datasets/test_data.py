@@ -6,15 +6,17 @@ import pytest
 import torch
 from PIL import Image
 
+from errors import raises_code
+from layouts import scan
 from mome.base.digest_cache import DigestCache
 from mome.base.errors import InputError
 from mome.config.data import Data, Generated
 from mome.config.training import Train
+from mome.datasets import market
 from mome.datasets.generator import photograph
 from mome.datasets.manifest import describe_counts, read_list, with_role, write_list
-from mome.datasets.market import read_market
 from mome.datasets.pack import Pack, pack_files
-from mome.datasets.scan import scan
+from mome.datasets.source import Source
 from mome.train.augment import Normalise, augment
 from mome.train.sampler import IdentitySampler
 from toys import image
@@ -23,8 +25,13 @@ FEW = Generated(train_identities=3, test_identities=2, images=4)
 
 
 def scanned(root, cache, format="generated", generated=FEW):
-    data = Data(format=format, root=".", height=16, width=8, generated=generated)
-    return scan(root, data, DigestCache(cache / "cache.json"))
+    data = Data(format=format, root=str(root), height=16, width=8, generated=generated)
+    return scan(cache, data)
+
+
+def read_market(root):
+    data = Data(format="market", root=".", height=16, width=8)
+    return market.read(Source(root, data, DigestCache(root / "cache.json"), root))
 
 
 def test_the_market_reader_follows_the_benchmark(tmp_path):
@@ -42,7 +49,7 @@ def test_the_market_reader_follows_the_benchmark(tmp_path):
         path = tmp_path / "Market-1501-v15.09.15" / name
         path.parent.mkdir(parents=True, exist_ok=True)
         path.touch()
-    assert [found[2:] for found in read_market(tmp_path)] == [
+    assert [record[2:] for record in read_market(tmp_path)] == [
         ("0002", "1", "train"),
         ("0007", "2", "train"),
         ("0001", "1", "query"),
@@ -59,7 +66,7 @@ def test_the_dog_photos_names_and_folders(tmp_path):
     ]:
         (tmp_path / name).parent.mkdir()
         (tmp_path / name).touch()
-    assert [found.identity for found in read_market(tmp_path)] == ["0", "146", "1"]
+    assert [record.identity for record in read_market(tmp_path)] == ["0", "146", "1"]
 
 
 def test_the_real_dog_photos(dog_photos, tmp_path):
@@ -74,7 +81,7 @@ def test_the_real_dog_photos(dog_photos, tmp_path):
 def test_the_generator_repeats_itself_and_follows_its_settings(tmp_path):
     first = scanned(tmp_path / "a", tmp_path)
     assert first == scanned(tmp_path / "b", tmp_path)
-    assert Counter(found.role for found in first) == {"train": 12, "query": 2, "gallery": 6}
+    assert Counter(record.role for record in first) == {"train": 12, "query": 2, "gallery": 6}
     fewer = scanned(
         tmp_path / "a", tmp_path, generated=FEW.model_copy(update={"test_identities": 1})
     )
@@ -90,7 +97,7 @@ def test_a_version_of_the_people_never_changes(version, digest):
 
 def test_the_generator_never_draws_over_a_users_files(tmp_path):
     (tmp_path / "photo.jpg").touch()
-    with pytest.raises(InputError, match="did not generate"):
+    with raises_code("folder-in-use", tmp_path):
         scanned(tmp_path, tmp_path)
 
 
@@ -131,7 +138,8 @@ def test_batches_hold_k_images_of_p_identities():
 
 def test_the_papers_retain_set_advertises_47_batches_and_yields_46():
     sampler = IdentitySampler([str(row // 4) for row in range(1500)], 8, 4)
-    assert (sampler.batches_per_epoch, len(sampler.epoch(np.random.default_rng(0)))) == (47, 46)
+    assert sampler.batches_per_epoch == 47
+    assert len(sampler.epoch(np.random.default_rng(0))) == 46
 
 
 def augmented(pixels, **settings):

@@ -9,12 +9,13 @@ import unicodedata
 import openpyxl
 import pytest
 
+from errors import raises_code
+from layouts import read_manifest
 from mome.base.errors import InputError
 from mome.base.progress import log
 from mome.config.params import load_settings
 from mome.datasets import sheets
 from mome.datasets.requests.reading import match_request
-from mome.datasets.tables import read_manifest
 from mome.study.presets import preset_text
 from own import photo, workbook
 
@@ -64,11 +65,7 @@ def test_a_request_in_every_form(tmp_path, layout):
 
 
 def manifest(file):
-    problems = []
-    images = read_manifest(file, problems)
-    if problems:
-        raise InputError("\n".join(problems))
-    return [(i.path, i.identity, i.camera, i.role) for i in images]
+    return [(i.path, i.identity, i.camera, i.role) for i in read_manifest(file)]
 
 
 @pytest.mark.parametrize("layout", LAYOUTS)
@@ -85,7 +82,8 @@ def test_params_in_every_form(tmp_path, encoding):
     text = preset_text("custom", ["data.root=[2024] fotos #2: all", 'split.absent=["0042"]'])
     (tmp_path / "params.yaml").write_bytes(ENCODINGS[encoding](text + "\n# Zoë  \n\n"))
     settings = load_settings(tmp_path / "params.yaml")
-    assert (settings.data.root, settings.split.absent) == ("[2024] fotos #2: all", ["0042"])
+    assert settings.data.root == "[2024] fotos #2: all"
+    assert settings.split.absent == ["0042"]
 
 
 def test_yaml_may_not_take_an_absent_identity_for_a_number():
@@ -170,29 +168,32 @@ def test_nobody_is_missed_on_another_sheet(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("rows", "message"),
+    ("rows", "code", "named"),
     [
-        ([["a.png", 42], ["b.png", "0042"]], "could be 0042"),
-        ([["a.png", "x"], ["a.png", "y"]], "lines 2 and 3"),
-        ([["a.png", ""], ["", "y"]], "(?s)line 2: no path.*line 3: no path"),
-        ([["a.png", "x", "spare"]], "spare is none of the roles"),
-        ([["a.png", "x", "train"], ["b.png", "x", ""]], "the role ''"),
-        ([["a.png", "x", "train"], ["b.png", "y", "query"]], "no image has the role gallery"),
+        ([["a.png", 42], ["b.png", "0042"]], "lost-zeros", ["0042"]),
+        ([["a.png", "x"], ["a.png", "y"]], "clashing-rows", ["lines 2 and 3"]),
+        ([["a.png", ""], ["", "y"]], "bad-row", ["line 2", "line 3"]),
+        ([["a.png", "x", "spare"]], "unknown-role", ["spare"]),
+        ([["a.png", "x", "train"], ["b.png", "x", ""]], "bad-row", ["line 3", "role"]),
+        ([["a.png", "x", "train"], ["b.png", "y", "query"]], "missing-role", ["gallery"]),
     ],
 )
-def test_a_doubtful_manifest_stops(tmp_path, rows, message):
-    with pytest.raises(InputError, match=message):
+def test_a_doubtful_manifest_stops(tmp_path, rows, code, named):
+    (tmp_path / "a.png").touch()
+    (tmp_path / "b.png").touch()
+    with raises_code(code, *named):
         manifest(workbook(tmp_path / "list.xlsx", [["path", "identity", "role"], *rows]))
 
 
 def test_a_manifests_paths_as_other_systems_write_them(tmp_path):
     inside, outside = photo(tmp_path / "m/x/a.png", "a"), photo(tmp_path / "b.png", "b")
     rows = [["x\\a.png", "x"], [str(inside), "x"], ["./x/a.png", "x"], [str(outside), "y"]]
-    found = manifest(workbook(tmp_path / "m/list.xlsx", rows))
-    assert [path for path, *_ in found] == ["../b.png", "x/a.png"]
+    images = manifest(workbook(tmp_path / "m/list.xlsx", rows))
+    assert [path for path, *_ in images] == ["../b.png", "x/a.png"]
 
 
 def test_roles_under_another_heading(tmp_path):
+    (tmp_path / "train.png").touch()
     rows = [
         ["image_path", "name", "split"],
         *([f"{r}.png", "x", r] for r in ("train", "query", "gallery")),
@@ -206,8 +207,8 @@ def test_roles_under_another_heading(tmp_path):
 
 def test_too_many_rows_are_refused(tmp_path, monkeypatch):
     (tmp_path / "request.txt").write_text("Bob\n" * (sheets.MOST_ROWS + 1))
-    with pytest.raises(InputError, match="limit of 2,000,000 rows"):
+    with raises_code("table-too-large", "2,000,000"):
         match_request(tmp_path / "request.txt", KNOWN)
     monkeypatch.setattr(sheets, "MOST_ROWS", 2)
-    with pytest.raises(InputError, match="limit of 2 rows"):
+    with raises_code("table-too-large", "2 rows"):
         match_request(workbook(tmp_path / "request.xlsx", [["Bob"]] * 3), KNOWN)

@@ -10,18 +10,17 @@ import pytest
 from PIL import Image
 
 import layouts
+from errors import codes_in, raises_code
 from inprocess import make
-from layouts import answers, drawn, listed, paste
-from mome.base.digest_cache import DigestCache
+from layouts import answers, drawn, listed, paste, scan
 from mome.base.errors import InputError
 from mome.base.progress import collect_warnings
 from mome.config.data import FORMATS, Data, Split
 from mome.config.params import load_settings
 from mome.config.values import parse_yaml
-from mome.datasets.layouts.reading import image_root
+from mome.datasets.ambiguous import AmbiguousLayout
 from mome.datasets.manifest import with_role
 from mome.datasets.patterns import Pattern
-from mome.datasets.scan import scan
 from mome.datasets.splits.feasibility import trainable_roles
 from mome.datasets.splits.roles import NOBODY
 from mome.study.presets import preset_text
@@ -73,7 +72,7 @@ def test_a_layout_is_read_rightly_after_one_paste_at_most(tmp_path, layout, firs
 
     def reading():
         data = load_settings(tmp_path / "params.yaml").data
-        images = scan(image_root(tmp_path, data), data, DigestCache(tmp_path / "cache"), tmp_path)
+        images = scan(tmp_path, data)
         return {image.path: image[2:] for image in images if image.role != "excluded"}
 
     if stops:
@@ -88,7 +87,9 @@ def test_check_stops_on_the_doubt_alone_and_then_finds_who_asked(cli, tmp_path):
     layouts.cameras_first(study / "data/photos")
     request(study, "0003")
     status, _, error = cli("check", cwd=study)
-    assert (status, error.count("look like cameras"), "absent" in error) == (2, 1, False)
+    assert status == 2
+    assert error.count("cam1, cam2") == 1
+    assert "absent" not in error
     paste(study, answers(error)[0])
     assert json.loads(cli("check", "--json")[1])["forgotten"]["people"] == {"0003": 3}
 
@@ -101,8 +102,7 @@ def read(tmp_path):
         data, warnings = Data(format=format, root=root, height=8, width=8, **options), []
         try:
             with collect_warnings(warnings):
-                cache = DigestCache(tmp_path / "cache.json")
-                return scan(image_root(tmp_path, data), data, cache, tmp_path), warnings
+                return scan(tmp_path, data), warnings
         except InputError as error:
             if answer is None:
                 raise
@@ -123,10 +123,11 @@ def read(tmp_path):
 )
 def test_a_user_who_knows_better_says_so_once(read, tmp_path, layout, format, root, identity):
     layout(tmp_path / "set")
-    with pytest.raises(InputError, match="If it is right as it is"):
+    with pytest.raises(AmbiguousLayout):
         read(format, root)
     identities = {image.identity for image in read(format, root, answer=-1)[0]}
-    assert identity in identities and "0000" not in identities
+    assert identity in identities
+    assert "0000" not in identities
 
 
 @pytest.mark.parametrize(
@@ -154,10 +155,8 @@ def test_a_user_who_knows_better_says_so_once(read, tmp_path, layout, format, ro
 def test_the_guard_is_quiet_on_folders_that_are_people(read, tmp_path, paths):
     drawn(tmp_path / "set", paths)
     images, warnings = read()
-    assert ({i.path: i.identity for i in images}, warnings) == (
-        {p: p.split("/")[0] for p in paths},
-        [],
-    )
+    assert {i.path: i.identity for i in images} == {p: p.split("/")[0] for p in paths}
+    assert warnings == []
 
 
 @pytest.mark.parametrize(
@@ -174,7 +173,8 @@ def test_a_label_that_may_be_nobody(read, tmp_path, label, count, stops):
     sizes = {f"p{person}": 3 for person in range(6)} | {label: count}
     drawn(tmp_path / "set", [f"{who}/{n}.png" for who, size in sizes.items() for n in range(size)])
     images, warnings = read(answer=0)
-    assert (len(images), len(warnings)) == ((18, 0) if stops else (38, 1))
+    assert len(images) == (18 if stops else 38)
+    assert codes_in("".join(warnings)) == (set() if stops else {"large-identity"})
 
 
 def test_the_settings_in_the_manual_read_their_layouts(read, tmp_path):
@@ -194,11 +194,13 @@ def test_only_market_1501_is_held_to_its_counts(read, tmp_path):
     for folder in ("DukeMTMC-reID", "Market-1501-v15.09.15"):
         layouts.duke(tmp_path / folder)
     assert read("market", "DukeMTMC-reID")[1] == []
-    assert "where Market-1501 has 12,936" in read("market", "Market-1501-v15.09.15")[1][0]
+    warning = read("market", "Market-1501-v15.09.15")[1][0]
+    assert codes_in(warning) == {"unexpected-counts"}
+    assert "12,936" in warning
 
 
 @pytest.mark.parametrize(
-    ("pattern", "path", "found"),
+    ("pattern", "path", "fields"),
     [
         ("{role}/{identity}_*_c{camera}_*", "train/007_2_c11_9.png", ("train", "007", "11")),
         ("{identity}_c{camera}*", "0002_c12s1_1.jpg", ("0002", "12")),
@@ -211,39 +213,44 @@ def test_only_market_1501_is_held_to_its_counts(read, tmp_path):
         (r"{{x}} (1)/{identity,\d{2}}*", "{x} (1)/1234.jpg", ("12",)),
     ],
 )
-def test_what_a_pattern_reads(pattern, path, found):
+def test_what_a_pattern_reads(pattern, path, fields):
     read = Pattern(pattern).read(path)
-    assert (read and tuple(read.values())) == found
+    assert (read and tuple(read.values())) == fields
 
 
 def test_patterns_count_what_they_miss_and_refuse_what_they_cannot_mean(read, tmp_path):
     drawn(tmp_path / "set", ["a/p/1.png", "a/p/2.png", "b/q-1.png", "b/q-2.png", "stray.png"])
     images, (warning,) = read("pattern", pattern=["a/{identity}/*", "b/{identity}-*"])
     assert [image.identity for image in images] == ["p", "p", "q", "q"]
-    assert warning.endswith("1 files that match nothing, 1 of them images: stray.png")
-    for pattern, message in [
-        ("{identiy}/*", "Did you mean identity"),
-        ("{identity,(}/*", "bad expression"),
-        ("c/{identity}/*", "matches no image"),
-        ("*/*", "give one with {identity}"),
+    assert codes_in(warning) == {"ignored-files"}
+    assert warning.endswith(": stray.png")
+    for pattern, code, named in [
+        ("{identiy}/*", "bad-pattern", "identity?"),
+        ("{identity,(}/*", "bad-pattern", "{identity,(}/*"),
+        ("c/{identity}/*", "no-images", "a/p/1.png"),
+        ("*/*", "bad-pattern", "{identity}"),
     ]:
-        with pytest.raises(InputError, match=message):
+        with raises_code(code, named):
             read("pattern", pattern=pattern)
     for setting in ("data.pattern={identity}", "data.nobody=[0000]", "data.roles={0: train}"):
-        with pytest.raises(InputError, match="in quotes"):
+        with raises_code("bad-setting", "quotes"):
             preset_text("custom", [setting])
 
 
 def test_a_name_that_a_pattern_may_cut_short_is_asked_about(read, tmp_path):
     right = layouts.faces_in_one_folder(tmp_path / "set")
-    for answer, expected in enumerate([{own[0] for own in right.values()}, {p[:3] for p in right}]):
+    for answer, expected in enumerate(
+        [{record[0] for record in right.values()}, {p[:3] for p in right}]
+    ):
         images, _ = read("pattern", pattern="{identity}_*", answer=answer)
         assert {image.identity for image in images} == expected
 
 
 def test_train_val_and_test(read, tmp_path):
     parts = {"Train": "abc", "val": "a", "test": ["d", "e", "unknown"]}
-    rows = [(f"{r}{p}{n}.png", p, r) for r, own in parts.items() for p in own for n in range(8)]
+    rows = [
+        (f"{r}{p}{n}.png", p, r) for r, people in parts.items() for p in people for n in range(8)
+    ]
     drawn(tmp_path / "set", [row[0] for row in rows])
     listed(tmp_path / "set/list.txt", ["file name split", *map(" ".join, rows)])
 
@@ -258,27 +265,28 @@ def test_train_val_and_test(read, tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("name", "text", "message"),
+    ("name", "text", "code", "named"),
     [
-        ("gt.txt", "1,1,912,484,97,109,0,7,1", "MOT's gt.txt. Export .* path, identity, x, y"),
-        ("coco.json", '{"images": []}', "COCO's are not read. Export"),
-        ("list.txt", "a.png Zoë Li", "could be one name"),
-        ("list.csv", "path,id,bbox\na.png,p,0.1 0.1 0.5 0.5", "fractions"),
-        ("list.csv", "path,id,x,y,w,h\na.png,p,1,1,0,5", "no width"),
-        ("list.csv", "path,id,x,y,w,h\na.png,p,1,1,,5", "not four numbers"),
-        ("list.csv", "path,id,cx,cy,w,h\na.png,p,5,5,2,2", "cx, cy, w, h are not read"),
+        ("gt.txt", "1,1,912,484,97,109,0,7,1", "unsupported-annotations", "MOT"),
+        ("coco.json", '{"images": []}', "unsupported-annotations", "COCO"),
+        ("list.txt", "a.png Zoë Li", "ambiguous-column", "Zoë Li"),
+        ("list.csv", "path,id,bbox\na.png,p,0.1 0.1 0.5 0.5", "bad-row", "fractions"),
+        ("list.csv", "path,id,x,y,w,h\na.png,p,1,1,0,5", "bad-row", "width"),
+        ("list.csv", "path,id,x,y,w,h\na.png,p,1,1,,5", "bad-row", "four"),
+        ("list.csv", "path,id,cx,cy,w,h\na.png,p,5,5,2,2", "unread-column", "cx, cy, w, h"),
         (
             "list.csv",
             "path,id,at\na.png,p,{x: 1 y: 2}\na.png,p,{x: 3 y: 2}",
-            "may hold a box. Export",
+            "unread-column",
+            "column at",
         ),
-        ("list.csv", "path,id\ntwice,p", "Write the suffix"),
+        ("list.csv", "path,id\ntwice,p", "bad-row", "suffix"),
     ],
 )
-def test_a_manifest_that_cannot_be_read_says_why(read, tmp_path, name, text, message):
+def test_a_manifest_that_cannot_be_read_says_why(read, tmp_path, name, text, code, named):
     drawn(tmp_path, ["a.png", "twice.png", "twice.jpg"])
     listed(tmp_path / name, [text])
-    with pytest.raises(InputError, match=message):
+    with raises_code(code, named):
         read("manifest", name, confirmed=["people"])
 
 
@@ -361,10 +369,12 @@ def test_each_problem_and_warning_is_said_once(cli, tmp_path):
     listed(study / "data/list.csv", ["path,id", *rows, *(f"x{n}.png," for n in range(40))])
     request(study, "p1")
     status, _, error = cli("check", cwd=study)
-    assert (status, len(error.splitlines())) == (2, 2), error
-    assert "lacks 90 of the 90 files" in error and "and 35 more: no path or no identity" in error
+    assert status == 2, error
+    assert len(error.splitlines()) == 2, error
+    assert "lacks 90 of the 90 files" in error
+    assert "and 35 more: no path or no identity" in error
 
-    cli("use", "custom", *(f"--set={one}" for one in SMALL))
+    cli("use", "custom", *(f"--set={setting}" for setting in SMALL))
     listed(photos(study / "data/photos") / "7/notes.txt", ["notes"])
     listed(study / "data/request.csv", ["Removals", "identity", "nobody at all"])
     error = cli("check")[2]
@@ -382,6 +392,7 @@ def test_check_shows_what_it_read_and_a_purge_removes_the_sheet(cli, tmp_path):
     assert "scaled from its lowest value to its highest: 7/0.png" in warnings
     (sheet,) = json.loads(cli("check", "--json")[1])["read"]["contact_sheets"]
     pixels = np.asarray(Image.open(study / sheet))
-    assert (len(pixels), tuple(pixels[150, 260])) == (100 * (2 + 5), (0, 255, 0))
+    assert len(pixels) == 100 * (2 + 5)
+    assert tuple(pixels[150, 260]) == (0, 255, 0)
     assert cli("purge", "--yes")[0] == 0
     assert not (study / sheet).exists()

@@ -10,8 +10,8 @@ import numpy as np
 import pytest
 from PIL import Image
 
+from errors import raises_code
 from inprocess import make
-from mome.base.errors import InputError
 from mome.datasets.decode import decode
 from mome.datasets.folders import read_folders
 from mome.datasets.splits.holdout import held_out_roles
@@ -39,9 +39,9 @@ def test_a_folder_is_an_identity_whatever_it_holds(tmp_path):
     (root / "7/loop").symlink_to(root)
     (root / "7/sister").symlink_to(root / "007")
     problems = []
-    found = [(one.identity, one.path) for one in read_folders(root, problems)]
+    images = [(record.identity, record.path) for record in read_folders(root, problems)]
     assert not problems
-    assert found == [
+    assert images == [
         ("007", "007/A.JPG"),
         ("7", "7/2024/b (1).webp"),
         ("Zoë Li", f"{decomposed}/c.png"),
@@ -52,10 +52,10 @@ def test_a_folder_is_an_identity_whatever_it_holds(tmp_path):
 def test_folders_may_give_roles_and_are_never_taken_for_people(tmp_path):
     for name in ["train/a/1.png", "query/b/1.png", "gallery/b/2.png"]:
         photo(tmp_path / name, name)
-    found = {(one.identity, one.role) for one in read_folders(tmp_path, [])}
-    assert found == {("a", "train"), ("b", "query"), ("b", "gallery")}
+    images = {(record.identity, record.role) for record in read_folders(tmp_path, [])}
+    assert images == {("a", "train"), ("b", "query"), ("b", "gallery")}
     photo(tmp_path / "spare/c/1.png", "c")
-    with pytest.raises(InputError, match="spare is none of"):
+    with raises_code("unknown-role", "spare"):
         read_folders(tmp_path, [])
 
 
@@ -87,7 +87,7 @@ def test_a_huge_image_is_refused_from_its_header(tmp_path):
     content = bytearray(photo(tmp_path / "a.png", "a").read_bytes())
     content[16:24] = struct.pack(">II", 20_000, 20_000)
     content[29:33] = struct.pack(">I", zlib.crc32(content[12:29]))
-    with pytest.raises(InputError, match="more than 178,956,970 pixels"):
+    with raises_code("image-too-large", "178,956,970"):
         decode(bytes(content), tmp_path / "a.png", 8, 8)
 
 
@@ -125,24 +125,26 @@ def test_check_lists_every_problem_in_one_pass(cli, study):
         file.write_bytes(b"")
     request(study, "007", "Zoe Lee", "nobody")
     params = study / "params.yaml"
-    params.write_text(params.read_text().replace("pretrained: null", "pretrained: gone.pth"))
+    params.write_text(params.read_text().replace("pretrained: null", "pretrained: grecord.pth"))
     status, _, error = cli("check", cwd=study)
-    assert (status, error.count("error: ")) == (2, 1)
-    for expected in [*map(str, broken), "'Zoe Lee'", "'nobody'", "gone.pth"]:
+    assert status == 2
+    assert error.count("error: ") == 1
+    for expected in [*map(str, broken), "'Zoe Lee'", "'nobody'", "grecord.pth"]:
         assert error.count(expected) == 1
 
 
 def test_a_name_may_be_accepted_as_absent(cli, study):
     request(study, "007", "nobody")
     assert "split.absent" in cli("check", cwd=study)[2]
-    cli("use", "custom", *(f"--set={one}" for one in [*SMALL, "split.absent=[nobody]"]))
+    cli("use", "custom", *(f"--set={setting}" for setting in [*SMALL, "split.absent=[nobody]"]))
     assert json.loads(cli("check", "--json")[1])["forgotten"]["people"] == {"007": 4, "nobody": 0}
 
 
 def test_the_preset_requires_a_request(cli, tmp_path):
     cli("init", tmp_path, "--preset", "custom", "--set", "split.request=null")
     status, _, error = cli("check", cwd=tmp_path)
-    assert (status, "split.request is required" in error) == (2, True)
+    assert status == 2
+    assert "split.request is required" in error
 
 
 def test_the_research_stages_come_and_go_and_no_edit_is_lost(cli, study):

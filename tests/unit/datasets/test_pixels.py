@@ -9,8 +9,8 @@ import pytest
 from PIL import Image
 from safetensors.numpy import load_file
 
+from errors import raises_code
 from mome.base import formats
-from mome.base.errors import InputError
 from mome.base.files import digest_file
 from mome.datasets.decode import STRETCHED, decoder, open_image
 from mome.datasets.manifest import ImageRecord
@@ -31,7 +31,7 @@ def opened(file):
 def test_a_phone_photo_is_read_upright():
     assert np.abs(np.asarray(opened(HEIC)) - RAMP[..., None].astype(int)).max() <= 4
     assert "libheif" in decoder()
-    with pytest.raises(InputError, match="cannot be decoded"):
+    with raises_code("undecodable-image", HEIC):
         open_image(HEIC.read_bytes()[:-40], HEIC)
 
 
@@ -59,10 +59,10 @@ def test_a_deep_image_is_scaled_by_its_types_range_or_else_by_its_own(tmp_path, 
 
 def test_a_deep_image_that_cannot_be_scaled_stops(tmp_path):
     Image.fromarray(np.where(UNIT, UNIT, np.nan).astype(np.float32)).save(tmp_path / "a.tif")
-    with pytest.raises(InputError, match="not finite"):
+    with raises_code("undecodable-image", "finite"):
         opened(tmp_path / "a.tif")
     assert np.asarray(open_image(colour_png(UNIT * 65_535), tmp_path)).max() == 255
-    with pytest.raises(InputError, match="14 bits or fewer"):
+    with raises_code("undecodable-image", "14 bits"):
         open_image(colour_png(UNIT * 4095), tmp_path)
 
 
@@ -85,5 +85,5 @@ def test_a_pack_holds_a_list_longer_than_a_header_whatever_the_threads(tmp_path,
     assert Pack.open(tmp_path / "3.pack").images == images
     assert np.array_equal(load_file(tmp_path / "3.pack")["pixels"][299], Image.open(files[299]))
     files[200].write_bytes(b"")
-    with pytest.raises(InputError, match=r"200\.png changed"):
+    with raises_code("image-changed", "200.png"):
         pack_files(tmp_path / "bad.pack", tmp_path, images, (24, 12), threads=3)

@@ -12,14 +12,12 @@ from PIL import Image
 
 import datasets
 import toys
-from mome.base.digest_cache import DigestCache
-from mome.base.errors import InputError
-from mome.base.progress import log_to_terminal
+from errors import codes_in, raises_code
+from layouts import scan
+from mome.base.progress import collect_warnings, log_to_terminal
 from mome.config.data import Data, Split
-from mome.datasets.counts import departures
-from mome.datasets.layouts.reading import image_root
+from mome.datasets.counts import PUBLISHED, compare_counts
 from mome.datasets.manifest import describe_counts, with_role
-from mome.datasets.scan import scan
 from mome.datasets.splits.protocols import recut
 from mome.datasets.splits.roles import assign_roles
 
@@ -31,8 +29,7 @@ def read(tmp_path, capsys):
     def scanned(format, root, **options):
         log_to_terminal()
         data = Data(format=format, root=str(root), height=8, width=8, **options)
-        cache = DigestCache(tmp_path / "cache.json")
-        return scan(image_root(tmp_path, data), data, cache, tmp_path), capsys.readouterr().err
+        return scan(tmp_path, data), capsys.readouterr().err
 
     return scanned
 
@@ -46,13 +43,14 @@ def test_veri_with_and_without_viewpoints(read, tmp_path):
     (root / "VeRi/name_query.txt").write_text("0013_c001_00000000_0.jpg\n0099_c001_1_0.jpg\n")
     images, warnings = read("veri", root)
     assert counts(images, "train", "query", "gallery") == [(48, 12), (6, 6), (18, 6)]
-    assert "VeRi-776 has 37,778 of 576: 37,730 images missing; 564 identities missing" in warnings
-    assert "missing: 0099_c001_1_0.jpg" in warnings
+    assert codes_in(warnings) == {"unexpected-counts", "incomplete-dataset"}
+    for named in ("37,778 of 576", "37,730 images", "564 identities", "0099_c001_1_0.jpg"):
+        assert named in warnings
     viewed, warnings = read("veri", root, viewpoints="veri")
     assert [image.camera for image in viewed[:3]] == ["1", "1/view2", "2/view1"]
-    assert "1 images have no viewpoint" in warnings
+    assert "[missing-viewpoint] 1 " in warnings
     (root / "keypoint_test.txt").write_text("VeRi/a.jpg 1 2 8\n")
-    with pytest.raises(InputError, match=r"keypoint_test\.txt, line 1"):
+    with raises_code("bad-row", "keypoint_test.txt, line 1"):
         read("veri", root, viewpoints="veri")
 
 
@@ -65,9 +63,11 @@ def test_veri_776s_real_names(cli, tmp_path):
             datasets.draw(tmp_path / f"data/VeRi/image_{part}" / line.split()[0], len(part), number)
     cli("init", tmp_path, "--preset", "veri")
     status, out, warnings = cli("check", "--json", cwd=tmp_path)
-    found = json.loads(out)
-    assert (status, found["train"]) == (0, {"images": 37_778, "identities": 576})
-    assert (found["query"]["images"], found["gallery"]["images"]) == (1_678, 11_579)
+    report = json.loads(out)
+    assert status == 0
+    assert report["train"] == {"images": 37_778, "identities": 576}
+    assert report["query"]["images"] == 1_678
+    assert report["gallery"]["images"] == 11_579
     assert "data.root" not in warnings
 
 
@@ -81,13 +81,13 @@ def test_regdb_trials_and_k_per_modality(read, tmp_path):
     retain = with_role(assign_roles(images, Split(seeds=[1], keep=2), 1), "retain")
     assert list(Counter((i.identity, i.camera) for i in retain).values()) == [2] * 12
 
-    with pytest.raises(InputError, match=r"train_visible_3\.txt.*data\.trial"):
+    with raises_code("incomplete-dataset", "train_visible_3.txt", "data.trial"):
         read("regdb", root, trial=3)
     (root / "Thermal/18/male_0_18.bmp").unlink()
-    with pytest.raises(InputError, match=r"missing: Thermal/18/male_0_18\.bmp"):
+    with raises_code("incomplete-dataset", "Thermal/18/male_0_18.bmp"):
         read("regdb", root)
     (root / "idx/train_visible_1.txt").write_text("../outside/1/a.bmp 0\n")
-    with pytest.raises(InputError, match="line 1: expected a path inside"):
+    with raises_code("bad-row", "train_visible_1.txt, line 1"):
         read("regdb", root)
 
 
@@ -96,7 +96,7 @@ def test_an_archive_packed_or_unpacked_gives_its_exact_pixels(read, tmp_path, da
     archive = datasets.cifar_archive(tmp_path / "download", dataset)
     images, warnings = read(dataset, archive)
     assert counts(images, "train", "query") == [(train, 6), (6, 6)]
-    assert "images missing" in warnings
+    assert "unexpected-counts" in codes_in(warnings)
     assert "ant has" in warnings
     first = next(image for image in images if image.identity == "cat")
     stored = np.asarray(Image.open(tmp_path / f"data/{dataset}-images" / first.path))
@@ -117,19 +117,24 @@ class Intruder:
 
 def test_a_bad_archive_is_refused_and_runs_nothing(read, tmp_path, capsys):
     files = datasets.cifar_files("cifar10")
-    for changed, message in [
+    for changed, code, named in [
         (
             {name: content for name, content in files.items() if name[-1] != "3"},
-            "lacks data_batch_3",
+            "incomplete-dataset",
+            "data_batch_3",
         ),
-        (files | {"test_batch": pickle.dumps(Intruder())}, "test_batch.*builtins.print"),
-        (files | {"batches.meta": pickle.dumps({"label_names": ["../x"]})}, "cannot name a folder"),
+        (files | {"test_batch": pickle.dumps(Intruder())}, "damaged-archive", "builtins.print"),
+        (
+            files | {"batches.meta": pickle.dumps({"label_names": ["../x"]})},
+            "damaged-archive",
+            "../x",
+        ),
     ]:
-        with pytest.raises(InputError, match=message):
+        with raises_code(code, named):
             read("cifar10", datasets.cifar_archive(tmp_path / "download", files=changed))
     archive = datasets.cifar_archive(tmp_path / "download")
     archive.write_bytes(archive.read_bytes()[:5000])
-    with pytest.raises(InputError, match="truncated"):
+    with raises_code("damaged-archive", archive):
         read("cifar10", archive)
     assert "unpickled" not in capsys.readouterr().out
     assert not (tmp_path / "data/cifar10-images").exists()
@@ -142,7 +147,7 @@ def test_class_folders_and_a_subset_of_them(read, tmp_path):
     roles = assign_roles(images, Split(seeds=[1], keep="all"), 1, ["cat"])
     assert counts(roles, "forget", "query") == [(2, 1), (18, 6)], "its test images stay"
     shutil.rmtree(root / "train/eel")
-    with pytest.raises(InputError, match="no training images, of eel"):
+    with raises_code("incomplete-dataset", "eel"):
         read("cifar100", root)
 
 
@@ -150,7 +155,8 @@ def test_tinyimagenet(read, tmp_path):
     images, warnings = read("tinyimagenet", datasets.tinyimagenet(tmp_path / "tiny"))
     assert counts(images, "train", "query") == [(30, 6), (12, 6)]
     assert [i.identity for i in images if i.path.endswith("val_7.JPEG")] == ["n01"]
-    assert "does not list: n06" in warnings
+    assert "incomplete-dataset" in codes_in(warnings)
+    assert "n06" in warnings
 
 
 def test_a_whole_dataset_has_no_departure():
@@ -159,8 +165,11 @@ def test_a_whole_dataset_has_no_departure():
         for role, size in (("train", 50_000), ("query", 10_000))
         for n in range(size)
     ]
-    assert departures(whole, "cifar10") == []
-    (short,) = departures(whole[1:], "cifar10")
+    with collect_warnings(warnings := []):
+        compare_counts(whole, PUBLISHED["cifar10"])
+        assert warnings == []
+        compare_counts(whole[1:], PUBLISHED["cifar10"])
+    (short,) = warnings
     assert short.endswith("1 images missing; of 5,000 each, 0 has 4999.")
 
 
@@ -178,6 +187,8 @@ def test_the_protocols_recut_one_full_set():
     assert counts(cuts["camera"], "forget", "retain") == [(66, 22), (44, 22)]
     assert {image.camera for image in with_role(cuts["camera"], "forget")} == {"0"}
     kept = Counter(image.identity for image in with_role(cuts["imbalanced"], "retain"))
-    assert (len(kept), min(kept.values()), max(kept.values())) == (22, 1, 8)
-    with pytest.raises(InputError, match="would forget every image"):
+    assert len(kept) == 22
+    assert min(kept.values()) == 1
+    assert max(kept.values()) == 8
+    with raises_code("degenerate-skew", "every image"):
         recut(roles, "identity", 2, 50, 1)

@@ -2,6 +2,7 @@ from collections import Counter
 
 import pytest
 
+from errors import raises_code
 from mome.base.errors import InputError
 from mome.config.data import Split
 from mome.datasets.manifest import identities_of, with_role
@@ -39,8 +40,8 @@ def test_kept_images_do_not_depend_on_who_else_is_there():
 
 def test_kept_images_do_not_depend_on_how_deep_the_root_is():
     def kept(prefix):
-        manifest = [one._replace(path=prefix + one.path) for one in people(10)]
-        return [one.sha256 for one in with_role(roles(manifest), "retain")]
+        manifest = [record._replace(path=prefix + record.path) for record in people(10)]
+        return [record.sha256 for record in with_role(roles(manifest), "retain")]
 
     assert kept("train/") == kept("archive/train/")
 
@@ -50,7 +51,7 @@ def test_controls_come_out_of_the_draw_and_leave_retain_alone():
     assert with_role(without, "retain") == with_role(held, "retain")
     assert len(identities_of(with_role(held, "control"))) == 5
     assert len(identities_of(with_role(held, "forget"))) == 15
-    with pytest.raises(InputError, match=r"split\.controls is 20"):
+    with raises_code("too-few-identities", "split.controls is 20"):
         roles(people(40), controls=20)
 
 

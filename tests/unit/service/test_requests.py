@@ -13,10 +13,10 @@ from openpyxl.comments import Comment
 from openpyxl.styles import Font
 
 from inprocess import make
+from layouts import read_manifest
 from mome.base.errors import InputError
 from mome.base.files import read_text
 from mome.datasets.requests.reading import match_request
-from mome.datasets.tables import read_manifest
 from own import SMALL, change, photos, workbook
 
 NUMBERED = [f"{number:04d}" for number in range(1, 24)]
@@ -137,12 +137,9 @@ def test_a_forms_export_stops_until_its_column_is_named(cli, tmp_path):
 
 @pytest.mark.parametrize("rows", ['a.png,x,"\nb.png,y,"', 'a.png,x,"tall\nb.png,y,6"'])
 def test_a_stray_quote_takes_no_row_from_a_manifest(tmp_path, rows):
-    problems = []
-    try:
-        read_manifest(written(tmp_path, f"path,identity,note\n{rows}\n"), problems)
-    except InputError as error:
-        problems.append(str(error))
-    assert "line 2" in problems[0]
+    (tmp_path / "a.png").touch()
+    with pytest.raises(InputError, match="line 2"):
+        read_manifest(written(tmp_path, f"path,identity,note\n{rows}\n"))
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
