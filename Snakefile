@@ -12,7 +12,7 @@ study = SnakemakeStudy(
     Path.cwd(),
     scheduling=workflow.is_main_process,
     planning=workflow.output_settings.dryrun,
-    remote=bool(config.get("cluster")),  # the executor is not known yet, so its profile says
+    remote=bool(config.get("cluster")),  # The profile sets this, as the executor is not known yet.
     workflow=workflow,
 )
 
@@ -21,7 +21,7 @@ if study.gpus and not workflow.remote_exec and GPU_SLOTS not in workflow.global_
 
 
 rule all:
-    """Everything."""
+    """Build every stage."""
     default_target: True
     input:
         study.targets,
@@ -31,5 +31,5 @@ include: "workflow/rules.smk"
 
 
 onsuccess:
-    study.tidy()
+    study.remove_markers()
     study.show_results()

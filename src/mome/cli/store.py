@@ -1,4 +1,4 @@
-"""Commands that look into the store: why a job will run, and what is no longer needed."""
+"""These commands explain why a job will run, and remove what the store no longer needs."""
 
 from pathlib import Path
 from typing import Annotated
@@ -10,23 +10,21 @@ from mome.cli.options import Yes, confirm
 
 
 def why(
-    job: Annotated[str, typer.Argument(metavar="JOB", help="Such as core@42; a stage; or a file.")],
+    job: Annotated[str, typer.Argument(metavar="JOB", help="A job (core@42), stage or file.")],
 ) -> None:
     """Say why a job will run: the setting, input, module or library that changed."""
     from mome.engine.dry_run import DryRun
     from mome.study.study import Study
 
     study = Study(Path.cwd(), read_only=True)
-    graph, forecast = study.graph, DryRun(study)
-    named = [one for one in graph.jobs() if f"{one.name}-".startswith((f"{job}-", f"{job}@"))]
-    jobs = named or [
-        maker for file in graph.files(job.rstrip("/")) if (maker := graph.maker_of(file))
-    ]
-    if not jobs:
-        hint = suggest(job, (one.name for one in graph.jobs()))
-        raise InputError(f"this study has no job, stage or output {job}.{hint}")
-    for one in {one.name: one for one in jobs}.values():
-        print(f"{one.name} {forecast.verdict(one)}", *forecast.of(one).causes, sep="\n  ")
+    graph, dry_run = study.graph, DryRun(study)
+    named = [spec for spec in graph.jobs() if f"{spec.name}-".startswith((f"{job}-", f"{job}@"))]
+    makers = filter(None, map(graph.maker_of, graph.files(job.rstrip("/"))))
+    if not (specs := {spec.name: spec for spec in named or makers}):
+        hint = suggest(job, (spec.name for spec in graph.jobs()))
+        raise InputError(f"this study has no job, stage or output {job}.{hint}", "unknown-job")
+    for name, spec in specs.items():
+        print(f"{name} {dry_run.verdict(spec)}", *dry_run.status(spec).causes, sep="\n  ")
 
 
 def gc(yes: Yes = False) -> None:

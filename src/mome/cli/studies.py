@@ -1,4 +1,4 @@
-"""Commands that make and check a study."""
+"""These commands make a study, check it and print its tables."""
 
 import json
 import shlex
@@ -13,7 +13,7 @@ from mome.base.files import Json
 from mome.base.progress import warn
 from mome.cli.options import AsJson, Overrides, errors_as_json
 
-_PRESET = "quick, custom, market-cpu, market, cifar10 and others; see docs/reference/settings.md."
+_PRESET = "quick, custom, market-cpu, market, cifar10 and others; see docs/researcher/run.md."
 
 
 def init(
@@ -70,35 +70,37 @@ def check(
 
     try:
         with errors_as_json(as_json):
-            found = check_study(timed=timed)
+            report = check_study(timed=timed)
     except Problems as error:
         raise InputError("\n  ".join(error.problems)) from None
     if as_json:
-        print(json.dumps(found, indent=2))
+        print(json.dumps(report, indent=2))
         return
 
-    plan, stages = found["plan"], found["training"]
+    plan, stages = report["plan"], report["training"]
     where = (
         "the cluster" if plan["device"] == "cluster" else "{device} in {precision}".format(**plan)
     )
-    verdict = "Checked, but for model.pretrained" if plan["untried_start"] else "The study is ready"
+    verdict = (
+        "Checked, except for model.pretrained" if plan["untried_start"] else "The study is ready"
+    )
     print(f"{verdict}: {plan['format']} data, training on {where}.")
-    _print_preview(found["read"])
-    sets = {role: found[role] for role in ("train", *COUNTED) if found[role]["images"]}
+    _print_preview(report["read"])
+    sets = {role: report[role] for role in ("train", *COUNTED) if report[role]["images"]}
     _print_rows(f"split {plan['split']}", sets)
-    if "forgotten" in found:
-        _print_forgotten(found["forgotten"])
+    if "forgotten" in report:
+        _print_forgotten(report["forgotten"])
     total = {key: sum(stage[key] for stage in stages.values()) for key in stages["core"]}
     _print_rows("training", stages | {"all": total})
     if not plan["all_steps_known"]:
         print("The steps of your own methods are not known until they run.")
     if timed:
         print(
-            f"\nWith scoring, about {_rounded(found['hours'])} hours remain, one job at a time. "
-            f"The study needs about {_rounded(found['disk_gb'])} GB; DVC's cache adds half."
+            f"\nWith scoring, about {_rounded(report['hours'])} hours remain, one job at a time. "
+            f"The study needs about {_rounded(report['disk_gb'])} GB; DVC's cache adds half."
         )
-    if "gpu_gb" in found:
-        print(f"Co-training takes about {_rounded(found['gpu_gb'])} GB of the GPU's memory.")
+    if "gpu_gb" in report:
+        print(f"Co-training takes about {_rounded(report['gpu_gb'])} GB of the GPU's memory.")
 
 
 def show(
@@ -107,7 +109,7 @@ def show(
         bool, typer.Option("--partial", help="Build the main table from the finished splits.")
     ] = False,
     output: Annotated[
-        Path | None, typer.Option("--output", "-o", metavar="DIR", help="Write that there too.")
+        Path | None, typer.Option("--output", "-o", metavar="DIR", help="Also write it to DIR.")
     ] = None,
 ) -> None:
     """Print a table, without running an engine."""
@@ -116,7 +118,9 @@ def show(
         from mome.study.study import Study
 
         if table != "main" or not partial:
-            raise InputError("--partial is for the main table, and --output is for --partial.")
+            raise InputError(
+                "--partial is for the main table, and --output is for --partial.", "bad-option"
+            )
         print(partial_table(Study(Path.cwd(), remote=True), output))
         return
     tables = {path.stem: path for path in sorted(Path("results/tables").glob("*.md"))}
@@ -124,7 +128,8 @@ def show(
         raise InputError(
             f"there is no table {table}. The tables are {', '.join(tables)}."
             if tables
-            else "there is no results/tables. Build it, `dvc pull` it, or give --partial."
+            else "there is no results/tables. Build it, `dvc pull` it, or give --partial.",
+            "unknown-table",
         )
     print(tables[table].read_text(encoding="utf-8"))
 
@@ -140,11 +145,11 @@ def compare(
     print(write_comparison(studies, output, digits))
 
 
-def _print_preview(shown: Json) -> None:
+def _print_preview(preview: Json) -> None:
     print(f"\n{'identity':<22}{'camera':<10}{'role':<10}read from")
-    for one in shown["examples"]:
-        print(f"{one['identity']:<21} {one['camera'] or '-':<9} {one['role']:<9} {one['path']}")
-    print(f"See that each row is one individual, in {format_list(shown['contact_sheets'], 3)}")
+    for row in preview["examples"]:
+        print(f"{row['identity']:<21} {row['camera'] or '-':<9} {row['role']:<9} {row['path']}")
+    print(f"See that each row is one individual, in {format_list(preview['contact_sheets'], 3)}")
 
 
 def _print_forgotten(forgotten: Json) -> None:

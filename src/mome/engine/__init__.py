@@ -1,1 +1,1 @@
-"""Graphs, keys and the store, under Snakemake and DVC. It knows nothing of unlearning."""
+"""The graph, cache keys and the store, under Snakemake and DVC. It knows nothing of unlearning."""

@@ -1,4 +1,4 @@
-"""Where a running job keeps its checkpoints, and when it takes one. No torch is loaded here."""
+"""Decides where a running job keeps its checkpoints and when it saves one, without using torch."""
 
 import shutil
 import time
@@ -17,32 +17,32 @@ from mome.config.values import flattened
 OWNER = Format("checkpoints", 1)
 
 State = dict[str, Any]
-"""Each value is a tensor, or fits in JSON."""
+"""The state that a checkpoint saves. Each value is a tensor or fits in JSON."""
 
 _CAUSES = {"inputs": "the data", "code": "the code"}
 
 
 class Checkpoints:
-    """One job's. The folder is named by its key, so no other job can resume from it."""
+    """Holds one job's checkpoints in a folder named by its cache key, so no other job uses them."""
 
     def __init__(self, folder: Path, record: Json, seconds: float) -> None:
         self.folder, self._record, self.seconds = folder, record, seconds
         self.carried: list[tuple[Callable[[], State], Callable[[State], object]]] = []
-        self.runs = 0  # of the loop, in this job
-        self._saved = time.monotonic()
+        self.runs = 0  # This counts the training loops that the job has started.
+        self._saved_at = time.monotonic()
 
     def due(self) -> bool:
-        return time.monotonic() - self._saved >= self.seconds
+        return time.monotonic() - self._saved_at >= self.seconds
 
     @contextmanager
     def saving(self) -> Iterator[None]:
         if not (owner := self.folder / "job.json").exists():
             write_json(owner, OWNER.stamp(self._record))
         yield
-        self._saved = time.monotonic()
+        self._saved_at = time.monotonic()
 
-    def _others(self) -> Iterator[tuple[Path, Json]]:
-        """The same job's, from when something that it depends on was otherwise."""
+    def _outdated(self) -> Iterator[tuple[Path, Json]]:
+        """Yield the checkpoint folders that the same job left under other cache keys."""
         for owner in sorted(self.folder.parent.glob("*/job.json")):
             with suppress(InputError, OSError):
                 record = OWNER.read_json(owner)
@@ -50,8 +50,9 @@ class Checkpoints:
                     yield owner.parent, record
 
     def explain_others(self) -> None:
+        """Log why the job does not resume from each of its outdated checkpoints."""
         now = flattened(self._record["ingredients"])
-        for _, record in self._others():
+        for _, record in self._outdated():
             then = flattened(record["ingredients"])
             keys = (key for key in now | then if now.get(key) != then.get(key))
             changed = dict.fromkeys(_CAUSES.get(key.partition(".")[0], key) for key in keys)
@@ -61,7 +62,7 @@ class Checkpoints:
         shutil.rmtree(self.folder, ignore_errors=True)
 
     def discard_others(self) -> None:
-        for folder, _ in list(self._others()):
+        for folder, _ in list(self._outdated()):
             shutil.rmtree(folder, ignore_errors=True)
 
 
@@ -79,9 +80,9 @@ def using_checkpoints(checkpoints: Checkpoints | None) -> Iterator[None]:
 
 
 def carry(get: Callable[[], State], put: Callable[[State], object]) -> None:
-    """Declare state that lives from step to step outside a lane's module and optimiser.
+    """Add state that lives outside the network and its optimiser to the job's checkpoints.
 
-    A resumed job builds the same objects in the same order, which is how they are matched.
+    A resumed job builds the same objects in the same order, and that order matches them up.
     """
     if checkpoints := current():
         checkpoints.carried.append((get, put))

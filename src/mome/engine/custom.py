@@ -1,4 +1,4 @@
-"""A user's own function, named in the settings as `FILE.py:FUNCTION`, and its typed settings."""
+"""Loads a user's function, named in the settings as `FILE.py:FUNCTION`, and checks its options."""
 
 import errno
 import inspect
@@ -21,20 +21,20 @@ from mome.config.validation import validate
 from mome.engine.source import PACKAGE, reach
 
 _TRUSTED: dict[str, Path] = {}
-_NO_ROOM = (0, errno.EDQUOT, errno.EFBIG, errno.ENOSPC)  # 0 is a failed write of tensors
+_NO_ROOM = (0, errno.EDQUOT, errno.EFBIG, errno.ENOSPC)  # A failed write of tensors has errno 0.
 
 
 def locate(reference: str, root: Path, key: str) -> tuple[Path, str]:
     file, colon, name = reference.rpartition(":")
     if not (colon and file.endswith(".py") and name.isidentifier()):
-        raise InputError(f"{key}: write FILE.py:FUNCTION, not {reference!r}.")
+        raise InputError(f"{key}: write FILE.py:FUNCTION, not {reference!r}.", "bad-function-name")
     if not (path := root / expand_home(file)).is_file():
-        raise InputError(f"{key}: there is no file {path}. Correct the path.")
+        raise InputError(f"{key}: there is no file {path}. Correct the path.", "missing-code-file")
     return path, name
 
 
 def source_digest(path: Path) -> str:
-    """Of its text and that of the user's files that it imports, whatever their line ends."""
+    """Digest a file and the user's files that it imports, ignoring their line endings."""
     texts = [read_text(file) for file in (path, *sorted(_helpers(path)))]
     return digest_text("\0".join(texts))
 
@@ -51,18 +51,15 @@ def _study_of(path: Path) -> Path | None:
 def trust(path: Path) -> str:
     """Let models that record this file's digest run it. A model file alone can never run code."""
     _TRUSTED[digest := source_digest(path)] = path
-    _TRUSTED[digest_text(read_text(path))] = path  # release 0.2.0 recorded the one file's
+    _TRUSTED[digest_text(read_text(path))] = path  # Models of 0.2.0 record this digest.
     return digest
 
 
 def trusted(digest: str | None) -> Path | None:
     path = _TRUSTED.get(digest or "")
-    there = path and path.is_file()
-    return (
-        path
-        if path and there and digest in (source_digest(path), digest_text(read_text(path)))
-        else None
-    )
+    if path and path.is_file() and digest in (source_digest(path), digest_text(read_text(path))):
+        return path
+    return None
 
 
 @contextmanager
@@ -83,30 +80,32 @@ def blaming(path: Path) -> Iterator[None]:
             raise
         cause = " ".join(str(error).split())[:300]
         raise InputError(
-            f"{path}, line {lines[-1]}: {type(error).__name__}: {cause}. Correct the code."
+            f"{path}, line {lines[-1]}: {type(error).__name__}: {cause}. Correct the code.",
+            "user-code-failed",
         ) from None
 
 
 def load_function(path: Path, name: str) -> Callable[..., Any]:
-    """The file may import others beside it or in its study, by name or relatively."""
+    """Load a function from a file, which may import others beside it or in its study."""
     package = f"mome_custom_{digest_text(f'{path}{source_digest(path)}')[:16]}"
     if (key := f"{package}.{path.stem}") not in sys.modules:
-        sys.path += [
-            str(one) for one in (path.parent, _study_of(path)) if one and str(one) not in sys.path
-        ]
+        folders = map(str, filter(None, [path.parent, _study_of(path)]))
+        sys.path += [folder for folder in folders if folder not in sys.path]
         sys.modules[package] = types.ModuleType(package)
         sys.modules[package].__path__ = [str(path.parent)]
         module = sys.modules[key] = types.ModuleType(key)
         module.__file__, module.__package__ = str(path), package
         try:
-            with blaming(path):  # compiled from the very text that was digested, never a .pyc
+            with blaming(path):  # This compiles the text that was digested, and never a .pyc.
                 exec(compile(read_text(path), str(path), "exec"), vars(module))
         except BaseException:
             del sys.modules[key]
             raise
-    known = {n: found for n, found in vars(sys.modules[key]).items() if callable(found)}
+    known = {attr: value for attr, value in vars(sys.modules[key]).items() if callable(value)}
     if name not in known:
-        raise InputError(f"{path} has no function {name}.{suggest(name, known)}")
+        raise InputError(
+            f"{path} has no function {name}.{suggest(name, known)}", "no-such-function"
+        )
     return known[name]
 
 
@@ -115,37 +114,40 @@ def arguments_for(
 ) -> dict[str, Any]:
     """Check `values` against the function's parameters, after the first `given`.
 
-    A parameter of type `Recipe` takes the values named as a recipe's are, over its default's.
+    A parameter of type `Recipe` collects the values that have a recipe's keys, over its default.
     """
     parameters = list(inspect.signature(function).parameters.values())
     if sum(p.kind in (p.POSITIONAL_ONLY, p.POSITIONAL_OR_KEYWORD) for p in parameters) < given:
         raise InputError(
             f"{key}: the function must take {given} positional argument(s) before its "
-            "settings. See docs/researcher/extend.md."
+            "settings. See docs/researcher/extend.md.",
+            "bad-signature",
         )
-    own = [p for p in parameters[given:] if p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)]
+    options = [p for p in parameters[given:] if p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)]
     try:
-        hints = _hints(function, own)
-        recipes = [p.name for p in own if hints.get(p.name) is Recipe]
+        hints = _hints(function, options)
+        recipes = [p.name for p in options if hints.get(p.name) is Recipe]
         fields: dict[str, Any] = {
             p.name: (hints.get(p.name, _type_of(p)), ... if p.default is p.empty else p.default)
-            for p in own
+            for p in options
             if p.name not in recipes
         }
         schema = create_model("Settings", __base__=Recipe if recipes else Section, **fields)
     except (NameError, PydanticUserError) as error:
         raise InputError(
             f"{key}: the types of its settings cannot be read "
-            f"({str(error).splitlines()[0]}). Use types that YAML can hold."
+            f"({str(error).splitlines()[0]}). Use types that YAML can hold.",
+            "bad-signature",
         ) from None
-    for default in (p.default for p in own if p.name in recipes and p.default is not p.empty):
+    for default in (p.default for p in options if p.name in recipes and p.default is not p.empty):
         length = {"steps", "epochs"} if {"steps", "epochs"} & values.keys() else set()
         values = {**default.model_dump(exclude=length), **values}
     try:
         checked = validate(schema, values, "params.yaml", under=key, as_json=True)
     except InputError as error:
         if key.startswith("baselines.") and "should be a valid array" in str(error):
-            raise InputError(f"{error} A list is a sweep, so write one list as [[1, 2]].") from None
+            advice = "A list is a sweep, so write one list as [[1, 2]]."
+            raise InputError(f"{error} {advice}", "bad-setting") from None
         raise
     arguments = {name: getattr(checked, name) for name in fields}
     for name in recipes:
@@ -156,7 +158,7 @@ def arguments_for(
 
 
 def _hints(function: Any, parameters: list[inspect.Parameter]) -> dict[str, Any]:
-    """Of these parameters alone: the others' types may be imported for a type checker only."""
+    """Resolve only these parameters' types, as the others may exist only for a type checker."""
     written = {p.name: p.annotation for p in parameters if p.annotation is not p.empty}
     module = sys.modules[getattr(function, "func", function).__module__]
     holder = types.SimpleNamespace(__annotations__=written)

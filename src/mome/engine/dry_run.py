@@ -1,4 +1,4 @@
-"""What a build would do with each job, and why. Nothing is written."""
+"""Works out what a build would do with each job, and why, without writing anything."""
 
 from collections.abc import Iterator
 from contextlib import suppress
@@ -8,12 +8,12 @@ from typing import Literal, NamedTuple
 from mome.base.errors import InputError, format_list
 from mome.base.files import Json
 from mome.config.values import flattened
-from mome.engine.dvc import Lock
+from mome.engine.dvc import DvcLock
 from mome.engine.project import Project
 from mome.engine.spec import JobSpec
 from mome.engine.store import RECORD, StoreEntry
 
-_UNKNOWN = "?"  # the digest of what is yet to be computed
+_UNKNOWN = "?"  # This stands for the digest of a file that has yet to be computed.
 _VERDICTS = {
     "current": "is up to date.",
     "stored": "will be restored from the store.",
@@ -25,113 +25,106 @@ _NOUNS = {"settings": "setting", "code": "module", "libraries": "library", "sour
 
 class JobStatus(NamedTuple):
     state: Literal["current", "stored", "stale", "waiting"]
-    """`waiting` is stale only if an input comes out otherwise than before."""
+    """A `waiting` job runs only if an upstream job gives other bytes than before."""
     causes: list[str]
     entry: StoreEntry | None = None
 
 
 class DryRun:
     def __init__(self, project: Project) -> None:
-        self._digests: dict[Path, str] = {}
-        self._project, self._ahead = project, project.assuming(self._digests)
-        self._lock = Lock(project)
-        self._outlooks: dict[str, JobStatus] = {}
+        self._future_digests: dict[Path, str] = {}
+        self._project, self._future = project, project.assuming(self._future_digests)
+        self._lock = DvcLock(project)
+        self._statuses: dict[str, JobStatus] = {}
         self._records: dict[Path, list[Json]] = {}
 
-    def of(self, job: JobSpec) -> JobStatus:
-        if job.name not in self._outlooks:
-            self._outlooks[job.name] = outlook = self._outlook(job)
-            if outlook.state != "current":
-                digests = (outlook.entry and outlook.entry.digests()) or []
-                for at, output in enumerate(job.outputs):
+    def status(self, job: JobSpec) -> JobStatus:
+        if job.name not in self._statuses:
+            self._statuses[job.name] = status = self._work_out_status(job)
+            if status.state != "current":
+                digests = (status.entry and status.entry.digests()) or []
+                for index, output in enumerate(job.outputs):
                     path = self._project.root / output.path
-                    self._digests[path] = digests[at] if digests else _UNKNOWN
-        return self._outlooks[job.name]
+                    self._future_digests[path] = digests[index] if digests else _UNKNOWN
+        return self._statuses[job.name]
 
     def verdict(self, job: JobSpec) -> str:
-        return _VERDICTS[self.of(job).state]
+        return _VERDICTS[self.status(job).state]
 
-    def explained(self, job: JobSpec) -> str:
-        return f"{self.verdict(job)} {format_list(self.of(job).causes, 4, '; ')}".strip()
+    def explain(self, job: JobSpec) -> str:
+        return f"{self.verdict(job)} {format_list(self.status(job).causes, 4, '; ')}".strip()
 
-    def _outlook(self, job: JobSpec) -> JobStatus:
+    def _work_out_status(self, job: JobSpec) -> JobStatus:
         project, graph = self._project, self._project.graph
         if job.frozen and project.is_current(job):
             return JobStatus("current", [])
         makers = {file: maker for file in graph.inputs(job) if (maker := graph.maker_of(file))}
-        states = {file: self.of(maker).state for file, maker in makers.items()}
+        states = {file: self.status(maker).state for file, maker in makers.items()}
         pending = [file for file, state in states.items() if state in ("stale", "waiting")]
         if job.always_changed:
             return JobStatus("stale", ["its stage is always_changed"])
         try:
             if not pending:
-                settled = all(state == "current" for state in states.values())
-                entry = next((e for e in self._ahead.entries(job) if e.digests() is not None), None)
-                on_disk = [project.root / output.path for output in job.outputs]
-                found = [project.digest(path) if path.exists() else None for path in on_disk]
-                if entry:
-                    return JobStatus("current" if entry.digests() == found else "stored", [], entry)
-                if settled and self._lock.vouches_for(job):
+                for entry in self._future.entries(job):
+                    if (stored := entry.digests()) is not None:
+                        in_place = stored == project.output_digests(job)
+                        return JobStatus("current" if in_place else "stored", [], entry)
+                if set(states.values()) <= {"current"} and self._lock.is_current(job):
                     return JobStatus("current", [])
-            self._digests |= {project.root / file: _UNKNOWN for file in pending}
-            own = list(self._changes(job))
+            self._future_digests |= {project.root / file: _UNKNOWN for file in pending}
+            changes = list(self._changes(job))
         except (InputError, OSError) as error:
-            own = [str(error).partition("\n")[0]]
-        upstream = (self._first_causes(makers[file]) for file in pending)
-        causes = list(dict.fromkeys([*own, *(cause for found in upstream for cause in found)]))
-        return JobStatus(
-            "stale" if own or not pending else "waiting", causes or ["it is not stored"]
-        )
+            changes = [str(error).partition("\n")[0]]
+        upstream = (cause for file in pending for cause in self._upstream_causes(makers[file]))
+        causes = list(dict.fromkeys([*changes, *upstream])) or ["it is not stored"]
+        return JobStatus("stale" if changes or not pending else "waiting", causes)
 
-    def _first_causes(self, maker: JobSpec) -> list[str]:
-        causes = self.of(maker).causes
-        return [
-            one if one.startswith("upstream") else f"upstream, in {maker.name}, {one}"
-            for one in causes
-        ]
+    def _upstream_causes(self, maker: JobSpec) -> Iterator[str]:
+        for cause in self.status(maker).causes:
+            yield cause if cause.startswith("upstream") else f"upstream, in {maker.name}, {cause}"
 
     def _changes(self, job: JobSpec) -> Iterator[str]:
-        now = self._ahead.key_parts(job)
-        if (then := self._last_key(job)) is None:
+        """Yield a phrase for each part of the job's cache key that differs from its last run."""
+        now = self._future.key_parts(job)
+        if (then := self._last_key_parts(job)) is None:
             yield "it has never been built"
             return
         if not isinstance(then.get("code"), dict):
             yield "an earlier version of mome built it"
             return
-        before = dict(_inputs(job, then))
-        for file, digest in _inputs(job, now):
-            if digest != _UNKNOWN and before.pop(file, None) != digest:
+        before = dict(_input_digests(job, then))
+        for file, digest in _input_digests(job, now):
+            if before.pop(file, None) != digest and digest != _UNKNOWN:
                 yield f"input {file} changed"
-            before.pop(file, None)
         yield from (f"input {file} is gone" for file in before)
         for part in (part for part in now if part != "inputs" and now[part] != then.get(part)):
-            if part == "hardware" and not now[part]:  # a login node's is none of the jobs'
+            if part == "hardware" and not now[part]:  # A login node does not know the hardware.
                 continue
-            old, new = (flattened({part: own.get(part)}) for own in (then, now))
+            old, new = flattened({part: then.get(part)}), flattened({part: now[part]})
             for key in (key for key in old | new if old.get(key) != new.get(key)):
                 what = f"{_NOUNS.get(part, part)} {key[len(part) + 1 :]}".strip()
-                shown = f" from {old.get(key)} to {new.get(key)}"
-                yield f"{what} changed{'' if part in ('code', 'sources') else shown}"
+                values = f" from {old.get(key)} to {new.get(key)}"
+                yield f"{what} changed{'' if part in ('code', 'sources') else values}"
 
-    def _last_key(self, job: JobSpec) -> Json | None:
-        """That of the outputs on disk, or else of the job's last run."""
-        folder = self._ahead.entry(job).folder.parent
+    def _last_key_parts(self, job: JobSpec) -> Json | None:
+        """Return the key of the run that made the outputs on disk, or else of the latest run."""
+        folder = self._future.entry(job).folder.parent
         if folder not in self._records:
             files = sorted(folder.glob("*/record.json"), key=lambda f: -f.parent.stat().st_mtime_ns)
             self._records[folder] = []
             for file in files:
                 with suppress(InputError):
                     self._records[folder].append(RECORD.read_json(file))
-        paths = [self._project.root / output.path for output in job.outputs]
-        found = [self._project.digest(path) for path in paths if path.exists()]
+        on_disk = self._project.output_digests(job)
 
         def likeness(record: Json) -> tuple[bool, bool]:
-            return [out["digest"] for out in record["outputs"]] == found, record["job"] == job.name
+            stored = [output["digest"] for output in record["outputs"]]
+            return stored == on_disk, record["job"] == job.name
 
         best = max(self._records[folder], key=likeness, default=None)
         return best["ingredients"] if best and any(likeness(best)) else None
 
 
-def _inputs(job: JobSpec, key: Json) -> Iterator[tuple[str, str]]:
-    for dep, files in zip(job.deps, key["inputs"], strict=False):
+def _input_digests(job: JobSpec, key_parts: Json) -> Iterator[tuple[str, str]]:
+    for dep, files in zip(job.deps, key_parts["inputs"], strict=False):
         yield from ((dep + name, digest) for name, digest in files)

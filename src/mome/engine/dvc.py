@@ -1,4 +1,4 @@
-"""Telling DVC what it cannot see, and learning from it what it has built."""
+"""Tells DVC about the changes that it cannot see, and reads what it has built."""
 
 import hashlib
 import json
@@ -19,19 +19,19 @@ from mome.engine.project import Project
 from mome.engine.spec import JobSpec
 
 STAGE = "DVC_STAGE"
-"""Set by DVC for the command of a stage."""
+"""DVC sets this variable to the name of the stage that it is running."""
 
 _FORCING = re.compile(r"-[a-zA-Z]*f[a-zA-Z]*|--force(-downstream)?")
 
 
 def digest_files(project: Project) -> dict[str, str]:
-    """By path, the text of a file for each script, which changes when its jobs should run."""
+    """Return the path and text of a file per script, which changes when its jobs should run."""
 
     def unseen(job: JobSpec, alike: Sequence[JobSpec]) -> Json:
         """DVC sees neither a default, nor which files in a folder are still part of the graph."""
-        inputs = sorted({file for one in alike for file in project.graph.gathered(one)})
-        own = {"settings": project.settings_of(job), "meta": project.as_seen(job).meta}
-        return {**project.environment(job), **own, "inputs": inputs}
+        inputs = sorted({file for other in alike for file in project.graph.gathered(other)})
+        defaults = {"settings": project.settings_of(job), "meta": project.as_seen(job).meta}
+        return {**project.environment(job), **defaults, "inputs": inputs}
 
     scripts: dict[str, Json] = {}
     for stage in project.graph.declared:
@@ -40,7 +40,7 @@ def digest_files(project: Project) -> dict[str, str]:
             scripts.setdefault(stage.template.stage, {})["jobs"] = parts
         elif stage.jobs and (job := stage.jobs[0]).script and job.stage != DIGESTS:
             scripts.setdefault(Path(job.script).stem, {})[job.stage] = unseen(job, stage.jobs)
-    return {f"results/{DIGESTS}/{name}.json": json_text(own) for name, own in scripts.items()}
+    return {f"results/{DIGESTS}/{name}.json": json_text(parts) for name, parts in scripts.items()}
 
 
 def write_digest_files(project: Project) -> None:
@@ -54,7 +54,7 @@ def write_digest_files(project: Project) -> None:
 
 
 def is_forcing() -> bool:
-    """Whether DVC is running this stage under `--force`. It tells a stage only its name."""
+    """Return whether DVC was given `--force`, which it does not tell the stage."""
     with suppress(psutil.Error):
         for parent in psutil.Process().parents() if STAGE in os.environ else ():
             words = parent.cmdline()
@@ -63,8 +63,14 @@ def is_forcing() -> bool:
     return False
 
 
+def dvc_cache_folder(root: Path) -> Path:
+    from dvc.config import Config
+
+    return Path(Config(str(root / ".dvc"))["cache"].get("dir", root / ".dvc/cache"))
+
+
 def md5_of(path: Path) -> str:
-    """As DVC has it: a folder's is that of its listing."""
+    """Digest a path as DVC does. A folder's digest is that of its listing."""
     if not path.is_dir():
         with path.open("rb") as file:
             return hashlib.file_digest(file, lambda: hashlib.md5(usedforsecurity=False)).hexdigest()
@@ -77,12 +83,12 @@ def _md5_of_text(text: str) -> str:
     return hashlib.md5(text.encode(), usedforsecurity=False).hexdigest()
 
 
-class Lock:
-    """`dvc.lock`, which travels with a clone as the store does not."""
+class DvcLock:
+    """Reads `dvc.lock`, which comes with a clone, whereas the store does not."""
 
     def __init__(self, project: Project) -> None:
         self._project = project
-        self._wholes = {job.name: whole for whole, own in project.graph.groups for job in own}
+        self._wholes = {job.name: whole for whole, jobs in project.graph.groups for job in jobs}
         self._verdicts: dict[str, bool] = {}
 
     @cached_property
@@ -95,21 +101,21 @@ class Lock:
     def _digest_files(self) -> dict[str, str]:
         return {path: _md5_of_text(text) for path, text in digest_files(self._project).items()}
 
-    def vouches_for(self, job: JobSpec) -> bool:
-        """Whether DVC built the outputs on disk from the inputs on disk, under today's key."""
+    def is_current(self, job: JobSpec) -> bool:
+        """Return whether DVC built the outputs on disk from the present inputs and code."""
         job = self._wholes.get(job.name, job)
         if job.name not in self._verdicts:
             paths = [*job.deps, *(output.path for output in job.outputs)]
-            there = all((self._project.root / path).exists() for path in paths)
+            exist = all((self._project.root / path).exists() for path in paths)
             self._verdicts[job.name] = False
             with suppress(InputError, KeyError, TypeError):
-                self._verdicts[job.name] = there and self._matches(job, paths)
+                self._verdicts[job.name] = exist and self._matches(job, paths)
         return self._verdicts[job.name]
 
     def _matches(self, job: JobSpec, paths: list[str]) -> bool:
         project, locked = self._project, self._stages[job.name]
-        files = {own["path"]: own["md5"] for own in (*locked.get("deps", []), *locked["outs"])}
-        told = {
+        files = {file["path"]: file["md5"] for file in (*locked.get("deps", []), *locked["outs"])}
+        digests = {
             path: files.pop(path) for path in [*files] if path.startswith(f"results/{DIGESTS}/")
         }
         values = locked.get("params", {}).get("params.yaml", {})
@@ -118,7 +124,9 @@ class Lock:
             and not job.always_changed
             and files.keys() == set(paths)
             and all(lookup(project.params, key) == value for key, value in values.items())
-            and (bool(told) or (values.keys() == set(job.params) and not project.is_managed(job)))
-            and all(self._digest_files[path] == md5 for path, md5 in told.items())
+            and (
+                bool(digests) or (values.keys() == set(job.params) and not project.is_managed(job))
+            )
+            and all(self._digest_files[path] == md5 for path, md5 in digests.items())
             and all(md5_of(project.root / path) == md5 for path, md5 in files.items())
         )

@@ -1,4 +1,4 @@
-"""The store's entries that nothing uses any more."""
+"""Finds the store's entries that nothing uses any more."""
 
 import re
 import subprocess
@@ -6,7 +6,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from mome.engine.dry_run import DryRun
-from mome.engine.dvc import md5_of
+from mome.engine.dvc import dvc_cache_folder, md5_of
 from mome.engine.project import Project
 from mome.engine.store import digest_path
 
@@ -14,15 +14,16 @@ _MD5 = re.compile(r"\b[0-9a-f]{32}(?:\.dir)?")
 
 
 def unused_entries(project: Project) -> list[Path]:
-    """Those that no job of today's graph would restore, and whose outputs are not in use.
+    """Return the entries that no job would restore and whose outputs are not in use.
 
-    An output is in use if it is on disk, or in `dvc.lock` as it is or was ever committed.
+    An output is in use if it is on disk, in `dvc.lock`, or in any committed version of `dvc.lock`.
     """
-    forecast, jobs = DryRun(project), list(project.graph.jobs())
-    current = {entry.folder for job in jobs if (entry := forecast.of(job).entry)}
-    stale = (job for job in jobs if forecast.of(job).entry is None)
-    paths = (project.root / output.path for job in stale for output in job.outputs)
-    on_disk, locked = {project.digest(path) for path in paths if path.exists()}, _locked(project)
+    dry_run = DryRun(project)
+    entries = [(job, dry_run.status(job).entry) for job in project.graph.jobs()]
+    current = {entry.folder for _, entry in entries if entry}
+    stale = (job for job, entry in entries if entry is None)
+    on_disk = {digest for job in stale for digest in project.output_digests(job)}
+    locked = _locked_md5s(project.root)
 
     def in_use(folder: Path) -> bool:
         outputs = [path for path in folder.iterdir() if path.name != "record.json"]
@@ -35,23 +36,14 @@ def unused_entries(project: Project) -> list[Path]:
     return [folder for folder in folders if folder not in current and not in_use(folder)]
 
 
-def _locked(project: Project) -> set[str]:
-    lock, text = project.root / "dvc.lock", ""
-    with suppress(OSError):  # without git, there is only today's
-        history = [
-            "git",
-            "log",
-            "--all",
-            "--patch",
-            "--full-history",
-            "-m",
-            "--format=",
-            "--",
-            lock.name,
-        ]
-        text = subprocess.run(history, cwd=project.root, capture_output=True, text=True).stdout
-    found = set(_MD5.findall(text + (lock.read_text(encoding="utf-8") if lock.is_file() else "")))
-    # The lock names a folder by its listing, which DVC's cache holds.
-    listings = (project.root / f".dvc/cache/files/md5/{one[:2]}/{one[2:]}" for one in found)
-    texts = (file.read_text() for file in listings if file.suffix == ".dir" and file.is_file())
-    return found.union(*map(_MD5.findall, texts))
+def _locked_md5s(root: Path) -> set[str]:
+    lock = root / "dvc.lock"
+    text = lock.read_text(encoding="utf-8") if lock.is_file() else ""
+    with suppress(OSError):  # Without git, only the present lock file counts.
+        log = ["git", "log", "--all", "--patch", "--full-history", "-m", "--format=", "--"]
+        text += subprocess.run([*log, lock.name], cwd=root, capture_output=True, text=True).stdout
+    md5s = set(_MD5.findall(text))
+    # The lock file names a folder by the digest of its listing, which is in DVC's cache.
+    cache = dvc_cache_folder(root) / "files/md5"
+    listings = (cache / md5[:2] / md5[2:] for md5 in md5s if md5.endswith(".dir"))
+    return md5s.union(*(_MD5.findall(file.read_text()) for file in listings if file.is_file()))

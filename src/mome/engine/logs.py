@@ -1,4 +1,4 @@
-"""A job's logs, and what it shows of them."""
+"""Writes a job's log files, and chooses which of its lines the terminal shows."""
 
 import logging
 import os
@@ -16,16 +16,18 @@ from mome.engine.spec import JobSpec
 
 @contextmanager
 def logging_to(root: Path, job: JobSpec) -> Iterator[None]:
-    """Run alone, a job shows everything. Under an engine it shows its warnings and its last line.
+    """Log to the job's file. Under an engine the terminal gets only warnings and the last line.
 
-    Snakemake reads that line from the rule's log.
+    Snakemake prints that line itself, from the rule's log.
     """
     log_to_terminal(f"[{job.name}] ")
-    (terminal,), last = log.handlers, _Last()
-    files = [_file(root / job.log, "%(asctime)s %(message)s")]
+    (terminal,), last = log.handlers, _LastRecord()
+    files = [_file_handler(root / job.log, "%(asctime)s %(message)s")]
     if LAST_LOG in os.environ:
         files.append(
-            _file(root / os.environ[LAST_LOG], f"{job.name.replace('%', '%%')}: %(message)s")
+            _file_handler(
+                root / os.environ[LAST_LOG], f"{job.name.replace('%', '%%')}: %(message)s"
+            )
         )
     if LAST_LOG in os.environ or STAGE in os.environ:
         terminal.setLevel(logging.WARNING)
@@ -46,17 +48,18 @@ def logging_to(root: Path, job: JobSpec) -> Iterator[None]:
                 file.close()
 
 
-class _Last(logging.Handler):
+class _LastRecord(logging.Handler):
     record: logging.LogRecord | None = None
 
     def emit(self, record: logging.LogRecord) -> None:
         self.record = record
 
 
-def _file(path: Path, layout: str) -> logging.Handler:
-    """Appended to, so that restoring a job does not erase the log of the run that built it."""
+def _file_handler(path: Path, layout: str) -> logging.Handler:
+    """Append to the file, so that restoring a job keeps the log of the run that built it."""
     path.parent.mkdir(parents=True, exist_ok=True)
     handler = logging.FileHandler(path, encoding="utf-8")
     handler.setFormatter(logging.Formatter(layout, "%Y-%m-%d %H:%M:%S"))
-    handler.handleError = lambda record: None  # type: ignore[method-assign]  # as on a full disk
+    # A log that cannot be written, as on a full disk, must not fill the terminal with tracebacks.
+    handler.handleError = lambda record: None  # type: ignore[method-assign]
     return handler

@@ -1,4 +1,4 @@
-"""A graph in a folder, and each job's key: a digest of all that the job can see."""
+"""Computes each job's cache key, which is a digest of everything that the job can see."""
 
 from collections.abc import Iterable
 from copy import copy
@@ -17,14 +17,14 @@ from mome.engine.libraries import Libraries
 from mome.engine.spec import JobSpec
 from mome.engine.store import StoreEntry, digest_folder
 
-_STRUCTURE = ("each", "map", "optional", "sources", "within")  # of `meta`; no job sees these
+_STRUCTURE = ("each", "map", "optional", "sources", "within")  # No job sees these `meta` keys.
 
 
 class Project:
-    """A subclass adds what its jobs can see besides their command, params, inputs and code."""
+    """A graph in a folder. A subclass adds to the key whatever else its jobs can see."""
 
-    ENTRY = ""  # the module that a managed script imports
-    RUNNER = ""  # the module that runs any other command as a job
+    ENTRY = ""  # A script that imports this module uses the store by itself.
+    RUNNER = ""  # This module runs any other command through the store.
 
     def __init__(self, root: Path, params: Json, graph: Graph, *, read_only: bool = False) -> None:
         self.root, self.params, self.graph, self.read_only = root, params, graph, read_only
@@ -49,7 +49,7 @@ class Project:
         return digest_folder(path) if path.is_dir() else self._digests.digest(path)
 
     def assuming(self, digests: dict[Path, str]) -> Self:
-        """A view in which files have these digests, as they will once other jobs have run."""
+        """Return a view in which files have the digests that they will have after a build."""
         view = copy(self)
         view._assumed = digests
         return view
@@ -64,23 +64,23 @@ class Project:
             return self.reach()
         if not (script := self.root / job.script).is_file():
             raise InputError(
-                f"{job.script} is missing. Restore it; `mome init` writes a fresh one."
+                f"{job.script} is missing. Restore it; `mome init` writes a fresh one.",
+                "missing-script",
             )
         return self.reach(script, *self.code_roots(job, self.reach(script)))
 
     def is_managed(self, job: JobSpec) -> bool:
-        """Whether its script goes through the store by itself, and is no plain command."""
-        imported = (
-            self.reach(self.root / job.script) if (self.root / job.script).is_file() else None
-        )
-        return bool(imported and self.ENTRY in imported.modules) or job.stage == DIGESTS
+        """Return whether the job's script uses the store by itself, unlike a plain command."""
+        script = self.root / job.script
+        uses_store = script.is_file() and self.ENTRY in self.reach(script).modules
+        return uses_store or job.stage == DIGESTS
 
     def code_roots(self, job: JobSpec, imported: source.Code) -> Iterable[Path | str]:
-        """The code that a job is handed, or finds by name, and so does not import."""
+        """Return the code that a job is handed or finds by name, and so does not import."""
         return ()
 
     def environment(self, job: JobSpec) -> Json:
-        """What a job depends on that neither engine can see."""
+        """Return what a job depends on that neither engine can see."""
         code = self.code_of(job)
         return {"code": code.modules, "libraries": self._libraries().versions(code.libraries)}
 
@@ -88,16 +88,21 @@ class Project:
         return {key: lookup(self.params, key) for key in job.params}
 
     def input_digests(self, job: JobSpec) -> list[list[list[str]]]:
-        """Inside a folder that the job reads, the names count too."""
+        """Digest the job's inputs. The names of the files inside a folder count too."""
         return [
             [[f.removeprefix(dep), self.digest(self.root / f)] for f in self.graph.files(dep)]
             for dep in job.deps
         ]
 
-    def as_seen(self, job: JobSpec) -> JobSpec:
-        """The spec that a job's script is given.
+    def output_digests(self, job: JobSpec) -> list[str | None]:
+        """Digest the job's outputs as they are on disk. A missing one gives `None`."""
+        paths = (self.root / output.path for output in job.outputs)
+        return [self.digest(path) if path.exists() else None for path in paths]
 
-        With `meta.shared` it is not told which job it is, so jobs that read the same share a key.
+    def as_seen(self, job: JobSpec) -> JobSpec:
+        """Return the spec that a job's script is given.
+
+        With `meta.shared` the script is not told which job it is, so equal inputs give one key.
         """
         meta = {key: value for key, value in job.meta.items() if key not in _STRUCTURE}
         if not meta.get("shared"):
@@ -107,7 +112,7 @@ class Project:
         return JobSpec(Path(job.script).stem, {}, f"python {job.script}", (), (), job.params, meta)
 
     def key_parts(self, job: JobSpec) -> Json:
-        """All that a job's outputs are a function of. Its inputs must exist."""
+        """Return everything that a job's outputs are a function of. Its inputs must exist."""
         seen = self.as_seen(job)
         return {
             "command": seen.command,
@@ -125,29 +130,29 @@ class Project:
         return StoreEntry(self.private / "store", job.script or job.stage, key, job.outputs)
 
     def entries(self, job: JobSpec) -> list[StoreEntry]:
-        """Where its outputs may be."""
+        """Return the store entries that may hold the job's outputs."""
         return [self.entry(job)]
 
     def is_current(self, job: JobSpec) -> bool:
-        """Whether the outputs on disk are what this job gives for the inputs on disk."""
+        """Return whether the outputs on disk are what this job gives for the inputs on disk."""
         outputs = [self.root / output.path for output in job.outputs]
         if job.frozen or job.always_changed:
             return job.frozen and all(map(Path.exists, outputs))
         inputs = [self.root / file for file in self.graph.inputs(job)]
         if not all(path.exists() for path in inputs + outputs):
             return False
-        found = [self.digest(path) for path in outputs]
-        return any(entry.digests() == found for entry in self.entries(job))
+        on_disk = self.output_digests(job)
+        return any(entry.digests() == on_disk for entry in self.entries(job))
 
     def record_of(self, job: JobSpec) -> Json:
         return {"job": job.name, "ingredients": self.key_parts(job)}
 
     def data_behind(self, path: Path) -> list[str] | None:
-        """The names of the data that an artefact says it came from, if it can say."""
+        """Return the digests of the data that an output says it came from, if it says."""
         return None
 
     def adopt(self, job: JobSpec) -> None:
-        """Store the outputs on disk as this job's."""
+        """Put the outputs on disk into the store, as the result of this job."""
         entry, inputs = self.entry(job), [self.root / file for file in self.graph.inputs(job)]
         with entry.lock(), entry.building(self.record_of(job), inputs, self.data_behind) as drafts:
             entry.fill(self.root, drafts)

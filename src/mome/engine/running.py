@@ -1,10 +1,11 @@
-"""Builds may overlap one another, but never a purge. Each lock dies with its process."""
+"""These locks let builds overlap each other, but never a purge. Each dies with its process."""
 
 import json
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from functools import cache
+from itertools import chain
 from pathlib import Path
 
 import psutil
@@ -15,10 +16,10 @@ from mome.base.errors import InputError
 FOLDER = ".mome/running"
 GATE = f"{FOLDER}/gate.lock"
 
-_PATIENCE = 30  # seconds
+_TIMEOUT_SECONDS = 30
 
 
-@cache  # one object for each, so that a process may take it twice
+@cache  # Each lock is one object, so that a process may take it twice.
 def _lock(home: Path, name: str) -> BaseFileLock:
     return FileLock(home / FOLDER / f"{name}.lock")
 
@@ -27,28 +28,30 @@ def _lock(home: Path, name: str) -> BaseFileLock:
 def _gate(home: Path) -> Iterator[None]:
     (home / FOLDER).mkdir(parents=True, exist_ok=True)
     try:
-        held = _lock(home, "gate").acquire(timeout=_PATIENCE)
+        held = _lock(home, "gate").acquire(timeout=_TIMEOUT_SECONDS)
     except Timeout:
-        raise InputError("this study is being purged. Run this again afterwards.") from None
+        raise InputError(
+            "this study is being purged. Run this again afterwards.", "purge-running"
+        ) from None
     with held:
         yield
 
 
 @contextmanager
 def build_lock(home: Path) -> Iterator[None]:
-    """Held by each job, and by Snakemake from its first job to its last."""
-    own = FileLock(home / FOLDER / f"{uuid.uuid4().hex}.build", thread_local=False)
+    """Mark a build as running. Each job holds this lock, and so does Snakemake throughout."""
+    lock = FileLock(home / FOLDER / f"{uuid.uuid4().hex}.build", thread_local=False)
     with _gate(home):
-        own.acquire()
+        lock.acquire()
     try:
         yield
     finally:
-        own.release()
-        Path(own.lock_file).unlink(missing_ok=True)
+        lock.release()
+        Path(lock.lock_file).unlink(missing_ok=True)
 
 
 def publish_lock(home: Path) -> BaseFileLock:
-    """Held from a job's last look at its inputs until its outputs are in place."""
+    """Return the lock that a job holds from its last input check until its outputs are in."""
     return _lock(home, "publish")
 
 
@@ -59,12 +62,15 @@ def exclusive_lock(home: Path) -> Iterator[None]:
         # DVC holds its own lock between two stages, and lists its process during one.
         dvc = [home / ".dvc/tmp", *home.glob(".dvc/tmp/exps/**/.dvc/tmp")]
         locks = [*home.glob(f"{FOLDER}/*.build"), *home.glob(".mome/store/*/*.lock")]
-        if any(map(_is_held, [*locks, *(one / "lock" for one in dvc)])) or any(map(_in_stage, dvc)):
-            raise InputError("a build of this study is running. Stop it, or let it finish.")
+        locks += [folder / "lock" for folder in dvc]
+        if any(map(is_held, locks)) or any(map(_dvc_is_in_a_stage, dvc)):
+            raise InputError(
+                "a build of this study is running. Stop it, or let it finish.", "build-running"
+            )
         yield
 
 
-def _is_held(path: Path) -> bool:
+def is_held(path: Path) -> bool:
     try:
         if path.is_file():
             with FileLock(path, timeout=0):
@@ -74,9 +80,9 @@ def _is_held(path: Path) -> bool:
     return False
 
 
-def _in_stage(folder: Path) -> bool:
+def _dvc_is_in_a_stage(folder: Path) -> bool:
     with suppress(KeyError, OSError, ValueError):
         listed = json.loads((folder / "rwlock").read_bytes())
-        readers = (one for own in listed.get("read", {}).values() for one in own)
-        return any(psutil.pid_exists(one["pid"]) for one in (*readers, *listed["write"].values()))
+        holders = chain(listed["write"].values(), *listed.get("read", {}).values())
+        return any(psutil.pid_exists(holder["pid"]) for holder in holders)
     return False

@@ -1,4 +1,4 @@
-"""What a Snakefile needs of a project.
+"""Gives a Snakefile the rules of a project.
 
 Snakemake judges by timestamps and by its own record, which is wrong once DVC has built something
 and gone once `.snakemake` is deleted. So each job has a trigger file among its inputs, which is
@@ -20,26 +20,26 @@ from typing import Any
 from mome.base.errors import InputError
 from mome.base.files import write_text
 from mome.engine.dry_run import DryRun
-from mome.engine.dvc import Lock
+from mome.engine.dvc import DvcLock
 from mome.engine.graph import DIGESTS, Stage
 from mome.engine.project import Project
 from mome.engine.spec import JobSpec
 from mome.engine.templates import is_scalar
 
 FORCED = "MOME_FORCE"
-"""The names of the jobs to compute even if they are stored, one to a line; or `*` for all."""
+"""This variable lists the jobs to compute even if they are stored, one per line, or `*`."""
 
 LAST_LOG = "MOME_LOG"
-"""The rule's log, which Snakemake empties before each run. A job's own log keeps every run."""
+"""This variable names the rule's log, which holds only the latest run of the job."""
 
 
 class Rules:
-    """A rule for each stage, or for each of its jobs where wildcards cannot tell them apart.
+    """Makes a rule for each stage, or for each of its jobs if wildcards cannot tell them apart.
 
     A frozen job that has its outputs has no rule, since Snakemake would find a reason to run it.
     """
 
-    def __init__(self, project: Project, workflow: Any = None) -> None:
+    def __init__(self, project: Project, workflow: Any) -> None:
         self._project, self._workflow = project, workflow
         self.stages = [
             rule
@@ -53,7 +53,7 @@ class Rules:
 
     @property
     def targets(self) -> list[str]:
-        """Every output that nothing reads."""
+        """The default targets are the outputs that no job reads."""
         graph = self._project.graph
         read = {file for job in self._jobs if not job.frozen for file in graph.inputs(job)}
         return [out.path for job in self._jobs for out in job.outputs if out.path not in read]
@@ -75,33 +75,34 @@ class Rules:
         return f"logs/last/{stage.template.stage}{'@' * bool(blanks)}{blanks}.log"
 
     def command(self, stage: Stage, wildcards: dict[str, str]) -> str:
-        """A job that does not manage its own key is run by a wrapper that does."""
+        """Return the job's command. A plain command is wrapped, so that it uses the store."""
         job = stage.job_at(wildcards)
-        managed = self._project.is_managed(job)
-        return (
-            job.command if managed else f"python -m {self._project.RUNNER} {shlex.quote(job.name)}"
-        )
+        if self._project.is_managed(job):
+            return job.command
+        return f"python -m {self._project.RUNNER} {shlex.quote(job.name)}"
 
-    def arm(self) -> None:
-        project, lock = self._project, Lock(self._project)
+    def write_triggers(self) -> None:
+        """Make the trigger file of each stale job newer than its outputs."""
+        project, lock = self._project, DvcLock(self._project)
         for job in self._jobs:
             try:
                 current = project.is_current(job)
-                if not current and (current := lock.vouches_for(job)) and not project.read_only:
-                    project.adopt(job)  # as after `dvc pull`
-            except InputError:  # only a command that runs nothing gets here with bad input
+                if not current and (current := lock.is_current(job)) and not project.read_only:
+                    project.adopt(job)  # This happens after `dvc pull`.
+            except InputError:  # Only a command that runs no job gets here with bad input.
                 current = False
             trigger = project.root / _trigger(job)
             if not current or not trigger.exists():
                 write_text(trigger, "" if current else uuid.uuid4().hex)
             if current:
-                os.utime(trigger, (1, 1))  # even if a dry run under other settings has rewritten it
+                os.utime(trigger, (1, 1))  # A dry run with other settings may have rewritten it.
         project.remember_digests()
 
     def pass_on_force(self) -> None:
+        """Tell the jobs which of them Snakemake's command line forces."""
         asked = self._workflow.dag_settings
         targets = asked.targets if asked.forcetargets else ()
-        named = {os.path.normpath(one) for one in (*asked.forcerun, *targets)}
+        named = {os.path.normpath(name) for name in (*asked.forcerun, *targets)}
         forced = [
             job.name
             for rule, stage in self._rules.items()
@@ -110,31 +111,30 @@ class Rules:
         ]
         os.environ[FORCED] = "*" if asked.forceall else "\n".join(forced)
 
-    def narrate(self, *, planning: bool) -> None:
+    def filter_output(self, *, planning: bool) -> None:
         """Give a dry run each job's real cause, and a build one line for each job."""
         if not planning and self._workflow.output_settings.verbose:
             return
         for handler in logging.getLogger("snakemake.logging").handlers:
-            if isinstance(handler, logging.StreamHandler) and not isinstance(
-                handler, logging.FileHandler
-            ):
-                handler.addFilter(self._explain if planning else _Progress(self._project.root))
+            to_file = isinstance(handler, logging.FileHandler)
+            if isinstance(handler, logging.StreamHandler) and not to_file:
+                handler.addFilter(
+                    self._explain if planning else _ProgressFilter(self._project.root)
+                )
 
     @cached_property
-    def _forecast(self) -> DryRun:
+    def _dry_run(self) -> DryRun:
         return DryRun(self._project)
 
     def _explain(self, record: Any) -> bool:
         if _event(record) == "job_info" and (stage := self._rules.get(record.rule_name)):
             job = stage.job_at(record.wildcards)
-            why = self._forecast.explained(job)
-            if is_forced(job):
-                why = "will run: it is forced"
+            why = "will run: it is forced" if is_forced(job) else self._dry_run.explain(job)
             record.rule_msg = f"{job.command}\n{job.name} {why}"
             record.reason = why
         return True
 
-    def tidy(self) -> None:
+    def remove_markers(self) -> None:
         """Take Snakemake's marker out of folders, so that they hold only what their jobs wrote."""
         for output in (output for job in self._jobs for output in job.outputs if output.is_folder):
             if (marker := self._project.root / output.path / ".snakemake_timestamp").exists():
@@ -143,8 +143,8 @@ class Rules:
                 os.utime(marker.parent, ns=(built, built))
 
 
-class _Progress:
-    """Passes warnings and errors, and turns the rest into each finished job's last words."""
+class _ProgressFilter:
+    """Passes warnings and errors, and replaces the rest with each finished job's last line."""
 
     def __init__(self, root: Path) -> None:
         self._root, self._logs, self._finished = root, dict[int, list[str]](), list[str]()

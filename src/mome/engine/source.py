@@ -1,6 +1,6 @@
-"""Which code a job runs, found by following its imports, so that nobody has to list it.
+"""Finds the code that a job runs by following its imports, so that nobody has to list it.
 
-Code is compared as syntax, less comments and docstrings.
+Code is compared by its syntax tree, so comments and docstrings do not count.
 """
 
 import ast
@@ -20,28 +20,28 @@ from mome.base.files import digest_json, digest_text, read_text
 
 PACKAGE = Path(__file__).parents[1]
 
-_COMPANIONS = (".csv", ".html")  # a module's data or template, under its own name
+_COMPANIONS = (".csv", ".html")  # A module's data or template has the module's name.
 
 
 @dataclass(frozen=True)
 class Code:
     digest: str
-    libraries: tuple[str, ...]  # by import name
-    modules: dict[str, str] = field(default_factory=dict)  # the digest of each, by name
+    libraries: tuple[str, ...]  # These are import names.
+    modules: dict[str, str] = field(default_factory=dict)  # This maps names to digests.
     files: frozenset[Path] = frozenset()
-    ours: frozenset[str] = frozenset()  # the libraries that mome's own modules import
+    ours: frozenset[str] = frozenset()  # These are the libraries that mome's own modules import.
 
 
 @cache
 def code_of(*roots: Path | str) -> Code:
-    """`reach`, for code that stays as it is while this process runs."""
+    """Call `reach` once, for code that does not change while this process runs."""
     return reach(roots)
 
 
 def reach(
     roots: Iterable[Path | str], home: Path | None = None, memo: DigestCache | None = None
 ) -> Code:
-    """The code reachable from files, or from mome's modules by name.
+    """Return the code that is reachable from files, or from mome's modules by name.
 
     A user's imports are looked for beside the file, in `home`, and on Python's path.
     """
@@ -57,13 +57,13 @@ def reach(
         for level, name in references:
             top = name.partition(".")[0]
             if level:
-                waiting += _beneath(file.parents[level - 1], name, package=True)
+                waiting += _files_run_by(file.parents[level - 1], name, package=True)
             elif top == "mome":
                 waiting += _ours(name)
             elif top not in sys.stdlib_module_names:
                 libraries[top] = libraries.get(top, False) or _is_ours(file)
                 places = () if _is_ours(file) else (*folders, *_source_folders())
-                waiting += (found for folder in places for found in _beneath(folder, name))
+                waiting += (path for folder in places for path in _files_run_by(folder, name))
     modules = {_name_of(file, home): digest for file, digest in files.items()}
     for file in filter(_is_ours, files):
         modules |= _companions(file)
@@ -73,15 +73,15 @@ def reach(
 
 
 def is_installed(file: Path) -> bool:
-    """Whether it belongs to Python or to a library, which count by their versions."""
+    """Return whether a file belongs to Python or a library, which count by their versions."""
     site = not {"site-packages", "dist-packages"}.isdisjoint(file.parts)
     return site or file.is_relative_to(sysconfig.get_path("stdlib"))
 
 
 def _source_folders() -> list[Path]:
-    """Those on Python's path that no installer keeps, such as an editable project's."""
+    """Return the folders on Python's path that no installer manages, such as a checkout."""
     folders = (Path(entry) for entry in sys.path[1:] if entry)
-    return [one for one in folders if not is_installed(one) and not any(one.glob("*.dist-info"))]
+    return [path for path in folders if not (is_installed(path) or any(path.glob("*.dist-info")))]
 
 
 @cache
@@ -98,33 +98,33 @@ def _name_of(file: Path, home: Path | None) -> str:
 
 @cache
 def _companions(file: Path) -> dict[str, str]:
-    found = (file.with_suffix(suffix) for suffix in _COMPANIONS)
+    paths = (file.with_suffix(suffix) for suffix in _COMPANIONS)
     return {
-        _name_of(file, None) + f.suffix: digest_text(read_text(f)) for f in found if f.is_file()
+        _name_of(file, None) + f.suffix: digest_text(read_text(f)) for f in paths if f.is_file()
     }
 
 
-def _beneath(folder: Path, name: str, *, package: bool = False) -> list[Path]:
-    """The files that importing a dotted name runs: each package on the way, and the module."""
-    found = [folder / "__init__.py"] if package else []
+def _files_run_by(folder: Path, name: str, *, package: bool = False) -> list[Path]:
+    """Return the files that importing a dotted name runs: its packages and its module."""
+    files = [folder / "__init__.py"] if package else []
     for part in filter(None, name.split(".")):
         folder /= part
-        found += [folder / "__init__.py", folder.with_suffix(".py")]
-    return [file for file in found if file.is_file()]
+        files += [folder / "__init__.py", folder.with_suffix(".py")]
+    return [file for file in files if file.is_file()]
 
 
 @cache
 def _ours(name: str) -> list[Path]:
-    """As `_beneath`, through the names that `mome` exports."""
-    found, parts = _beneath(PACKAGE.parent, name), name.split(".")
+    """Return the files that importing a name from mome runs, following its lazy exports."""
+    parts = name.split(".")
     if len(parts) > 1 and parts[1] in mome.EXPORTS:
         return _ours(mome.EXPORTS[parts[1]])
-    return found
+    return _files_run_by(PACKAGE.parent, name)
 
 
 @cache
 def _read(path: Path, state: object = None, memo: DigestCache | None = None) -> list[Any]:
-    """The digest of a file's syntax, and the level and dotted name of each of its imports."""
+    """Return the digest of a file's syntax, and the level and dotted name of each import."""
     return json.loads(memo.digest(path, _parsed) if memo else _parsed(path))
 
 
@@ -137,18 +137,20 @@ def _parsed_text(text: bytes, path: Path) -> str:
     try:
         tree = ast.parse(text, path)
     except SyntaxError as error:
-        raise InputError(f"{path}, line {error.lineno}: {error.msg}. Correct the code.") from None
+        raise InputError(
+            f"{path}, line {error.lineno}: {error.msg}. Correct the code.", "syntax-error"
+        ) from None
     return json.dumps([digest_text(repr(_syntax(tree))), sorted(set(_references(tree)))])
 
 
 def _syntax(node: Any) -> Any:
-    """Less the text that stands alone, and the empty fields, which vary with Python's version."""
+    """Return the tree without docstrings, and without empty fields, which vary by Python."""
     if isinstance(node, list):
         return [_syntax(child) for child in node if not _is_prose(child)]
     if not isinstance(node, ast.AST):
         return node
     fields = ((name, _syntax(value)) for name, value in ast.iter_fields(node))
-    return type(node).__name__, [(name, own) for name, own in fields if own not in (None, [])]
+    return type(node).__name__, [(name, tree) for name, tree in fields if tree not in (None, [])]
 
 
 def _is_prose(node: Any) -> bool:
@@ -156,8 +158,8 @@ def _is_prose(node: Any) -> bool:
 
 
 def _references(tree: ast.AST) -> Iterator[tuple[int, str]]:
-    """Imports, and the attributes read from mome's packages, which may import on first use."""
-    nodes, packages = list(_running(tree)), {}
+    """Yield the imports, and the attributes of mome's packages, which may import lazily."""
+    nodes, packages = list(_executed_nodes(tree)), {}
     for node in nodes:
         if isinstance(node, ast.Import | ast.ImportFrom):
             for alias in node.names:
@@ -172,9 +174,9 @@ def _references(tree: ast.AST) -> Iterator[tuple[int, str]]:
             yield 0, f"{package}.{node.attr}"
 
 
-def _running(node: ast.AST) -> Iterator[ast.AST]:
-    """Every node but those that only a type checker sees."""
+def _executed_nodes(node: ast.AST) -> Iterator[ast.AST]:
+    """Yield every node except those that only a type checker sees."""
     yield node
     checking = isinstance(node, ast.If) and ast.unparse(node.test).endswith("TYPE_CHECKING")
     for child in node.orelse if checking else ast.iter_child_nodes(node):  # type: ignore[attr-defined]
-        yield from _running(child)
+        yield from _executed_nodes(child)

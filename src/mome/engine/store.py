@@ -1,4 +1,4 @@
-"""Finished jobs, kept by key.
+"""The store keeps the outputs of each finished job under its cache key.
 
 Both engines delete a job's outputs before running it, and neither knows what the other built. The
 store belongs to neither, so a job that has ever finished is restored instead of being run again.
@@ -21,7 +21,7 @@ RECORD = Format("record", 1)
 
 
 def digest_folder(folder: Path) -> str:
-    """Hidden files are not content: Snakemake leaves its own."""
+    """Digest a folder's files, except hidden ones, which Snakemake may have left there."""
     files = (path for path in folder.rglob("[!.]*") if path.is_file())
     return digest_json({path.relative_to(folder).as_posix(): digest_file(path) for path in files})
 
@@ -31,12 +31,10 @@ def digest_path(path: Path) -> str:
 
 
 class StoreEntry:
-    """One job's place in the store: its outputs, numbered, beside a `record.json`."""
+    """A folder in the store that holds one job's numbered outputs and a `record.json`."""
 
-    def __init__(
-        self, store: Path, script: str, fingerprint: str, outputs: Sequence[StageOutput]
-    ) -> None:
-        self.folder = store / Path(script).stem / fingerprint[:32]
+    def __init__(self, store: Path, script: str, key: str, outputs: Sequence[StageOutput]) -> None:
+        self.folder = store / Path(script).stem / key[:32]
         self._outputs = outputs
 
     def _paths(self, folder: Path) -> list[Path]:
@@ -47,27 +45,25 @@ class StoreEntry:
         return self._paths(self.folder)
 
     def lock(self) -> FileLock:
-        """Two jobs can share a key; one then waits."""
+        """Return the entry's lock. If two jobs have the same key, one waits for the other."""
         self.folder.parent.mkdir(parents=True, exist_ok=True)
         return FileLock(self.folder.with_suffix(".lock"))
 
     def digests(self) -> list[str] | None:
-        """Of the outputs, as recorded; `None` if the job has not finished."""
+        """Return the recorded digests of the outputs, or `None` if the job has not finished."""
         try:
-            return [
-                one["digest"] for one in RECORD.read_json(self.folder / "record.json")["outputs"]
-            ]
+            record = RECORD.read_json(self.folder / "record.json")
+            return [output["digest"] for output in record["outputs"]]
         except (InputError, OSError, KeyError) as error:
             if is_transient(error):
                 raise
             return None
 
     def is_intact(self) -> bool:
-        found = [digest_path(path) if path.exists() else None for path in self._paths(self.folder)]
-        return found == self.digests()
+        return self.digests() == [path.exists() and digest_path(path) for path in self.paths]
 
     def fill(self, root: Path, drafts: Sequence[Path]) -> None:
-        """Copy outputs that were written in place."""
+        """Copy outputs that a command wrote into the study to their drafts in the store."""
         for output, draft in zip(self._outputs, drafts, strict=True):
             if (path := root / output.path).is_dir():
                 shutil.copytree(path, draft, ignore=shutil.ignore_patterns(".snakemake_timestamp"))
@@ -92,8 +88,10 @@ class StoreEntry:
             outputs = []
             for output, path in zip(self._outputs, paths, strict=True):
                 if not path.exists():
-                    raise CheckFailed(f"{record['job']} did not write {output.path}.")
-                data = inherited if (own := data_behind(path)) is None else own
+                    raise CheckFailed(
+                        f"{record['job']} did not write {output.path}.", "output-missing"
+                    )
+                data = inherited if (stated := data_behind(path)) is None else stated
                 outputs.append(
                     {
                         "path": output.path,
@@ -111,8 +109,8 @@ class StoreEntry:
 
     def restore(self, root: Path) -> None:
         """Copy the outputs into the study. A link would let an edit there corrupt the store."""
-        os.utime(self.folder)  # marks it as the one in use
-        for output, stored in zip(self._outputs, self._paths(self.folder), strict=True):
+        os.utime(self.folder)  # The newest entry of a job is the one in use.
+        for output, stored in zip(self._outputs, self.paths, strict=True):
             target = root / output.path
             if stored.is_dir():
                 copy = target.with_name(f".{target.name}.tmp")
@@ -121,7 +119,7 @@ class StoreEntry:
                 shutil.rmtree(target, ignore_errors=True)
                 copy.rename(target).touch()
             else:
-                for killed in target.parent.glob(f".{target.name}.*.tmp"):
-                    killed.unlink(missing_ok=True)
+                for leftover in target.parent.glob(f".{target.name}.*.tmp"):
+                    leftover.unlink(missing_ok=True)
                 with atomic_write(target) as temporary:
                     shutil.copyfile(stored, temporary)

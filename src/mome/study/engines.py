@@ -1,4 +1,4 @@
-"""What each engine does for a study before its jobs, and Snakemake after them."""
+"""Connects a study to DVC and to Snakemake: what each does before and after the jobs."""
 
 import atexit
 import os
@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from mome.base.errors import InputError, exit_on_bad_input, format_list
-from mome.base.progress import log, log_to_terminal
+from mome.base.progress import log, log_to_terminal, warn
 from mome.engine.cluster.environment import GPU_EXPECTED, usable_gpus
 from mome.engine.cluster.launch import LAUNCHER, ON_CLUSTER, is_heavy
 from mome.engine.cluster.requeue import keep_requeuing
@@ -25,21 +25,22 @@ from mome.study.runner import SHOW_LATER, show
 from mome.study.study import Study
 
 GPU_SLOTS = "gpu_slots"
-"""The Snakemake resource that keeps one job to a GPU."""
+"""This Snakemake resource allows one job per GPU."""
 
 _until_exit = ExitStack()
 atexit.register(_until_exit.close)
 
 
 def write_digests(root: Path) -> None:
-    """For DVC: check the study, then write a file per script that changes when it should run."""
+    """Check the study, then write the files through which DVC sees changes of code and data."""
     log_to_terminal()
     with exit_on_bad_input():
         study = Study(root)
         if is_narrow(root) == (research := study.settings.research):
             raise InputError(
                 f"params.yaml has research: {str(research).lower()}, and dvc.yaml has the other "
-                f"graph. Run `mome research{'' if research else ' --off'}`, then DVC again."
+                f"graph. Run `mome research{'' if research else ' --off'}`, then DVC again.",
+                "graph-mismatch",
             )
         check(study)
         record_release(study)
@@ -54,48 +55,45 @@ class SnakemakeStudy(Rules):
         scheduling: bool,
         planning: bool = False,
         remote: bool = False,
-        workflow: Any = None,
+        workflow: Any,
     ) -> None:
-        """`scheduling` is false in the copies of Snakemake that run single jobs on a cluster.
+        """Open the study. Its data is not read until Snakemake asks for a job's inputs.
 
-        `planning` is true in a dry run, and `remote` when jobs go to a cluster. Given Snakemake's
-        `workflow`, the data is not looked at until a job's inputs are asked for.
+        `scheduling` is false in the copies of Snakemake that run single jobs on a cluster.
+        `planning` is true in a dry run, and `remote` when jobs go to a cluster.
         """
-        # Stage commands say `python`: make that this one, even if its environment is not active.
+        # Stage commands say `python`, which must be this one even if its environment is inactive.
         path = os.environ.get("PATH", "")
         os.environ["PATH"] = f"{Path(sys.executable).parent}{os.pathsep}{path}"
         os.environ[SHOW_LATER] = "1"
-        os.environ[LAUNCHER] = ""  # Snakemake submits jobs itself
+        os.environ[LAUNCHER] = ""  # Snakemake submits jobs itself.
         log_to_terminal()
         with exit_on_bad_input():
-            _refuse_config(workflow.config if workflow else {})
-            self._study = Study(root, remote=remote, read_only=planning or bool(workflow))
+            _refuse_config(workflow.config)
+            self._study = Study(root, remote=remote, read_only=True)
             super().__init__(self._study, workflow)
         self._planning, self._prepared = planning, not scheduling
         if remote:
             os.environ[ON_CLUSTER] = "1"
         self.gpus = 0 if remote or self._study.settings.device == "cpu" else len(usable_gpus())
-        if workflow is None:
-            self._prepare()
 
     def _prepare(self) -> None:
         """Only a build needs the data, and only a build writes outside `.snakemake`."""
         if self._prepared:
             return
         self._prepared, study, workflow = True, self._study, self._workflow
-        runs = not self._planning and (not workflow or workflow.execution_settings is not None)
+        runs = not self._planning and workflow.execution_settings is not None
         with exit_on_bad_input():
             if runs:
                 self._study = self._project = study = Study(study.root, remote=study.remote)
                 self._start(study)
             elif self._planning and study.lacks_data:
-                log.warning(f"data.root: there is no {study.image_root}. Planning without it.")
+                warn(f"data.root: there is no {study.image_root}. Planning without it.", "no-data")
             elif self._planning:
                 check(study, try_gpu=False)
-            self.arm()
-        if workflow:
-            self.pass_on_force()
-            self.narrate(planning=not runs)
+            self.write_triggers()
+        self.pass_on_force()
+        self.filter_output(planning=not runs)
 
     def _start(self, study: Study) -> None:
         _until_exit.enter_context(build_lock(study.home))
@@ -125,11 +123,10 @@ class SnakemakeStudy(Rules):
         return {GPU_SLOTS: 1} if self.gpus and self._study.device == "cuda" else {}
 
     def _sets_gres(self, rule: str) -> bool:
-        if self._workflow is None:
-            return False
         settings = self._workflow.resource_settings
-        own = settings.overwrite_resources.get(rule, {})
-        return "gres" in own or "gres=" in " ".join(getattr(settings.default_resources, "args", []))
+        overrides = settings.overwrite_resources.get(rule, {})
+        defaults = " ".join(getattr(settings.default_resources, "args", []))
+        return "gres" in overrides or "gres=" in defaults
 
     def is_local(self, stage: Stage) -> bool:
         return not is_heavy(stage.template)
@@ -149,7 +146,8 @@ def _refuse_config(config: Mapping[str, Any]) -> None:
         key for key, value in config.items() if key != "cluster" or isinstance(value, dict)
     ]:
         raise InputError(
-            f"--config and --configfile are not read ({format_list(given)}): both engines, and every "
-            "job, take their settings from params.yaml. Edit that, or use `mome use PRESET --set "
-            "KEY=VALUE`, or `dvc exp run -S KEY=VALUE`."
+            f"--config and --configfile are not read ({format_list(given)}), because every job "
+            "takes its settings from params.yaml. Edit that file, or use `mome use PRESET --set "
+            "KEY=VALUE` or `dvc exp run -S KEY=VALUE`.",
+            "snakemake-config",
         )

@@ -1,4 +1,4 @@
-"""Against stand-ins for Slurm's commands. scripts/try_slurm.py has the real ones."""
+"""These tests use stand-ins for Slurm's commands. scripts/try_slurm.py uses the real ones."""
 
 import os
 import sys
@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 
+from errors import codes_in
 from mome.engine.cluster import requeue
 
 SQUEUE = """
@@ -43,7 +44,7 @@ def queue(*rows):
 def test_only_this_runs_stranded_jobs_are_requeued(slurm):
     requeuer, warnings = slurm
     queue("RUNNING 1|rule_core|{}")
-    requeuer.look()
+    requeuer.poll()
     queue(
         "PREEMPTED 1|rule_core|{}",
         "PREEMPTED 2|rule_core|{}",
@@ -53,20 +54,22 @@ def test_only_this_runs_stranded_jobs_are_requeued(slurm):
         "PREEMPTED 6|(null)|{}",
         "PREEMPTED 7|rule_core|{}/other",
     )
-    requeuer.look()
-    assert (Path("told").read_text(), warnings) == ("requeue 2\nrequeue 3\n", [])
+    requeuer.poll()
+    assert Path("told").read_text() == "requeue 2\nrequeue 3\n"
+    assert not warnings
 
 
 def test_a_failure_is_reported_once_and_is_not_taken_for_an_empty_queue(slurm):
     requeuer, warnings = slurm
-    requeuer.look()
-    requeuer.look()
+    requeuer.poll()
+    requeuer.poll()
     queue("PREEMPTED 1|rule_core|{}")
-    requeuer.look()
+    requeuer.poll()
     queue("PREEMPTED 1|rule_core|{}", "PREEMPTED 9|rule_core|{}")
-    requeuer.look()
-    requeuer.look()
+    requeuer.poll()
+    requeuer.poll()
     unread, refused = warnings
-    assert "cannot be read" in unread
-    assert "job 9 cannot be requeued: requeue is disabled" in refused
+    assert codes_in(unread) == codes_in(refused) == {"requeue-failed"}
+    assert "job 9" in refused
+    assert "requeue is disabled" in refused
     assert not Path("told").exists()

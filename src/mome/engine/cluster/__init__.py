@@ -1,1 +1,1 @@
-"""The machine, its GPUs, and handing jobs to a scheduler."""
+"""Describes the machine and its GPUs, and hands jobs to a cluster's scheduler."""

@@ -1,7 +1,7 @@
-"""The GPUs as CUDA itself sees them: in its order, less the hidden ones, and a MIG slice as such.
+"""Lists the GPUs as CUDA sees them: in its order, without hidden ones, and with MIG slices.
 
-Run as a script, since the driver reads `CUDA_VISIBLE_DEVICES` only once in a process. Loading torch
-to ask would take seconds.
+It runs as a script, because the driver reads `CUDA_VISIBLE_DEVICES` only once in a process. Asking
+torch instead would take seconds.
 """
 
 import ctypes
@@ -10,19 +10,19 @@ import sys
 from uuid import UUID
 
 _NO_DEVICE = 100
-_MULTIPROCESSORS, _MAJOR = 16, 75  # of CUdevice_attribute
+_MULTIPROCESSORS, _MAJOR = 16, 75  # These are values of CUdevice_attribute.
 
 
 def listing(cuda: ctypes.CDLL) -> list[tuple[str, str, int]]:
-    """Each one's UUID, its kind, and the major number of its compute capability."""
+    """Return each GPU's UUID, its kind, and the major number of its compute capability."""
 
     def call(function: str, *arguments: object) -> None:
         if status := getattr(cuda, function)(*arguments):
             sys.exit(f"the NVIDIA driver fails in {function}, with error {status}")
 
     def number(function: str, *arguments: int) -> int:
-        call(function, ctypes.pointer(found := ctypes.c_int()), *arguments)
-        return found.value
+        call(function, ctypes.pointer(result := ctypes.c_int()), *arguments)
+        return result.value
 
     if cuda.cuInit(0) == _NO_DEVICE:
         return []

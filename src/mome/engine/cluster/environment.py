@@ -1,4 +1,4 @@
-"""The machine, as far as it can change a result. Found out without importing torch."""
+"""Describes the hardware and the libraries that can change a result, without importing torch."""
 
 import ctypes
 import json
@@ -17,7 +17,7 @@ from mome.base.errors import InputError
 from mome.base.files import Json
 from mome.engine.cluster import driver
 
-# The libraries whose arithmetic or bytes end up in outputs, by import name.
+# These libraries, listed by import name, shape the arithmetic or the bytes of outputs.
 _DISTRIBUTIONS = {
     "PIL": "pillow",
     "numpy": "numpy",
@@ -27,9 +27,9 @@ _DISTRIBUTIONS = {
     "torch": "torch",
 }
 PINNED = tuple(_DISTRIBUTIONS)
-_DISTRIBUTIONS |= {"matplotlib": "matplotlib", "sklearn": "scikit-learn"}  # no replay needs these
+_DISTRIBUTIONS |= {"matplotlib": "matplotlib", "sklearn": "scikit-learn"}  # No replay needs these.
 GPU_EXPECTED = "MOME_GPU_EXPECTED"
-"""Set by a scheduler that found a GPU, so that a job which loses it fails and does not crawl."""
+"""The engine sets this if it found a GPU, so a job that loses it does not fall back to the CPU."""
 _VECTOR_FEATURE = re.compile(r"amx|asimd|avx|bf16|f16c|fma|i8mm|sse|sve")
 _KERNEL_OVERRIDES = (
     "ATEN_CPU_CAPABILITY",
@@ -38,7 +38,7 @@ _KERNEL_OVERRIDES = (
     "ONEDNN_MAX_CPU_ISA",
 )
 CUBLAS_WORKSPACE = ("CUBLAS_WORKSPACE_CONFIG", ":4096:8")
-"""What deterministic products need, and are given unless the variable is set."""
+"""Deterministic matrix products need this variable. Jobs set it unless the user has."""
 _GPU_KERNEL_OVERRIDES = (
     "CUBLASLT_WORKSPACE_SIZE",
     "CUBLAS_WORKSPACE_CONFIG",
@@ -55,25 +55,25 @@ try:
 except Exception as error:  # the lines after the first are advice on debugging
     raise SystemExit(str(error).strip().partition("\\n")[0] or repr(error))
 """
-_PATIENCE = 300  # seconds; torch loads slowly from a network filesystem
+_TIMEOUT_SECONDS = 300  # Torch loads slowly from a network filesystem.
 _BUSY = re.compile("out of memory|busy or unavailable")
 
 
 class _Gpu(NamedTuple):
     uuid: str
     kind: str
-    major: int  # of its compute capability
+    major: int  # This is the major number of its compute capability.
 
 
 def versions(libraries: Iterable[str]) -> dict[str, str]:
-    """Those that a certificate records, of the ones that are installed."""
+    """Return the versions that a certificate records, for those libraries that are installed."""
     names = sorted(_DISTRIBUTIONS[name] for name in libraries if name in _DISTRIBUTIONS)
     return {name: version for name in names if (version := _version(name))}
 
 
 @cache
 def _version(distribution: str) -> str | None:
-    return next((found.version for found in metadata.distributions(name=distribution)), None)
+    return next((package.version for package in metadata.distributions(name=distribution)), None)
 
 
 def resolve_device(setting: str) -> str:
@@ -84,7 +84,8 @@ def resolve_device(setting: str) -> str:
     if not _gpu():
         raise InputError(
             "device is cuda, but there is no GPU here that this build of torch can use. "
-            "Run on a machine with one, or set device to cpu."
+            "Run on a machine with one, or set device to cpu.",
+            "no-gpu",
         )
     return "cuda"
 
@@ -96,22 +97,22 @@ def resolve_precision(setting: str, device: str) -> str:
 
 
 def has_bf16(device: str) -> bool:
-    """A device without instructions for bf16 emulates it, many times slower than fp32."""
+    """Return whether the device has bf16 instructions. Emulation is far slower than fp32."""
     if device == "cuda":
         return (gpu := _gpu()) is None or gpu.major >= 8
     return any("bf16" in flag for flag in _processor()["processor_features"])
 
 
 def hardware(device: str) -> Json:
-    """For a resolved device. The processor counts under CUDA too: it draws the initial weights."""
-    found = {"device": device, "gpu": None, **_processor()}
+    """Describe a resolved device. The CPU counts for CUDA too, as it draws the initial weights."""
+    description = {"device": device, "gpu": None, **_processor()}
     if device == "cuda" and (gpu := _gpu()):
-        overrides = found["kernel_overrides"] | _set_among(_GPU_KERNEL_OVERRIDES)
-        found |= {"gpu": gpu.kind, "kernel_overrides": overrides}
-    return found
+        overrides = description["kernel_overrides"] | _variables_in_use(_GPU_KERNEL_OVERRIDES)
+        description |= {"gpu": gpu.kind, "kernel_overrides": overrides}
+    return description
 
 
-def _set_among(variables: Iterable[str]) -> dict[str, str]:
+def _variables_in_use(variables: Iterable[str]) -> dict[str, str]:
     pairs = ((name, os.environ[name]) for name in variables if name in os.environ)
     return dict(pair for pair in pairs if pair != CUBLAS_WORKSPACE)
 
@@ -128,26 +129,26 @@ def _processor() -> Json:
     return {
         "processor": f"{platform.machine()} {name}".strip(),
         "processor_features": sorted(flag for flag in flags if _VECTOR_FEATURE.match(flag)),
-        "kernel_overrides": _set_among(_KERNEL_OVERRIDES),
+        "kernel_overrides": _variables_in_use(_KERNEL_OVERRIDES),
     }
 
 
 def usable_gpus() -> list[str]:
-    """The visible GPUs of the first one's kind, as `CUDA_VISIBLE_DEVICES` can name them.
+    """Return the `CUDA_VISIBLE_DEVICES` names of the visible GPUs of the first one's kind.
 
-    Another kind would give other bytes.
+    A GPU of another kind would give other bytes.
     """
     kinds = [(token, gpu.kind) for token, gpu in _visible().items()]
     return [token for token, kind in kinds if kind == kinds[0][1]]
 
 
 def gpu_identity(token: str) -> str:
-    """What tells a GPU from those of other machines that share the study's folder."""
+    """Return a name that tells a GPU from those of other machines that share the study."""
     return gpu.uuid if (gpu := _visible().get(token)) else token.replace("/", "-")
 
 
 def idle_gpu() -> str | None:
-    """Why a machine that seems to have a GPU is not using it."""
+    """Return the reason why a machine that seems to have a GPU is not using it."""
     gpus, fault = _listed(os.environ.get("CUDA_VISIBLE_DEVICES"))
     if gpus:
         why = _unusable() if _torch_has_cuda() else "this build is not for CUDA"
@@ -163,40 +164,41 @@ def require_working_cuda() -> None:
     if fault := _torch_fault():
         raise InputError(
             f"device: torch cannot use this machine's GPU ({fault}). Install a build of torch "
-            "that matches the driver, or set device to cpu."
+            "that matches the driver, or set device to cpu.",
+            "unusable-gpu",
         )
 
 
 def _unusable() -> str | None:
-    """A GPU that is only busy stays the device: the CPU would train everything again."""
+    """Return why torch cannot use the GPU. Being busy is no reason: the CPU would retrain all."""
     return None if (fault := _torch_fault()) is None or _BUSY.search(fault) else fault
 
 
 @cache
 def _torch_fault() -> str | None:
-    """Asked of another process, so that this one neither loads torch nor holds a GPU."""
+    """Try the GPU in another process, so that this one neither loads torch nor holds a GPU."""
     return _python("-c", _TRIAL)[1]
 
 
 def _python(*arguments: str) -> tuple[str, str | None]:
-    """What it prints, and why it failed if it did."""
+    """Run Python, and return its output and, if it failed, the last line of its error."""
     try:
         done = subprocess.run(
-            [sys.executable, *arguments], capture_output=True, text=True, timeout=_PATIENCE
+            [sys.executable, *arguments], capture_output=True, text=True, timeout=_TIMEOUT_SECONDS
         )
     except subprocess.TimeoutExpired:
-        return "", f"the GPU gives no answer in {_PATIENCE} seconds"
-    said = done.stderr.strip().splitlines() or [f"status {done.returncode}"]
-    return done.stdout, said[-1][:200] if done.returncode else None
+        return "", f"the GPU gives no answer in {_TIMEOUT_SECONDS} seconds"
+    errors = done.stderr.strip().splitlines() or [f"status {done.returncode}"]
+    return done.stdout, errors[-1][:200] if done.returncode else None
 
 
 def _gpu() -> _Gpu | None:
-    """The one that torch would use."""
+    """Return the GPU that torch would use."""
     return next(iter(_visible().values()), None)
 
 
 def _visible() -> dict[str, _Gpu]:
-    """By the name that CUDA knows each by."""
+    """Return the visible GPUs by their names in `CUDA_VISIBLE_DEVICES`."""
     setting = os.environ.get("CUDA_VISIBLE_DEVICES")
     gpus = _listed(setting)[0] if _torch_has_cuda() else []
     tokens = range(len(gpus)) if setting is None else setting.split(",")
@@ -205,7 +207,7 @@ def _visible() -> dict[str, _Gpu]:
 
 @cache
 def _listed(visible: str | None) -> tuple[list[_Gpu], str | None]:
-    """The driver's GPUs while `CUDA_VISIBLE_DEVICES` is that, and its fault if it has one."""
+    """Return the driver's GPUs and its error. `visible` is an argument only to key the cache."""
     try:
         ctypes.CDLL(_DRIVER)
     except OSError:

@@ -1,4 +1,4 @@
-"""One job to a GPU, whatever launched the jobs."""
+"""Gives each job a GPU of its own, however the jobs were started."""
 
 import os
 import time
@@ -11,7 +11,7 @@ from mome.base.progress import log
 from mome.engine.cluster.environment import gpu_identity, usable_gpus
 
 
-@cache  # which also keeps the lock held until the process ends
+@cache  # The cache also keeps the lock held until the process ends.
 def claim_gpu(folder: Path) -> BaseFileLock:
     """Wait for a GPU that no other job of the study holds, and hide the rest from torch."""
     folder.mkdir(parents=True, exist_ok=True)

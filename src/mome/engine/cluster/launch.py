@@ -1,4 +1,4 @@
-"""Handing a job to a scheduler, for an engine that cannot: DVC runs every stage where it stands."""
+"""Submits a job to a cluster through `cluster.launcher`, because DVC cannot submit jobs."""
 
 import os
 import shlex
@@ -13,20 +13,22 @@ from mome.config.schema import Settings
 from mome.engine.spec import JobSpec
 
 LAUNCHER = "MOME_LAUNCHER"
-"""Overrides `cluster.launcher`. It is empty inside a job that has been launched."""
+"""This variable overrides `cluster.launcher`. It is empty inside a submitted job."""
 
 ON_CLUSTER = "MOME_ON_CLUSTER"
-"""Set for a job that a scheduler placed. It takes what any kind of node has built."""
+"""This variable is set for a job on a cluster, which accepts what any kind of node has built."""
 
 _BAD_INPUT = 2
-_LATENCY = 60  # seconds that a network filesystem may take to show a node's files
+_LATENCY = 60  # A network filesystem may take this many seconds to show a node's files.
 
 
 def launcher_of(settings: Settings) -> list[str]:
     try:
         return shlex.split(os.environ.get(LAUNCHER, settings.cluster.launcher or ""))
     except ValueError as error:
-        raise InputError(f"cluster.launcher: {error}. Correct its quotes.") from None
+        raise InputError(
+            f"cluster.launcher: {error}. Correct its quotes.", "bad-launcher"
+        ) from None
 
 
 def is_heavy(job: JobSpec) -> bool:
@@ -35,7 +37,7 @@ def is_heavy(job: JobSpec) -> bool:
 
 
 def launch(settings: Settings, job: JobSpec, root: Path) -> None:
-    """A scheduler's status does not tell pre-emption from failure, so both are tried again."""
+    """Submit the job and wait. A failure is retried, since it looks the same as pre-emption."""
     command = [*launcher_of(settings), sys.executable, *shlex.split(job.command)[1:]]
     for attempt in range(1 + settings.cluster.retries):
         log.info(f"submitting{' again' if attempt else ''}: {shlex.join(command)}")
@@ -44,21 +46,24 @@ def launch(settings: Settings, job: JobSpec, root: Path) -> None:
                 command, cwd=root, env=os.environ | {LAUNCHER: "", ON_CLUSTER: "1"}
             ).returncode
         except FileNotFoundError:
-            raise InputError(f"cluster.launcher: there is no program {command[0]}.") from None
+            raise InputError(
+                f"cluster.launcher: there is no program {command[0]}.", "bad-launcher"
+            ) from None
         if status in (0, _BAD_INPUT):
             break
     if status:
         log.error(f"ended with status {status}; see {job.log}")
         raise SystemExit(status if status > 0 else 128 - status)
-    if not _appeared(root, job):
+    if not _wait_for_outputs(root, job):
         raise CheckFailed(
             f"the launcher ended with status 0, but {job.name} has not written its outputs. "
-            "cluster.launcher must wait for the job, as srun does, in a folder that both share."
+            "cluster.launcher must wait for the job, as srun does, in a folder that both share.",
+            "launcher-no-outputs",
         )
 
 
-def _appeared(root: Path, job: JobSpec) -> bool:
-    """Whether the outputs of a job that said it had succeeded are there."""
+def _wait_for_outputs(root: Path, job: JobSpec) -> bool:
+    """Return whether the outputs of a job that reported success appear in time."""
     for _ in range(_LATENCY):
         if all((root / output.path).exists() for output in job.outputs):
             return True

@@ -1,7 +1,7 @@
-"""The kinds of machine that a study's jobs have run on.
+"""Records the kinds of machine that a study's jobs have run on.
 
-A cluster's login node is not one of them, so it cannot work out a job's fingerprint from its own
-hardware. It goes by these notes, which each job leaves.
+A cluster's login node cannot work out a job's cache key from its own hardware, so it uses these
+records instead.
 """
 
 from contextlib import suppress
@@ -41,11 +41,11 @@ def record_machine(root: Path, settings: Settings, machine: Machine) -> None:
 
 
 def recorded_machines(root: Path, settings: Settings) -> list[Machine]:
-    """Those that ran with today's `device` and `precision`."""
-    found = []
+    """Return the machines that ran jobs with the present `device` and `precision`."""
+    machines = []
     for path in sorted((root / FOLDER).glob("*.json")):
         with suppress(InputError, KeyError):
             content = MACHINE.read_json(path)
             if content["settings"] == [settings.device, settings.precision]:
-                found.append(Machine(*(content[name] for name in Machine._fields)))
-    return found
+                machines.append(Machine(*(content[name] for name in Machine._fields)))
+    return machines

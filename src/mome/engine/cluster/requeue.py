@@ -1,4 +1,4 @@
-"""Putting jobs back in Slurm's queue when they were pre-empted, or lost their node.
+"""Puts jobs back in Slurm's queue when they were pre-empted or lost their node.
 
 Snakemake's plugin leaves that to Slurm. Where Slurm does not do it, as in a partition whose
 `PreemptMode` is `CANCEL`, the plugin would wait for ever.
@@ -11,13 +11,13 @@ import threading
 import time
 from pathlib import Path
 
-from mome.base.progress import log
+from mome.base.progress import log, warn
 
-_SECONDS = 30  # Slurm forgets a job MinJobAge after its end, by default 300
+_SECONDS = 30  # Slurm forgets a job MinJobAge seconds after its end, which is 300 by default.
 _STRANDED = "PREEMPTED,NODE_FAIL"
 
 
-class _NoAnswer(Exception):
+class _SlurmError(Exception):
     pass
 
 
@@ -28,14 +28,14 @@ def _slurm(*command: str) -> str:
             command, capture_output=True, text=True, errors="replace", env=plain, timeout=60
         )
     except (OSError, subprocess.TimeoutExpired) as error:
-        raise _NoAnswer(error) from None
+        raise _SlurmError(error) from None
     if done.returncode:
-        raise _NoAnswer(done.stderr.strip())
+        raise _SlurmError(done.stderr.strip())
     return done.stdout
 
 
 class Requeuer:
-    """Of the jobs that Snakemake submits from a study, after the first look that Slurm answers."""
+    """Requeues the jobs that Snakemake submits from a study after the first successful poll."""
 
     def __init__(self, root: Path) -> None:
         self._root = root
@@ -51,37 +51,38 @@ class Requeuer:
             if comment.startswith("rule_") and Path(folder).resolve() == self._root
         }
 
-    def look(self) -> None:
+    def poll(self) -> None:
         try:
             if self._earlier is None:
                 self._earlier = self._jobs("all")
             stranded = self._jobs(_STRANDED) - self._earlier
-        except _NoAnswer as error:
+        except _SlurmError as error:
             self._warn("Slurm's queue cannot be read", error)
             return
         for job in sorted(stranded):
             try:
                 _slurm("scontrol", "requeue", job)
-            except _NoAnswer as error:
+            except _SlurmError as error:
                 self._warn(f"Slurm job {job} cannot be requeued", error)
             else:
                 log.info(f"Slurm job {job} lost its node, and is in the queue again.")
 
-    def _warn(self, problem: str, error: _NoAnswer) -> None:
+    def _warn(self, problem: str, error: _SlurmError) -> None:
         if problem not in self._warned:
             self._warned.add(problem)
-            log.warning(f"{problem}: {error}. If Snakemake waits for a job that ended, restart it.")
+            advice = "If Snakemake waits for a job that has ended, restart it."
+            warn(f"{problem}: {error}. {advice}", "requeue-failed")
 
 
 def keep_requeuing(root: Path) -> None:
-    """Until this process ends. It does nothing where the scheduler is not Slurm."""
+    """Requeue jobs until this process ends. Do nothing if the scheduler is not Slurm."""
     if not shutil.which("squeue"):
         return
 
     def watch() -> None:
         while True:
             time.sleep(_SECONDS)
-            requeuer.look()
+            requeuer.poll()
 
-    (requeuer := Requeuer(root)).look()  # before anything is submitted
+    (requeuer := Requeuer(root)).poll()  # Nothing has been submitted yet.
     threading.Thread(target=watch, daemon=True).start()
