@@ -49,7 +49,7 @@ def test_dvc_submits_the_heavy_stages_and_tries_again(installed, tmp_path):
 def test_a_login_node_needs_no_gpu(cli, tmp_path, monkeypatch):
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
     root = make(tmp_path, "quick", *TINY, "device=cuda")
-    assert cli("check", "--json", cwd=root)[0] == 2
+    assert json.loads(cli("check", "--json", cwd=root)[1])["codes"] == ["no-gpu"]
     monkeypatch.setenv("MOME_LAUNCHER", "srun --gpus=1")
     assert cli("check", "--json")[0] == 0
     monkeypatch.delenv("MOME_LAUNCHER")
@@ -81,7 +81,8 @@ def test_cores_from_different_hardware_are_not_compared(two_splits, tmp_path, mo
         "are the same bytes with and without" not in (root / "results/tables/main.md").read_text()
     )
     certificate = json.loads((root / "results/metrics.json").read_text())["certificate"]
-    assert (certificate["verified"], "processor" in certificate["unchecked"]) == (False, True)
+    assert certificate["verified"] is False
+    assert "processor" in certificate["unchecked"]
 
 
 @pytest.mark.xdist_group("two splits")
@@ -90,7 +91,8 @@ def test_the_main_table_from_the_finished_splits(two_splits, tmp_path, cli):
     assert "2 splits, mean ± sd" in cli("show", cwd=root)[1]
     (root / "results/original/43/original.safetensors").unlink()
     status, out, _ = cli("show", "--partial", "-o", "so-far")
-    assert (status, "PARTIAL: 1 of 2 splits (42)" in out) == (0, True)
+    assert status == 0
+    assert "PARTIAL: 1 of 2 splits (42)" in out
     assert "± is the sd over seeds" in out
     assert all("PARTIAL" in file.read_text() for file in root.glob("so-far/*"))
     Workspace(root, None).set("core.recipe.lr=0.5")
@@ -145,7 +147,7 @@ def test_a_job_asks_for_a_gpu_unless_gres_does(tmp_path, flags, asked):
     root = make(tmp_path, "custom", "device=cuda")
     with (root / "Snakefile").open("a") as file:
         file.write("\nrules_ = map(workflow.get_rule, ('core', 'split'))\n")
-        file.write("print('core', *('gpu' in one.resources for one in rules_))\n")
+        file.write("print('core', *('gpu' in rule_.resources for rule_ in rules_))\n")
     command = [sys.executable, "-m", "snakemake", "--list-rules", "--config", "cluster=True"]
     command += flags
     assert asked in subprocess.run(command, cwd=root, capture_output=True, text=True).stdout

@@ -9,6 +9,7 @@ import sys
 
 import pytest
 
+from errors import codes_in, raises_code
 from inprocess import build
 from mome.base.errors import CheckFailed, exit_on_bad_input
 from mome.engine.cluster import launch
@@ -83,7 +84,8 @@ def test_commands_that_run_nothing_need_no_data(small):
     assert "error:" not in linted.stderr
     assert re.search("Lints for|Congratulations", linted.stderr)
     for flags in (["--config", "threads=2"], ["--configfile", "params.yaml"]):
-        assert "dvc exp run -S" in small.run("snakemake", "-j1", *flags, status=2).stderr
+        said = small.run("snakemake", "-j1", *flags, status=2).stderr
+        assert codes_in(said) == {"snakemake-config"}
 
 
 @only_snakemake
@@ -138,12 +140,15 @@ def test_why_names_the_setting_input_module_or_library(own, cli):
     with (own / "stages/teachers.py").open("a") as script:
         script.write("import openpyxl\n")
     said = cli("why", "teachers@42")[1]
-    assert ("module stages/teachers.py changed" in said, "library openpyxl" in said) == (True, True)
+    assert "module stages/teachers.py changed" in said
+    assert "library openpyxl" in said
     request(own, retained(own)[-1])
     assert "source forgetting changed" in cli("why", "split")[1]
     build(own, skip=["teachers", "core", "release", "evaluate", "tables"])
     assert "input results/split/42/retain.pack changed" in cli("why", "teachers")[1]
-    assert "Did you mean core@42" in cli("why", "cor@42")[2]
+    said = cli("why", "cor@42")[2]
+    assert codes_in(said) == {"unknown-job"}
+    assert "core@42" in said
 
 
 @only_dvc
@@ -161,24 +166,22 @@ def test_gc_keeps_what_a_job_a_committed_lock_or_a_release_uses(small, cli, monk
     assert len(list(root.glob(".mome/store/core/*/"))) == 3
     assert cli("gc", "--yes")[0] == 0
     records = [json.loads(file.read_text()) for file in root.glob(".mome/store/core/*/record.json")]
-    assert {one["ingredients"]["settings"]["core"]["recipe"]["lr"] for one in records} == {
-        0.002,
-        0.02,
-    }
+    rates = {record["ingredients"]["settings"]["core"]["recipe"]["lr"] for record in records}
+    assert rates == {0.002, 0.02}
     stored = root.glob(".mome/store/release/*/0/model.json")
     assert {json.loads(file.read_text())["digest"] for file in stored} == releases
     assert build(root) == []
-    assert "nothing" in cli("gc")[1]
+    assert cli("gc")[0] == 0, "with nothing to remove, it asks no question"
 
 
 def test_a_launcher_that_leaves_no_outputs_has_failed(own, monkeypatch):
     change(own, "core.recipe.lr=0.001")
     monkeypatch.setattr(launch, "_LATENCY", 1)
     monkeypatch.setenv("MOME_LAUNCHER", shlex.join([sys.executable, "-c", "pass"]))
-    with pytest.raises(CheckFailed, match="as they were"):
+    with pytest.raises(CheckFailed, match="core@42"):
         build(own)
     shutil.rmtree(own / "results/core")
-    with pytest.raises(CheckFailed, match="has not written its outputs"):
+    with raises_code("launcher-no-outputs", "core@42", kind=CheckFailed):
         build(own)
 
 
@@ -192,7 +195,9 @@ def test_a_passing_io_error_is_waited_out(own, monkeypatch):
 
     monkeypatch.setattr(StoreEntry, "restore", flaky)
     change(own, "tables.digits=2")
-    assert (build(own), errors, build(own)) == (["tables"], [], [])
+    assert build(own) == ["tables"]
+    assert not errors
+    assert build(own) == []
     for number, status in [(errno.EIO, 75), (errno.ENOSPC, 2)]:
         with pytest.raises(SystemExit, match=str(status)), exit_on_bad_input():
             raise OSError(number, "")

@@ -1,4 +1,4 @@
-"""A job that is stopped goes on from its checkpoint, to the bytes of one that never was."""
+"""A stopped job resumes from its checkpoint, and gives the bytes of an uninterrupted one."""
 
 import contextlib
 import json
@@ -71,10 +71,10 @@ def logs(root):
 
 
 def every_method():
-    own = {name: {"steps": 5} for name in BASELINES} | {"ssd": {}, "zero_rows": {}}
-    own["mine"] = {"function": "../mine.py:drifting", "steps": 5, "lr": 0.01}
-    own["ga"]["repair_epochs"], own["scrub"]["max_epochs"] = 2, 0.5
-    return f"baselines={json.dumps(own)}"
+    methods = {name: {"steps": 5} for name in BASELINES} | {"ssd": {}, "zero_rows": {}}
+    methods["mine"] = {"function": "../mine.py:drifting", "steps": 5, "lr": 0.01}
+    methods["ga"]["repair_epochs"], methods["scrub"]["max_epochs"] = 2, 0.5
+    return f"baselines={json.dumps(methods)}"
 
 
 @pytest.mark.parametrize("preset", ["veri", "market-agw", "market-clip", "cifar10-half"])
@@ -196,7 +196,7 @@ def kill(study, engine, number, wait):
             time.sleep(0.1)
         os.killpg(process.pid, signal.SIGKILL)
     process.wait()
-    # DVC rewrites this in place, and refuses an empty one. docs/researcher/cluster.md says to delete it.
+    # DVC rewrites this in place, and refuses an empty one. The cluster page says to delete it.
     if (lock := study.root / ".dvc/tmp/rwlock").exists() and not lock.stat().st_size:
         lock.unlink()
 

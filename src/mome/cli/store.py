@@ -30,7 +30,7 @@ def why(
 def gc(yes: Yes = False) -> None:
     """Remove the store's entries that no current job, committed dvc.lock or kept release uses."""
     from mome.engine.running import exclusive_lock
-    from mome.study.garbage import collect, garbage_of
+    from mome.service.garbage import collect, garbage_of
     from mome.study.study import Study
 
     study = Study(Path.cwd())

@@ -11,7 +11,7 @@ from typing import Any
 from mome.base.errors import InputError, exit_on_bad_input, format_list
 from mome.base.progress import log, log_to_terminal, warn
 from mome.engine.cluster.environment import GPU_EXPECTED, usable_gpus
-from mome.engine.cluster.launch import LAUNCHER, ON_CLUSTER, is_heavy
+from mome.engine.cluster.launch import LAUNCHER, ON_CLUSTER
 from mome.engine.cluster.requeue import keep_requeuing
 from mome.engine.dvc import write_digest_files
 from mome.engine.graph import Stage
@@ -109,7 +109,7 @@ class SnakemakeStudy(Rules):
     def inputs(self, stage: Stage, wildcards: dict[str, str]) -> list[str]:
         self._prepare()
         job, first, split = stage.job_at(wildcards), stage.jobs[0], self._study.settings.split
-        shared = job.stage == "original" and not (split.controls or split.validation)
+        shared = job.same_on_all_splits and not (split.controls or split.validation)
         # The splits share one Original, and the others would each hold a GPU while they waited.
         after = [first.outputs[0].path] if shared and job is not first and not job.frozen else []
         return [*after, *super().inputs(stage, wildcards)]
@@ -129,7 +129,7 @@ class SnakemakeStudy(Rules):
         return "gres" in overrides or "gres=" in defaults
 
     def is_local(self, stage: Stage) -> bool:
-        return not is_heavy(stage.template)
+        return not stage.template.is_heavy
 
     def show_results(self) -> None:
         study = Study(self._study.root, remote=self._study.remote)
@@ -137,7 +137,7 @@ class SnakemakeStudy(Rules):
         for job in jobs:
             if "show" in job.meta and all(map(study.is_current, jobs)):
                 show(study, job)
-        if any(job.stage == "release" and study.is_current(job) for job in jobs):
+        if any(job.ships and study.is_current(job) for job in jobs):
             show_comparison(study)
 
 

@@ -18,7 +18,7 @@ from mome.base.progress import log
 from mome.config.params import restricted_settings
 from mome.engine.checkpoints import Checkpoints, using_checkpoints
 from mome.engine.cluster.gpus import claim_gpu
-from mome.engine.cluster.launch import ON_CLUSTER, is_heavy, launch
+from mome.engine.cluster.launch import ON_CLUSTER, launch
 from mome.engine.cluster.machines import record_machine
 from mome.engine.dvc import is_forcing
 from mome.engine.guard import ImportGuard
@@ -93,7 +93,7 @@ def _execute(study: Study, spec: JobSpec, main: Main | None) -> str:
             f"{spec.name} needs {format_list(missing)}. "
             f"Build that first, as with `snakemake -j4 {shlex.quote(missing[0])}`."
         )
-    submitted, watch = study.remote and is_heavy(spec), InputGuard(study, spec)
+    submitted, watch = study.remote and spec.is_heavy, InputGuard(study, spec)
     fresh = is_forced(spec) or spec.always_changed or any(out.persists for out in spec.outputs)
     elsewhere = not fresh and (submitted or ON_CLUSTER in os.environ)
     ending = _RESTORED

@@ -12,6 +12,7 @@ from PIL import Image
 from torch.utils._python_dispatch import TorchDispatchMode
 
 import toys
+from errors import codes_in, raises_code
 from inprocess import make
 from mome.base.errors import InputError
 from mome.config.training import Core, Distill
@@ -168,17 +169,18 @@ def test_auto_leaves_an_unusable_gpu_and_says_why(machine, cli, tmp_path, monkey
     assert status == 0, said
     assert "on the CPU: torch cannot use the H100 (the driver is too old)" in said
     status, _, said = cli(*embed, "--device", "cuda")
-    assert (status, "device: torch cannot use" in said) == (2, True)
+    assert status == 2
+    assert codes_in(said) == {"unusable-gpu"}
 
 
 def test_a_gpu_that_is_busy_or_lost_is_an_error(machine, monkeypatch):
     monkeypatch.setattr(environment, "_torch_fault", lambda: "CUDA error: out of memory")
     assert environment.resolve_device("auto") == "cuda"
-    with pytest.raises(InputError, match="out of memory"):
+    with raises_code("unusable-gpu", "out of memory"):
         environment.require_working_cuda()
     os.environ["CUDA_VISIBLE_DEVICES"] = ""
     monkeypatch.setenv(environment.GPU_EXPECTED, "1")
-    with pytest.raises(InputError, match="no GPU here"):
+    with raises_code("no-gpu"):
         environment.resolve_device("auto")
 
 
@@ -207,7 +209,8 @@ def test_a_gpu_that_cuda_does_not_list_is_explained(monkeypatch, build, system, 
     monkeypatch.setattr(environment, "_torch_is_built_for", lambda toolkit: toolkit == build)
     monkeypatch.setattr(environment.platform, "system", lambda: system)
     monkeypatch.setattr(environment.platform, "machine", lambda: "arm64")
-    assert (environment.resolve_device("auto"), environment.idle_gpu()) == ("cpu", why)
+    assert environment.resolve_device("auto") == "cpu"
+    assert environment.idle_gpu() == why
 
 
 def test_the_estimate_of_gpu_memory_adds_both_packs_to_a_step(cli, tmp_path, monkeypatch):
@@ -224,8 +227,9 @@ def test_jobs_take_a_gpu_each_and_the_next_waits(machine, tmp_path, monkeypatch)
         os.environ.pop("CUDA_VISIBLE_DEVICES", None)
         return gpus.claim_gpu.__wrapped__(tmp_path), os.environ["CUDA_VISIBLE_DEVICES"]
 
-    (first, one), (_, other) = held = job(), job()
-    assert (one, other) == ("0", "1")
+    held = job(), job()
+    first = held[0][0]
+    assert [gpu for _, gpu in held] == ["0", "1"]
     assert sorted(path.stem for path in tmp_path.iterdir()) == ["GPU-a", "GPU-b"]
     monkeypatch.setattr(gpus.time, "sleep", lambda _: first.release())
     assert job()[1] == "0"

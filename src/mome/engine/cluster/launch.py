@@ -31,11 +31,6 @@ def launcher_of(settings: Settings) -> list[str]:
         ) from None
 
 
-def is_heavy(job: JobSpec) -> bool:
-    """Whether it belongs on a compute node. `pretrained` never does: a node may be offline."""
-    return "device" in job.params or job.stage == "prepare"
-
-
 def launch(settings: Settings, job: JobSpec, root: Path) -> None:
     """Submit the job and wait. A failure is retried, since it looks the same as pre-emption."""
     command = [*launcher_of(settings), sys.executable, *shlex.split(job.command)[1:]]
