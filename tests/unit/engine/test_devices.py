@@ -14,7 +14,6 @@ from torch.utils._python_dispatch import TorchDispatchMode
 import toys
 from errors import codes_in, raises_code
 from inprocess import make
-from mome.base.errors import InputError
 from mome.config.training import Core, Distill
 from mome.engine.cluster import driver, environment, gpus
 from mome.study import estimate
