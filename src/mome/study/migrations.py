@@ -101,10 +101,10 @@ def _merge(
     if new == base or (base is None and not name.startswith("stages/")):
         return edited
     if name.endswith(".yaml"):
-        sides = (parse_yaml(text or "", name) or {} for text in (base, edited, new))
+        old, yours, ours = (parse_yaml(text or "", name) or {} for text in (base, edited, new))
         if name.startswith("profiles/"):  # A profile describes the user's cluster, so theirs wins.
-            return with_values(edited, merge_values(*sides, conflicts=[]))
-        return with_values(new, _merge_graph(name, *sides, conflicts=conflicts))
+            return with_values(edited, merge_values(old, yours, ours, []))
+        return with_values(new, _merge_graph(name, old, yours, ours, conflicts))
     text, marked = merge_text(base or "", edited, new, union=name.startswith("."))
     if marked and is_same_code(base or "", edited):
         return new
@@ -113,7 +113,7 @@ def _merge(
     return text
 
 
-def _merge_graph(name: str, base: Any, edited: Any, new: Any, *, conflicts: list[str]) -> Json:
+def _merge_graph(name: str, base: Any, edited: Any, new: Any, conflicts: list[str]) -> Json:
     keys: list[str] = []
     merged = merge_values(base, edited, new, keys)
     conflicts += [
@@ -134,7 +134,7 @@ def _narrow_again(root: Path, base: Json, edited: Json, conflicts: list[str]) ->
     arrange(root, research=False)
     if edited != base:
         new = parse_yaml(text := read_text(graph), graph.name)
-        merged = _merge_graph(graph.name, base, edited, new, conflicts=conflicts)
+        merged = _merge_graph(graph.name, base, edited, new, conflicts)
         write_text(graph, with_values(text, merged))
 
 
