@@ -14,6 +14,7 @@ from inprocess import build
 from mome.base.errors import InputError
 from mome.base.files import digest_file
 from mome.datasets.manifest import read_list
+from mome.service.forgetting import ledger_of
 from mome.service.purge.inventory import Inventory
 from mome.service.purge.removal import purge
 from mome.study import migrations
@@ -106,7 +107,7 @@ class History(RuleBasedStateMachine):
 
     def note(self, ended):
         """An interrupted command may have got as far as the ledger."""
-        ledger = Study(self.root).ledger
+        ledger = ledger_of(Study(self.root))
         self.forgotten |= {p for p in self.asked if ended or ledger.person(self.folders[p].name)}
         if ended:
             self.seen = set().union(*self.digests.values())

@@ -14,6 +14,7 @@ import pytest
 import mome
 from inprocess import build, make
 from mome.base.errors import CheckFailed
+from mome.service.forgetting import ledger_of
 from mome.study.runner import execute
 from mome.study.study import Study
 from own import FIRST, SMALL, change, contents, digest, photo, photos, request, retained
@@ -47,7 +48,7 @@ def test_experiments_use_the_workspaces_data_and_ledger(installed, tmp_path):
     (root / "ledger/.gitignore").unlink()  # as a checkout may
     study.run("dvc", "exp", "apply", "trial")
     assert not {*FIRST, later} & set(retained(root))
-    assert all(map(Study(root).ledger.person, [*FIRST, later]))
+    assert all(map(ledger_of(Study(root)).person, [*FIRST, later]))
 
 
 def test_a_queued_experiment_is_at_home_in_the_workspace(own):

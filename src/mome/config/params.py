@@ -2,11 +2,10 @@
 
 import io
 import re
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from pydantic import BaseModel
 from ruamel.yaml import YAML
 
 from mome.base.errors import InputError
@@ -83,20 +82,6 @@ def with_overrides(text: str, overrides: Iterable[str]) -> str:
     edited = io.StringIO()
     yaml.dump(document, edited)
     return edited.getvalue()
-
-
-def uncovered(settings: BaseModel, keys: Collection[str], prefix: str = "") -> dict[str, bool]:
-    """The settings with a default that none of the `keys` covers, and whether each is set."""
-    found: dict[str, bool] = {}
-    for name, field in type(settings).model_fields.items():
-        key, value = prefix + name, getattr(settings, name)
-        if key in keys:
-            continue
-        if any(other.startswith(f"{key}.") for other in keys):
-            found |= uncovered(value, keys, f"{key}.") if isinstance(value, BaseModel) else {}
-        elif not field.is_required():
-            found[key] = value != field.get_default(call_default_factory=True)
-    return found
 
 
 def restricted_settings(settings: M, keys: Iterable[str]) -> M:

@@ -1,43 +1,49 @@
-"""From `data.root` to a manifest whose every image has been digested and shown to decode."""
+"""A scan lists the images under `data.root`, takes their digests, and checks that they decode."""
 
 import hashlib
-from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from mome.base.digest_cache import DigestCache
-from mome.base.errors import InputError, Problems, format_list, is_transient
+from mome.base.errors import InputError, Problem, format_list, is_transient
 from mome.base.files import digest_file, require_regular_file
-from mome.base.progress import Progress, log
+from mome.base.progress import Progress, warn
 from mome.config.data import Data
 from mome.datasets.boxes import overlaps
 from mome.datasets.decode import STRETCHED, open_image
 from mome.datasets.manifest import ImageRecord
 from mome.datasets.readers import read_dataset
 from mome.datasets.threads import in_threads
-from mome.datasets.walk import SUFFIXES, is_image
-from mome.service.ledger import Ledger
 
-_STRETCHED = " stretched"  # after a digest in the cache
+_STRETCHED = " stretched"  # follows the cached digest of an image whose range was scaled
 
 
 @dataclass
 class ScanResult:
     images: list[ImageRecord] = field(default_factory=list)
     problems: list[str] = field(default_factory=list)
-    identities: set[str] = field(default_factory=set)  # those with unreadable images too
+    identities: set[str] = field(default_factory=set)  # including those with unreadable images
     purged: list[ImageRecord] = field(default_factory=list)  # still on disk, and left out
-    links: list[ImageRecord] = field(
-        default_factory=list
-    )  # to another identity's photos, and left out
+    links: list[ImageRecord] = field(default_factory=list)  # to another identity's photos
 
 
-def scan(root: Path, data: Data, cache: DigestCache, study: Path = Path()) -> list[ImageRecord]:
-    """List the images under `root`. Only files that changed since the last scan are opened."""
-    found = scan_images(root, data, cache, study)
-    if found.problems:
-        raise Problems(found.problems)
-    return found.images
+class PurgedImages:
+    """This tells a scan what has been purged. In this base class, nothing has."""
+
+    def is_purged(self, name: str) -> bool:
+        """Return whether the person with this name has been purged."""
+        return False
+
+    def is_purged_photo(self, sha256: str) -> bool:
+        return False
+
+    def may_be_deleted(self, image: ImageRecord) -> bool:
+        """Return whether a listed file may be missing because its deletion was requested."""
+        return False
+
+    def crops_not_to_cut(self, images: list[ImageRecord]) -> set[str]:
+        """Return the paths of the crops that may show a purged person."""
+        return set()
 
 
 def scan_images(
@@ -45,17 +51,26 @@ def scan_images(
     data: Data,
     cache: DigestCache,
     study: Path,
-    ledger: Ledger | None = None,
+    purged: PurgedImages | None = None,
     threads: int = 1,
 ) -> ScanResult:
-    """As `scan`, but it goes on past a problem. It never decodes a purged person's file."""
-    found, is_purged = ScanResult(), _purged_in(ledger)
-    listed = read_dataset(root, data, cache, study, found.problems, found.links, sparing(ledger))
-    beside = {image for _, image in overlaps(listed, is_purged)}
+    """List the images under `root`, and collect every problem instead of stopping at the first.
+
+    Only files that have changed since the last scan are opened, and a purged person's file is
+    never decoded.
+    """
+    scan, purged = ScanResult(), purged or PurgedImages()
+    listed = read_dataset(
+        root, data, cache, study, scan.problems, scan.links, purged.crops_not_to_cut
+    )
+    overlapping = {image for _, image in overlaps(listed, purged.is_purged)}
+
+    def shows_purged(image: ImageRecord) -> bool:
+        return purged.is_purged(image.identity) or image in overlapping
 
     def digest(image: ImageRecord) -> str | Exception:
         try:
-            if is_purged(image.identity) or image in beside:  # a digest is enough to know a copy by
+            if shows_purged(image):  # its digest is enough to recognise a copy
                 return digest_file(root / image.path)
             return cache.digest(root / image.path, _digest_if_it_decodes)
         except (InputError, OSError) as error:
@@ -65,69 +80,48 @@ def scan_images(
     digests = zip(listed, in_threads(digest, listed, threads), strict=True)
     for done, (image, outcome) in enumerate(digests, start=1):
         progress.update(done)
-        if not is_purged(image.identity):
-            found.identities.add(image.identity)
-        gone = is_purged(image.identity) or image in beside
+        if not purged.is_purged(image.identity):
+            scan.identities.add(image.identity)
         if isinstance(outcome, str):
             stretched += [image.path] if outcome.endswith(_STRETCHED) else []
+            left_out = shows_purged(image)
             image = ImageRecord(image.path, outcome.removesuffix(_STRETCHED), *image[2:])
-            owner = ledger and ledger.owner(image.sha256)
-            (found.purged if gone or (owner and owner.purged) else found.images).append(image)
+            left_out = left_out or purged.is_purged_photo(image.sha256)
+            (scan.purged if left_out else scan.images).append(image)
         elif is_transient(outcome):
             raise outcome
-        elif gone:
+        elif shows_purged(image):
             continue
         elif isinstance(outcome, FileNotFoundError):
-            missing += [] if ledger and _may_be_deleted(ledger, image) else [image.path]
+            missing += [] if purged.may_be_deleted(image) else [image.path]
+        elif isinstance(outcome, InputError):
+            scan.problems += outcome.problems
         elif isinstance(outcome, OSError):
-            found.problems.append(f"{root / image.path}: {outcome.strerror}. Replace or remove it.")
-        else:
-            found.problems.append(str(outcome))
+            message = f"{root / image.path}: {outcome.strerror}. Replace or remove it."
+            scan.problems.append(Problem(message, "unreadable-image"))
     cache.save()
     if missing:
-        found.problems.append(
+        message = (
             f"{root} lacks {len(missing):,} of the {len(listed):,} files that are listed: "
             f"{format_list(missing)}. Restore them, or take them off the list"
             + (", or correct data.images." if data.format == "manifest" else ".")
         )
+        scan.problems.append(Problem(message, "missing-images"))
     if stretched:
-        log.warning(
+        warn(
             f"{len(stretched):,} images have more than 8 bits and use little of their range, so "
-            f"each is scaled from its lowest value to its highest: {format_list(stretched, 3)}"
+            f"each is scaled from its lowest value to its highest: {format_list(stretched, 3)}",
+            "stretched-images",
         )
-    if theirs := {image.sha256 for image in found.purged}:
-        found.purged += [image for image in found.images if image.sha256 in theirs]
-        found.images = [image for image in found.images if image.sha256 not in theirs]
-    return found
-
-
-def sparing(ledger: Ledger | None) -> Callable[[list[ImageRecord]], set[str]]:
-    """For `read_dataset`: the crops that may show a purged person are never cut again."""
-
-    def paths(images: list[ImageRecord]) -> set[str]:
-        is_purged = _purged_in(ledger)
-        own = (
-            i for i in images if is_purged(i.identity) or (ledger and ledger.had_copy_at(i.path))
-        )
-        return {image.path for image in own} | {i.path for _, i in overlaps(images, is_purged)}
-
-    return paths
-
-
-def _purged_in(ledger: Ledger | None) -> Callable[[str], bool]:
-    return lambda name: bool(ledger and (person := ledger.person(name)) and person.purged)
+    if purged_digests := {image.sha256 for image in scan.purged}:
+        scan.purged += [image for image in scan.images if image.sha256 in purged_digests]
+        scan.images = [image for image in scan.images if image.sha256 not in purged_digests]
+    return scan
 
 
 def known_digest(cache: DigestCache, file: Path) -> str:
-    """A file's digest, from the cache that `survey` fills."""
+    """Return a file's digest, from the cache that `scan_images` fills if it is there."""
     return cache.digest(file).removesuffix(_STRETCHED)
-
-
-def _may_be_deleted(ledger: Ledger, image: ImageRecord) -> bool:
-    """A manifest that leaves out suffixes no longer shows which one a deleted copy had."""
-    suffixes = () if is_image(image.path) else (*SUFFIXES, *map(str.upper, SUFFIXES))
-    paths = (image.path + suffix for suffix in ("", *suffixes))
-    return bool(ledger.person(image.identity)) or any(map(ledger.had_copy_at, paths))
 
 
 def _digest_if_it_decodes(path: Path) -> str:

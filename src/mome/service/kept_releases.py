@@ -1,4 +1,4 @@
-"""Where a study keeps each release that it has built, with what a replay of it needs."""
+"""The archive in `releases/` keeps each release that a study builds, with what a replay needs."""
 
 import re
 import shutil
@@ -6,12 +6,14 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
+from typing import NamedTuple
 
 from mome.base.errors import InputError, format_list
-from mome.base.files import Json, atomic_write
-from mome.base.formats import header_of, parse_json
+from mome.base.files import atomic_write
+from mome.base.formats import parse_json
+from mome.base.layout import INITIAL_WEIGHTS, RELEASE, retain_list
 from mome.base.places import workspace_of
-from mome.base.progress import log
+from mome.base.progress import warn
 from mome.datasets.manifest import (
     ImageRecord,
     digest_of_list_file,
@@ -20,13 +22,15 @@ from mome.datasets.manifest import (
     write_list,
 )
 from mome.service.ledger import hide_from_git
+from mome.study.policy import KEPT_RELEASES
+from mome.study.provenance import own_header
 
-FOLDER, LATEST = "releases", "results/release"
+FOLDER, LATEST = KEPT_RELEASES, RELEASE
+WEIGHTS, CERTIFICATE = "core.safetensors", "certificate.json"
 SHORT = 16
-"""The digits of a release's digest that name its folder."""
+"""A release's folder is named by this many digits of its digest."""
 
-_START = "results/pretrained/weights.safetensors"
-_FILES = ("core.safetensors", "model.json", "certificate.json")
+_FILES = (CERTIFICATE, "model.json", WEIGHTS)
 _OTHER_LISTS = (".mome/lists/*.csv", ".mome/store/split/*/1.csv")
 _KEPT = re.compile(
     rf"{FOLDER}/([0-9a-f]{{{SHORT}}}/(core\.safetensors|(model|certificate|signature)\.json)"
@@ -34,25 +38,26 @@ _KEPT = re.compile(
 )
 
 
+class ReleaseId(NamedTuple):
+    digest: str
+    data: list[str]  # the digests of the lists of images that it trained on
+
+
 def is_kept(name: str) -> bool:
-    """Whether a path, relative to the study, is an archive's own file, or a draft of one."""
+    """Return whether a path, relative to the study, is an archive's file or a draft of one."""
     return bool(_KEPT.fullmatch(re.sub(r"/\.([^/]+)\.[0-9a-f]{8}\.tmp$", r"/\1", name)))
 
 
-def _header(file: Path) -> Json:
-    with suppress(InputError, OSError):
-        return header_of(file) or {}
-    return {}
-
-
-def identify(release: Path) -> tuple[str, list[str]] | None:
-    """A release's digest, and the digests of the lists of images that it trained on."""
-    header = _header(release / _FILES[0])
-    return (header["described"]["digest"], header["data"]) if "described" in header else None
+def identify(release: Path) -> ReleaseId | None:
+    """Return what a release's weights say of themselves, or `None` if they cannot be read."""
+    match own_header(release / WEIGHTS):
+        case {"described": {"digest": str(digest)}, "data": list(data)}:
+            return ReleaseId(digest, data)
+    return None
 
 
 class Archive:
-    """`releases/`. What it lacks is looked for where a study with no archive would hold it."""
+    """Whatever `releases/` lacks is looked for in `results/` and in the store."""
 
     def __init__(self, study: Path) -> None:
         self._root, self._home = study, workspace_of(study)
@@ -60,86 +65,95 @@ class Archive:
         self._images: dict[str, list[ImageRecord] | None] = {}
 
     def folder(self, digest: str) -> Path | None:
-        places = (self._folder / digest[:SHORT], self._root / LATEST)
+        """Return a folder that holds the release with this digest."""
         stored = self._home.glob(".mome/store/release/*/0")
-        return next((f for f in (*places, *stored) if (identify(f) or "-")[0] == digest), None)
+        for folder in (self._folder / digest[:SHORT], self._root / LATEST, *stored):
+            if (release := identify(folder)) and release.digest == digest:
+                return folder
+        return None
 
     def start_file(self, digest: str) -> Path | None:
-        places = (self._folder / f"starts/{digest}.safetensors", self._root / _START)
+        """Return a file that holds the initial weights with this digest."""
         stored = self._home.glob(".mome/store/pretrained/*/0.safetensors")
-        return next((f for f in (*places, *stored) if _header(f).get("digest") == digest), None)
+        files = (self._kept_start(digest), self._root / INITIAL_WEIGHTS, *stored)
+        return next((f for f in files if (own_header(f) or {}).get("digest") == digest), None)
 
     def list_file(self, digest: str) -> Path | None:
-        kept = self._folder / f"lists/{digest}.csv"
+        """Return a file that holds the list of images with this digest."""
+        kept = self._kept_list(digest)
         return kept if _digest_of(kept) == digest else self._other_lists.get(digest)
+
+    def _kept_start(self, digest: str) -> Path:
+        return self._folder / f"starts/{digest}.safetensors"
+
+    def _kept_list(self, digest: str) -> Path:
+        return self._folder / f"lists/{digest}.csv"
 
     @cached_property
     def _other_lists(self) -> dict[str | None, Path]:
         files = [file for pattern in _OTHER_LISTS for file in self._home.glob(pattern)]
-        return {_digest_of(f): f for f in (*files, *self._root.glob("results/split/*/retain.csv"))}
+        return {_digest_of(f): f for f in (*files, *self._root.glob(retain_list("*")))}
 
     def images(self, digest: str) -> list[ImageRecord] | None:
-        """The list with that digest, unless it is gone."""
+        """Return the list of images with this digest, or `None` if it is gone."""
         if digest not in self._images:
             file = self.list_file(digest)
             self._images[digest] = read_list(file) if file else None
         return self._images[digest]
 
     def seen(self, data: Iterable[str]) -> Iterator[ImageRecord]:
-        """The images of those lists that are still here."""
+        """Yield the images of those of these lists that can still be found."""
         return (image for digest in dict.fromkeys(data) for image in self.images(digest) or ())
 
     def keep_list(self, images: list[ImageRecord]) -> None:
-        kept = self._folder / f"lists/{(digest := list_digest(images))}.csv"
-        if _digest_of(kept) != digest:
-            self._make()
+        digest = list_digest(images)
+        if _digest_of(kept := self._kept_list(digest)) != digest:
+            self._create()
             write_list(kept, images, roles=False)
             self._images.pop(digest, None)
 
-    def keep(self, release: Path) -> None:
-        """Copy a release in, with its lists and its start. What is here already stays as it is."""
-        if (found := identify(release)) is None:
+    def keep(self, source: Path) -> None:
+        """Copy a release in, with its lists and its initial weights, unless it is here already."""
+        if (release := identify(source)) is None:
             return
-        digest, data = found
-        self._make()
-        for listed in data:
-            if not (self._folder / f"lists/{listed}.csv").exists() and (own := self.images(listed)):
-                self.keep_list(own)
-        self._keep_start(release)
-        folder, files = self._folder / digest[:SHORT], [n for n in _FILES if (release / n).exists()]
-        if identify(folder) != found or not all((folder / name).exists() for name in files):
-            (folder / _FILES[0]).unlink(missing_ok=True)  # it goes first and comes last
-            for name in ("signature.json", *reversed(_FILES)):
+        self._create()
+        for digest in release.data:
+            if not self._kept_list(digest).exists() and (images := self.images(digest)):
+                self.keep_list(images)
+        self._keep_initial_weights(source)
+        folder = self._folder / release.digest[:SHORT]
+        names = [name for name in _FILES if (source / name).exists()]
+        if identify(folder) != release or not all((folder / name).exists() for name in names):
+            # The weights go first and come last, so that half a copy is never taken for a release.
+            for name in (*reversed(_FILES), "signature.json"):
                 (folder / name).unlink(missing_ok=True)
-                if name in files:
-                    _copy(release / name, folder / name)
+            for name in names:
+                _copy(source / name, folder / name)
 
-    def _keep_start(self, release: Path) -> None:
-        """That of its first link, which is where a replay begins."""
+    def _keep_initial_weights(self, release: Path) -> None:
+        """Keep the weights from which the release's first segment began, as a replay does."""
         try:
-            certificate = parse_json(release / _FILES[2])
+            certificate = parse_json(release / CERTIFICATE)
             start = (certificate.get("chain") or [certificate])[0]["start"]
         except (FileNotFoundError, InputError, KeyError):
-            return  # with no certificate, nothing replays
-        kept, file = self._folder / f"starts/{start['digest']}.safetensors", None
-        if start["origin"] != "scratch":
-            file = self.start_file(start["digest"])
+            return  # a release with no certificate cannot be replayed
+        kept = self._kept_start(start["digest"])
+        file = start["origin"] != "scratch" and self.start_file(start["digest"])
         if file and file != kept:
             _copy(file, kept)
 
-    def _make(self) -> None:
-        if not (self._folder / ".git").exists() or not (self._folder / ".gitignore").exists():
-            files = (
-                f.relative_to(self._home).as_posix()
-                for f in self._folder.rglob("[!.]*")
-                if f.is_file()
+    def _create(self) -> None:
+        if (self._folder / ".git").exists() and (self._folder / ".gitignore").exists():
+            return
+        files = filter(Path.is_file, self._folder.rglob("[!.]*"))
+        names = (file.relative_to(self._home).as_posix() for file in files)
+        if users := [name for name in names if not is_kept(name)]:
+            warn(
+                f"mome keeps each release in {FOLDER}/, and makes git ignore that folder. Move "
+                f"{format_list(users, 3)} elsewhere if git should see them.",
+                "releases-folder-ignored",
             )
-            if yours := [name for name in files if not is_kept(name)]:
-                log.warning(
-                    f"mome keeps each release in {FOLDER}/, and has git ignore that folder. Move "
-                    f"{format_list(yours, 3)} elsewhere if git should see them."
-                )
-            hide_from_git(self._home, FOLDER)
+        hide_from_git(self._home, FOLDER)
 
 
 def _digest_of(listing: Path) -> str | None:
@@ -148,8 +162,8 @@ def _digest_of(listing: Path) -> str | None:
     return None
 
 
-def _copy(file: Path, to: Path) -> None:
-    for killed in to.parent.glob(f".{to.name}.*.tmp"):
-        killed.unlink()
-    with atomic_write(to) as draft:
-        shutil.copyfile(file, draft)
+def _copy(source: Path, target: Path) -> None:
+    for abandoned_draft in target.parent.glob(f".{target.name}.*.tmp"):
+        abandoned_draft.unlink()
+    with atomic_write(target) as draft:
+        shutil.copyfile(source, draft)

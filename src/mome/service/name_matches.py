@@ -1,4 +1,4 @@
-"""Where a forgotten person's name turns up among the images that are filed under other people."""
+"""This module finds a person's name among the images that are filed under other people."""
 
 import re
 import shlex
@@ -19,19 +19,19 @@ Kind = Literal["identity", "folder", "file"]
 
 
 class NameMatch(NamedTuple):
-    name: str  # folded
+    name: str  # without case, accents or leading zeros
     kind: Kind
     place: str  # the identity, or the path
     whole: bool  # whether an identity or a folder has just that name
-    plain: bool  # false for a number that is more likely something else
+    plain: bool  # false for a number that is probably a camera, a date or a count
 
 
 def find_name_matches(
     images: Iterable[ImageRecord], names: Collection[str], ledger: Ledger | None = None
 ) -> list[NameMatch]:
-    """Of these names and the ledger's, less what the ledger has down as a coincidence.
+    """Return the places that hold these names or the ledger's, except known coincidences.
 
-    Case, accents and added words make no difference. File names are searched for `names` alone.
+    Case, accents and added words make no difference. File names are searched for `names` only.
     """
     keys = {folded(name) for name in names} - {""}
     vocabulary = {word for key in keys for word in key.split()}
@@ -43,28 +43,28 @@ def find_name_matches(
     def is_exact(text: str) -> bool:
         return normalise(text) in names or bool(ledger and ledger.person(text))
 
-    def seen_in(kind: Kind, place: str, text: str, owner: str) -> Iterator[NameMatch]:
+    def matches_in(kind: Kind, place: str, text: str, owner: str) -> Iterator[NameMatch]:
         """`bob smith 2.jpg` among bob smith's images does not name bob; `7/007` does name 007."""
-        own, test = folded(owner), keys.__contains__ if kind == "file" else is_name
+        owner_key, wanted = folded(owner), keys.__contains__ if kind == "file" else is_name
         apart = text if kind == "identity" else owner
         namesake = folded(apart.removeprefix(APART)) if apart.startswith(APART) else None
-        for key in names_within(text, lambda key: key in (own, namesake) or test(key)):
+        for key in names_within(text, lambda key: key in (owner_key, namesake) or wanted(key)):
             if key == namesake:  # the user has said that the test set has other people
                 continue
             fields = (text, *re.findall(r"[^\W_]+", text), *re.findall(r"(?<!\d)0\d\d+", text))
             exact = any(is_exact(field) for field in fields if folded(field) == key)
             whole = kind != "file" and folded(text) == key
-            if exact or key != own:
-                plain = exact or whole or has_letters(key) or " " in key
-                yield NameMatch(key, kind, place, whole, plain)
+            if exact or key != owner_key:
+                likely = exact or whole or has_letters(key) or " " in key
+                yield NameMatch(key, kind, place, whole, likely)
 
-    found: list[NameMatch] = []
+    matches: list[NameMatch] = []
     parents = set()
     for image in images:
         parent, _, file = (cut[0] if (cut := cut_from(image.path)) else image.path).rpartition("/")
         parents.add((image.identity, parent))
         if not vocabulary.isdisjoint(words(stem := file.rpartition(".")[0] or file)):
-            found += seen_in("file", image.path, stem, image.identity)
+            matches += matches_in("file", image.path, stem, image.identity)
     folders = {
         (who, f)
         for who, parent in parents
@@ -73,17 +73,17 @@ def find_name_matches(
     everyone = {identity for identity, _ in parents}
     holders = Counter(name for _, name in {(who, f.rpartition("/")[2]) for who, f in folders})
     for identity in everyone:
-        found += seen_in("identity", identity, identity, "")
+        matches += matches_in("identity", identity, identity, "")
     for identity, folder in folders:
         name = folder.rpartition("/")[2]
         # A camera's number recurs under most people, and a month follows its year.
         camera = len(name) < 3 and name.isdecimal() and holders[name] > len(everyone) / 2
         routine = camera or bool(_DATED.search(folder))
-        own = seen_in("folder", folder, name, identity)
-        found += (one._replace(plain=one.plain and not routine) for one in own)
-    return sorted({s for s in found if not (ledger and ledger.is_coincidence(s.name, s.place))})
+        in_folder = matches_in("folder", folder, name, identity)
+        matches += (match._replace(plain=match.plain and not routine) for match in in_folder)
+    return sorted({m for m in matches if not (ledger and ledger.is_coincidence(m.name, m.place))})
 
 
 def ledger_command(verb: str, name: str) -> str:
-    """As it can be pasted into a shell, whatever the name holds."""
+    """Return a `mome ledger` command that can be pasted into a shell, whatever the name holds."""
     return shlex.join(["mome", "ledger", verb, *["--"] * name.startswith("-"), name])

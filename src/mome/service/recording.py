@@ -1,64 +1,85 @@
-"""What a build leaves for later: its release in the archive, and its request in the ledger."""
+"""This module writes a study's request into its ledger, and its release into its archive."""
 
 from mome.base.errors import InputError, Problems
+from mome.base.progress import quietly
+from mome.datasets.exposure import saw_forgotten
 from mome.datasets.manifest import identities_of, list_digest, read_list, with_role
 from mome.datasets.scan import ScanResult
 from mome.service.forgetting import (
-    Forgetting,
     add_to_ledger,
-    barred_among,
-    honours_the_ledger,
-    with_the_departed,
+    every_known_image,
+    forgetting_of,
+    ledger_of,
+    request_of,
 )
 from mome.service.kept_releases import LATEST, Archive, identify
 from mome.service.ledger import Ledger
 from mome.study.study import Study
 
 
-def enter_request(ledger: Ledger, study: Study, forgetting: Forgetting, found: ScanResult) -> None:
-    images = with_the_departed(study, [*found.images, *found.purged])
+def ledger_with_request(study: Study) -> Ledger:
+    """Return the ledger as it would be with the request file added. Nothing is saved."""
+    ledger = ledger_of(study)
+    if request_of(study):
+        _add_request(ledger, study)
+    return ledger
+
+
+def record_request(study: Study) -> Ledger:
+    """Save the request file's people and photos in the ledger, and return the ledger."""
+    saved = ledger_of(study, save=True)
+    if request_of(study) is None or ledger_with_request(study).content == saved.content:
+        return saved
+    with Ledger.editing(study.home) as ledger:
+        _add_request(ledger, study)
+    return ledger
+
+
+def _add_request(ledger: Ledger, study: Study) -> None:
+    # If the data is not mounted, the kept releases' lists still say whose photos were whose.
+    scan = ScanResult() if study.lacks_data else study.survey
+    with quietly():
+        forgetting = forgetting_of(study, ledger, scan)
     names = {*(forgetting.named or ()), *forgetting.barred.identities}
-    add_to_ledger(ledger, names, images, forgetting.photos)
+    add_to_ledger(ledger, names, every_known_image(study, ledger, scan), forgetting.photos)
 
 
 def keep_releases(study: Study) -> None:
-    """Put in the archive those that were built before the study had one."""
+    """Copy into the archive the releases that were built before the study had one."""
     archive = Archive(study.root)
-    for release in study.ledger.content.releases:
+    for release in ledger_of(study).content.releases:
         if release.data and (folder := archive.folder(release.digest)):
             archive.keep(folder)
 
 
 def record_release(study: Study) -> None:
-    """Once a release honours a named request, that is in the ledger for good; and it is kept.
+    """Keep `results/release` if it honours the request, and add both of them to the ledger.
 
-    Also called before a run and after the split, since a request for someone who was never
-    retained rebuilds no release.
+    This also runs before a build and after the split, because a request from someone who was
+    never retained builds no new release.
     """
-    if not honours_the_ledger(study):
-        return
-    if study.ledger.content.releases:
+    if ledger_of(study).content.releases:
         with Ledger.editing(study.home):  # for its lock
             keep_releases(study)
-    split = study.root / f"results/split/{study.settings.split.seeds[0]}"
     if (latest := identify(study.root / LATEST)) is None or study.forgetting.named is None:
         return
     try:
-        (digest, data), retained = latest, read_list(split / "retain.csv")
-        roles = read_list(split / "roles.csv") if (split / "roles.csv").exists() else None
+        images = read_list(study.retain_list)
+        roles = read_list(study.roles_list) if study.roles_list.exists() else None
     except (FileNotFoundError, InputError):
-        return  # it is about to be built again
-    if barred_among(retained, study.forgetting.barred) or list_digest(retained) not in data:
+        return  # the split is about to be built again
+    trained_on = images if list_digest(images) in latest.data else None
+    if saw_forgotten([trained_on], study.forgetting.covers):
         return
     if study.survey.problems:
         raise Problems(study.survey.problems)
     with Ledger.editing(study.home) as ledger:
-        archive, noted = Archive(study.root), ledger.release(digest)
-        if noted and not noted.data and not all(map(archive.images, data)):
+        archive, recorded = Archive(study.root), ledger.release(latest.digest)
+        if recorded and not recorded.data and not all(map(archive.images, latest.data)):
             return  # it was purged, and has come back from elsewhere
         archive.keep(study.root / LATEST)
-        enter_request(ledger, study, study.forgetting, study.survey)
-        ledger.add_release(digest, data)
-        ledger.update_withdrawals(archive.seen, digest)
-        if roles is not None and (release := ledger.release(digest)):
+        _add_request(ledger, study)
+        release = ledger.add_release(*latest)
+        ledger.update_withdrawals(archive.images, latest.digest)
+        if roles is not None:
             release.tested = ledger.short_hashes(identities_of(with_role(roles, "query")))

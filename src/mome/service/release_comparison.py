@@ -1,7 +1,7 @@
-"""A new release beside the last, on the same queries.
+"""This module compares a new release with the one before it, on the same queries.
 
-The last may know someone who has since asked, and depends on the study's past. So this is no stage:
-its numbers go into the ledger, and never into `results/`.
+The earlier release may know someone who has since asked to be forgotten, and it depends on the
+study's past. The comparison is therefore not a stage: it goes into the ledger, not `results/`.
 """
 
 from collections.abc import Iterator, Sequence
@@ -9,11 +9,11 @@ from pathlib import Path
 
 from mome.base.errors import InputError
 from mome.base.files import Json
-from mome.base.progress import log, quietly
-from mome.datasets.manifest import with_role
-from mome.service.kept_releases import SHORT, Archive
+from mome.base.progress import log, quietly, warn
+from mome.datasets.manifest import ImageRecord, identities_of, with_role
+from mome.service.forgetting import ledger_of
+from mome.service.kept_releases import LATEST, SHORT, Archive, identify
 from mome.service.ledger import Ledger, ReleaseRecord
-from mome.service.releases import change_of_test_people, latest_release
 from mome.study.check import roles_of
 from mome.study.study import Study
 
@@ -21,73 +21,106 @@ _TITLES = {"map": "mAP", "rank1": "Rank-1"}
 
 
 def compare_with_last(study: Study) -> Json:
-    """Run the present release and the newest other that is kept; the ledger keeps the result."""
+    """Evaluate the current release and the newest other kept one, and save the result."""
     from mome.release.comparison import compare
 
-    if (pair := _pair(study)) is None:
-        raise InputError("there are not two releases to compare. `mome releases` lists those kept.")
-    archive, (last, new) = Archive(study.root), pair
+    ledger, archive = ledger_of(study), Archive(study.root)
+    if (pair := _releases_to_compare(study, ledger)) is None:
+        raise InputError(
+            "there are not two releases to compare. `mome releases` lists those that are kept.",
+            "nothing-to-compare",
+        )
+    (last, last_folder), (new, new_folder) = pair
     with quietly():
         roles = roles_of(study, study.settings.split.seeds[0])
-    seen = set(archive.seen([*last[0].data, *new[0].data]))
+    seen = set(archive.seen([*last.data, *new.data]))
     people, photos = {image.identity for image in seen}, {image.sha256 for image in seen}
     test = with_role(roles, "query", "gallery")
     fair = [
         i for i in test if i.role == "gallery" or not (i.identity in people or i.sha256 in photos)
     ]
     device = "cpu" if study.remote else study.device
-    found = compare(last[1], new[1], study.image_root, fair, device)
-    warnings = [change_of_test_people(study, roles, last[0])]
+    result = {"with": last.digest} | compare(
+        last_folder, new_folder, study.image_root, fair, device
+    )
+    result["warnings"] += filter(None, [_change_of_test_set(ledger, roles, last)])
     if left_out := len(test) - len(fair):
-        warnings.append(f"{left_out} queries are left out: a release trained on their people.")
-    found["warnings"] += filter(None, warnings)
-    result = {"with": last[0].digest, **found}
+        result["warnings"] += [
+            f"{left_out} queries are left out: a release trained on their people."
+        ]
     with Ledger.editing(study.home) as ledger:
-        if release := ledger.release(new[0].digest):
+        if release := ledger.release(new.digest):
             release.comparison = result
     return result
 
 
-def _pair(study: Study) -> tuple[tuple[ReleaseRecord, Path], tuple[ReleaseRecord, Path]] | None:
-    archive, new = Archive(study.root), latest_release(study)
-    kept = [
-        (r, folder) for r in study.ledger.content.releases if (folder := archive.folder(r.digest))
-    ]
-    others, own = [one for one in kept if one[0] is not new], [one for one in kept if one[0] is new]
-    return (others[-1], own[0]) if others and own else None
+def _latest_release(study: Study, ledger: Ledger) -> ReleaseRecord | None:
+    """Return the ledger's record of `results/release` or, if that is gone, its last record."""
+    if latest := identify(study.root / LATEST):
+        return ledger.release(latest.digest)
+    return next(reversed(ledger.content.releases), None)
+
+
+def _releases_to_compare(study: Study, ledger: Ledger) -> list[tuple[ReleaseRecord, Path]] | None:
+    """Return the newest other kept release and then the current one, each with its folder."""
+    archive, new = Archive(study.root), _latest_release(study, ledger)
+    current_last = sorted(ledger.content.releases, key=lambda release: release is new)
+    kept = [(r, folder) for r in current_last if (folder := archive.folder(r.digest))]
+    return kept[-2:] if len(kept) > 1 and kept[-1][0] is new else None
+
+
+def warn_of_changed_test_set(study: Study, ledger: Ledger) -> None:
+    if latest := _latest_release(study, ledger):
+        roles = roles_of(study, study.settings.split.seeds[0])
+        if change := _change_of_test_set(ledger, roles, latest):
+            warn(change, "test-set-changed")
+
+
+def _change_of_test_set(
+    ledger: Ledger, roles: Sequence[ImageRecord], since: ReleaseRecord
+) -> str | None:
+    """Return a warning if the release was measured on other people than these queries show."""
+    now = set(ledger.short_hashes(identities_of(with_role(roles, "query"))))
+    if since.tested is None or (before := set(since.tested)) == now:
+        return None
+    return (
+        f"The test people have changed since release {since.digest[:SHORT]} was measured: "
+        f"{len(now - before)} joined, {len(before - now)} left and {len(before & now)} stayed. "
+        "The two builds' tables are not comparable; `mome releases` compares on the same queries."
+    )
 
 
 def show_comparison(study: Study) -> None:
-    """At the end of a build. What goes wrong here takes nothing from the release."""
-    new, recorded = latest_release(study), study.ledger.content.releases
+    """Print the comparison at the end of a build. A failure here does not affect the release."""
+    ledger = ledger_of(study)
+    new, recorded = _latest_release(study, ledger), ledger.content.releases
     if not new or new is recorded[0] or new.comparison or study.settings.model.task != "reid":
         return
-    if _pair(study) is None:
+    if _releases_to_compare(study, ledger) is None:
         log.info("This release is compared with no other: those before it have been purged.")
-        return
-    if study.remote:
+    elif study.remote:
         log.info("To compare this release with the last, run on a node: mome releases --compare")
-        return
-    try:
-        print(*comparison_lines(new.digest, compare_with_last(study)), sep="\n", flush=True)
-    except (InputError, OSError) as error:
-        log.warning(f"This release is not compared with the last: {error}")
-
-
-def comparison_lines(digest: str, found: Json) -> Iterator[str]:
-    pair = f"Release {digest[:SHORT]} against {found['with'][:SHORT]}"
-    if not found["queries"]:
-        yield f"{pair}: no query is new to both and has a match. Raise split.test_fraction."
     else:
-        yield f"{pair}, on the same {found['queries']} queries of {found['people']} people:"
+        try:
+            print(*comparison_lines(new.digest, compare_with_last(study)), sep="\n", flush=True)
+        except (InputError, OSError) as error:
+            warn(f"This release is not compared with the last: {error}", "not-compared")
+
+
+def comparison_lines(digest: str, comparison: Json) -> Iterator[str]:
+    pair = f"Release {digest[:SHORT]} against {comparison['with'][:SHORT]}"
+    if queries := comparison["queries"]:
+        yield f"{pair}, on the same {queries} queries of {comparison['people']} people:"
         for key, title in _TITLES.items():
-            own = found[key]
-            change = f"{own['old']:5.1f} -> {own['new']:5.1f}, {own['change']:+.1f}"
-            yield f"  {title:<7}{change} ({_reading(own['interval'])})"
-    yield from (f"  {warning}" for warning in found["warnings"])
+            metric = comparison[key]
+            change = f"{metric['old']:5.1f} -> {metric['new']:5.1f}, {metric['change']:+.1f}"
+            yield f"  {title:<7}{change} ({_describe_interval(metric['interval'])})"
+    else:
+        yield f"{pair}: no query is new to both and has a match. Raise split.test_fraction."
+    yield from (f"  {warning}" for warning in comparison["warnings"])
 
 
-def _reading(interval: Sequence[float] | None) -> str:
+def _describe_interval(interval: Sequence[float] | None) -> str:
     if interval is None:
         return "one person gives no interval"
     low, high = interval

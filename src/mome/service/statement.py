@@ -18,7 +18,8 @@ from mome.service.photos import readings
 from mome.service.purge.inventory import Inventory
 from mome.service.purge.subjects import sources_of
 from mome.service.purge.user_files import holds_embeddings_of
-from mome.service.releases import ReleaseStatus, ledger_with_request, release_history
+from mome.service.recording import ledger_with_request
+from mome.service.releases import ReleaseStatus, release_history
 from mome.service.verify.record import verification_of
 from mome.study.study import Study
 

@@ -1,11 +1,11 @@
-"""`mome.check`: whether a study can be built, what it has read, and what it will train."""
+"""`mome.check` says whether a study can be built, what it has read, and what it will train."""
 
 from pathlib import Path
 
 from mome.base.files import Json, PathLike
-from mome.base.progress import log
+from mome.base.progress import warn
 from mome.study.check import check as check_before_any_job
-from mome.study.check import check_the_rest
+from mome.study.check import check_later_stages
 from mome.study.plan import Plan
 from mome.study.preview import preview
 from mome.study.study import Study
@@ -14,14 +14,14 @@ from mome.study.study import Study
 def check(study: PathLike = ".", *, timed: bool = False) -> Json:
     """Validate a study, and return what `mome check --json` prints.
 
-    Bad input raises an `InputError`, whose `problems` lists each. `timed` takes a few real steps,
-    to estimate hours and disk.
+    Bad input raises an `InputError`, whose `problems` lists each. With `timed`, a few real steps
+    are taken to estimate the hours and the disk space.
     """
     opened = Study(Path(study), remote=False if timed else None)
     counts, settings = check_before_any_job(opened), opened.settings
-    if untried := check_the_rest(opened):
-        log.warning(untried)
-    shown, plan, cost = preview(opened), Plan(opened), None
+    if untried := check_later_stages(opened):
+        warn(untried, "weights-untried")
+    examples, plan, cost = preview(opened), Plan(opened), None
     if timed:
         from mome.study.estimate import estimate
 
@@ -35,7 +35,7 @@ def check(study: PathLike = ".", *, timed: bool = False) -> Json:
         }
         for stage, jobs in plan.by_stage().items()
     }
-    about = {
+    overview = {
         "format": settings.data.format,
         "split": settings.split.seeds[0],
         "device": "cluster" if opened.remote else opened.device,
@@ -44,9 +44,9 @@ def check(study: PathLike = ".", *, timed: bool = False) -> Json:
         "steps_left": sum(sum((j.steps or {}).values()) for j in plan.training if not j.built),
         "all_steps_known": all(job.steps is not None for job in plan.training),
     }
-    found = {**counts, "read": shown, "training": training, "plan": about}
+    result = {**counts, "read": examples, "training": training, "plan": overview}
     if cost:
         hours = sum(stage["hours"] for stage in training.values()) + cost.scoring_seconds / 3600
-        found |= {"hours": hours, "disk_gb": cost.disk_bytes / 1e9}
-        found |= {"gpu_gb": cost.gpu_bytes / 1e9} if cost.gpu_bytes else {}
-    return found
+        result |= {"hours": hours, "disk_gb": cost.disk_bytes / 1e9}
+        result |= {"gpu_gb": cost.gpu_bytes / 1e9} if cost.gpu_bytes else {}
+    return result

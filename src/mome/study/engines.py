@@ -17,8 +17,6 @@ from mome.engine.dvc import write_digest_files
 from mome.engine.graph import Stage
 from mome.engine.running import build_lock
 from mome.engine.snakemake import Rules
-from mome.service.recording import record_release
-from mome.service.release_comparison import show_comparison
 from mome.study.check import check
 from mome.study.narrowing import is_narrow
 from mome.study.runner import SHOW_LATER, show
@@ -43,7 +41,7 @@ def write_digests(root: Path) -> None:
                 "graph-mismatch",
             )
         check(study)
-        record_release(study)
+        study.policy.record()
         write_digest_files(study)
 
 
@@ -102,7 +100,7 @@ class SnakemakeStudy(Rules):
         log.info(f"Training on {where}.")
         if study.device != "cpu":
             os.environ[GPU_EXPECTED] = "1"
-        record_release(study)
+        study.policy.record()
         if study.remote:
             keep_requeuing(study.root)
 
@@ -138,7 +136,7 @@ class SnakemakeStudy(Rules):
             if "show" in job.meta and all(map(study.is_current, jobs)):
                 show(study, job)
         if any(job.ships and study.is_current(job) for job in jobs):
-            show_comparison(study)
+            study.policy.record(compare=True)
 
 
 def _refuse_config(config: Mapping[str, Any]) -> None:

@@ -1,4 +1,8 @@
-"""What a stage's script imports. It is in every job's key, so it imports little itself."""
+"""A stage's script imports `Job` and `run` from here.
+
+Everything that this module imports enters every job's cache key. It therefore loads the runner
+and the runtime by name, which keeps them out of the keys of the jobs that do not use them.
+"""
 
 from __future__ import annotations
 
@@ -16,17 +20,15 @@ from mome.numerics.arithmetic import PORTABLE, arithmetic
 if TYPE_CHECKING:
     from mome.config.schema import Settings
     from mome.numerics.runtime import Runtime
-    from mome.study.study import Study
 
 RUNNER, RUNTIME = "mome.study.runner", "mome.numerics.runtime"
 
 
 @dataclass(frozen=True)
 class Job:
-    """A stage's view of its job: only what `dvc.yaml` declares for it."""
+    """A job shows its script only what `dvc.yaml` declares for it."""
 
     spec: JobSpec
-    study: Study | None  # only for a script that imports the runner, as release 0.2.0's did
     settings: Settings
     inputs: Files
     outputs: Files
@@ -44,22 +46,22 @@ class Job:
         return import_module(RUNTIME).Runtime(device, precision, self.settings.threads)
 
     def computing(self) -> AbstractContextManager[None]:
-        """The arithmetic that `main` runs in: portable, if that is a `precision` that it lists."""
+        """Return a context with the arithmetic that the job's `precision` asks for."""
         precision = self.params.get("precision")
         on_torch = precision == PORTABLE and "device" in self.params
         return self.runtime.computing() if on_torch else arithmetic(precision)
 
     def within(self, folder: Path | str) -> list[Path]:
-        """The outputs of other jobs in an input folder, which may be given by name."""
+        """Return the outputs of other jobs in an input folder, which may be given by name."""
         return self.gathered[self.inputs[folder] if isinstance(folder, str) else folder]
 
     def teachers(self, folder: Path | str = "teachers") -> list[Path]:
-        """The files in an input folder that this job's `teachers.seeds` lists."""
+        """Return the files in an input folder whose seeds this job's `teachers.seeds` lists."""
         return [p for p in self.within(folder) if int(p.stem) in self.settings.teachers.seeds]
 
 
 def run(main: Callable[[Job], None]) -> None:
-    """Find the job that the command line names; restore it from the store, or else call `main`.
+    """Find the job that the command line names, and restore it from the store or call `main`.
 
     Stages import the library inside `main`, so a job with nothing to do never loads torch.
     """

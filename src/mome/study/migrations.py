@@ -140,10 +140,9 @@ def _narrow_again(root: Path, base: Json, edited: Json, conflicts: list[str]) ->
 
 def _record_request(root: Path) -> None:
     """Put the request that the present release honours in the ledger, before the user edits it."""
-    from mome.service.recording import record_release
 
     try:
-        record_release(Study(root))
+        Study(root).policy.record()
     except InputError as error:
         warn(
             f"Keep the request as it is until a build has put it in the ledger: {error}",

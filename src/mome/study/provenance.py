@@ -1,4 +1,4 @@
-"""Which lists of images an artefact says that it came from."""
+"""Each artefact names the lists of images that it was made from, and this module reads that."""
 
 from pathlib import Path
 from typing import Any
@@ -12,23 +12,26 @@ _LARGEST_JSON = 2**28  # bytes
 
 
 def own_header(file: Path) -> Json | None:
-    """What a file says of itself, going by its content: DVC's cache drops the suffixes."""
+    """Return the header of a file that mome wrote, or `None` for any other or unreadable file.
+
+    The kind of file is told from its content, because DVC's cache drops suffixes.
+    """
     try:
         with require_regular_file(file).open("rb") as opened:
             start = opened.read(max(map(len, LIST_STARTS)))
         if start.startswith(LIST_STARTS):
             return {"format": "mome-list", "data": [digest_of_list_file(file)]}
-        found: Any = None
+        header: Any = None
         if start[8:9] == b"{" and b"\0" in start[:8]:
-            found = header_of(file)
+            header = header_of(file)
         elif start[:1] == b"{" and file.stat().st_size <= _LARGEST_JSON:
-            found = parse_json(file)
+            header = parse_json(file)
     except (InputError, OSError):
         return None
-    ours = isinstance(found, dict) and str(found.get("format")).startswith("mome-")
-    return found if ours else None
+    ours = isinstance(header, dict) and str(header.get("format")).startswith("mome-")
+    return header if ours else None
 
 
 def data_behind(path: Path) -> list[str] | None:
-    """The digests of the lists, if it can say. A release speaks through its weights."""
+    """Return the digests of the lists behind a file or a release's folder, if it names them."""
     return (own_header(path / "core.safetensors" if path.is_dir() else path) or {}).get("data")

@@ -1,8 +1,9 @@
-"""Running one job: from its command line to its outputs, through the store."""
+"""The runner takes one job from its command line to its outputs, by way of the store."""
 
 import argparse
 import atexit
 import gc
+import itertools
 import os
 import shlex
 import shutil
@@ -14,7 +15,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from mome.base.errors import CheckFailed, InputError, exit_on_bad_input, format_list, is_transient
-from mome.base.progress import log
+from mome.base.progress import log, warn
 from mome.config.params import restricted_settings
 from mome.engine.checkpoints import Checkpoints, using_checkpoints
 from mome.engine.cluster.gpus import claim_gpu
@@ -27,28 +28,23 @@ from mome.engine.running import build_lock
 from mome.engine.snakemake import FORCED, is_forced
 from mome.engine.spec import Files, JobSpec
 from mome.engine.store import StoreEntry
-from mome.service.forgetting import require_unpurged
-from mome.service.recording import record_release
-from mome.service.release_comparison import show_comparison
 from mome.study.input_guard import InputGuard
-from mome.study.job import RUNNER, Job
+from mome.study.job import Job
 from mome.study.study import Study
 
 SHOW_LATER = "MOME_SHOW_LATER"
-"""Set by an engine that prints a job's result itself, once the whole run has ended."""
+"""An engine sets this variable if it will print a job's result itself, when the build ends."""
 
 Main = Callable[[Job], None]
 
-_RESTORED = "already built; restored from the store"
-
 
 def run(main: Main, loaded: Sequence[str | None] = ()) -> None:
-    """`loaded` are the files that the script had loaded by the time that it came here."""
+    """Run the job that the command line names. `loaded` are the files that its script loaded."""
     # Collecting garbage while torch loads, and again at exit, is a fifth of a small job's time.
     gc.set_threshold(100_000)
     atexit.register(gc.freeze)
     script = Path(sys.argv[0]).absolute()
-    root = next((one for one in script.parents if (one / "dvc.yaml").is_file()), script.parents[1])
+    root = next((up for up in script.parents if (up / "dvc.yaml").is_file()), script.parents[1])
     with exit_on_bad_input():
         study = Study(root)
         whole, specs = _chosen_jobs(study, script.relative_to(root).as_posix())
@@ -64,21 +60,21 @@ def run(main: Main, loaded: Sequence[str | None] = ()) -> None:
             execute(study, spec, main)
         if "show" in whole.meta and SHOW_LATER not in os.environ:
             show(study, whole)
-            show_comparison(study)
+            study.policy.record(compare=True)
 
 
 def execute(study: Study, spec: JobSpec, main: Main | None) -> None:
-    """With no `main`, the job is its command. An I/O error that may pass is waited out."""
+    """Run a job's `main`, or else its shell command, and try again after a transient I/O error."""
     with logging_to(study.root, spec), build_lock(study.home):
-        for attempt in range(study.settings.cluster.retries, -1, -1):
+        for attempt in itertools.count():
             try:
                 log.info(_execute(study, spec, main))
                 return
             except OSError as error:
-                if not attempt or not is_transient(error):
+                if attempt == study.settings.cluster.retries or not is_transient(error):
                     raise
-                log.warning(f"{error}; trying again")
-                time.sleep(2 ** (study.settings.cluster.retries - attempt))
+                warn(f"{error}; trying again", "transient-error")
+                time.sleep(2**attempt)
 
 
 def show(study: Study, spec: JobSpec) -> None:
@@ -86,23 +82,27 @@ def show(study: Study, spec: JobSpec) -> None:
 
 
 def _execute(study: Study, spec: JobSpec, main: Main | None) -> str:
-    """Returns how the job ended."""
-    require_unpurged(study, spec)
+    """Restore, submit or build the job, and return a line that says which it was."""
+    study.policy.check_job(spec)
     if missing := [file for file in study.graph.inputs(spec) if not (study.root / file).exists()]:
         raise InputError(
             f"{spec.name} needs {format_list(missing)}. "
-            f"Build that first, as with `snakemake -j4 {shlex.quote(missing[0])}`."
+            f"Build that first, as with `snakemake -j4 {shlex.quote(missing[0])}`.",
+            "input-missing",
         )
-    submitted, watch = study.remote and spec.is_heavy, InputGuard(study, spec)
+    submitted, guard = study.remote and spec.is_heavy, InputGuard(study, spec)
     fresh = is_forced(spec) or spec.always_changed or any(out.persists for out in spec.outputs)
     elsewhere = not fresh and (submitted or ON_CLUSTER in os.environ)
-    ending = _RESTORED
+    ending = "already built; restored from the store"
     if stored := next((e for e in study.entries(spec) if elsewhere and e.is_intact()), None):
-        watch.publish(stored)
+        guard.publish(stored)
     elif submitted and main:
         launch(study.settings, spec, study.root)
         if not study.is_current(spec) and not fresh:
-            raise CheckFailed(f"the launcher left {spec.name}'s outputs as they were. See its log.")
+            raise CheckFailed(
+                f"the launcher left {spec.name}'s outputs as they were. See its log.",
+                "launcher-built-nothing",
+            )
         ending = "built on the cluster"
     else:
         entry = study.entry(spec)
@@ -110,11 +110,11 @@ def _execute(study: Study, spec: JobSpec, main: Main | None) -> str:
             record_machine(study.home, study.settings, study.machine)
         with entry.lock():
             if fresh or not entry.is_intact():
-                ending = _build(study, spec, main, entry, watch)
+                ending = _build(study, spec, main, entry, guard)
             _checkpoints(study, spec, entry).discard()
-        watch.publish(entry)
+        guard.publish(entry)
     if spec.meta.get("ledger"):
-        record_release(study)
+        study.policy.record()
     study.remember_digests()
     return ending
 
@@ -125,56 +125,51 @@ def _checkpoints(study: Study, spec: JobSpec, entry: StoreEntry) -> Checkpoints:
 
 
 def _build(
-    study: Study, spec: JobSpec, main: Main | None, entry: StoreEntry, watch: InputGuard
+    study: Study, spec: JobSpec, main: Main | None, entry: StoreEntry, guard: InputGuard
 ) -> str:
-    started, before, kept = time.monotonic(), entry.digests(), _checkpoints(study, spec, entry)
+    started, before = time.monotonic(), entry.digests()
+    checkpoints = _checkpoints(study, spec, entry)
     if "device" in spec.params and study.device == "cuda":
         claim_gpu(study.private / "gpus")
     log.info("started")
-    kept.explain_others()
+    checkpoints.explain_others()
     files = [study.root / file for file in study.graph.inputs(spec)]
     with entry.building(study.record_of(spec), files, study.data_behind) as drafts:
         if main is None:
             _run_command(study, spec)
             entry.fill(study.root, drafts)
         else:
-            job, guard = (
-                _job(study, spec, drafts),
-                ImportGuard(study.code_of(spec).files, study.root),
-            )
-            # The isolation trials are a few steps each, of objectives that they tamper with.
-            resuming = using_checkpoints(None if spec.stage == "isolation" else kept)
-            with resuming, _as_command(job.spec), guard.watching(main), job.computing():
+            job = _job(study, spec, drafts)
+            imports = ImportGuard(study.code_of(spec).files, study.root)
+            resuming = using_checkpoints(checkpoints if spec.resumes else None)
+            with resuming, _as_command(job.spec), imports.watching(main), job.computing():
                 main(job)
-        watch.require_same_inputs()
-    kept.discard_others()
+        guard.require_same_inputs()
+    checkpoints.discard_others()
     ending = f"built in {time.monotonic() - started:.1f} s"
     if before is None or not is_forced(spec):
         return ending
-    if before != entry.digests():
-        log.warning("computed again under the same key, and the bytes are different")
-    return (
-        f"{ending}, to {'the same' if before == entry.digests() else 'different'} bytes as before"
-    )
+    if before == entry.digests():
+        return f"{ending}, to the same bytes as before"
+    warn("computed again under the same key, and the bytes are different", "different-bytes")
+    return f"{ending}, to different bytes than before"
 
 
 def _job(study: Study, spec: JobSpec, drafts: list[Path]) -> Job:
-    unused = [key for key, in_use in study.undeclared.items() if not in_use]
     return Job(
         study.as_seen(spec),
-        study if RUNNER in study.code_of(spec).modules else None,
-        restricted_settings(study.settings_for(spec), [*spec.params, *unused]),
+        restricted_settings(study.settings_for(spec), spec.params),
         Files((study.root / dep for dep in spec.deps), spec.deps),
         Files(drafts, (output.path for output in spec.outputs)),
         study.params_of(spec),
-        {name: study.source(name) for name in spec.meta.get("sources", [])},
+        {name: study.source(name) for name in spec.sources},
         {study.root / dep: [study.root / f for f in study.graph.files(dep)] for dep in spec.deps},
     )
 
 
 @contextmanager
 def _as_command(spec: JobSpec) -> Iterator[None]:
-    """`main` sees the command line that is in its key, however the job was named."""
+    """Show `main` the command line that is in its key, whatever the user typed."""
     typed, sys.argv = sys.argv, [spec.script, *spec.arguments]
     try:
         yield
@@ -198,36 +193,38 @@ def _run_command(study: Study, spec: JobSpec) -> None:
         for line in process.stdout or ():
             log.info(line.rstrip())
     if process.returncode:
-        raise CheckFailed(f"{spec.name} ended with status {process.returncode}; see {spec.log}")
+        raise CheckFailed(
+            f"{spec.name} ended with status {process.returncode}; see {spec.log}", "command-failed"
+        )
 
 
 def _chosen_jobs(study: Study, script: str) -> tuple[JobSpec, list[JobSpec]]:
-    """The job that the command line names, and its parts, if DVC sees several as one."""
+    """Return the job that the command line names, with its parts if DVC runs several as one."""
     groups = [(whole, list(parts)) for whole, parts in study.graph.groups if whole.script == script]
     jobs = [job for job in study.graph.jobs() if job.script == script]
     known = [*groups, *((job, [job]) for job in jobs)]
-    matching = [one for one in known if one[0].arguments == sys.argv[1:]]
-    if not matching:  # then some of its options, in any order
+    matching = [(job, parts) for job, parts in known if job.arguments == sys.argv[1:]]
+    if not matching:  # the user may give only some of its options, in any order
         parser = argparse.ArgumentParser(description=sys.modules["__main__"].__doc__)
         for option in dict.fromkeys(option for job, _ in known for option in job.options):
             values = dict.fromkeys(job.options[option] for job, _ in known if option in job.options)
             parser.add_argument(f"--{option}", help=f"one of {', '.join(values)}")
         given = {key: value for key, value in vars(parser.parse_args()).items() if value}
-        matching = [one for one in known if one[0].options == given] or [
+        matching = [(job, parts) for job, parts in known if job.options == given] or [
             (job, [job])
             for job in jobs
             if all(f"/{job.options.get(key)}".endswith(f"/{value}") for key, value in given.items())
         ]
-    if len(ordinary := [one for one in matching if "each" not in one[0].meta]) == 1:
+    if len(ordinary := [(job, parts) for job, parts in matching if "each" not in job.meta]) == 1:
         matching = ordinary
     if len(matching) != 1:
         commands = "".join(f"\n  {job.command}" for job, _ in (matching or known)[:20])
         problem = "several jobs match" if matching else "no job of this study matches"
-        raise InputError(f"{problem} those options. Run one of:{commands}")
+        raise InputError(f"{problem} those options. Run one of:{commands}", "no-such-job")
     return matching[0]
 
 
-if __name__ == "__main__":  # how Snakemake runs a stage whose command does not call `run`
+if __name__ == "__main__":  # Snakemake runs a stage this way if its command does not call `run`
     with exit_on_bad_input():
         _study = Study(Path.cwd())
         execute(_study, next(job for job in _study.graph.jobs() if job.name == sys.argv[1]), None)

@@ -1,4 +1,4 @@
-"""A few batches' worth of a study, for trying its model before anything is built."""
+"""A sample holds a few batches of a study's images, for trying its model before a build."""
 
 import tempfile
 from collections.abc import Iterator, Sequence
@@ -17,21 +17,22 @@ from mome.train.run import Setup
 
 @contextmanager
 def sample_of(
-    study: Study, roles: Sequence[ImageRecord], start: Path | None = None
+    study: Study, roles: Sequence[ImageRecord], pretrained: Path | None = None
 ) -> Iterator[tuple[Pack, Pack, Setup]]:
-    """Small `retain` and `full` packs, and the study's setup. Nothing is downloaded."""
+    """Yield small `retain` and `full` packs, and the training setup. Nothing is downloaded."""
     settings, train = study.settings, study.settings.train
-    size, each = (settings.data.height, settings.data.width), train.batch_size or train.batch_images
+    size = settings.data.height, settings.data.width
+    each = train.batch_size or train.batch_images
     retain, forget = (
         few(with_role(roles, role), train.fewest_identities, each) for role in ("retain", "forget")
     )
     full = decoded(study.image_root, [*retain, *forget], size)
-    here = study.device, study.precision
+    device, precision = study.device, study.precision
     if study.remote:
-        here = "cpu", PORTABLE if settings.precision == PORTABLE else "fp32"
-    runtime = Runtime(*here, settings.threads)
+        device, precision = "cpu", PORTABLE if settings.precision == PORTABLE else "fp32"
+    runtime = Runtime(device, precision, settings.threads)
     with tempfile.TemporaryDirectory() as folder:
-        weights = Path(folder) / "start.safetensors" if start else None
+        weights = Path(folder) / "initial.safetensors" if pretrained else None
         if weights:
-            write_pretrained(weights, settings.model, size, start)
+            write_pretrained(weights, settings.model, size, pretrained)
         yield full.subset(retain), full, Setup(settings.model, train, runtime, weights)

@@ -34,7 +34,7 @@ def purge(inventory: Inventory, *, sources: bool = False) -> Path:
             for digest, data in inventory.releases.items():
                 if digest in inventory.withdraw and not book.release(digest):
                     book.add_release(digest, data)
-            book.update_withdrawals(inventory.lineage.seen, inventory.current_release)
+            book.update_withdrawals(inventory.lineage.lists.get, inventory.current_release)
         for digest in inventory.needed_lists:
             inventory.lineage.write(root / LISTS / f"{digest}.csv", digest)
         photos = dict.fromkeys(sorted(inventory.sources.files) if sources else [], SOURCES)

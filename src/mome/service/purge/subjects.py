@@ -10,9 +10,9 @@ from mome.base.digest_cache import DigestCache
 from mome.base.errors import InputError, Problems
 from mome.base.files import digest_file, real_path
 from mome.base.progress import quietly
+from mome.datasets.ambiguous import AmbiguousLayout
 from mome.datasets.boxes import crops_showing, cut_from
 from mome.datasets.folders import identity_folders
-from mome.datasets.ambiguous import AmbiguousLayout
 from mome.datasets.manifest import ImageRecord, identities_of, with_role
 from mome.datasets.market import parse_name
 from mome.datasets.names import APART, normalise
@@ -20,7 +20,7 @@ from mome.datasets.readers import read_dataset
 from mome.datasets.scan import known_digest
 from mome.datasets.tables import images_folder
 from mome.datasets.walk import is_image
-from mome.service.ambiguities import ambiguities
+from mome.service.ambiguities import find_ambiguities
 from mome.service.forgetting import ledger_of, match_study_request
 from mome.service.ledger import LedgerEntry
 from mome.service.photos import going_with
@@ -56,7 +56,7 @@ class Subjects:
             self.drawn = {normalise(n) for n in identities_of(forget) if not ledger.person(n)}
         self.names = self.drawn.union(named or (), filter(ledger.person, everyone))
         self._digests = self._their_digests()
-        if problems := list(ambiguities(study, self.listed, self.include)):
+        if problems := find_ambiguities(study, self.listed, self.names):
             raise Problems(problems)
 
     def _their_digests(self) -> set[str]:
