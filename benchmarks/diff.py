@@ -61,7 +61,7 @@ def commit(study: Path, name: str, settings: list[str]) -> None:
 def real(study: Path, old: str, new: str, verdicts: Counter) -> bool:
     found = diff(study, old, new)
     verdicts.update(own.verdict for own in found.changes.values() if own.noise is not None)
-    return bool(found.having("better", "worse"))
+    return bool(found.keys_with("better", "worse"))
 
 
 def main() -> None:

@@ -8,7 +8,7 @@ def main(job: Job) -> None:
     from mome.report.plots import write_plots
     from mome.study.results import results_of
 
-    results, _ = results_of(job)
+    results = results_of(job)
     write_figures(job.outputs["figures"], results)
     write_plots(job.outputs["plots"], results)
 

@@ -7,7 +7,7 @@ def main(job: Job) -> None:
     from mome.report.page import write_page
     from mome.study.results import results_of
 
-    results, _ = results_of(job)
+    results = results_of(job)
     write_page(
         job.outputs["report.html"], results, job.inputs["figures"], job.settings.tables.digits
     )

@@ -7,7 +7,7 @@ def main(job: Job) -> None:
     from mome.report.write import write_metrics, write_tables
     from mome.study.results import results_of
 
-    results, _ = results_of(job)
+    results = results_of(job)
     write_tables(job.outputs["tables"], results, job.settings.tables.digits)
     write_metrics(job.outputs["metrics.json"], results)
 

@@ -5,14 +5,14 @@ import dataclasses
 import json
 import re
 import shutil
-from copy import deepcopy
 from html.parser import HTMLParser
 
 import pytest
 
 from inprocess import build, make
+from mome.audit.choice import choose
 from mome.report import verdicts
-from mome.report.page import FIGURES, READING
+from mome.report.captions import FIGURES, TABLES
 from mome.study.results import results_of
 from mome.study.runner import _job
 from mome.study.study import Study
@@ -59,7 +59,7 @@ def root(tmp_path_factory):
 def results(root):
     study = Study(root)
     spec = next(job for job in study.graph.jobs() if job.stage == "tables")
-    return results_of(_job(study, spec, [root / out.path for out in spec.outputs]))[0]
+    return results_of(_job(study, spec, [root / out.path for out in spec.outputs]))
 
 
 def rows(root, name):
@@ -68,7 +68,7 @@ def rows(root, name):
 
 
 def test_every_table_and_figure_is_written(root):
-    assert {path.stem for path in root.glob("results/tables/*.tex")} == set(READING) - {"paper"}
+    assert {path.stem for path in root.glob("results/tables/*.tex")} == set(TABLES) - {"paper"}
     for name in FIGURES:
         assert (root / f"results/figures/{name}.pdf").read_bytes().startswith(b"%PDF")
         assert (root / f"results/figures/{name}.png").read_bytes().startswith(b"\x89PNG")
@@ -127,93 +127,29 @@ def test_the_page_is_whole_and_a_users_text_stays_text(root):
     assert r"\<script\>\$x\_{ \| \*a\*" in (root / "results/tables/main.md").read_text()
 
 
-def test_the_choice_in_a_sweep_reads_validation_and_never_the_test_set(results):
-    methods = results.first["methods"]
-    del results.first["diverged"]["ga__lr_1e_30"]
-    methods["ga__lr_1e_30"] = deepcopy(methods["ga__lr_0p001"])
-
+def test_the_choice_in_a_sweep_reads_validation_and_never_the_test_set():
     def chosen(gentle, harsh):
-        methods["original"]["retrieval"]["validation"]["map"] = 50
-        for key, maps in (("ga__lr_0p001", gentle), ("ga__lr_1e_30", harsh)):
-            for pool, value in zip(("validation", "forget", "test"), maps, strict=True):
-                methods[key]["retrieval"][pool]["map"] = value
-        return results.chosen["ga"]
+        names = ("validation_map", "forget_map", "map")
+        rows = {"gentle": gentle, "harsh": harsh}
+        return choose({k: dict(zip(names, v, strict=True)) for k, v in rows.items()}, None, 45)
 
-    assert chosen((50, 90, 99), (45, 60, 1)) == "ga__lr_1e_30"
-    assert chosen((50, 90, 1), (44, 60, 99)) == "ga__lr_0p001"
-    assert chosen((10, 5, 99), (20, 60, 1)) == "ga__lr_1e_30"
+    assert chosen((50, 90, 99), (45, 60, 1)) == "harsh"
+    assert chosen((50, 90, 1), (44, 60, 99)) == "gentle"
+    assert chosen((10, 5, 99), (20, 60, 1)) == "harsh"
 
 
-def test_verdicts_follow_the_numbers(results):
-    audit, ranks = results.first_audit["methods"], results.ranks["42"]
-
-    def statuses(core, leaky):
-        """Each is whether every audit notices those models."""
-        for name, noticed in (("core", core), ("original", leaky), ("full", leaky)):
-            audit[name] = {"p_value": 0.001 if noticed else 0.5, "p_looser": 0.5}
-            results.first_audit["measured"][name]["relearn_p"] = 0.5
-            ranks["against_shadows"][name] = 0.1 if noticed else 0.5
-            for ends in results.first["methods"][name]["intervals"].values():
-                ends["difference"] = ends["from_shadows"] = [0.3, 0.4] if noticed else [-0.1, 0.1]
-        results.first["band"]["cores"][0] = dict.fromkeys(results.first["band"]["cores"][0], 2)
-        ranks["families"] = {
-            "core": [ranks["against_shadows"]["core"], 0.48, 0.52],
-            "retrain": [0.45, 0.55],
-        }
-        return [verdict.status for verdict in verdicts.evidence(results)[1:]], verdicts.answer(
-            results
-        )
-
-    found, answer = statuses(core=False, leaky=True)
-    assert (found, answer.headline) == (["clean"] * 3, "Yes.")
-    found, answer = statuses(core=False, leaky=False)
-    assert (found, "cannot tell" in answer.detail) == (["unknown"] * 3, True)
-    found, answer = statuses(core=True, leaky=True)
-    assert (found, "an audit objects" in answer.headline) == (["alarm"] * 3, True)
-    assert verdicts.answer(dataclasses.replace(results, uncertified="why")).headline == "Not shown."
-
-    statuses(core=False, leaky=True)
-    results.first_audit["measured"]["core"]["relearn_p"] = 0.001
-    assert "“relearns”" in verdicts.embedding(results).detail
-
-    statuses(core=False, leaky=False)
-    ranks["against_shadows"]["full"] = 0.88
-    assert verdicts.rank(results).status == "clean", "Full is detected above one half too"
-    ranks["families"]["retrain"] = [0.25, 0.75]
-    assert "no reading counts" in verdicts.rank(results).detail
+def test_the_answer_follows_the_proof_and_the_audit(results):
+    assert verdicts.answer(dataclasses.replace(results, uncertified="why")).status == "alarm"
+    for verdict, status in (("no trace", "clean"), ("unknown", "unknown"), ("relearns", "alarm")):
+        judged = dataclasses.replace(results, verdicts={"core": [verdict]})
+        assert verdicts.embedding(judged).status == status
+    assert verdicts.answer(judged).status == "unknown"
 
 
 def test_every_row_that_did_not_diverge_has_a_verdict(results):
-    assert results.first_audit["verdicts"].keys() == results.first["methods"].keys()
-    splits = [{"verdicts": {"a": word}} for word in ("no trace", "relearns", "no trace")]
-    assert verdicts.of_row(splits, "a") == "relearns (1 of 3)"
-    assert (verdicts.of_row(splits[:1], ["a", "b"]), verdicts.of_row(splits, "b")) == (
-        "no trace",
-        "",
-    )
-
-
-@pytest.mark.parametrize(
-    ("shadows", "from_shadows", "status"),
-    [
-        ([0.48, 0.52], [0.06, 0.10], "alarm"),
-        ([0.47, 0.51], [-0.01, 0.19], "alarm"),
-        ([0.56, 0.57], [-0.01, 0.04], "clean"),
-        ([0.50, 0.59], [0.01, 0.06], "clean"),
-    ],
-)
-def test_only_its_shadows_can_excuse_cores_gap_to_retrain(results, shadows, from_shadows, status):
-    methods = results.first["methods"]
-    for attack in methods["core"]["intervals"]:
-        methods["core"]["intervals"][attack] = {
-            "difference": [0.06, 0.1],
-            "from_shadows": from_shadows,
-        }
-        methods["original"]["intervals"][attack]["difference"] = [0.3, 0.4]
-        methods["retrain"]["attacks"][f"auc_{attack}"] = 0.5
-        for model, value in zip(results.first["band"]["cores"], [0.58, *shadows], strict=True):
-            model[f"auc_{attack}"] = value
-    assert verdicts.attacks(results).status == status
+    judged = {row for row, verdict in verdicts.by_row(results).items() if verdict}
+    assert judged == {row for row in results.rows if results.number(row, "map")}
+    assert verdicts.gravest(["no trace", "relearns", "no trace"]) == "relearns (1 of 3)"
 
 
 def test_compare(root, cli, tmp_path):

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from mome.report.diff import Diff, judged
+from mome.report.diff import Diff, judge_changes
 from mome.report.metrics import Metrics
 
 ROOT = Path(__file__).parents[2]
@@ -57,7 +57,9 @@ def test_a_table_quotes_its_run(file, table):
 def test_the_readme_quotes_the_diff_of_two_committed_runs():
     files = "results/metrics.json", "docs/runs/quick-short-core.json"
     sides = (Metrics(json.loads((ROOT / file).read_text()), file) for file in files)
-    printed = Diff(("HEAD", "workspace"), [], judged(*sides, False), []).markdown(folded=False)
+    printed = Diff(("HEAD", "workspace"), [], judge_changes(*sides, False), []).markdown(
+        folded=False
+    )
     quoted = re.findall(r"^> (\| methods\..*)", (ROOT / "README.md").read_text("utf-8"), re.M)
     assert quoted
     assert all(cells(line) in map(cells, printed.splitlines()) for line in quoted)

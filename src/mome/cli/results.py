@@ -21,12 +21,12 @@ def diff(
     ] = False,
 ) -> None:
     """Compare two revisions' metrics: the causes, what moved, and whether that is noise."""
-    from mome.report.diff import diff as compared
+    from mome.report.diff import diff as diff_revisions
 
-    found = compared(Path.cwd(), old, new)
+    changes = diff_revisions(Path.cwd(), old, new)
     print(
-        json.dumps(found.as_json(), indent=2)
+        json.dumps(changes.as_json(), indent=2)
         if as_json
-        else found.markdown(not sys.stdout.isatty())
+        else changes.markdown(not sys.stdout.isatty())
     )
-    raise typer.Exit(int(fail_on_worse and bool(found.having("worse"))))
+    raise typer.Exit(int(fail_on_worse and bool(changes.keys_with("worse"))))

@@ -1,1 +1,1 @@
-"""What people read: tables and metrics."""
+"""Turns the frame of measurements into tables, figures, `metrics.json`, a page and a diff."""

@@ -1,4 +1,4 @@
-"""`mome diff`: what moved between two revisions, and whether seeds alone could have done it."""
+"""Implements `mome diff`, which says what changed between two revisions and whether it is noise."""
 
 import math
 import statistics
@@ -10,10 +10,10 @@ from mome.base.files import Json
 from mome.config.values import flattened
 from mome.config.variants import METHODS
 from mome.report.metrics import Metrics
-from mome.report.noise import Pair
+from mome.report.noise import RevisionPair
+from mome.report.results import KNOWING
 from mome.report.revisions import Revision, causes_of, changed_settings
 from mome.report.table import Column, Table, plain
-from mome.report.tables import KNOWING
 
 Verdict = Literal["same", "noise", "better", "worse", "unknown"]
 
@@ -43,25 +43,32 @@ class Diff:
     changes: dict[str, Change]
     notes: list[str]
 
-    def having(self, *verdicts: Verdict) -> list[str]:
-        return [key for v in verdicts for key, own in self.changes.items() if own.verdict == v]
+    def keys_with(self, *verdicts: Verdict) -> list[str]:
+        return [
+            key for v in verdicts for key, change in self.changes.items() if change.verdict == v
+        ]
 
     def as_json(self) -> Json:
-        return {"causes": self.causes, "metrics": {k: vars(own) for k, own in self.changes.items()}}
+        return {
+            "causes": self.causes,
+            "metrics": {k: vars(change) for k, change in self.changes.items()},
+        }
 
     def markdown(self, folded: bool = True) -> str:
         """`folded` adds the numbers that are noise or unknown, which a browser hides."""
         kinds: tuple[Verdict, ...] = ("worse", "better", "noise", "unknown", "same")
-        counts = ", ".join(f"{len(keys)} {kind}" for kind in kinds if (keys := self.having(kind)))
+        counts = ", ".join(
+            f"{len(keys)} {kind}" for kind in kinds if (keys := self.keys_with(kind))
+        )
         always = (*_HEADLINES, "audit.core.verdict")
-        headline = [key for key in self.having("noise", "unknown") if key in always]
+        headline = [key for key in self.keys_with("noise", "unknown") if key in always]
         parts = [
             f"### {plain(' → '.join(self.names))}: {counts}",
             "\n".join(map(_bullet, self.causes)) or "Git holds no cause.",
-            self._table([*self.having("worse", "better"), *headline]),
+            self._table([*self.keys_with("worse", "better"), *headline]),
         ]
         for kind in kinds[2:4] if folded else ():
-            if keys := [key for key in self.having(kind) if key not in headline]:
+            if keys := [key for key in self.keys_with(kind) if key not in headline]:
                 summary = f"<details><summary>{len(keys)} more: {kind}</summary>"
                 parts += [summary, self._table(keys), "</details>"]
         return "\n\n".join(filter(None, [*parts, *map(plain, self.notes)])) + "\n"
@@ -72,12 +79,12 @@ class Diff:
         rows = [
             [
                 key,
-                *map(_shown, (own.old, own.new)),
-                "" if own.mean is None else f"{own.mean:+.3g}",
-                "" if own.noise is None else f"±{own.noise:.3g}",
-                own.verdict,
+                *map(_shown, (change.old, change.new)),
+                "" if change.mean is None else f"{change.mean:+.3g}",
+                "" if change.noise is None else f"±{change.noise:.3g}",
+                change.verdict,
             ]
-            for key, own in ((key, self.changes[key]) for key in keys[:_MOST_LINES])
+            for key, change in ((key, self.changes[key]) for key in keys[:_MOST_LINES])
         ]
         rest = f"\n\n`--json` has the other {len(keys) - len(rows)}." if keys[_MOST_LINES:] else ""
         return Table("", "", columns, rows).grid(0) + rest if rows else ""
@@ -98,10 +105,12 @@ def _shown(value: Any) -> str:
 def diff(study: Path, old: str, new: str) -> Diff:
     revisions = Revision(study, old), Revision(study, new)
     settings, causes = changed_settings(*revisions), causes_of(*revisions)
-    roles = [one.metrics.basis.get("roles", [one.name]) for one in revisions]
+    roles = [revision.metrics.basis.get("roles", [revision.name]) for revision in revisions]
     redrawn = "split.seeds" in settings and set(roles[0]) != set(roles[1])
-    changes = judged(revisions[0].metrics, revisions[1].metrics, redrawn, _DRAW not in settings)
-    verdicts = {own.verdict for own in changes.values()}
+    changes = judge_changes(
+        revisions[0].metrics, revisions[1].metrics, redrawn, _DRAW not in settings
+    )
+    verdicts = {change.verdict for change in changes.values()}
     notes = []
     if verdicts == {"same"} and causes:
         notes.append("Nothing moved. If something should have, build the study again first.")
@@ -119,7 +128,10 @@ def diff(study: Path, old: str, new: str) -> Diff:
         key for key in changes if key.startswith("methods.") and changes[key].verdict == "unknown"
     )
     if any(revisions[1].metrics.column(key.split(".")[-1]).better for key in judgeable):
-        why = "A number is unknown where its row, or a new Original, has one run."
+        why = (
+            "Where a method, or a new Original that it starts from, has only one run, the change "
+            "cannot be tested. Add seeds."
+        )
         if _DRAW in settings:
             why = f"No spread covers a change of {_DRAW}."
         elif redrawn:
@@ -128,16 +140,18 @@ def diff(study: Path, old: str, new: str) -> Diff:
     return Diff((old, new), causes, changes, notes)
 
 
-def judged(old: Metrics, new: Metrics, redrawn: bool, covered: bool = True) -> dict[str, Change]:
+def judge_changes(
+    old: Metrics, new: Metrics, redrawn: bool, covered: bool = True
+) -> dict[str, Change]:
     """By dotted key. Bonferroni's rule shares `LEVEL` among the numbers that moved.
 
     `covered` is whether every seed that changed is one whose effect a spread can show.
     """
     before, after = (
-        flattened({key: own.content[key] for key in _SECTIONS if key in own.content})
-        for own in (old, new)
+        flattened({key: side.content[key] for key in _SECTIONS if key in side.content})
+        for side in (old, new)
     )
-    pair, changes, estimates = Pair(old, new, redrawn), {}, {}
+    pair, changes, estimates = RevisionPair(old, new, redrawn), {}, {}
     for key in before | after:
         values, (section, *path) = (before.get(key), after.get(key)), key.split(".")
         if values[0] == values[1]:
@@ -147,8 +161,8 @@ def judged(old: Metrics, new: Metrics, redrawn: bool, covered: bool = True) -> d
         else:
             changes[key] = Change(*values, "unknown")
             measured = section == "methods" and None not in values
-            if measured and new.column(path[1]).better and (found := pair.estimate(*path)):
-                estimates[key] = found
+            if measured and new.column(path[1]).better and (estimate := pair.estimate(*path)):
+                estimates[key] = estimate
     # A swept method's name repeats its chosen row, and is no further test.
     others = len(
         {(new.row_of(k.split(".")[1]), k.split(".")[2]) for k in estimates if k not in _HEADLINES}

@@ -1,4 +1,4 @@
-"""The tables of the sweeps and the experiments. Each is `None` unless the study ran it."""
+"""Builds the tables of the sweeps and the experiments. Each is `None` unless it was run."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -8,11 +8,11 @@ from mome.config.variants import written
 from mome.report.frame import heading_of
 from mome.report.measures import ATTACK_COLUMNS, FLOPS, UPDATES, column_of
 from mome.report.results import Results
-from mome.report.table import Cell, Column, Table
-from mome.report.tables import METHOD, attack_columns, by_method, headed
+from mome.report.table import METHOD, Cell, Column, Number, Table, yes_or_no
+from mome.report.tables import attack_columns, by_method, with_csv_keys
 
 Models = Mapping[str, str]
-"""The frame's row for each of a variant's models: `core`, `full` and `retrain`."""
+"""This gives the frame's row for each of a variant's models: `core`, `full` and `retrain`."""
 
 _VARIANT = Column("variant", "Variant", "text")
 _FIRST = "All rows are on the first split, and a ± is the sd over seeds."
@@ -37,10 +37,10 @@ _RETROFITS = {
 
 
 def _variants(results: Results, experiment: str) -> dict[str, dict[str, str]]:
-    found: dict[str, dict[str, str]] = {}
-    for own in results.measured.rows(experiment):
-        found.setdefault(own["variant"], {})[own["model"]] = own["row"]
-    return found
+    variants: dict[str, dict[str, str]] = {}
+    for line in results.measured.rows(experiment):
+        variants.setdefault(line["variant"], {})[line["model"]] = line["row"]
+    return variants
 
 
 def _table(
@@ -51,8 +51,8 @@ def _table(
     columns: Sequence[Column],
     notes: Sequence[str],
 ) -> Table:
-    """A column is of Core, unless its key starts with another of the models."""
-    split = next(iter(results.attacks))
+    """Build a table of variants. A column is Core's, unless its key starts with another model."""
+    split = results.splits[0]
 
     def cell(models: Models, column: Column) -> Cell:
         model, _, metric = column.key.partition("_")
@@ -61,18 +61,18 @@ def _table(
         row = models.get(model, "")
         return results.measured.cells(row, [replace(column, key=metric)], split)[0]
 
-    rows = [[label, *(cell(own, column) for column in columns)] for label, own in lines.items()]
-    cores = [own["core"] for own in lines.values()]
+    rows = [[label, *(cell(line, column) for column in columns)] for label, line in lines.items()]
+    cores = [line["core"] for line in lines.values()]
     rivals = [index for index, row in enumerate(cores) if row != "original"]
     retrain = cores.index("retrain") if "retrain" in cores else None
     return Table(name, title, [_VARIANT, *columns], rows, [*notes, _FIRST], rivals, retrain)
 
 
 def _utility(results: Results, *models: str) -> list[Column]:
-    """A column for each model's utility, such as `Core mAP`."""
-    own = column_of(results.utility)
-    title = own.title.replace("Retain", "retain")
-    return [replace(own, key=f"{m.lower()}_{own.key}", title=f"{m} {title}") for m in models]
+    """Return a column for each model's accuracy, such as `Core mAP`."""
+    column = column_of(results.utility)
+    title = column.title.replace("Retain", "retain")
+    return [replace(column, key=f"{m.lower()}_{column.key}", title=f"{m} {title}") for m in models]
 
 
 def _forget(results: Results) -> Column:
@@ -83,23 +83,14 @@ def sweep(results: Results) -> Table | None:
     swept = {key: row for key, row in results.rows.items() if row.swept}
     if not swept:
         return None
-    validation = [column_of("validation_map")] if results.has_validation else []
+    validation = [column_of(key) for key in results.metrics if key == "validation_map"]
     columns = [*validation, column_of(results.utility), _forget(results), *attack_columns(results)]
-    if results.most_useful:
-        read = "validation" if validation else "the test set"
-        rule = f"As in the paper, the row that is most useful on {read} is chosen."
-    elif validation:
-        rule = (
-            f"Of the rows that keep {100 * results.utility_kept:g}% of Original's validation mAP, "
-            "the one with the lowest forget mAP is chosen; if none does, the best on validation."
-        )
-    else:
-        rule = "There are no validation identities, so the first value listed is chosen."
     notes = [
-        f"{rule} A row that diverged is passed over. Core's is always the first, which ships.",
+        f"{results.choice_rule} A row that diverged is passed over. Core's first row is always "
+        "chosen, because it is the one that is released.",
         "The chosen row stands for its method in metrics.json and in the paper table.",
     ]
-    order = ["original", *(key for key in swept if key in results.baselines), "retrain"]
+    keys = [key for key in results.rows if key in (*swept, "original", "retrain", "core")]
     chosen = dict.fromkeys(swept.keys() & {"core", *results.chosen.values()}, "yes")
     settings = {
         f"setting {name}": {
@@ -110,13 +101,13 @@ def sweep(results: Results) -> Table | None:
     }
     front = [Column(key, key.removeprefix("setting "), "text") for key in settings]
     columns = [*front, Column("chosen", "Chosen", "text"), *columns, UPDATES, FLOPS]
-    title, keys = "Methods across their settings", [*order, *results.cores]
+    title = "Methods across their settings"
     table = by_method(results, "sweep", title, columns, notes, keys, chosen=chosen, **settings)
-    return headed(table, lambda key: heading_of(key[8:]) if key in settings else key)
+    return with_csv_keys(table, lambda key: heading_of(key[8:]) if key in settings else key)
 
 
 def references(results: Results) -> Table | None:
-    if not results.experiments.get("references"):
+    if not results.measured.rows("against_teachers"):
         return None
     calibrated = [column for column in ATTACK_COLUMNS if column.key != "auc_entropy"]
     columns = [
@@ -124,14 +115,14 @@ def references(results: Results) -> Table | None:
         for family in ("teachers", "references")
         for key in (column.key for column in calibrated)
     ]
-    cells, split = results.measured.cells, next(iter(results.attacks))
+    cells, split = results.measured.cells, results.splits[0]
     rows = [
         [title, *cells(f"against_teachers/{key}", calibrated), *cells(key, calibrated, split)]
-        for key, title in results.methods.items()
+        for key, title in results.titles.items()
     ]
     notes = [
-        "Core imitates its teachers, so reading it against them is circular. If the halves agree, "
-        "that overlap would not have carried the result.",
+        "Core imitates its teachers, so an attack that is calibrated on them is circular. If the "
+        "two halves of the table agree, the result does not depend on that overlap.",
         _FIRST,
     ]
     title = "Attack AUC under two families of references"
@@ -149,21 +140,23 @@ def ablation(results: Results) -> Table | None:
         Column("distance", "Distance from default", "p"),
     ]
     notes = [
-        "Full is the light payload, as co-trained. The audits and the distance are of Core.",
-        "Distance is relative to the default Core's norm, running statistics included. Above 0 "
-        "with Step 1 unchanged, it means that Step 2 reached Core, even if no audit notices.",
+        "Full has the co-trained payload. The attacks, the audits and the distance are of Core.",
+        "The distance is relative to the default Core's norm, and includes running statistics. If "
+        "Step 1 is unchanged, any distance means that Step 2 reached Core, even if no audit "
+        "notices.",
         "The shadows are the default's, so a changed Step 1 moves Forgetting-Rank by itself.",
     ]
-    lines = {_ABLATIONS[name]: own for name, own in variants.items()}
+    lines = {_ABLATIONS[name]: models for name, models in variants.items()}
     table = _table(results, "ablation", "Ablations", lines, columns, notes)
-    digests = [own["core"]["model"] for own in results.experiments["ablation"].values()]
-    same = ["yes" if digest == digests[0] else "no" for digest in digests]
+    same = [
+        yes_or_no(results.measured.value(models["core"], "same_bytes")) for models in lines.values()
+    ]
     table = replace(
         table,
         columns=[*table.columns, Column("same_bytes", "Same bytes", "text")],
-        rows=[[*row, own] for row, own in zip(table.rows, same, strict=True)],
+        rows=[[*row, answer] for row, answer in zip(table.rows, same, strict=True)],
     )
-    return headed(table, lambda key: key.replace("embedding_p", "p_value"))
+    return with_csv_keys(table, lambda key: key.replace("embedding_p", "p_value"))
 
 
 def recipe(results: Results) -> Table | None:
@@ -173,7 +166,7 @@ def recipe(results: Results) -> Table | None:
     )
     if not variants and not unthinned:
         return None
-    found = {
+    candidates = {
         "Retrain": {"core": "retrain"},
         "Core, no teacher": variants.get("no_teacher"),
         "Core, one teacher": variants.get("one_teacher"),
@@ -183,16 +176,17 @@ def recipe(results: Results) -> Table | None:
     }
     columns = [column_of(results.utility), _forget(results), *ATTACK_COLUMNS, UPDATES, FLOPS]
     notes = [
-        "From Retrain to no teacher is Core's schedule; the rest of its lead is distillation.",
-        "Unthinned rows keep every image of the survivors, with teachers and references to match.",
+        "The gain from Retrain to Core without a teacher is due to Core's schedule. The rest of "
+        "Core's lead is due to distillation.",
+        "Unthinned rows keep every retained person's images, as do their teachers and references.",
     ]
-    lines = {title: own for title, own in found.items() if own}
+    lines = {title: models for title, models in candidates.items() if models}
     return _table(results, "recipe", "Where Core's lead comes from", lines, columns, notes)
 
 
 def skew(results: Results) -> Table | None:
     protocols = _variants(results, "protocols")
-    if not (found := {title: protocols[key] for key, title in _SKEWS.items() if key in protocols}):
+    if not (skews := {title: protocols[key] for key, title in _SKEWS.items() if key in protocols}):
         return None
     columns = [
         *(Column(f"{r}_images", f"{r.title()} images", "count") for r in ("retain", "forget")),
@@ -203,12 +197,12 @@ def skew(results: Results) -> Table | None:
     notes = [
         "Camera skew and imbalanced k delete images, not people, so a model that never saw "
         "them can still find them familiar. The calibrated attacks use references trained on the "
-        "same skew; a Core that trains for longer than those can read above chance on them too.",
-        "The last three columns are of Core. Full is the light payload.",
+        "same skew; a Core that trains for longer than those can be above chance on them too.",
+        "The last three columns are of Core. Full has the co-trained payload.",
     ]
-    lines = {"Default": _DEFAULT, **found}
+    lines = {"Default": _DEFAULT, **skews}
     table = _table(results, "skew", "Requests with another unit", lines, columns, notes)
-    return headed(table, lambda key: key.removesuffix("_images"))
+    return with_csv_keys(table, lambda key: key.removesuffix("_images"))
 
 
 def post_hoc(results: Results) -> Table | None:
@@ -218,7 +212,7 @@ def post_hoc(results: Results) -> Table | None:
         "Original": {"core": "original"},
         "Retrain": {"core": "retrain"},
         "Core, by design": _DEFAULT,
-        **{_RETROFITS[name]: own for name, own in variants.items()},
+        **{_RETROFITS[name]: models for name, models in variants.items()},
     }
     notes = [
         "The retrofits co-train from Original, for a quarter of Core's length. Isolation withholds "
@@ -230,7 +224,7 @@ def post_hoc(results: Results) -> Table | None:
 
 
 def payload(results: Results) -> Table | None:
-    if not results.payload_table or not results.distances.get("payload"):
+    if not results.measured.rows("payload"):
         return None
     quantities = {
         "core_original": "Core to Original",
@@ -244,15 +238,56 @@ def payload(results: Results) -> Table | None:
         Column("parameters", "Parameters only", "p"),
     ]
     rows = [
-        [title, *(results.measure(f"payload/{column.key}", key) for column in columns[1:])]
+        [title, *(results.number(f"payload/{column.key}", key) for column in columns[1:])]
         for key, title in quantities.items()
     ]
     notes = [
-        "Distances are relative to Original's norm; a row that Core lacks counts as zero.",
-        "A share of 0 would make Full a mere blend of the two. It is of length, not of energy.",
+        "Distances are relative to Original's norm. Class weights that Core lacks count as zero.",
+        "A share of 0 would mean that Full is only a blend of Core and Original. It is a share of "
+        "length, not of squared length.",
         _FIRST,
     ]
     return Table("payload", "Core, Full and Original in the space of weights", columns, rows, notes)
 
 
-EXPERIMENT_TABLES = (sweep, references, ablation, recipe, skew, post_hoc, payload)
+def certified_removal(results: Results) -> Table | None:
+    if not (requests := results.measured.rows("certified_removal")):
+        return None
+    columns = [
+        Column("request", "Requests", "count"),
+        Column("rows_left", "Examples left", "count"),
+        Column("residual", "True residual", "small"),
+        Column("spent", "Bound", "small"),
+        Column("budget", "Budget", "small"),
+        Column("retrains", "Retrains", "count"),
+        Column("accuracy", "Accuracy", "percent"),
+        Column("retrain_accuracy", "Accuracy of a retrain", "percent"),
+    ]
+    value, head = results.measured.value, results.settings["certified_removal"]
+    rows: list[list[Cell]] = [
+        [Number(line["request"]), *results.measured.cells(line["row"], columns[1:])]
+        for line in requests
+        if value(line["row"], "retrain_accuracy") is not None
+    ]
+    whole = sum((value(line["row"], "rows") or 0) > 1 for line in requests)
+    notes = [
+        f"A {head['loss']} head is trained on Core's features, for "
+        f"{value(requests[0]['row'], 'classes'):.0f} identities that Core never trained on, with "
+        f"l2 {head['l2']:g}, sigma {head['sigma']:g}, epsilon {head['epsilon']:g} and delta "
+        f"{head['delta']:g}. Its noise is seeded, which is safe only in an experiment.",
+        f"{whole} requests remove a whole identity, and the others remove one image.",
+        "Accuracy is on held-out images of the identities that remain. A retrain has new noise.",
+    ]
+    return Table("certified_removal", "Certified removal from a linear head", columns, rows, notes)
+
+
+EXPERIMENT_TABLES = (
+    sweep,
+    references,
+    ablation,
+    recipe,
+    skew,
+    post_hoc,
+    payload,
+    certified_removal,
+)

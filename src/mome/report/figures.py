@@ -1,4 +1,4 @@
-"""The figures of a study. Each is `None` where the study has nothing to draw."""
+"""Draws a study's figures. Each function returns `None` if the study has nothing to draw."""
 
 from collections.abc import Sequence
 from itertools import accumulate
@@ -21,37 +21,25 @@ from mome.report.verdicts import by_row
 _MAIN = ("original", "retrain", "core", "full")
 
 
-def _figure(height: float, panels: int, **options: Any) -> tuple[Figure, Any]:
-    figure = Figure((WIDTH, height))
-    return figure, figure.subplots(1, panels, squeeze=False, **options)[0]
-
-
 def _name(method: str) -> str:
     return (METHODS | BASELINES).get(method, method)
 
 
 def _line(method: str) -> dict[str, Any]:
-    """A user's method has its marker too, since its dashes are not its own."""
+    """Return a line's style. A user's method also gets markers, since its line is solid."""
     marks = {"marker": None} if method in METHODS else {"markevery": 0.15, "ms": 4}
     return look_of(method) | marks | {"linewidth": 1.4, "label": _name(method)}
 
 
-def _users(results: Results) -> dict[str, str]:
-    """The user's own methods, each with its chosen row, if that did not diverge."""
-    return {
-        method: key
-        for method, key in results.chosen.items()
-        if method not in BASELINES and key in results.first["methods"]
-    }
-
-
-def _panels(results: Results, found: Json, ours: Sequence[str]) -> dict[str, Any]:
-    """By method: ours, and the user's that a summary has."""
-    keys = {method: method for method in ours} | _users(results)
-    return {method: found[key] for method, key in keys.items() if key in found}
+def _panels(results: Results, curves: Json, ours: Sequence[str]) -> dict[str, Any]:
+    """Select the curves of some of our methods, and of the chosen row of each user's method."""
+    users = {method: key for method, key in results.chosen.items() if method not in BASELINES}
+    keys = {method: method for method in ours} | users
+    return {method: curves[key] for method, key in keys.items() if key in curves}
 
 
 def _grid(height: float, count: int, across: int, **options: Any) -> tuple[Figure, Any]:
+    across = min(across, count)
     rows = -(-count // across)
     figure = Figure((WIDTH, height * rows))
     panels = figure.subplots(rows, across, squeeze=False, **options).flatten()
@@ -72,17 +60,17 @@ def _mark(panel: Any, x: Number | None, y: Number | None, **look: Any) -> None:
 
 
 def tradeoff(results: Results) -> Figure:
-    attacks = [key for key in ("entropy", "rmia", "embedding") if key in results.attack_titles]
-    figure, panels = _figure(3.9, len(attacks), sharey=True)
+    attacks = [key for key in ("entropy", "rmia", "embedding") if key in results.attacks]
+    figure, panels = _grid(3.9, len(attacks), 3, sharey=True)
     for panel, attack in zip(panels, attacks, strict=True):
 
         def point(key: str, attack: str = attack) -> tuple[Number | None, Number | None]:
-            return results.measure(key, f"auc_{attack}"), results.measure(key, results.utility)
+            return results.number(key, f"auc_{attack}"), results.number(key, results.utility)
 
         if retrain := point("retrain")[0]:
             panel.axvline(retrain.value, **_line("retrain") | {"linewidth": 0.8, "label": None})
-        own = {key: key for key in results.rows if key in METHODS}
-        for method, chosen in (own | results.chosen).items():
+        ours = {key: key for key in results.rows if key in METHODS}
+        for method, chosen in (ours | results.chosen).items():
             look = look_of(method)
             swept = [point(key) for key, row in results.rows.items() if row.method == method]
             if len(line := [(x.value, y.value) for x, y in swept if x and y]) > 1:
@@ -94,12 +82,14 @@ def tradeoff(results: Results) -> Figure:
             words, ring = by_row(results), {"ms": 14, "mew": 0.7, "mfc": "none", "ls": ""}
             shown = (
                 key
-                for key in (own | results.chosen).values()
+                for key in (ours | results.chosen).values()
                 if words.get(key, "").startswith(VERDICTS[:3])
             )
             rings = np.array([(x.value, y.value) for x, y in map(point, shown) if x and y])
-            panel.plot(*rings.reshape(-1, 2).T, "ko", **ring, label="Its verdict objects")
-        title = results.attack_titles[attack]
+            panel.plot(
+                *rings.reshape(-1, 2).T, "ko", **ring, label="Flagged by the embedding audit"
+            )
+        title = results.attacks[attack]
         panel.set_xlabel(f"{title[0].upper()}{title[1:]} attack, AUC")
         panel.grid(color="#eeeeee")
         panel.set_axisbelow(True)
@@ -109,25 +99,27 @@ def tradeoff(results: Results) -> Figure:
 
 
 def embeddings(results: Results) -> Figure | None:
-    if not (found := results.experiments.get("geometry")):
+    if not (geometry := results.curves["embeddings"]):
         return None
-    models = _panels(results, found["models"], [key for key in found["models"] if key in METHODS])
+    models = _panels(
+        results, geometry["models"], [key for key in geometry["models"] if key in METHODS]
+    )
     figure, panels = _grid(2.2, len(models), 4)
-    for panel, (method, own) in zip(panels, models.items(), strict=True):
-        groups = np.split(np.array(own["points"]), list(accumulate(found["sizes"]))[:-1])
+    for panel, (method, model) in zip(panels, models.items(), strict=True):
+        groups = np.split(np.array(model["points"]), list(accumulate(geometry["sizes"]))[:-1])
         for points, marker, colour in zip(groups, MARKERS, PALETTE, strict=False):
             panel.plot(*points.T, marker=marker, color=colour, ls="", ms=3.5, mew=0, alpha=0.85)
-        ratio = "undefined" if own["ratio"] is None else f"{own['ratio']:.2f}"
+        ratio = "undefined" if model["ratio"] is None else f"{model['ratio']:.2f}"
         panel.set(title=f"{_name(method)}\nwithin / between {ratio}", xticks=[], yticks=[])
         panel.spines[:].set(visible=True, color=GREY)
     return figure
 
 
 def scales(results: Results) -> Figure | None:
-    if not (found := results.distances.get("scales")):
+    if not (spectrum := results.curves["scales"]):
         return None
-    sites, held = found["sites"], 100 * np.cumsum(found["spectrum"])
-    figure, (left, right) = _figure(max(2.6, 0.9 + 0.125 * len(sites)), 2)
+    sites, held = spectrum["sites"], 100 * np.cumsum(spectrum["spectrum"])
+    figure, (left, right) = _grid(max(2.6, 0.9 + 0.125 * len(sites)), 2, 2)
     components, needed = np.arange(1, len(held) + 1), 1 + int((held < 95).sum())
     left.plot(components, held, color=PALETTE[0], marker="o", ms=3, label="Learnt")
     left.plot(components, 100 * components / len(held), color=GREY, ls="--", label="Uniform")
@@ -135,7 +127,7 @@ def scales(results: Results) -> Figure | None:
     left.set_title(f"{needed} of {len(held)} directions hold 95%")
     left.xaxis.set_major_locator(MaxNLocator(integer=True))
     left.legend(loc="lower right")
-    right.barh(range(len(sites)), 100 * np.array(found["energy"]), color=PALETTE[0])
+    right.barh(range(len(sites)), 100 * np.array(spectrum["energy"]), color=PALETTE[0])
     right.set_yticks(range(len(sites)), [site[-34:] for site in sites], fontsize=7)
     right.set(xlabel="Share of the energy, %", ylim=(len(sites) - 0.4, -0.6))
     right.set_title("By normalisation site")
@@ -143,8 +135,7 @@ def scales(results: Results) -> Figure | None:
 
 
 def ranks(results: Results) -> Figure | None:
-    splits = [split["densities"] for split in results.ranks.values() if "densities" in split]
-    if not splits:
+    if not (splits := list(results.curves["ranks"].values())):
         return None
     splits = [_panels(results, split, ("retrain", "core", "full")) for split in splits]
     figure, panels = _grid(2.2, len(splits[0]), 3, sharey=True)
@@ -160,21 +151,19 @@ def ranks(results: Results) -> Figure | None:
     return figure
 
 
-def roc(results: Results) -> Figure | None:
-    methods = results.first["methods"]
-    if "roc" not in methods["core"]:
-        return None
-    attacks = {k: t for k, t in results.attack_titles.items() if k in methods["core"]["roc"]}
-    figure, panels = _grid(2.6, len(attacks), min(4, len(attacks)), sharex=True, sharey=True)
+def roc(results: Results) -> Figure:
+    methods = results.curves["roc"]
+    attacks = {k: t for k, t in results.attacks.items() if k in methods["core"]}
+    figure, panels = _grid(2.6, len(attacks), 4, sharex=True, sharey=True)
     for panel, (attack, title) in zip(panels, attacks.items(), strict=True):
-        least = min(methods["core"]["roc"][attack][0][0], 0.1)
+        least = min(methods["core"][attack][0][0], 0.1)
         panel.loglog([least, 1], [least, 1], color=GREY, lw=0.6, ls=":")
         baselines = [k for m, k in results.chosen.items() if k in methods and m in BASELINES]
         for number, key in enumerate(baselines):
             label = None if number else "Baselines"
-            panel.plot(*methods[key]["roc"][attack], color="#bbbbbb", lw=0.6, label=label)
-        for method, own in _panels(results, methods, _MAIN).items():
-            panel.plot(*own["roc"][attack], **_line(method))
+            panel.plot(*methods[key][attack], color="#bbbbbb", lw=0.6, label=label)
+        for method, curves in _panels(results, methods, _MAIN).items():
+            panel.plot(*curves[attack], **_line(method))
         panel.set(title=title, xlabel="False positive rate", xlim=(least, 1), ylim=(least, 1.15))
         for axis in (panel.xaxis, panel.yaxis):
             axis.set_major_formatter(FuncFormatter(lambda value, _: f"{100 * value:g}%"))
@@ -185,13 +174,15 @@ def roc(results: Results) -> Figure | None:
 
 
 def training(results: Results) -> Figure | None:
-    curves = {key: row.get("curve") for key, row in results.first["methods"].items()}
+    curves = results.curves["training"]
     if not curves["core"]:
         return None
-    figure, (plain, payloads) = _figure(2.8, 2)
-    for method, own in _panels(results, curves, [k for k in results.rows if k in METHODS]).items():
+    figure, (plain, payloads) = _grid(2.8, 2, 2)
+    for method, curve in _panels(
+        results, curves, [k for k in results.rows if k in METHODS]
+    ).items():
         panel = payloads if method in ("full", "full_cotrained") else plain
-        panel.plot(*np.array(own or np.empty((0, 2)), float).T, **_line(method))
+        panel.plot(*np.array(curve or np.empty((0, 2)), float).T, **_line(method))
     for panel, title in ((plain, "Networks"), (payloads, "Payloads")):
         panel.set(title=title, xlabel="Updates", ylabel="Training loss", ylim=(0, None))
         panel.legend(handlelength=3)
@@ -199,22 +190,24 @@ def training(results: Results) -> Figure | None:
 
 
 def certified_removal(results: Results) -> Figure | None:
-    if len(requests := [*results.measured.rows("certified_removal")]) < 2:
+    if len(requests := results.measured.rows("certified_removal")) < 2:
         return None
 
     def series(key: str, flag: str | None = None) -> Any:
-        def value(line: Json, name: str) -> float | None:
-            return number.value if (number := results.measure(line["row"], name)) else None
-
+        value = results.measured.value
         lines = (
-            one
-            for one in requests
-            if value(one, key) is not None and (not flag or value(one, flag))
+            line
+            for line in requests
+            if value(line["row"], key) is not None and (not flag or value(line["row"], flag))
         )
-        return np.array([(line["request"], value(line, key)) for line in lines]).reshape(-1, 2).T
+        return (
+            np.array([(line["request"], value(line["row"], key)) for line in lines])
+            .reshape(-1, 2)
+            .T
+        )
 
-    figure, (left, right) = _figure(3.1, 2)
-    budget = results.removal["budget"]
+    figure, (left, right) = _grid(3.1, 2, 2)
+    budget = series("budget")[1][0]
     left.axhline(budget, color="black", ls=(0, (1, 1.2)), label="Budget")
     left.plot(*series("spent"), color=PALETTE[1], ls="--", label="Bound")
     left.plot(*series("residual"), color=PALETTE[0], label="True residual")

@@ -1,9 +1,9 @@
-"""The long frame: one number to a row. Tables, figures, `metrics.json` and the diff read it."""
+"""Holds a study's measurements as a long frame, with one number in each row."""
 
 import re
 import statistics
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -16,7 +16,7 @@ from mome.report.table import Cell, Column, Number, inert
 
 COLUMNS = ["method", "row", "chosen", "split", "seed", "role", "metric", "value"]
 OWN = "own"
-"""The role of a row's own runs. Shadows and references give a row's spread, but not its value."""
+"""This role marks a row's own runs, as opposed to Core's shadows and Retrain's references."""
 
 _TYPES = {"split": "Int64", "seed": "Int64", "chosen": bool}
 
@@ -26,7 +26,7 @@ class MeasuredRun(NamedTuple):
 
     method: str
     row: str
-    settings: Json  # those that tell it from its method's other rows
+    settings: Json  # the settings that tell this row from its method's other rows
     split: int | None
     seed: int | None
     numbers: Json
@@ -35,13 +35,13 @@ class MeasuredRun(NamedTuple):
 
 
 def frame_of(runs: Iterable[MeasuredRun]) -> pd.DataFrame:
-    """What is no number, or could not be measured, has no row."""
+    """Build the frame. A value that is not a number, or was not measured, gets no row."""
     records = [
         {
             **{name: getattr(run, name) for name in COLUMNS[:-2]},
             "metric": metric,
             "value": value,
-            **{heading_of(name): _plain(own) for name, own in run.settings.items()},
+            **{heading_of(name): _plain(setting) for name, setting in run.settings.items()},
         }
         for run in runs
         for metric, value in run.numbers.items()
@@ -67,7 +67,7 @@ def write_frame(path: Path, frame: pd.DataFrame) -> None:
     texts = {
         name: frame[name].map(safe, "ignore") for name in frame if name not in (*_TYPES, "value")
     }
-    kept = {name: pd.Series(own, dtype=object) for name, own in texts.items()}
+    kept = {name: pd.Series(cells, dtype=object) for name, cells in texts.items()}
     write_text(path, frame.assign(**kept).to_csv(index=False, lineterminator="\n"))
 
 
@@ -84,6 +84,8 @@ def read_frame(path: Path) -> pd.DataFrame:
 
 
 class RunValue(NamedTuple):
+    """The value of one metric on one run."""
+
     split: int | None
     seed: int | None
     role: str
@@ -91,43 +93,53 @@ class RunValue(NamedTuple):
 
 
 class Measurements:
-    """A frame, by row and metric. Its sums are exact, where pandas' depend on the machine."""
+    """Looks a frame up by row and metric. Its sums are exact; pandas' depend on the machine."""
 
     def __init__(self, frame: pd.DataFrame) -> None:
         self.frame = frame
-        self._readings: dict[tuple[str, str], list[RunValue]] = defaultdict(list)
+        self._runs: dict[tuple[str, str], list[RunValue]] = defaultdict(list)
         plain = frame[["row", "metric", *RunValue._fields]].astype(object)
-        for row, metric, *own in plain.where(plain.notna(), None).itertuples(index=False):
-            self._readings[row, metric].append(RunValue(*own))
+        for row, metric, *run in plain.where(plain.notna(), None).itertuples(index=False):
+            self._runs[row, metric].append(RunValue(*run))
 
-    def readings(self, row: str, metric: str, split: int | str | None = None) -> list[RunValue]:
-        found = self._readings.get((row, metric), [])
-        return [one for one in found if split is None or one.split == int(split)]
+    def runs(
+        self, row: str, metric: str, split: int | None = None, role: str | None = None
+    ) -> list[RunValue]:
+        """Return a row's runs that have a metric, optionally of one split or one role."""
+        runs = self._runs.get((row, metric), [])
+        return [run for run in runs if split in (None, run.split) and role in (None, run.role)]
 
-    def by_split(self, row: str, metric: str) -> dict[int | None, list[float]]:
-        """Of every role."""
-        found = defaultdict(list)
-        for one in self.readings(row, metric):
-            found[one.split].append(one.value)
-        return dict(found)
+    def values(
+        self, row: str, metric: str, split: int | None = None, role: str | None = None
+    ) -> list[float]:
+        return [run.value for run in self.runs(row, metric, split, role)]
 
-    def number(self, row: str, metric: str, split: int | str | None = None) -> Number | None:
-        """The mean of a row's own runs, with the sd over splits or, on one split, over seeds."""
-        every, own = self.readings(row, metric, split), defaultdict(list)
-        for one in (one for one in every if one.role == OWN):
-            own[one.split].append(one.value)
-        if len(means := [statistics.fmean(values) for values in own.values()]) != 1:
+    def by_split(
+        self, row: str, metric: str, role: str | None = None
+    ) -> dict[int | None, list[float]]:
+        values = defaultdict(list)
+        for run in self.runs(row, metric, role=role):
+            values[run.split].append(run.value)
+        return dict(values)
+
+    def number(self, row: str, metric: str, split: int | None = None) -> Number | None:
+        """Return the mean of a row's own runs, with the sd over splits or else over seeds."""
+        splits = self.by_split(row, metric, OWN)
+        means = [statistics.fmean(splits[s]) for s in splits if split in (None, s)]
+        if len(means) != 1:
             return Number.over(means)
-        return Number(means[0], statistics.stdev(o.value for o in every) if every[1:] else None)
+        values = self.values(row, metric, split)
+        return Number(means[0], statistics.stdev(values) if values[1:] else None)
 
-    def cells(
-        self, row: str, columns: Sequence[Column], split: int | str | None = None
-    ) -> list[Cell]:
-        """A count has no spread."""
+    def value(self, row: str, metric: str, split: int | None = None) -> float | None:
+        return number.value if (number := self.number(row, metric, split)) else None
+
+    def cells(self, row: str, columns: Sequence[Column], split: int | None = None) -> list[Cell]:
+        """Return a table's cells for a row. Counts and costs are shown without a spread."""
         numbers = ((column, self.number(row, column.key, split)) for column in columns)
         return [n and (Number(n.value) if c.unit in ("count", "small") else n) for c, n in numbers]
 
-    def rows(self, method: str) -> Iterator[Json]:
-        """Each row of a method on each split, with its key and its settings."""
-        own = self.frame[self.frame["method"] == method].drop_duplicates(["row", "split"])
-        return iter(own.to_dict("records"))
+    def rows(self, method: str, split: int | None = None) -> list[Json]:
+        """Return each row of a method on each split, with its key and its settings."""
+        rows = self.frame[self.frame["method"] == method].drop_duplicates(["row", "split"])
+        return [row for row in rows.to_dict("records") if split in (None, row["split"])]

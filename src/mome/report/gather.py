@@ -1,126 +1,211 @@
-"""From the stages' summaries to the runs of the frame."""
+"""Reads the stages' summaries into `Results`. No other part of the report opens them."""
 
-import re
-from collections.abc import Iterator
-from itertools import accumulate
-from typing import TYPE_CHECKING
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from pathlib import Path, PurePath
 
-from mome.base.files import Json
-from mome.config.variants import SEED
-from mome.report.frame import OWN, MeasuredRun
-from mome.report.measures import ends_of, numbers_of
+from mome.audit import summaries as formats
+from mome.audit.choice import choose
+from mome.base.files import Json, digest_json
+from mome.base.formats import Format, parse_json
+from mome.base.version import __version__
+from mome.config.repeats import core_rows
+from mome.config.schema import Settings
+from mome.config.variants import METHODS, Row, baseline_rows
+from mome.report import runs
+from mome.report.frame import Measurements, frame_of
+from mome.report.measures import utility_keys
+from mome.report.results import Results
+from mome.report.table import Column
 
-if TYPE_CHECKING:
-    from mome.report.results import Results
-
-_FAMILIES = {"core": ("shadow", "shadows"), "retrain": ("reference", "references")}
-_AUDITED = {"p_value": "embedding_p"}
-
-
-def row_and_seed(run: str) -> tuple[str, int | None]:
-    """From a run's key, which has a seed unless it is the row's first."""
-    found = re.fullmatch(rf"(.*)__{SEED}_(\d+)", run)
-    return (found[1], int(found[2])) if found else (run, None)
+BySplit = Mapping[int, Json]
 
 
-def runs_of(results: "Results") -> Iterator[MeasuredRun]:
-    for split in results.attacks:
-        yield from _models(results, split)
-    for split in results.attacks:
-        yield from _audits(int(split), results.audits.get(split, {}), results.ranks.get(split, {}))
-    yield from _experiments(results, int(next(iter(results.attacks))))
+def read_results(
+    settings: Settings,
+    attacks: Sequence[Path],
+    *,
+    ranks: Sequence[Path] = (),
+    audits: Sequence[Path] = (),
+    certified: Sequence[Path] = (),
+    isolation: Path | None = None,
+    release: Path | None = None,
+    experiments: Path | None = None,
+    distances: Path | None = None,
+    removal: Path | None = None,
+    departures: Sequence[str] = (),
+) -> Results:
+    """Read the summaries that exist. Each sequence has a file for each split, in their order."""
+    attacked = _by_split(formats.ATTACK_SUMMARY, attacks)
+    ranked = _by_split(formats.RANK_SUMMARY, ranks)
+    audited = _by_split(formats.AUDIT_SUMMARY, audits)
+    checks = _by_split(formats.CERTIFY_SUMMARY, certified)
+    varied = _read(formats.EXPERIMENT_SUMMARY, experiments)
+    weights = _read(formats.DISTANCE_SUMMARY, distances)
+    head = _read(formats.REMOVAL_SUMMARY, removal)
+    split, first = next(iter(attacked.items()))
+    first_audit, rows = audited.get(split, {}), _rows(settings, attacked)
 
+    listed = []
+    for seed, summary in attacked.items():
+        both = audited.get(seed, {}), ranked.get(seed, {})
+        listed += [*runs.model_runs(rows, seed, summary, *both), *runs.audit_points(seed, *both)]
+    listed += runs.experiment_points(split, varied, weights)
+    if settings.experiments.payload:
+        scopes = (weights.get("payload") or {}).items()
+        listed += [runs.point("payload", split, numbers, scope=scope) for scope, numbers in scopes]
+    listed += runs.isolation_points(split, _read(formats.ISOLATION_SUMMARY, isolation))
+    listed += runs.removal_points(split, head)
+    measured = Measurements(frame_of(listed))
+    chosen, rule = _choose_rows(measured, rows, settings)
+    passed_over = [key for key, row in rows.items() if chosen.get(row.method, row.method) != key]
+    measured.frame["chosen"] = ~measured.frame["row"].isin(passed_over)
 
-def _models(results: "Results", split: str) -> Iterator[MeasuredRun]:
-    attacks, audit, ranks = (
-        own.get(split, {}) for own in (results.attacks, results.audits, results.ranks)
+    core, columns = first["methods"]["core"], _columns(first, first_audit)
+    metrics = [*utility_keys(core), *core["attacks"], *core["authors"]]
+    metrics += [key for key, column in columns.items() if column.better]
+    data, unchecked = settings.data, _unchecked(checks)
+    return Results(
+        measured,
+        rows,
+        list(attacked),
+        data=data.format,
+        model=f"{PurePath(settings.model.backbone).name} at {data.height} x {data.width}",
+        chosen=chosen,
+        choice_rule=rule,
+        metrics=list(dict.fromkeys(metrics)),
+        columns=columns,
+        attacks=first["attacks"],
+        settings={
+            "attacks": first["settings"],
+            "audit": first_audit.get("settings", {})
+            | {key: first_audit.get(key) for key in ("controls", "exact", "not_relearnt")},
+            "certified_removal": head.get("settings", {}),
+        },
+        verdicts=_verdicts(audited),
+        unaudited={s: audit["unavailable"] for s, audit in audited.items() if audit["unavailable"]},
+        training_notes=_training_notes(attacked),
+        curves={
+            "training": {key: entry["curve"] for key, entry in first["methods"].items()},
+            "roc": {key: entry["roc"] for key, entry in first["methods"].items()},
+            "ranks": {s: ranks["densities"] for s, ranks in ranked.items() if "densities" in ranks},
+            "embeddings": varied.get("geometry") or {},
+            "scales": weights.get("scales") or {},
+        },
+        basis=_basis(attacked),
+        uncertified=_uncertified(release, checks.get(split, {})),
+        unchecked=unchecked,
+        pretrained=settings.model.pretrained is not None,
+        paper=settings.tables.paper,
+        departures=departures,
     )
-    chosen, rows = results.chosen, results.rows
-
-    def run(key: str, seed: int, role: str, name: str, entry: Json, more: Json) -> MeasuredRun:
-        numbers = numbers_of(entry) | more
-        for summary in (attacks, audit):
-            numbers |= summary.get("measured", {}).get(name, {})
-        row = rows[key]
-        stands = chosen.get(row.method, row.method) == key
-        return MeasuredRun(row.method, key, row.swept, int(split), seed, numbers, role, stands)
-
-    def family_rank(key: str, place: int) -> Json:
-        readings = ranks.get("families", {}).get(key, [])
-        return {"family_rank": readings[place]} if place < len(readings) else {}
-
-    diverged = attacks.get("diverged", {})
-    for name, entry in (attacks["methods"] | diverged).items():
-        key, seed = row_and_seed(name)
-        if key not in rows:  # the co-trained Core, where it is Core
-            continue
-        seeds = [seed, entry.get("seed"), *rows[key].seeds, int(split)]
-        more = {_AUDITED.get(k, k): v for k, v in audit.get("methods", {}).get(name, {}).items()}
-        more |= {"forgetting_rank": ranks.get("against_shadows", {}).get(name)}
-        more |= {"diverged": name in diverged} if key in results.baselines else {}
-        more |= family_rank(name, 0)
-        if name == "core":
-            more |= {"rank_among_retrains": ranks.get("core_against_retrains")} | _images(attacks)
-        yield run(key, next(s for s in seeds if s is not None), OWN, name, entry, more)
-    for key, (role, folder) in _FAMILIES.items():
-        members = attacks.get("family", {}).get(key, {})
-        for place, (own, entry) in enumerate(members.items(), 1):
-            yield run(key, int(own), role, f"{folder}/{own}", entry, family_rank(key, place))
-    if not attacks.get("family", {}).get("core"):  # shadows that drew their own classes
-        for value in ranks.get("families", {}).get("core", [])[1:]:
-            yield MeasuredRun(
-                "core", "core", {}, int(split), None, {"family_rank": value}, "shadow"
-            )
 
 
-def _images(summary: Json) -> Json:
-    return {f"{role}_images": own["images"] for role, own in summary.get("census", {}).items()}
+def _read(kind: Format, path: Path | None) -> Json:
+    return kind.read_json(path) if path else {}
 
 
-def _point(
-    method: str, split: int, numbers: Json, seed: int | None = None, **own: object
-) -> MeasuredRun:
-    """A number that belongs to no row of the main table."""
-    return MeasuredRun(
-        method, "/".join(map(str, [method, *own.values()])), own, split, seed, numbers
-    )
+def _by_split(kind: Format, paths: Sequence[Path]) -> BySplit:
+    return {int(path.stem): kind.read_json(path) for path in paths}
 
 
-def _audits(split: int, audit: Json, ranks: Json) -> Iterator[MeasuredRun]:
-    floors = {"core": ranks.get("floor"), "core_among_retrains": ranks.get("retrains_floor")}
-    yield _point("rank_floor", split, floors)
-    for found in ranks.get("cells", []):
-        named = {key: found[key] for key in ("of", "percent", "hidden") if key in found}
-        yield _point("rank_cells", split, {k: found[k] for k in found if k not in named}, **named)
-    for model in audit.get("violations", []):
-        for name, found in model["audits"].items():
-            numbers = found | ends_of("reading", found.get("interval")) | {"kept": model["kept"]}
-            named = {"percent": model["percent"], "hidden": model["hidden"], "audit": name}
-            yield _point("violation", split, numbers, **named)
-    for size in audit.get("request_size", []):
-        for metric, values in size["readings"].items():
-            for draw, value in enumerate(values):
-                yield _point(
-                    "request_size", split, {metric: value}, draw, identities=size["identities"]
-                )
+def _rows(settings: Settings, attacked: BySplit) -> dict[str, Row]:
+    """List the rows that were scored. The co-trained Core has one only if it differs from Core."""
+    splits = [summary["methods"] for summary in attacked.values()]
+    scored = set(splits[0])
+    if all(s.get("core_cotrained", s["core"])["model"] == s["core"]["model"] for s in splits):
+        scored.discard("core_cotrained")
+    rows: dict[str, Row] = {}
+    for key in (key for key in METHODS if key in scored):
+        rows |= core_rows(settings.core_sweep) if key == "core" else {key: Row(key, {}, {})}
+        rows |= baseline_rows(settings.baselines) if key == "original" else {}
+    return rows
 
 
-def _experiments(results: "Results", split: int) -> Iterator[MeasuredRun]:
-    found, distances = results.experiments, results.distances
-    for experiment in ("ablation", "recipe", "post_hoc", "protocols"):
-        for variant, models in found.get(experiment, {}).items():
-            for model, entry in ((m, e) for m, e in models.items() if m != "census"):
-                more = {"forgetting_rank": entry.get("rank"), "embedding_p": entry.get("p_value")}
-                if model == "core":
-                    more |= {"distance": distances.get(experiment, {}).get(variant)}
-                    more |= _images(models)
-                numbers = numbers_of(entry) | more
-                yield _point(experiment, split, numbers, split, variant=variant, model=model)
-    for model, numbers in found.get("references", {}).items():
-        yield _point("against_teachers", split, numbers, model=model)
-    for scope, numbers in (distances.get("payload") or {}).items():
-        yield _point("payload", split, numbers, scope=scope)
-    requests = results.removal.get("requests", [])
-    for line, retrains in zip(requests, accumulate(r["retrained"] for r in requests), strict=True):
-        numbers = line | {"budget": results.removal["budget"], "retrains": retrains}
-        yield _point("certified_removal", split, numbers, request=numbers.pop("request"))
+def _choose_rows(
+    measured: Measurements, rows: Mapping[str, Row], settings: Settings
+) -> tuple[dict[str, str], str]:
+    """Return the row that stands for each baseline, and a sentence on how it was chosen."""
+    original, kept = measured.value("original", "validation_map"), settings.tables.utility_kept
+    needed, by_utility = None if original is None else kept * original, None
+    classifies = bool(measured.values("core", "retain_accuracy"))
+    rule = "There are no validation identities, so the first value listed is chosen."
+    if settings.tables.paper or classifies:
+        by_utility = "retain_accuracy" if classifies else "map"
+        by_utility, where = (
+            (by_utility, "test") if needed is None else ("validation_map", "validation")
+        )
+        rule = f"As in the paper, the most accurate row on the {where} set is chosen."
+    elif needed is not None:
+        rule = (
+            f"Of the rows that keep {100 * kept:g}% of Original's validation mAP, the one with the "
+            "lowest forget mAP is chosen. If none does, the one with the best validation mAP is."
+        )
+
+    def metrics(key: str) -> dict[str, float]:
+        names = ("map", "retain_accuracy", "validation_map", "forget_map")
+        return {name: measured.value(key, name) or 0 for name in names}
+
+    chosen = {}
+    for method in dict.fromkeys(row.method for row in rows.values() if row.method not in METHODS):
+        keys = [key for key, row in rows.items() if row.method == method]
+        sound = [key for key in keys if not any(measured.values(key, "diverged"))] or keys
+        chosen[method] = choose({key: metrics(key) for key in sound}, by_utility, needed)
+    return chosen, rule
+
+
+def _columns(*summaries: Json) -> dict[str, Column]:
+    units: Json = {"points": "sigma"}
+    return {
+        key: Column(
+            key, metric["title"], units.get(metric["kind"], metric["kind"]), metric["better"]
+        )
+        for summary in summaries
+        for key, metric in summary.get("metrics", {}).items()
+    }
+
+
+def _verdicts(audited: BySplit) -> dict[str, list[str]]:
+    verdicts = defaultdict(list)
+    for audit in audited.values():
+        for name, verdict in audit["verdicts"].items():
+            verdicts[runs.row_and_seed(name)[0]].append(verdict)
+    return dict(verdicts)
+
+
+def _training_notes(attacked: BySplit) -> dict[str, dict[str, list[str]]]:
+    notes: dict[str, dict[str, list[str]]] = defaultdict(dict)
+    for summary in attacked.values():
+        for key, entry in summary["methods"].items():
+            for name, value in entry.get("notes", {}).items():
+                notes[key].setdefault(name, []).append(str(value))
+    return dict(notes)
+
+
+def _unchecked(checks: BySplit) -> str | None:
+    causes = [
+        f"on split {s}, {check['unchecked']}" for s, check in checks.items() if "unchecked" in check
+    ]
+    return f"The byte-for-byte check could not be made: {'; '.join(causes)}." if causes else None
+
+
+def _uncertified(release: Path | None, check: Json) -> str | None:
+    refusal = parse_json(release / "model.json")["uncertified"] if release else None
+    differs = check and not check["same_bytes"] and "unchecked" not in check
+    return refusal or ("the co-trained Core is another model" if differs else None)
+
+
+def _basis(attacked: BySplit) -> Json:
+    """Return, for each split, a digest of each thing that many runs share."""
+    splits = [
+        {
+            "images": summary["dataset"],
+            "roles": summary["roles"],
+            "teachers": summary["methods"]["core"].get("teachers"),
+            "references": [entry["model"] for entry in summary["family"]["retrain"].values()],
+            "original": summary["methods"].get("original", {}).get("model"),
+        }
+        for summary in attacked.values()
+    ]
+    digests = {name: [digest_json(split[name])[:12] for split in splits] for name in splits[0]}
+    return digests | {"teacher_count": [len(splits[0]["teachers"] or ())], "mome": [__version__]}

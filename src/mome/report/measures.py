@@ -1,5 +1,6 @@
-"""The numbers that describe one model, under the keys that the frame and `metrics.json` share."""
+"""Names the metrics of a model, under the keys that the frame and `metrics.json` share."""
 
+from collections.abc import Collection
 from dataclasses import replace
 
 from mome.audit.mia.attacks import ATTACKS
@@ -30,7 +31,7 @@ _NAMING = {"test": "{}", "reverse": "{}_reverse"}
 
 
 def column_of(key: str, attacks: dict[str, str] = ATTACKS) -> Column:
-    """A key that is not known here is its own title."""
+    """Return a metric's column. A metric that is not known here has its key as its title."""
     if title := (_UTILITY | _MINOR).get(key):
         return Column(key, title, "percent", "retrain" if key.startswith("forget") else "higher")
     statistic, _, attack = key.partition("_")
@@ -42,47 +43,45 @@ def column_of(key: str, attacks: dict[str, str] = ATTACKS) -> Column:
     return {"updates": UPDATES, "flops": FLOPS}.get(key, Column(key, key))
 
 
-def numbers_of(row: Json) -> dict[str, float | None]:
-    """Every number of a model's entry in a summary."""
-    found = {
-        _NAMING.get(pool, f"{pool}_{{}}").format(metric): own[metric]
-        for pool, own in row.get("retrieval", {}).items()
+def numbers_of(entry: Json) -> dict[str, float | None]:
+    """Return every number of a model's entry in a summary, by metric."""
+    numbers = {
+        _NAMING.get(pool, f"{pool}_{{}}").format(metric): value[metric]
+        for pool, value in entry.get("retrieval", {}).items()
         for metric in ("map", "rank1", "rank5", "rank10")
-        if own
+        if value
     }
-    found |= {f"{part}_accuracy": own for part, own in row.get("accuracy", {}).items()}
-    found |= row.get("attacks", {}) | row.get("authors", {})
-    found |= {f"pool_{pool}": own for pool, own in row.get("pools", {}).items()}
-    for attack, own in row.get("intervals", {}).items():
-        gap = own.get("reported", own.get("difference"))
-        found |= ends_of(f"auc_{attack}", own.get("auc")) | ends_of(f"gap_{attack}", gap)
-    cost = {"updates": row.get("steps"), "flops": row.get("flops"), "skipped": row.get("skipped")}
-    return found | ({} if row.get("imported") else cost)
+    numbers |= {f"{part}_accuracy": value for part, value in entry.get("accuracy", {}).items()}
+    numbers |= entry.get("attacks", {}) | entry.get("authors", {})
+    numbers |= {f"pool_{pool}": value for pool, value in entry.get("pools", {}).items()}
+    for attack, value in entry.get("intervals", {}).items():
+        gap = value.get("reported", value.get("difference"))
+        numbers |= ends_of(f"auc_{attack}", value.get("auc")) | ends_of(f"gap_{attack}", gap)
+        for other in ("difference", "from_shadows"):
+            numbers |= ends_of(f"{other}_{attack}", value.get(other))
+    cost = {
+        "updates": entry.get("steps"),
+        "flops": entry.get("flops"),
+        "skipped": entry.get("skipped"),
+    }
+    return numbers | ({} if entry.get("imported") else cost)
 
 
 def ends_of(metric: str, interval: list[float] | None) -> dict[str, float]:
     return dict(zip((f"{metric}_low", f"{metric}_high"), interval or (), strict=False))
 
 
-def measure(row: Json, key: str) -> float | None:
-    return numbers_of(row).get(key)
-
-
-def utility_keys(row: Json) -> list[str]:
-    """Those that the row's kind of study measures."""
-    if "accuracy" in row:
+def utility_keys(entry: Json) -> list[str]:
+    """Return the metrics of accuracy that this kind of study measures."""
+    if "accuracy" in entry:
         return [key for key in _UTILITY if key.endswith("accuracy")]
     others = ("map_reverse", "rank1_reverse", "forget_map", "validation_map")
-    measured = {"forget_map", *numbers_of(row)}
+    measured = {"forget_map", *numbers_of(entry)}
     return ["map", "rank1", "rank5", "rank10", *(key for key in others if key in measured)]
 
 
-def utility_columns(row: Json) -> list[Column]:
-    """Those of the main table."""
-    return main_columns(utility_keys(row))
-
-
-def main_columns(keys: list[str]) -> list[Column]:
+def main_columns(keys: Collection[str]) -> list[Column]:
+    """Return the main table's columns for those of the metrics that measure accuracy."""
     columns = [column_of(key) for key in _UTILITY if key in keys]
     if "map_reverse" in keys:
         columns[:2] = (replace(c, title=f"{c.title}, visible to thermal") for c in columns[:2])

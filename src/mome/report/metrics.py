@@ -1,4 +1,4 @@
-"""`metrics.json`: the part of the frame that is committed, and the way back from it."""
+"""Writes `metrics.json`, the part of the frame that is committed, and reads it back."""
 
 import re
 import statistics
@@ -8,12 +8,11 @@ from pathlib import Path
 from typing import Any
 
 from mome.base.errors import InputError
-from mome.base.files import Json, digest_json
+from mome.base.files import Json
 from mome.base.formats import damaged_file_error
-from mome.base.version import __version__
 from mome.config.variants import BASELINES, METHODS
 from mome.report.frame import OWN, MeasuredRun, Measurements, frame_of
-from mome.report.measures import column_of, utility_keys
+from mome.report.measures import column_of
 from mome.report.results import Results
 from mome.report.table import Column, Number
 from mome.report.verdicts import by_row
@@ -22,9 +21,9 @@ METRICS_VERSION = 1
 
 
 def family_sd(measured: Measurements, row: str) -> Number | None:
-    """Of a family's own Forgetting-Ranks, over the splits."""
+    """Return the sd of a family's Forgetting-Ranks, averaged over the splits."""
     families = measured.by_split(row, "family_rank").values()
-    return Number.over(statistics.stdev(one) for one in families if len(one) > 1)
+    return Number.over(statistics.stdev(ranks) for ranks in families if len(ranks) > 1)
 
 
 def _rounded(number: Number | None) -> float | None:
@@ -32,54 +31,54 @@ def _rounded(number: Number | None) -> float | None:
 
 
 def metrics_of(results: Results) -> Json:
-    """To six decimals, whatever the tables print. What DVC need not show is held in lists."""
-    core, measured = results.first["methods"]["core"], results.measured
-    audited = [key for key, column in results.audited.items() if column.better]
-    names = [*utility_keys(core), *core["attacks"], *core.get("authors", {}), *audited]
-    names, words = list(dict.fromkeys(names)), by_row(results)
+    """Return the file's content, to six decimals. Lists hold what DVC need not show."""
+    measured, names, words = results.measured, results.metrics, by_row(results)
 
     def method(key: str) -> Json:
-        found = {
+        numbers = {
             name: _rounded(measured.number(key, name)) for name in (*names, "updates", "flops")
         }
-        return found | (
-            {"diverged": bool(results.diverged(key))} if key in results.baselines else {}
-        )
+        diverged = measured.values(key, "diverged")
+        return numbers | ({"diverged": any(diverged)} if diverged else {})
 
     def runs(key: str) -> list[tuple]:
-        return list(dict.fromkeys(one[:3] for n in names for one in measured.readings(key, n)))
+        return list(dict.fromkeys(run[:3] for n in names for run in measured.runs(key, n)))
 
     def spread(key: str) -> Iterator[tuple[str, Json]]:
         order = runs(key)
         for name in names:
-            if len(found := {one[:3]: one.value for one in measured.readings(key, name)}) > 1:
-                values = [round(found[run], 6) if run in found else None for run in order]
-                sd = round(statistics.stdev(found.values()), 6)
-                yield name, {"sd": sd, "n": len(found), "values": values}
+            if len(numbers := {run[:3]: run.value for run in measured.runs(key, name)}) > 1:
+                values = [round(numbers[run], 6) if run in numbers else None for run in order]
+                sd = round(statistics.stdev(numbers.values()), 6)
+                yield name, {"sd": sd, "n": len(numbers), "values": values}
 
     def audit(key: str) -> Json:
-        found = results.first_audit["methods"].get(key, {})
+        p, flagged = (
+            next(iter(measured.values(key, name, results.splits[0])), None)
+            for name in ("embedding_p", "flagged")
+        )
         verdict = {"verdict": words[key] or None} if words else {}
-        return {name: found.get(name) for name in ("p_value", "flagged")} | verdict
+        return {"p_value": p, "flagged": None if flagged is None else int(flagged)} | verdict
 
     # Only a model made as the shadows were, or built on one, can be ranked against them.
     ranked = [key for key in results.rows if key in METHODS and key.startswith(("core", "full"))]
     # A swept baseline's plain name stands for its chosen row.
     rows = {key: key for key in results.rows} | results.chosen
-    unchecked, titles = results.why_unchecked, results.methods
+    layernorm = measured.value("isolation/layernorm", "present")
+    unchecked, titles = results.unchecked, results.titles
     return {
         "version": METRICS_VERSION,
         "study": {
             "data": results.data,
             "model": results.model,
-            "splits": len(results.attacks),
+            "splits": len(results.splits),
             "task": "classification" if results.classifies else "reid",
-            "layernorm": results.isolation["channels"]["layernorm"]["present"],
+            "layernorm": None if layernorm is None else bool(layernorm),
             "pretrained": results.pretrained,
         },
         "methods": {name: method(key) for name, key in rows.items()},
         "forgetting_rank": {
-            **{key: _rounded(results.rank(key)) for key in ranked},
+            **{key: _rounded(measured.number(key, "forgetting_rank")) for key in ranked},
             "floor": _rounded(measured.number("rank_floor", "core")),
             "retrain": _rounded(measured.number("retrain", "family_rank")),
             **{
@@ -90,7 +89,7 @@ def metrics_of(results: Results) -> Json:
         "audit": {name: audit(key) for name, key in rows.items()},
         "certificate": {"verified": results.uncertified is None and not unchecked}
         | ({"unchecked": unchecked} if unchecked else {}),
-        "spread": {name: own for name, key in rows.items() if (own := dict(spread(key)))},
+        "spread": {name: spreads for name, key in rows.items() if (spreads := dict(spread(key)))},
         "rows": [
             {
                 "key": key,
@@ -103,41 +102,24 @@ def metrics_of(results: Results) -> Json:
             for key, row in results.rows.items()
         ],
         "columns": [asdict(c) for n in names if (c := results.column(n)) != column_of(n)],
-        "basis": _basis(results),
+        "basis": results.basis,
     }
 
 
-def _basis(results: Results) -> Json:
-    """By split, a digest of each thing that many runs share."""
-
-    def of(split: Json) -> Json:
-        references = split.get("family", {}).get("retrain", {}).values()
-        return {
-            "images": split.get("dataset"),
-            "roles": split.get("roles"),
-            "teachers": split["methods"]["core"].get("teachers"),
-            "references": [one["model"] for one in references],
-            "original": split["methods"]["original"]["model"],
-        }
-
-    splits = [of(split) for split in results.attacks.values()]
-    digests = {name: [digest_json(one[name])[:12] for one in splits] for name in splits[0]}
-    teachers = len(splits[0]["teachers"] or ())
-    return digests | {"teacher_count": [teachers], "mome": [__version__]}
-
-
 class Metrics:
-    """A `metrics.json` of any release. One of 0.2.0 has only the means."""
+    """The `metrics.json` of any release, as a frame. A file of 0.2.0 holds only the means."""
 
     def __init__(self, content: Any, source: Path | str) -> None:
         if not isinstance(content, dict) or type(content.get("version")) is not int:
             raise damaged_file_error(Path(source), "it holds no metrics")
         if content["version"] > METRICS_VERSION:
-            raise InputError(f"{source} was written by a later mome. Upgrade mome.")
+            raise InputError(f"{source} was written by a later mome. Upgrade mome.", "newer-format")
         self.content = content
         try:
             self.rows = {row["key"]: row for row in content.get("rows") or self._plain_rows()}
-            self._columns = {own["key"]: Column(**own) for own in content.get("columns", [])}
+            self._columns = {
+                column["key"]: Column(**column) for column in content.get("columns", [])
+            }
             self.measured = Measurements(frame_of(self._runs()))
             self.basis: Json = dict(content.get("basis", {}))
             self.classifies = content["study"].get("task") == "classification"
@@ -147,20 +129,20 @@ class Metrics:
             ) from None
 
     def _plain_rows(self) -> Iterator[Json]:
-        """The chosen row of a sweep is there twice, once under its method's name."""
+        """List the rows of a 0.2.0 file, which holds a sweep's chosen row under two names."""
         methods = self.content["methods"]
-        for key, own in methods.items():
+        for key, means in methods.items():
             method, *words = key.split("__")
             if words or not any(other.startswith(f"{key}__") for other in methods):
                 title = (METHODS | BASELINES).get(method, method)
                 point = (re.sub(r"(?<=\d)p(?=\d)", ".", " ".join(w.rsplit("_", 1))) for w in words)
                 title += f" ({', '.join(point)})" if words else ""
-                title += ", diverged" if own.get("diverged") else ""
+                title += ", diverged" if means.get("diverged") else ""
                 yield {
                     "key": key,
                     "method": method,
                     "title": title,
-                    "chosen": own == methods[method],
+                    "chosen": means == methods[method],
                 }
 
     def _runs(self) -> Iterator[MeasuredRun]:
@@ -171,17 +153,17 @@ class Metrics:
             for metric, mean in self.content["methods"][key].items():
                 if not isinstance(mean, int | float | None):
                     raise TypeError(f"{key}.{metric} is no number")
-                own = (
+                values = (
                     zip(runs, spread[metric]["values"], strict=True)
                     if metric in spread
                     else [(alone, mean)]
                 )
-                for (split, seed, role), value in own:
+                for (split, seed, role), value in values:
                     named = row["method"], key, row.get("settings", {})
                     yield MeasuredRun(*named, split, seed, {metric: value}, role, row["chosen"])
 
     def row_of(self, name: str) -> str:
-        """The key of the row that a name in `methods` stands for."""
+        """Return the key of the row that a name in `methods` stands for."""
         chosen = (key for key, row in self.rows.items() if row["method"] == name and row["chosen"])
         return name if name in self.rows else next(chosen, name)
 

@@ -1,4 +1,4 @@
-"""A study as git holds it at some revision, and what differs between two."""
+"""Reads a study as git holds it at some revision, and finds what differs between two."""
 
 import json
 import os
@@ -9,6 +9,7 @@ from pathlib import Path
 from mome.base.errors import InputError, format_list
 from mome.base.files import Json, decode_text, read_text
 from mome.base.formats import damaged_file_error
+from mome.base.layout import MANIFEST, METRICS
 from mome.config.schema import Settings
 from mome.config.validation import validate
 from mome.config.values import flattened, parse_yaml
@@ -16,7 +17,6 @@ from mome.report.metrics import Metrics
 
 WORKSPACE = "workspace"
 
-_METRICS = "results/metrics.json"
 _NO_CAUSE = ("results", "docs", "tests", "benchmarks", "ledger")
 _CODE = (".py", ".smk", ".toml", "Snakefile", "dvc.yaml", "requirements.txt")
 
@@ -30,18 +30,18 @@ def _git(study: Path, *arguments: str) -> bytes | None:
 
 
 class Revision:
-    """Anything that git names, a DVC experiment, or `workspace`."""
+    """A study at anything that git can name, at a DVC experiment, or in the `workspace`."""
 
     def __init__(self, study: Path, name: str) -> None:
         self.study, self.name = study, name
         self.commit = None if name == WORKSPACE else self._resolved()
-        if (text := self.text(_METRICS)) is None:
+        if (text := self.text(METRICS)) is None:
             remedy = "Commit it with each build" if self.commit else "Build a study's tables here"
-            raise InputError(f"{name} has no {_METRICS}. {remedy}.")
+            raise InputError(f"{name} has no {METRICS}. {remedy}.")
         try:
-            self.metrics = Metrics(json.loads(text), f"{name}:{_METRICS}")
+            self.metrics = Metrics(json.loads(text), f"{name}:{METRICS}")
         except ValueError as error:
-            raise damaged_file_error(Path(f"{name}:{_METRICS}"), str(error)) from None
+            raise damaged_file_error(Path(f"{name}:{METRICS}"), str(error)) from None
         self.params = parse_yaml(self.text("params.yaml") or "", f"{name}:params.yaml")
         if not isinstance(self.params, dict):
             raise InputError(f"{name} has no settings in params.yaml. Commit it with the metrics.")
@@ -49,12 +49,12 @@ class Revision:
     def _resolved(self) -> str:
         if _git(self.study, "rev-parse") is None:
             raise InputError(f"{self.study} is in no git repository. Run this in a study that is.")
-        found = _git(
+        listed = _git(
             self.study, "rev-parse", "--verify", "--end-of-options", f"{self.name}^{{commit}}"
         ) or _git(
             self.study, "for-each-ref", "--format=%(objectname)", f"refs/exps/*/*/{self.name}"
         )
-        if len(commits := (found or b"").split()) != 1:
+        if len(commits := (listed or b"").split()) != 1:
             raise InputError(f"git has no one revision {self.name}. `git log` lists the commits.")
         return commits[0].decode()
 
@@ -65,14 +65,14 @@ class Revision:
         return None if raw is None else decode_text(raw, f"{self.name}:{file}")
 
     def locked(self, path: str) -> str | None:
-        """The digest that `dvc.lock` has for an output."""
+        """Return the digest that `dvc.lock` records for an output."""
         stages = (parse_yaml(self.text("dvc.lock") or "{}", "dvc.lock") or {}).get("stages", {})
         outputs = (out for stage in stages.values() for out in stage.get("outs", []))
         return next((out.get("md5") for out in outputs if out["path"] == path), None)
 
 
 def _settings(params: Json) -> Json:
-    """With the defaults, so that writing one out is no change. A user's own sections stay."""
+    """Flatten the settings with their defaults, so that writing a default out is no change."""
     ours = {key: value for key, value in params.items() if key in Settings.model_fields}
     whole = params | validate(Settings, ours, "params.yaml").model_dump()
     swept = whole.pop("core_sweep")
@@ -82,7 +82,7 @@ def _settings(params: Json) -> Json:
 
 
 def changed_settings(old: Revision, new: Revision) -> dict[str, tuple[str, str]]:
-    """By dotted key, each value as written."""
+    """Return the old and the new value of each changed setting, by its dotted key."""
     try:
         before, after = _settings(old.params), _settings(new.params)
     except InputError:  # as from a later release
@@ -94,7 +94,7 @@ def changed_settings(old: Revision, new: Revision) -> dict[str, tuple[str, str]]
         )
 
     def is_filled(key: str) -> bool:
-        """An empty section on one side, whose keys on the other are causes enough."""
+        """Return whether this is an empty section that has keys in the other revision."""
         return any(other.startswith(f"{key}.") for other in before | after)
 
     keys = (
@@ -104,7 +104,7 @@ def changed_settings(old: Revision, new: Revision) -> dict[str, tuple[str, str]]
 
 
 def _changed_files(old: Revision, new: Revision) -> list[str]:
-    commits = [one.commit for one in (old, new) if one.commit]
+    commits = [revision.commit for revision in (old, new) if revision.commit]
     if not commits:
         return []
     listings = [["diff", "--name-only", "--no-relative", "-z", *commits, "--"]]
@@ -121,10 +121,10 @@ def _changed_files(old: Revision, new: Revision) -> list[str]:
 
 
 def causes_of(old: Revision, new: Revision) -> list[str]:
-    """Settings, then data, then code."""
+    """List the changes of settings, then of data, then of code."""
 
     def differ(name: str) -> bool:
-        before, after = (one.metrics.basis.get(name) for one in (old, new))
+        before, after = (revision.metrics.basis.get(name) for revision in (old, new))
         return bool(before and after and set(before) != set(after))
 
     settings = changed_settings(old, new)
@@ -132,7 +132,7 @@ def causes_of(old: Revision, new: Revision) -> list[str]:
     if old.metrics.basis and new.metrics.basis:
         other_images = differ("images")
     else:
-        locks = [one.locked("results/prepare/manifest.csv") for one in (old, new)]
+        locks = [revision.locked(MANIFEST) for revision in (old, new)]
         other_images = all(locks) and locks[0] != locks[1]
     if other_images:
         causes.append("Data: the images, or their labels, differ")
@@ -140,7 +140,9 @@ def causes_of(old: Revision, new: Revision) -> list[str]:
         causes.append("Data: other images are forgotten, so the request or the ledger differs")
     if code := [file for file in _changed_files(old, new) if file.endswith(_CODE)]:
         causes.append(f"Code: {format_list(code, 8)}")
-    versions = [one.metrics.basis.get("mome", ["0.2.0 or earlier"])[0] for one in (old, new)]
+    versions = [
+        revision.metrics.basis.get("mome", ["0.2.0 or earlier"])[0] for revision in (old, new)
+    ]
     if versions[0] != versions[1]:
         causes.append(f"Code: mome {' → '.join(versions)}")
     return causes

@@ -1,4 +1,4 @@
-"""How the figures look. No series is told from another by colour alone."""
+"""Sets how the figures look. No series is told from another by colour alone."""
 
 import textwrap
 import zlib
@@ -28,7 +28,7 @@ LOOKS: dict[str, dict[str, Any]] = {
     "full": {"color": "#D55E00", "linestyle": (0, (5, 1.5, 1, 1.5)), "marker": "^"},
 }
 
-# For a user's method: neither Retrain's diamonds nor its green.
+# A user's method may have any of these styles, which avoid Retrain's diamonds and its green.
 _FREE = [n for n in range(84) if MARKERS[n % 14] not in "Dd" and (n + n // 42) % 6 != 2]
 
 _SETTINGS: Any = {
@@ -51,7 +51,7 @@ def styled() -> Any:
 
 
 def look_of(method: str) -> dict[str, Any]:
-    """A function of the name alone, so that a method looks the same in every study.
+    """Return a method's style, which depends only on its name and so is the same in every study.
 
     The baselines are hollow, and a user's method is half filled.
     """
@@ -68,9 +68,9 @@ def look_of(method: str) -> dict[str, Any]:
 
 
 def save(figure: Figure, stem: Path, about: str = "") -> None:
-    """Without a date, so that the same numbers give the same bytes.
+    """Save a figure as PDF and PNG, without a date, so that the same numbers give the same bytes.
 
-    The PDF is for a paper, whose caption says what it is `about`. The PNG says so itself.
+    The PNG has `about` as a footer. The PDF is for a paper, whose caption will say it instead.
     """
     with atomic_write(stem.with_suffix(".pdf")) as temporary:
         figure.savefig(temporary, format="pdf", metadata={"CreationDate": None, "Subject": about})

@@ -1,4 +1,4 @@
-"""The table and the metrics of a study that builds its release alone."""
+"""Writes the table and the metrics of a study that builds only its release."""
 
 from pathlib import Path, PurePath
 
@@ -10,7 +10,7 @@ from mome.base.version import __version__
 from mome.report.frame import MeasuredRun, Measurements, frame_of, write_frame
 from mome.report.measures import column_of
 from mome.report.metrics import METRICS_VERSION
-from mome.report.table import Column, Table
+from mome.report.table import METHOD, Table
 from mome.report.write import write_table
 
 _MEASURES = ("rank1", "rank5", "rank10", "map")
@@ -25,35 +25,36 @@ def write_summary(
     digits: int,
     split: int | None = None,
 ) -> None:
-    """Nothing here is a function of the forgotten data, not even a count."""
-    measured, own = EVALUATION.read_json(evaluation), parse_json(release / "model.json")
-    found, census = measured["retrieval"] or {}, measured["census"]
-    model = f"{PurePath(own['model']['backbone']).name} at {own['height']} x {own['width']}"
+    """Write both. Nothing in them depends on the forgotten data, not even a count."""
+    measured, released = EVALUATION.read_json(evaluation), parse_json(release / "model.json")
+    retrieval, census = measured["retrieval"] or {}, measured["census"]
+    backbone = PurePath(released["model"]["backbone"]).name
+    model = f"{backbone} at {released['height']} x {released['width']}"
     source = "Generated data, not real people" if data == "generated" else "Your images"
-    about = f"{source}; {model}; release {own['digest'][:16]}."
-    few = few_queries(found["queries"], census["query"]["identities"]) if found else None
+    about = f"{source}; {model}; release {released['digest'][:16]}."
+    few = few_queries(retrieval["queries"], census["query"]["identities"]) if retrieval else None
     notes = [
-        f"{found['queries']} queries of {census['query']['identities']} identities, against "
+        f"{retrieval['queries']} queries of {census['query']['identities']} identities, against "
         f"{census['gallery']['images']} gallery images."
-        if found
+        if retrieval
         else "Not measured: no query has a match in the gallery. See split.test_fraction.",
         *([few] if few else []),
         *(
-            ["One camera or none: only the query image itself is excluded."]
-            if found.get("one_camera")
+            ["One camera or none: only the query's own image is left out."]
+            if retrieval.get("one_camera")
             else []
         ),
-        f"The release has no certificate: {own['uncertified']}."
-        if own["uncertified"]
+        f"The release has no certificate: {released['uncertified']}."
+        if released["uncertified"]
         else "The release has a certificate. Check it with: mome verify results/release",
     ]
     frame = frame_of(
-        [MeasuredRun("core", "core", {}, split, split, {k: found.get(k) for k in _MEASURES})]
+        [MeasuredRun("core", "core", {}, split, split, {k: retrieval.get(k) for k in _MEASURES})]
     )
     write_frame(tables / "measurements.csv", frame)
     columns = [*map(column_of, _MEASURES)]
     row = ["Core", *Measurements(frame).cells("core", columns)]
-    table = Table("main", "Retrieval", [Column("method", "Method", "text"), *columns], [row], notes)
+    table = Table("main", "Retrieval", [METHOD, *columns], [row], notes)
     write_table(tables, table, digits, about, data)
     write_json(
         metrics,
@@ -61,10 +62,10 @@ def write_summary(
             "version": METRICS_VERSION,
             "study": {"data": data, "model": model, "splits": 1, "task": "reid", "research": False},
             "methods": {
-                "core": {key: round(found[key], 6) if found else None for key in _MEASURES}
+                "core": {key: round(retrieval[key], 6) if retrieval else None for key in _MEASURES}
             },
             # No stage of this graph checks it; `mome verify` does.
-            "certificate": {"issued": not own["uncertified"], "verified": None},
+            "certificate": {"issued": not released["uncertified"], "verified": None},
             "basis": {"images": [digest_json(measured["data"])[:12]], "mome": [__version__]},
         },
     )

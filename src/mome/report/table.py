@@ -1,4 +1,4 @@
-"""A table, and its Markdown, CSV and LaTeX."""
+"""Renders a table as Markdown, CSV and LaTeX."""
 
 import csv
 import io
@@ -24,7 +24,7 @@ class Number:
 
     @classmethod
     def over(cls, values: Iterable[float | None]) -> "Number | None":
-        """The mean and sample standard deviation of the values that exist."""
+        """Return the mean and sample standard deviation of the values that exist."""
         known = [value for value in values if value is not None]
         if not known:
             return None
@@ -53,6 +53,14 @@ class Column:
         return f"{value:{plus}z.{decimals}f}"
 
 
+METHOD = Column("method", "Method", "text")
+SPLIT = Column("split", "Split", "text")
+
+
+def yes_or_no(answer: object) -> str:
+    return "yes" if answer else "no"
+
+
 @dataclass(frozen=True)
 class Table:
     name: str
@@ -64,8 +72,11 @@ class Table:
     retrain: int | None = None  # the row that they should be near
 
     def best(self, digits: int) -> set[tuple[int, int]]:
-        """Rows and columns. Values that print alike tie, and a tie of all marks none."""
-        found = set()
+        """Return the (row, column) of each best cell. Values that print alike tie.
+
+        A column in which all rivals tie has no best cell.
+        """
+        best = set()
         for at, column in enumerate(self.columns):
             values = {
                 index: float(column.show(cell.value, digits))
@@ -76,17 +87,19 @@ class Table:
             if column.better == "retrain" and self.retrain in values:
                 target = values[self.retrain]
                 rivals.pop(self.retrain, None)
-                costs = {index: round(abs(own - target), 12) for index, own in rivals.items()}
+                costs = {index: round(abs(value - target), 12) for index, value in rivals.items()}
             elif column.better in ("higher", "lower"):
-                costs = {i: own if column.better == "lower" else -own for i, own in rivals.items()}
+                costs = {
+                    i: value if column.better == "lower" else -value for i, value in rivals.items()
+                }
             else:
                 continue
             if len(set(costs.values())) > 1:
-                found |= {(index, at) for index in costs if costs[index] == min(costs.values())}
-        return found
+                best |= {(index, at) for index in costs if costs[index] == min(costs.values())}
+        return best
 
     def texts(self, digits: int, escape: Callable[[str], str] = str) -> list[list[str]]:
-        """The titles, then the rows. `escape` is for the cells that hold text."""
+        """Return the titles and then the rows, as text. `escape` is applied to text cells."""
 
         def text(column: Column, cell: Cell) -> str:
             if not isinstance(cell, Number):
@@ -122,7 +135,7 @@ class Table:
         return "\n".join(f"| {' | '.join(row)} |" for row in padded)
 
     def csv(self, digits: int, data: str) -> str:
-        """One number to a field: spreads and interval ends get columns of their own."""
+        """Render with one number in each field, so spreads and intervals get their own columns."""
         fields: dict[str, list[str]] = {}
         for index, column in enumerate(self.columns):
             cells = [row[index] for row in self.rows]
@@ -143,7 +156,7 @@ class Table:
         return text.getvalue()
 
     def latex(self, digits: int, about: str) -> str:
-        """Needs the booktabs package. With graphicx too, a wide table shrinks to the line."""
+        """Render for the booktabs package. With graphicx too, a wide table shrinks to fit."""
         best, (_, *texts) = self.best(digits), self.texts(digits)
         marked = [column.better for column in self.columns]
         head = [_heading(*pair) for pair in zip(self.columns, marked, strict=True)]
@@ -204,12 +217,12 @@ def _parts(cell: Cell) -> dict[str, str | float]:
 
 
 def plain(text: str) -> str:
-    """Markdown that shows as the text itself, on one line."""
+    """Escape text so that Markdown shows it as it is, on one line."""
     return re.sub(r"[\\`*<>\[\]|&~$]|(?<![^\W_])_|_(?![^\W_])", r"\\\g<0>", " ".join(text.split()))
 
 
 def inert(text: str) -> str:
-    """A spreadsheet would run a field that starts like a formula."""
+    """Quote a field that a spreadsheet would run as a formula."""
     return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) else text
 
 

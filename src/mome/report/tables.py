@@ -1,22 +1,18 @@
-"""The tables of a study. `docs/reference/metrics.md` says how to read each."""
+"""Builds the tables of accuracy and of the attacks. `captions.py` says how to read each."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 
 from mome.audit.mia.attacks import ATTACKS
 from mome.audit.mia.rmia import AUTHORS_ATTACKS
-from mome.audit.mia.roc import rate_key
+from mome.audit.mia.roc import false_positives, rate_key
 from mome.report.frame import OWN
-from mome.report.measures import FLOPS, POOLS, UPDATES, utility_columns
-from mome.report.results import Results
-from mome.report.table import Cell, Column, Number, Table
+from mome.report.measures import FLOPS, POOLS, UPDATES, main_columns
+from mome.report.results import KNOWING, Results
+from mome.report.table import METHOD, SPLIT, Cell, Column, Number, Table
 from mome.report.verdicts import ROW_NOTE, by_row
 
-METHOD = Column("method", "Method", "text")
-SPLIT = Column("split", "Split", "text")
 OVER_SEEDS = "± is the sd over seeds. Shadows count as Core's, and references as Retrain's."
-KNOWING = ("original", "full_cotrained", "full")
-"""The rows that are meant to know everyone."""
 
 
 def by_method(
@@ -28,9 +24,8 @@ def by_method(
     keys: Iterable[str] = (),
     **texts: dict[str, str],
 ) -> Table:
-    """A line for each of the `keys`, or for every row. `texts` fill the columns of text."""
-    titles = results.methods
-    keys, texts["method"] = list(keys or titles), titles
+    """Build a table with a line for each of `keys`, or for every row. `texts` fill text columns."""
+    keys, texts["method"] = list(keys or results.rows), results.titles
     columns = [METHOD, *columns]
     rows = [
         [
@@ -39,113 +34,115 @@ def by_method(
         ]
         for key in keys
     ]
-    notes = [*notes, *[OVER_SEEDS] * (len(results.attacks) == 1)]
+    notes = [*notes, OVER_SEEDS if len(results.splits) == 1 else "± is the sd over splits."]
     rivals = [index for index, key in enumerate(keys) if key not in KNOWING]
     return Table(name, title, columns, rows, notes, rivals, keys.index("retrain"))
 
 
+def with_csv_keys(table: Table, key_of: Callable[[str], str]) -> Table:
+    """Give a table's CSV other headings than the frame's names for those metrics."""
+    return replace(table, columns=[replace(c, key=key_of(c.key)) for c in table.columns])
+
+
 def attack_columns(results: Results) -> list[Column]:
-    return [results.column(f"auc_{key}") for key in results.attack_titles]
+    return [results.column(f"auc_{key}") for key in results.attacks]
 
 
 def main(results: Results) -> Table:
-    agreement = "Core's weights are the same bytes with and without Step 2."
-    if not results.cores_agree:
-        agreement = "The co-trained Core differs from Core, the run without Step 2."
+    columns = [*main_columns(results.metrics), *attack_columns(results)]
     notes = [
-        "Read the attacks against Retrain: an AUC far below it is as bad as one far above.",
-        results.why_unchecked or agreement,
-        *([f"The release is not certified: {results.uncertified}."] if results.uncertified else []),
-        *results.one_camera("test", "forget"),
+        "Compare each attack's AUC with Retrain's. An AUC far below it is as bad as one far above, "
+        "because the attacker can reverse the score."
     ]
-    for key, title in results.methods.items():
-        runs = [s["methods"][key] for s in results.attacks.values() if key in s["methods"]]
-        if runs and (skipped := sum(run["skipped"] for run in runs)):
-            notes.append(f"{title} skipped {skipped} updates that were not finite.")
-        for name in runs[0].get("notes", {}) if runs else ():
-            notes.append(f"{title}: {name} {', '.join(str(r['notes'].get(name)) for r in runs)}.")
-    notes.append(
-        "Updates and FLOPs are a row's own: those of Original and of Core's teachers come on top."
-    )
+    if verdicts := by_row(results):
+        columns.append(Column("verdict", "Verdict", "text"))
+        notes.append(ROW_NOTE)
+    notes += [*_proof_notes(results), *results.one_camera_notes("test", "forget")]
+    for key, title in results.titles.items():
+        if skipped := sum(results.measured.values(key, "skipped")):
+            notes.append(f"{title} skipped {skipped:.0f} updates that were not finite.")
+        for name, values in results.training_notes.get(key, {}).items():
+            notes.append(f"{title}: {name} {', '.join(values)}.")
+    notes.append("Updates and FLOPs leave out the training of Original and of Core's teachers.")
     if results.classifies:
         notes.append(
             "Retain accuracy is on the retained classes' test images, and forget accuracy on the "
             "deleted classes' training images. The non-members are all the test images."
         )
-    columns = [*utility_columns(results.first["methods"]["core"]), *attack_columns(results)]
-    if words := by_row(results):
-        columns.append(Column("verdict", "Verdict", "text"))
-        notes.insert(1, ROW_NOTE)
     title = f"{'Accuracy' if results.classifies else 'Retrieval'} and membership"
-    return by_method(results, "main", title, [*columns, UPDATES, FLOPS], notes, verdict=words)
+    return by_method(results, "main", title, [*columns, UPDATES, FLOPS], notes, verdict=verdicts)
+
+
+def _proof_notes(results: Results) -> Iterator[str]:
+    if results.unchecked:
+        yield results.unchecked
+    elif not results.cores_agree:
+        yield "The co-trained Core differs from Core, which is trained without Step 2."
+    elif "full_cotrained" in results.rows:
+        yield "Core's weights are the same bytes with and without co-training's Step 2."
+    if results.uncertified:
+        yield f"The release is not certified: {results.uncertified}."
 
 
 def published_attacks(results: Results) -> Table:
     keys = [f"{statistic}_{key}" for key in AUTHORS_ATTACKS for statistic in ("auc", "tpr1")]
     notes = [
-        "Offline forms, against the reference retrains. Two-sided LiRA also counts unusually low "
-        "confidence, so it sees over-forgetting.",
-        "They read the true label's probability."
+        "These are the offline forms, calibrated on the reference retrains. Two-sided LiRA also "
+        "counts unusually low confidence, so it detects over-forgetting.",
+        "The attacks use the true label's probability."
         if results.classifies
-        else "A test identity has no column, so they read each model's own prediction.",
+        else "The classifier has no output for a test identity, so the attacks use each model's "
+        "own prediction as the label.",
     ]
     title = "RMIA and LiRA as their authors define them"
     return by_method(results, "published_attacks", title, [*map(results.column, keys)], notes)
 
 
 def low_fpr(results: Results) -> Table:
-    allowed = {float(rate): count for rate, count in results.first["false_positives"].items()}
-    keys = [f"{rate_key(rate)}_{key}" for key in results.attack_titles for rate in allowed]
-    outsiders = results.first["census"]["query"]["images"]
+    rates = sorted({0.01, *results.settings["attacks"]["false_positive_rates"]}, reverse=True)
+    keys = [f"{rate_key(rate)}_{key}" for key in results.attacks for rate in rates]
+    outsiders = results.census("query")
     notes = [
         f"{100 * rate:g}% is {count} of the {outsiders} non-members."
-        if count
+        if (count := false_positives(rate, outsiders))
         else f"{100 * rate:g}% is less than one of the {outsiders} non-members, so it is blank."
-        for rate, count in allowed.items()
+        for rate in rates
     ]
     title = "Share of forgotten images found at a low false-positive rate"
     return by_method(results, "low_fpr", title, [*map(results.column, keys)], notes)
 
 
 def intervals(results: Results) -> Table:
-    def lines(split: str, attack: str, key: str, title: str) -> Iterable[list[Cell]]:
-        """The row's own runs, and each of Core's seeds."""
-        names = [f"{kind}_{attack}_{end}" for kind in ("auc", "gap") for end in ("low", "high")]
-        (retrain, *_), own, *ends = (
-            results.measured.readings(row, metric, split)
-            for row, metric in (
-                ("retrain", f"auc_{attack}"),
-                *((key, n) for n in [f"auc_{attack}", *names]),
-            )
-        )
-        if not own:
+    def lines(split: int, attack: str, key: str, title: str) -> Iterator[list[Cell]]:
+        """Yield the row's own runs, and for Core its shadows too."""
+        retrain = results.measured.values("retrain", f"auc_{attack}", split)[0]
+        aucs = results.measured.runs(key, f"auc_{attack}", split)
+        ends = [f"{kind}_{attack}_{end}" for kind in ("auc", "gap") for end in ("low", "high")]
+        bounds = zip(*(results.measured.values(key, end, split) for end in ends), strict=True)
+        if not aucs:
             yield [title, None, None]
-        for run, *four in zip(own, *ends, strict=False):
+        for run, bound in zip(aucs, bounds, strict=False):
             if run.role == OWN or key == "core":
-                bounds = [end.value for end in four]
-                gap = Number(run.value - retrain.value, None, bounds[2:])
-                label = title if run is own[0] else f"{title}, seed {run.seed}"
-                yield [
-                    label,
-                    Number(run.value, None, bounds[:2]),
-                    None if key == "retrain" else gap,
-                ]
+                gap = None if key == "retrain" else Number(run.value - retrain, None, bound[2:])
+                label = title if run is aucs[0] else f"{title}, seed {run.seed}"
+                yield [label, Number(run.value, None, bound[:2]), gap]
 
     rows: list[list[Cell]] = [
-        [split, name, *line]
-        for split in results.attacks
-        for attack, name in results.attack_titles.items()
-        for key, title in results.methods.items()
+        [str(split), name, *line]
+        for split in results.splits
+        for attack, name in results.attacks.items()
+        for key, title in results.titles.items()
         for line in lines(split, attack, key, title)
     ]
-    settings = results.first["settings"]
-    unit = "lots of images" if results.classifies else "whole identities"
-    gaps = settings.get("difference_confidence") or settings["confidence"]
+    settings = results.settings["attacks"]
+    unit = "clusters of images" if results.classifies else "whole identities"
+    gaps = settings["difference_confidence"] or settings["confidence"]
     notes = [
-        f"Percentile intervals from {settings['draws']} draws of {unit}: "
+        f"These are percentile intervals from {settings['draws']} bootstrap draws of {unit}: "
         f"{100 * settings['confidence']:g}% for an AUC, and {100 * gaps:g}% for a difference. All "
-        "rows share the draws, so differences are paired.",
-        "They cover the choice of people. Core's other seeds, its shadows, show that of the seed.",
+        "rows share the draws, so the differences are paired.",
+        "The intervals cover the choice of people, but not the training seed. The lines of Core's "
+        "other seeds, which are its shadows, show the effect of the seed.",
     ]
     columns = [SPLIT, Column("attack", "Attack", "text"), METHOD, Column("auc", "AUC")]
     columns.append(Column("difference", "Difference from Retrain", "signed"))
@@ -161,46 +158,41 @@ def band(results: Results) -> Table:
         Column("distance", "Distance, in sd", "sigma"),
     ]
     rows: list[list[Cell]] = []
-    for split in results.attacks:
+    values = results.measured.values
+    for split in results.splits:
         for column in (*attack_columns(results), results.column("tpr1_rmia")):
-            plain, family = (
-                results.measured.readings(row, column.key, split) for row in ("retrain", "core")
-            )
-            retrains = Number.over(one.value for one in plain if one.role != OWN)
-            cores, distance = Number.over(one.value for one in family), None
+            retrains = Number.over(values("retrain", column.key, split, "reference"))
+            cores, distance = Number.over(values("core", column.key, split)), None
             if retrains and retrains.sd and cores:
                 distance = Number((cores.value - retrains.value) / retrains.sd)
-            rows.append([split, column.title, retrains, cores, distance])
-    sizes = {family: len(members) for family, members in results.first["band"].items()}
+            rows.append([str(split), column.title, retrains, cores, distance])
+    references = len(values("retrain", "auc_entropy", results.splits[0], "reference"))
+    shadows = len(values("core", "auc_entropy", results.splits[0], "shadow"))
     notes = [
-        f"The band is each of {sizes['references']} reference retrains scored against the others; "
-        f"the family is Core and its {sizes['cores'] - 1} shadows. Both are mean ± sd over models.",
-        "The shadows never read the forgotten data, so a distance that they share with Core comes "
-        "from the recipe and is no leak.",
+        f"The band is each of {references} reference retrains attacked with the others. The family "
+        f"is Core and its {shadows} shadows. Both are the mean ± sd over those models.",
+        "The shadows never saw the forgotten data, so a distance that they share with Core comes "
+        "from the training recipe and is not a leak.",
     ]
-    if sizes["references"] < 3:
-        notes.append(f"{ATTACKS['ulira']} has no band: one other reference has no spread.")
+    if references < 3:
+        notes.append(f"{ATTACKS['ulira']} has no band, because it needs two other references.")
     return Table("band", "The Core family against the retrains' own spread", columns, rows, notes)
 
 
-def rank_families(results: Results) -> Table:
-    def values(row: str, metric: str, split: str) -> list[float]:
-        return [one.value for one in results.measured.readings(row, metric, split)]
-
-    lines = []
-    for split in results.ranks:
-        (floor,), retrains = (
-            values("rank_floor", "core", split),
-            values("retrain", "family_rank", split),
-        )
+def rank_families(results: Results) -> Table | None:
+    values, lines = results.measured.values, []
+    for split in results.splits:
+        if (floor := results.measured.value("rank_floor", "core", split)) is None:
+            continue
+        retrains = values("retrain", "family_rank", split)
         lines += [
             (split, "Core among its shadows", values("core", "family_rank", split), floor),
             (split, "Retrain among the references", retrains, 0.5 / len(retrains)),
             *(
-                (split, f"{title} against the shadows", own, floor)
-                for key, title in results.methods.items()
+                (split, f"{title} against the shadows", ranks, floor)
+                for key, title in results.titles.items()
                 if key not in ("original", "retrain", "retrain_matched", "core")
-                and (own := values(key, "forgetting_rank", split))
+                and (ranks := values(key, "forgetting_rank", split))
             ),
             (
                 split,
@@ -209,27 +201,28 @@ def rank_families(results: Results) -> Table:
                 values("rank_floor", "core_among_retrains", split)[0],
             ),
         ]
+    if not lines:
+        return None
     size, rows = max(len(line[2]) for line in lines), list[list[Cell]]()
-    for split, title, own, floor in lines:
-        spread = (number := Number.over(own)) and Number.of(number.sd)
-        rows.append(
-            [split, title, *map(Number, own), *[None] * (size - len(own)), spread, Number(floor)]
-        )
+    for split, title, ranks, floor in lines:
+        spread = (number := Number.over(ranks)) and Number.of(number.sd)
+        blanks = [None] * (size - len(ranks))
+        rows.append([str(split), title, *map(Number, ranks), *blanks, spread, Number(floor)])
     columns = [
         SPLIT,
-        Column("reading", "Reading", "text"),
+        Column("reading", "Model", "text"),
         Column("rank", "Forgetting-Rank"),
         *(Column(f"other_{index}", f"Other {index}") for index in range(1, size)),
         Column("sd", "sd"),
         Column("floor", "Floor"),
     ]
     notes = [
-        "Read the distance from one half, on either side: a model that remembers reads near the "
-        "floor. The others are the family's other members, each ranked against the rest, or the "
-        "row's other seeds.",
-        "A family's readings average exactly 0.5 by counting: read Core against their spread.",
-        "Against plain retrains, Core's rank reflects its recipe, which is why shadows are needed. "
-        "So does a baseline's against the shadows.",
+        "What counts is the distance from 0.5, on either side. A model that remembers is near the "
+        "floor. The other columns are the rest of the model's family, each ranked against the "
+        "others, or the method's other seeds.",
+        "A family's ranks always average exactly 0.5, so compare Core with their spread.",
+        "Against plain retrains, Core's rank reflects its training recipe, which is why shadows "
+        "are needed. A baseline's rank against the shadows reflects its recipe too.",
     ]
     return Table("rank_families", "Forgetting-Rank", columns, rows, notes)
 
@@ -241,7 +234,7 @@ def pools(results: Results) -> Table:
     ]
     columns = [Column(f"pool_{key}", title) for key, title in POOLS.items()]
     table = by_method(results, "pools", "Entropy AUC with each pool as the members", columns, notes)
-    return headed(table, lambda key: key.removeprefix("pool_"))
+    return with_csv_keys(table, lambda key: key.removeprefix("pool_"))
 
 
 def partitions(results: Results) -> Table | None:
@@ -254,17 +247,12 @@ def partitions(results: Results) -> Table | None:
         for metric, title in (("map", "mAP"), ("rank1", "Rank-1"))
     ]
     notes = [
-        "Each image queries the rest of its part. A lead on forget that is matched on held out is "
-        "generalisation, not memory.",
-        *results.one_camera(*parts),
+        "Each image queries the rest of its part. If a model leads as much on the held-out images "
+        "as on the forgotten ones, its lead is generalisation and not memory.",
+        *results.one_camera_notes(*parts),
     ]
     title = "Retrieval inside each part of the training set"
     return by_method(results, "partitions", title, columns, notes)
-
-
-def headed(table: Table, heading: Callable[[str], str]) -> Table:
-    """With other keys at the top of its CSV than the frame has for those numbers."""
-    return replace(table, columns=[replace(c, key=heading(c.key)) for c in table.columns])
 
 
 TABLES = (main, low_fpr, published_attacks, intervals, band, rank_families, pools, partitions)

@@ -4,12 +4,12 @@ An audit that cannot tell Original or Full from an honest model has no power her
 reading of Core is reported as no evidence.
 """
 
-from collections.abc import Iterable
+import math
+from collections import defaultdict
 from dataclasses import dataclass
 from typing import Literal
 
 from mome.audit.mia.attacks import ATTACKS
-from mome.audit.rank import range_of
 from mome.audit.rules import (
     LEVEL,
     SECOND_LEVEL,
@@ -18,11 +18,8 @@ from mome.audit.rules import (
     attack_objects,
     excludes_zero,
     rank_objects,
-    verdicts_of,
 )
-from mome.base.files import Json
 from mome.config.variants import METHODS
-from mome.report.gather import row_and_seed
 from mome.report.measures import column_of
 from mome.report.results import Results
 
@@ -50,12 +47,17 @@ class Finding:
     detail: str
 
 
+def _first(results: Results, row: str, metric: str) -> float:
+    """Return the metric of a row's first run on the first split, or NaN."""
+    return next(iter(results.measured.values(row, metric, results.splits[0])), math.nan)
+
+
 def construction(results: Results) -> Finding:
-    subject, channels = "Byte-for-byte check", results.isolation["channels"].values()
-    held = sum(channel["core_unchanged"] for channel in channels)
-    if results.why_unchecked and not results.uncertified and held == len(channels):
+    subject, channels = "Byte-for-byte check", results.measured.rows("isolation")
+    held = sum(bool(results.measured.value(line["row"], "core_unchanged")) for line in channels)
+    if results.unchecked and not results.uncertified and held == len(channels):
         advice = "The release still has its certificate, which mome verify can check."
-        return Finding(subject, "unknown", "Not checked", f"{results.why_unchecked} {advice}")
+        return Finding(subject, "unknown", "Not checked", f"{results.unchecked} {advice}")
     if results.uncertified or not results.cores_agree or held < len(channels):
         why = results.uncertified or "the forgotten data changed the co-trained Core"
         return Finding(subject, "alarm", "Not certified", f"This Core is not certified: {why}.")
@@ -70,19 +72,22 @@ def construction(results: Results) -> Finding:
 
 
 def attacks(results: Results) -> Finding:
-    subject, methods = "Membership attacks", results.first["methods"]
+    subject = "Membership attacks"
+
+    def ends(method: str, metric: str) -> list[float]:
+        return [_first(results, method, f"{metric}_{end}") for end in ("low", "high")]
 
     def differs(method: str, attack: str) -> bool:
-        return excludes_zero(methods[method]["intervals"][attack]["difference"])
+        return excludes_zero(ends(method, f"difference_{attack}"))
 
     def aucs(attack: str, *models: str) -> str:
-        found = (f"{METHODS[m]} {methods[m]['attacks'][f'auc_{attack}']:.2f}" for m in models)
+        found = (f"{METHODS[m]} {_first(results, m, f'auc_{attack}'):.2f}" for m in models)
         return f"{ATTACKS[attack]} reads {', '.join(found)}"
 
     def objects(attack: str) -> bool:
-        core, *shadows = (one[f"auc_{attack}"] for one in results.first["band"]["cores"])
-        retrain = methods["retrain"]["attacks"][f"auc_{attack}"]
-        return attack_objects(core, retrain, shadows, methods["core"]["intervals"][attack])
+        core, *shadows = results.measured.values("core", f"auc_{attack}", results.splits[0])
+        gaps = {gap: ends("core", f"{gap}_{attack}") for gap in ("difference", "from_shadows")}
+        return attack_objects(core, _first(results, "retrain", f"auc_{attack}"), shadows, gaps)
 
     apart = [attack for attack in ATTACKS if differs("core", attack)]
     if alarms := [attack for attack in ATTACKS if objects(attack)]:
@@ -93,7 +98,7 @@ def attacks(results: Results) -> Finding:
             f"No attack tells even Original from Retrain ({aucs('rmia', 'original', 'retrain')})."
         )
         return Finding(subject, "unknown", "No power to tell", detail)
-    low, high = methods["core"]["intervals"][able[0]]["difference"]
+    low, high = ends("core", f"difference_{able[0]}")
     detail = (
         f"{len(able)} of {len(ATTACKS)} attacks detect Original. AUC: "
         f"{aucs(able[0], 'core', 'retrain', 'original')}. A difference under "
@@ -108,15 +113,15 @@ def attacks(results: Results) -> Finding:
 
 
 def rank(results: Results) -> Finding:
-    subject, found = "Forgetting-Rank", next(iter(results.ranks.values()))
-    core, *shadows = found["families"]["core"]
-    full = found["against_shadows"]["full"]
-    honest = range_of([core, *shadows], found["families"]["retrain"], found["floor"])
+    subject, full = "Forgetting-Rank", _first(results, "full", "forgetting_rank")
+    core, *shadows = results.measured.values("core", "family_rank", results.splits[0])
+    floor, low = (_first(results, "rank_floor", key) for key in ("core", "honest_low"))
+    honest = None if math.isnan(low) else [low, 1 - low]
     if len(shadows) < 2:
         return Finding(subject, "unknown", "No power to tell", "Too few shadows can be ranked.")
     detail = (
         f"Core reads {core:.2f}, its shadows {min(shadows):.2f} to {max(shadows):.2f}, and Full "
-        f"{full:.2f}. A model that remembers reads near {found['floor']:.2f}."
+        f"{full:.2f}. A model that remembers reads near {floor:.2f}."
     )
     if honest is None:
         detail += " Honest models spread over the whole scale, so no reading counts as a trace."
@@ -131,21 +136,20 @@ def rank(results: Results) -> Finding:
 
 
 def embedding(results: Results) -> Finding:
-    subject, audit = "Embedding audit", results.first_audit
-    if audit["unavailable"]:
-        return Finding(subject, "unknown", "Not run", f"It cannot run: {audit['unavailable']}")
-    tested, measured = audit["methods"], audit.get("measured", {})
-    shown, word = ("core", "original", "full"), verdicts_of(tested, measured)["core"]
+    subject, settings = "Embedding audit", results.settings["audit"]
+    if why := results.unaudited.get(results.splits[0]):
+        return Finding(subject, "unknown", "Not run", f"It cannot run: {why}")
+    word = results.verdicts["core"][0]
 
-    def p_of(readings: Json, key: str) -> str:
-        found = ((METHODS[name], readings.get(name, {}).get(key)) for name in shown)
-        return ", ".join(f"{title} {p:.2g}" for title, p in found if p is not None)
+    def p_of(metric: str) -> str:
+        values = {METHODS[m]: _first(results, m, metric) for m in ("core", "original", "full")}
+        return ", ".join(f"{title} {p:.2g}" for title, p in values.items() if not math.isnan(p))
 
-    detail = f"{'Exact' if audit['exact'] else 'Approximate'} p: {p_of(tested, 'p_value')}."
-    if relearnt := p_of(measured, "relearn_p"):
+    detail = f"{'Exact' if settings['exact'] else 'Approximate'} p: {p_of('embedding_p')}."
+    if relearnt := p_of("relearn_p"):
         detail += f" After relearning: {relearnt}."
-    elif audit.get("not_relearnt"):
-        detail += f" The relearning test did not run: {audit['not_relearnt']}"
+    elif settings["not_relearnt"]:
+        detail += f" The relearning test did not run: {settings['not_relearnt']}"
     if word == "unknown":
         detail += " It does not detect even the models that trained on everyone."
         return Finding(subject, "unknown", "No power to tell", detail)
@@ -158,36 +162,29 @@ def embedding(results: Results) -> Finding:
     return Finding(subject, "clean", "No trace found", detail + _planted(results, "embedding"))
 
 
-def of_row(audits: Iterable[Json], keys: str | Iterable[str]) -> str:
-    """A row's gravest verdict over the splits and over its runs, which `keys` names."""
-    runs = [keys] if isinstance(keys, str) else list(keys)
-    found = [
-        own["verdicts"][key] for own in audits for key in runs if key in own.get("verdicts", ())
-    ]
-    if not found:
-        return ""
-    gravest = min(found, key=VERDICTS.index)
-    count = found.count(gravest)
-    return gravest if count == len(found) else f"{gravest} ({count} of {len(found)})"
+def gravest(verdicts: list[str]) -> str:
+    """Return the gravest of a row's verdicts, and how many of its runs have it."""
+    word = min(verdicts, key=VERDICTS.index, default="")
+    count = verdicts.count(word)
+    return word if count == len(verdicts) else f"{word} ({count} of {len(verdicts)})"
 
 
 def by_row(results: Results) -> dict[str, str]:
-    """Empty where no embedding is audited."""
-    audits = [own for own in results.audits.values() if "verdicts" in own]
-    runs = {name: row_and_seed(name)[0] for own in audits for name in own["verdicts"]}
-    rows = () if results.classifies or not audits else results.rows
-    return {key: of_row(audits, (name for name in runs if runs[name] == key)) for key in rows}
+    """Return each row's verdict, or nothing if no embedding was audited."""
+    rows = () if results.classifies or not results.verdicts else results.rows
+    return {key: gravest(results.verdicts.get(key, [])) for key in rows}
 
 
 def _planted(results: Results, *audits: str) -> str:
     """What the planted violations show of these audits' reach."""
-    detected = {
-        (one["percent"], one["hidden"]): any(one["audits"][name]["detects"] for name in audits)
-        for one in results.first_audit["violations"]
-        if one["percent"]
-    }
+    detected: dict[tuple[int, bool], bool] = defaultdict(bool)
+    for line in results.measured.rows("violation", results.splits[0]):
+        if line["percent"] and line["audit"] in audits:
+            detected[line["percent"], line["hidden"]] |= bool(
+                _first(results, line["row"], "detects")
+            )
     if not detected:
-        return " No violation was planted, so its reach against a small one is unknown."
+        return " This study planted no violation, so we do not know how small a leak it can detect."
     outcomes: dict[str, list[str]] = {}
     for percent in (percent for percent, hidden in detected if not hidden):
         outcome = "lacks the power to catch {}"
@@ -234,7 +231,7 @@ def answer(results: Results) -> Finding:
 def cost(results: Results) -> tuple[str, dict[str, float]]:
     """A sentence, and the utilities behind it by title."""
     numbers = {
-        m: results.measure(m, results.utility) for m in ("original", "retrain", "core", "full")
+        m: results.number(m, results.utility) for m in ("original", "retrain", "core", "full")
     }
     value = {method: number.value for method, number in numbers.items() if number}
 

@@ -1,22 +1,21 @@
-"""`results/tables/` and `results/metrics.json`."""
+"""Writes `results/tables/` and `results/metrics.json`."""
 
 from pathlib import Path
 
 from mome.base.files import write_json, write_text
+from mome.report.audit_tables import AUDIT_TABLES
 from mome.report.experiment_tables import EXPERIMENT_TABLES
 from mome.report.frame import write_frame
 from mome.report.metrics import metrics_of
 from mome.report.paper import paper
-from mome.report.proof_tables import PROOF_TABLES
-from mome.report.removal import certified_removal
 from mome.report.results import Results
 from mome.report.table import Table
 from mome.report.tables import TABLES
 
 
 def tables_of(results: Results) -> list[Table]:
-    """Those that this study can give."""
-    builders = (*TABLES, *PROOF_TABLES, *EXPERIMENT_TABLES, certified_removal, paper)
+    """Build every table for which the study has measurements."""
+    builders = (*TABLES, *AUDIT_TABLES, *EXPERIMENT_TABLES, paper)
     return [table for build in builders if (table := build(results))]
 
 

@@ -1,21 +1,21 @@
-"""The inputs that `tables`, `figures` and `report` share."""
+"""Reads the inputs that the `tables`, `figures` and `report` stages share."""
 
-from pathlib import Path
-
+from mome.report.gather import read_results
 from mome.report.results import Results
 from mome.study.job import Job
 
 
-def results_of(job: Job) -> tuple[Results, list[Path]]:
-    """The study's numbers; and the inputs after the nine that hold them."""
-    folders = ("attacks", "forgetting_rank", "audit/summary", "certify")
-    attacks, ranks, audits, certified = map(job.within, folders)
-    results = Results.read(
-        *(attacks, ranks, audits, certified, job.inputs["isolation"], job.inputs["release"]),
+def results_of(job: Job) -> Results:
+    return read_results(
         job.settings,
-        job.inputs["experiments"],
-        job.inputs["distances"],
-        job.sources["preset"],
-        job.inputs["certified_removal"],
+        job.within("attacks"),
+        ranks=job.within("forgetting_rank"),
+        audits=job.within("audit/summary"),
+        certified=job.within("certify"),
+        isolation=job.inputs["isolation"],
+        release=job.inputs["release"],
+        experiments=job.inputs["experiments"],
+        distances=job.inputs["distances"],
+        removal=job.inputs["certified_removal"],
+        departures=job.sources["preset"],
     )
-    return results, job.inputs[9:]

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from mome.audit.rules import honest_ranks, rank_objects, verdicts_of
+from mome.audit.rules import attack_objects, honest_ranks, rank_objects, verdicts_of
 
 
 def test_the_honest_range_by_hand():
@@ -43,3 +43,17 @@ def test_verdicts(p, looser, relearnt, original, verdict):
     leaky = {"p_value": original, "p_looser": 1}
     found = {"own": {"p_value": p, "p_looser": looser}, "original": leaky, "full": leaky}
     assert verdicts_of(found, {"own": {"relearn_p": relearnt}})["own"] == verdict
+
+
+@pytest.mark.parametrize(
+    ("shadows", "from_shadows", "detected"),
+    [
+        ([0.48, 0.52], [0.06, 0.10], True),
+        ([0.47, 0.51], [-0.01, 0.19], True),
+        ([0.56, 0.57], [-0.01, 0.04], False),
+        ([0.50, 0.59], [0.01, 0.06], False),
+    ],
+)
+def test_only_its_shadows_can_excuse_cores_gap_to_retrain(shadows, from_shadows, detected):
+    intervals = {"difference": [0.06, 0.1], "from_shadows": from_shadows}
+    assert attack_objects(0.58, 0.5, shadows, intervals) == detected

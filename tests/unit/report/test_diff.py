@@ -10,7 +10,7 @@ import pytest
 from scipy import stats
 
 from mome.config.params import with_overrides
-from mome.report.diff import judged
+from mome.report.diff import judge_changes
 from mome.report.metrics import Metrics
 from workspace import RELEASED
 
@@ -48,7 +48,7 @@ def content(rows, changed=(), splits=(42,)):
 def judge(old, new, changed=(), splits=(42,), redrawn=False):
     later = [split + 100 * redrawn for split in splits]
     sides = content(old, (), splits), content(new, changed, later)
-    return judged(*(Metrics(side, "test") for side in sides), redrawn)
+    return judge_changes(*(Metrics(side, "test") for side in sides), redrawn)
 
 
 def shifted(values, by):

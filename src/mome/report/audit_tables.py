@@ -1,45 +1,45 @@
-"""The tables on the deletion itself, and on the power of the audits."""
+"""Builds the tables on the proof of deletion, the audits, and what the audits can detect."""
 
 from dataclasses import replace
+from functools import partial
 
 from mome.audit.channels import CHANNELS, PERTURBATIONS
 from mome.audit.resolution import COMPARED
 from mome.config.variants import METHODS
 from mome.report.results import Results
-from mome.report.table import Cell, Column, Number, Table
-from mome.report.tables import METHOD, SPLIT, by_method
+from mome.report.table import METHOD, SPLIT, Cell, Column, Number, Table, yes_or_no
+from mome.report.tables import by_method
 from mome.report.verdicts import DETECTION_NOTE, ROW_NOTE, by_row
 
 _AUDITS = {"rank": "Forgetting-Rank", "embedding": "embedding p"}
 
 
-def _yes(answer: bool) -> str:
-    return "yes" if answer else "no"
-
-
-def isolation(results: Results) -> Table:
+def isolation(results: Results) -> Table | None:
+    if not (channels := results.measured.rows("isolation")):
+        return None
+    value = results.measured.value
     columns = [
         Column("channel", "Channel", "text"),
         Column("closed_by", "Closed by", "text"),
         Column("present", "In this model", "text"),
-        Column("perturbation", "Forget side gets", "text"),
+        Column("perturbation", "The forgotten data is given", "text"),
         Column("payload", "Payload", "text"),
         Column("core", "Core", "text"),
     ]
     rows = [
         [
-            CHANNELS[name].title,
-            CHANNELS[name].closed_by,
-            _yes(found["present"]),
-            PERTURBATIONS[CHANNELS[name].perturbation],
-            "changed" if found["payload_changed"] else "unchanged",
-            "unchanged" if found["core_unchanged"] else "CHANGED",
+            (channel := CHANNELS[line["channel"]]).title,
+            channel.closed_by,
+            yes_or_no(value(line["row"], "present")),
+            PERTURBATIONS[channel.perturbation],
+            "changed" if value(line["row"], "payload_changed") else "unchanged",
+            "unchanged" if value(line["row"], "core_unchanged") else "CHANGED",
         ]
-        for name, found in results.isolation["channels"].items()
+        for line in channels
     ]
     notes = [
-        f"Each row compares Core's digest after {results.isolation['steps']} steps on a sample of "
-        "the first split: without Step 2, with it, and with it perturbed.",
+        f"Each row compares Core's digest after {value(channels[0]['row'], 'steps'):.0f} steps on "
+        "a sample of the first split: without Step 2, with it, and with its data changed.",
         "The digest covers all of Core, so one open channel can show in several rows.",
     ]
     return Table("isolation", "Channels from the forgotten data to Core", columns, rows, notes)
@@ -61,36 +61,34 @@ def embedding_audit(results: Results) -> Table | None:
     ]
     read = [replace(columns[2], key="embedding_p"), *columns[3:]]
     rows: list[list[Cell]] = [
-        [split, title, *results.measured.cells(key, read, split)]
-        for split, summary in results.audits.items()
-        for key, title in results.methods.items()
-        if summary["methods"]
+        [str(split), title, *results.measured.cells(key, read, split)]
+        for split in results.splits
+        for key, title in results.titles.items()
+        if split not in results.unaudited
     ]
-    notes = [
-        f"Split {s} has no audit: {a['unavailable']}"
-        for s, a in results.audits.items()
-        if a["unavailable"]
-    ]
-    if core := (audit := results.first_audit)["methods"].get("core"):
-        rate, fewest = audit["settings"]["false_discovery_rate"], core["fewest_flaggable"]
+    notes = [f"Split {split} has no audit: {why}" for split, why in results.unaudited.items()]
+    if results.splits[0] not in results.unaudited:
+        core = partial(results.measured.value, "core", split=results.splits[0])
+        settings, fewest = results.settings["audit"], core("fewest_flaggable")
         notes += [
-            f"The first split tests {core['forgotten']} forgotten identities against "
-            f"{core['controls']} {audit['controls']} controls; {core['single_image']} with one "
-            f"image are left out. The score is the {audit['settings']['score']}. "
-            "A small p says that the model knows the forgotten people.",
-            "p is exact: both groups come from one random draw."
-            if audit["exact"]
-            else "p is approximate: the two groups do not come from one random draw.",
-            f"Flags keep the false discovery rate at {100 * rate:g}%. With this many controls, "
-            + (f"no fewer than {fewest} can be flagged." if fewest else "nobody can be flagged."),
-            f"By chance, {core['expected_above_controls']:.1f} lie above every control. "
-            "The names are in results/audit/identities/.",
+            f"The first split tests {core('forgotten'):.0f} forgotten identities against "
+            f"{core('controls'):.0f} {settings['controls']} controls, with the {settings['score']} "
+            f"score. It leaves out {core('single_image'):.0f} identities that have one image.",
+            "p is exact, because both groups come from one random draw."
+            if settings["exact"]
+            else "p is approximate, because the two groups do not come from one random draw.",
+            "Identities are flagged at a false discovery rate of "
+            f"{100 * settings['false_discovery_rate']:g}%. With this many controls, "
+            + (f"no fewer than {fewest:.0f}" if fewest else "nobody")
+            + " can be flagged.",
+            f"By chance, {core('expected_above_controls'):.1f} identities lie above every control. "
+            "Their names are in results/audit/identities/.",
         ]
     return Table("embedding_audit", "The embedding that ships", columns, rows, notes)
 
 
 def relearning(results: Results) -> Table | None:
-    if not results.measure("core", "relearn_map"):
+    if not results.number("core", "relearn_map"):
         return None
     columns = [
         *map(results.column, ("relearn_map", "relearn_lead")),
@@ -105,7 +103,11 @@ def relearning(results: Results) -> Table | None:
 
 
 def _violator(percent: int, hidden: bool) -> str:
-    return f"{percent}% kept{', rows dropped' if hidden else ''}" if percent else "Honest Core"
+    return (
+        f"{percent}% kept{', class weights dropped' if hidden else ''}"
+        if percent
+        else "Honest Core"
+    )
 
 
 def violations(results: Results) -> Table:
@@ -123,27 +125,27 @@ def violations(results: Results) -> Table:
         Column("detects", "Detects", "text"),
         *located,
     ]
-    audits = {key: f"{title} AUC" for key, title in results.attack_titles.items()} | _AUDITS
-    first, rows = int(next(iter(results.audits))), list[list[Cell]]()
-    for own in (own for own in results.measured.rows("violation") if own["split"] == first):
+    audits = {key: f"{title} AUC" for key, title in results.attacks.items()} | _AUDITS
+    first, rows = results.splits[0], list[list[Cell]]()
+    for line in results.measured.rows("violation", first):
         kept, reading, low, high, detects = (
-            number.value if (number := results.measured.number(own["row"], key, first)) else None
+            results.measured.value(line["row"], key, first)
             for key in ("kept", "reading", "reading_low", "reading_high", "detects")
         )
         ends = None if low is None or high is None else (low, high)
         rows.append(
             [
-                _violator(own["percent"], own["hidden"]),
+                _violator(line["percent"], line["hidden"]),
                 Number.of(kept),
-                audits.get(own["audit"], own["audit"]),
+                audits.get(line["audit"], line["audit"]),
                 None if reading is None else Number(reading, None, ends),
-                _yes(bool(detects)),
-                *results.measured.cells(own["row"], located, first),
+                yes_or_no(detects),
+                *results.measured.cells(line["row"], located, first),
             ]
         )
     notes = [
         "A violator is Core, on the first split, with some forgotten identities secretly kept. "
-        "With rows dropped, it removes them from its classifier before the audit.",
+        "With class weights dropped, it removes them from its classifier before the audit.",
         DETECTION_NOTE,
         "Identity AUC is how well an audit tells the kept from the truly forgotten. The top is its "
         "most suspect identities, as many as were kept.",
@@ -166,17 +168,17 @@ def rank_cells(results: Results) -> Table:
     families = {"retrain": "Retrain family", "core": "Core family", "full": "Full"}
     rows: list[list[Cell]] = [
         [
-            str(own["split"]),
-            families.get(own["of"]) or _violator(own["percent"], own["hidden"]),
-            *results.measured.cells(own["row"], columns[2:], own["split"]),
+            str(line["split"]),
+            families.get(line["of"]) or _violator(line["percent"], line["hidden"]),
+            *results.measured.cells(line["row"], columns[2:], line["split"]),
         ]
-        for own in results.measured.rows("rank_cells")
+        for line in results.measured.rows("rank_cells")
     ]
     notes = [
-        "A cell is one identity in one model. A family's members are ranked against one another, "
-        "every other model against the shadows.",
+        "A cell is one identity in one model. The members of a family are ranked against one "
+        "another, and every other model is ranked against the shadows.",
         "The threshold would hold one model's false alarms to 5% if an identity's images were "
-        "independent. They are not, so honest families exceed it: compare with their rows.",
+        "independent. They are not, so honest families exceed it too. Compare with their rows.",
     ]
     return Table("rank_cells", "Forgetting-Rank per identity", columns, rows, notes)
 
@@ -199,27 +201,23 @@ def request_size(results: Results) -> Table | None:
         ),
     ]
 
-    audit, first = results.first_audit, int(next(iter(results.audits)))
+    first = results.splits[0]
     rows: list[list[Cell]] = [
         [
-            Number(own["identities"]),
-            *results.measured.cells(own["row"], spread, first),
-            *(
-                n and Number(n.value)
-                for n in (results.measured.number(own["row"], c.key, first) for c in means)
-            ),
+            Number(line["identities"]),
+            *results.measured.cells(line["row"], spread, first),
+            *(Number.of(results.measured.value(line["row"], c.key, first)) for c in means),
         ]
-        for own in results.measured.rows("request_size")
-        if own["split"] == first
+        for line in results.measured.rows("request_size", first)
     ]
     notes = [
-        f"The first split's models, audited on {audit['settings']['redraws']} random subsets of "
-        "the forgotten identities at each size: mean ± sd, and the share of subsets on which an "
-        "audit objects. The last row is the whole request.",
-        "A leak smaller than the half-width cannot be told from none.",
+        f"The first split's models are audited on {results.settings['audit']['redraws']} random "
+        "subsets of the forgotten identities at each size. The cells give the mean ± sd, or the "
+        "share of the subsets on which an audit rejects. The last row is the whole request.",
+        "A leak that is smaller than the half-width of the interval cannot be detected.",
     ]
     columns = [Column("identities", "Identities", "count"), *spread, *means]
     return Table("request_size", "Resolution against the size of a request", columns, rows, notes)
 
 
-PROOF_TABLES = (isolation, embedding_audit, relearning, violations, rank_cells, request_size)
+AUDIT_TABLES = (isolation, embedding_audit, relearning, violations, rank_cells, request_size)
