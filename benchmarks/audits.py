@@ -18,10 +18,10 @@ from typing import get_args
 import numpy as np
 
 from mome.audit.embedding import permutation_test, z_scores
-from mome.audit.embedding_audit import audit_split, pool_of, z_of
+from mome.audit.embedding_audit import audit_split, z_of
 from mome.audit.mia.attacks import ATTACKS
 from mome.audit.mia.membership import audit_membership
-from mome.audit.pool import AuditPool
+from mome.audit.pool import AuditPool, pool_of
 from mome.audit.rank import audit_ranks
 from mome.audit.rules import LEVEL, rank_objects
 from mome.audit.scores import SplitScores

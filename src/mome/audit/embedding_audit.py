@@ -7,7 +7,7 @@ import numpy as np
 
 from mome.audit.detection import detection
 from mome.audit.embedding import findings, z_scores
-from mome.audit.pool import AuditPool, Floats
+from mome.audit.pool import AuditPool, Floats, pool_of
 from mome.audit.relearning import METRICS, relearning_metrics
 from mome.audit.resolution import resolution
 from mome.audit.rules import verdicts_of
@@ -77,15 +77,6 @@ def _judged(scored: SplitScores, tested: Json, relearnt: Json | None, settings: 
         "verdicts": dict.fromkeys(scored.methods, "unknown") | verdicts,
         "not_relearnt": relearnt["unavailable"] if relearnt else "its stage needs `mome upgrade`.",
     }
-
-
-def pool_of(scored: SplitScores) -> AuditPool:
-    core = scored.methods["core"]
-    if core.classifies:
-        raise InputError("class deletion has no unseen identities to serve as controls.")
-    return AuditPool.of(
-        core.identity[core.embedded()[0]], set(core.identity[core.with_role("forget")])
-    )
 
 
 def z_of(

@@ -5,9 +5,10 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from mome.audit.embedding import findings
-from mome.audit.embedding_audit import pool_of, z_of
+from mome.audit.embedding_audit import z_of
 from mome.audit.geometry import geometry
 from mome.audit.mia.membership import described, readings
+from mome.audit.pool import pool_of
 from mome.audit.rank import ShadowLosses
 from mome.audit.scores import Scores, SplitScores
 from mome.base.errors import InputError

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from mome.audit.cosines import cosine_rows
 from mome.audit.rules import LEVEL
+from mome.audit.scores import SplitScores
 from mome.base.errors import InputError
 from mome.config.data import FEWEST_CONTROLS
 from mome.datasets.labels import DISTRACTOR, JUNK
@@ -59,6 +60,16 @@ class AuditPool:
         inside = np.isin(identity, self.identities)
         codes = np.searchsorted(self.identities, identity[inside])
         return np.bincount(codes, looseness(embedding[inside], codes, kind)) / np.bincount(codes)
+
+
+def pool_of(scored: SplitScores) -> AuditPool:
+    core = scored.methods["core"]
+    if core.classifies:
+        raise InputError(
+            "class deletion has no unseen identities to serve as controls.", "too-few-controls"
+        )
+    forgotten = set(core.identity[core.with_role("forget")])
+    return AuditPool.of(core.identity[core.embedded()[0]], forgotten)
 
 
 def looseness(embedding: NDArray[np.floating], identity: NDArray, kind: str = SCORE) -> Floats:

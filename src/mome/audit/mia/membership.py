@@ -10,7 +10,6 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from mome.audit.embedding_audit import pool_of
 from mome.audit.mia.attacks import ATTACKS, Floats, attack
 from mome.audit.mia.observed import Attack, Observed, embedding_attack
 from mome.audit.mia.rmia import published_metrics
@@ -23,6 +22,7 @@ from mome.audit.mia.roc import (
     roc_curve,
     tpr_at,
 )
+from mome.audit.pool import pool_of
 from mome.audit.scores import Scores, SplitScores
 from mome.base.errors import InputError
 from mome.base.files import Json
