@@ -29,7 +29,7 @@ from mome.base.files import write_json
 from mome.base.formats import parse_json
 from mome.base.progress import log
 from mome.baselines.methods import bind, run_baseline
-from mome.certify.violation import drop_rows
+from mome.certify.violation import drop_class_weights
 from mome.config.audits import Audit
 from mome.datasets.manifest import identities_of, with_role
 from mome.datasets.pack import Pack, pack_files
@@ -89,7 +89,7 @@ def train_split(study: Study, pack: Pack, seed: int, folder: Path, models: Path)
         planted = pack.subset(planted_images(roles, percent, own.split.keep, seed))
         run = core_run(planted, setup, own.core, teachers, seed).train()
         run.save(models / f"violations/{percent}_open")
-        drop_rows(run.network, set(identities_of(retain.images)))
+        drop_class_weights(run.network, set(identities_of(retain.images)))
         run.save(models / f"violations/{percent}_hidden")
     for name in BASELINES:
         method, original = bind(name, own.baselines[name], study.root), models / "methods/original"

@@ -11,7 +11,7 @@ import numpy as np
 from mome.audit.arrays import read_arrays
 from mome.audit.cosines import unit_vectors
 from mome.audit.retrieval import Embedded
-from mome.service.serve.threshold import calibrated
+from mome.service.serve.threshold import find_threshold
 
 
 def main():
@@ -29,7 +29,7 @@ def main():
     strangers, rng, found = person[:, None] != person, np.random.default_rng(0), []
     for _ in range(options.draws):
         drawn = np.isin(person, rng.choice(len(names), options.people, replace=False))
-        own = calibrated(everyone.take(drawn), options.rate)
+        own = find_threshold(everyone.take(drawn), options.rate)
         pairs = strangers & ~drawn & ~drawn[:, None]
         rate = np.count_nonzero(pairs & (cosines >= own.threshold)) / np.count_nonzero(pairs)
         found.append((rate, own.upper_bound))

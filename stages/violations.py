@@ -4,7 +4,7 @@ from mome.study.job import Job, run
 
 
 def main(job: Job) -> None:
-    from mome.certify.violation import drop_rows
+    from mome.certify.violation import drop_class_weights
     from mome.datasets.manifest import identities_of, read_list
     from mome.datasets.pack import Pack
     from mome.train.run import Setup, core_run
@@ -13,7 +13,7 @@ def main(job: Job) -> None:
     planted, retain = Pack.open(job.inputs["plant"]), read_list(job.inputs["retain.csv"])
     training = core_run(planted, setup, job.settings.core, job.within("teachers"), job.seed)
     training.train().save(job.outputs[f"{job.spec.item['percent']}_open"])
-    drop_rows(training.network, set(identities_of(retain)))
+    drop_class_weights(training.network, set(identities_of(retain)))
     training.save(job.outputs[f"{job.spec.item['percent']}_hidden"])
 
 

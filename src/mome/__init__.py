@@ -12,8 +12,8 @@ if TYPE_CHECKING:
     from mome.report.compare import results as results
     from mome.service.releases import releases as releases
     from mome.service.serve.calibration import calibrate as calibrate
-    from mome.service.serve.calibration import search as search
     from mome.service.serve.pruning import prune as prune
+    from mome.service.serve.search import search as search
     from mome.service.verify.verify import verify as verify
     from mome.study.checkup import check as check
     from mome.switch.attach import attach as attach
@@ -31,7 +31,7 @@ EXPORTS = {
     "prune": "mome.service.serve.pruning",
     "releases": "mome.service.releases",
     "results": "mome.report.compare",
-    "search": "mome.service.serve.calibration",
+    "search": "mome.service.serve.search",
     "verify": "mome.service.verify.verify",
 }
 __all__ = [name for name in EXPORTS if not name.startswith("_")]

@@ -108,16 +108,16 @@ def edit(file, *keys, to):
 
 def test_the_certificate_holds_the_chain_and_all_of_it_replays(root, verify):
     certificate = Certificate.read(root / RELEASE / "certificate.json")
-    assert [link.released.digest for link in certificate.links] == [
+    assert [link.released.digest for link in certificate.segments] == [
         one["digest"] for one in mome.releases(root)
     ]
-    assert [link.retained.identities for link in certificate.links] == [6, 12, 18]
+    assert [link.retained.identities for link in certificate.segments] == [6, 12, 18]
     assert "chain" not in json.loads((root / kept(root, 1) / "certificate.json").read_text())
     (root / "data/photos/user00/0.png").rename(root / "data/photos/user00/00.png")
     build(root)  # so a file of the earlier links has moved
     record, said = result = verify(RELEASE, "--strict")
     assert found(result) == ("verified", 3 * LINK)
-    assert "through 3 links" in said
+    assert "through 3 segments" in said
     assert json.loads((root / f"ledger/verifications/{digest(root)}.json").read_text()) == record
 
 
@@ -131,7 +131,7 @@ def test_since_replays_only_what_is_new(root, verify, record, tmp_path):
     edit(f"{RELEASE}/certificate.json", "chain", 1, "core", "recipe", "lr", to=0.5)
     _, said = result = verify(RELEASE, "--since", again)
     assert found(result) == ("failed", 3), "a record vouches for claims, not just for weights"
-    assert "in link 2 of 3, Core differs at step 1" in said
+    assert "in segment 2 of 3, Core differs at step 1" in said
     assert verify(RELEASE, "--since", "params.yaml")[0]["verdict"] == "error"
 
 
@@ -144,7 +144,7 @@ def test_teachers_train_side_by_side(root, verify, record):
     [
         (["chain"], [], 2, "does not start from the release before it"),
         (["chain", 0, "released", "digest"], "0" * 64, 2, "does not start from"),
-        (["chain", 0, "released", "sha256"], "0" * 64, 1, "in link 1 of 3"),
+        (["chain", 0, "released", "sha256"], "0" * 64, 1, "in segment 1 of 3"),
         (["chain", 0, "retained", "csv"], "0" * 64, 3, "not the list of images"),
     ],
 )

@@ -17,7 +17,7 @@ from inprocess import build, make
 from mome.base.errors import CheckFailed, InputError
 from mome.certify import doctor, replay
 from mome.certify.agreement import compare_cores
-from mome.certify.rerun import Rerun, Result
+from mome.certify.rerun import Rerun, RerunResult
 from mome.config.params import load_settings, with_overrides
 from mome.datasets import decode, pack
 from mome.engine.cluster import environment
@@ -117,7 +117,7 @@ def test_a_replay_takes_one_thread_unless_asked(portable, cli, monkeypatch, aske
 
     def record_threads(rerun):
         counts.add(rerun.setup.runtime.threads)
-        return Result(0, "it was not trained")
+        return RerunResult(0, "it was not trained")
 
     torch.set_num_threads(torch.get_num_threads())  # or torch would read the variable too
     monkeypatch.setenv("OMP_NUM_THREADS", asked)
@@ -186,7 +186,9 @@ class TestAReleasedBundle:
 
         def faulty(rerun, setup):
             return (
-                Result(1, "it differs") if setup.runtime.device == "cuda" else train(rerun, setup)
+                RerunResult(1, "it differs")
+                if setup.runtime.device == "cuda"
+                else train(rerun, setup)
             )
 
         monkeypatch.setattr(replay, "resolve_device", lambda _: "cuda")

@@ -1,4 +1,4 @@
-"""What ships, and running it."""
+"""A release has the right files, and embeds as the model that the study scored."""
 
 import json
 import shutil
@@ -9,9 +9,9 @@ import torch
 from safetensors.torch import load_file
 
 import mome
+from errors import codes_in, raises_code
 from mome.audit.cosines import unit_vectors
 from mome.audit.scores import ROLES, Scores
-from mome.base.errors import InputError
 from mome.datasets.manifest import identities_of, read_list, with_role
 
 pytestmark = pytest.mark.xdist_group("snakemake")
@@ -60,11 +60,11 @@ def test_a_loaded_release_is_the_model_that_was_scored(root, method, payload):
 def test_misuse_of_the_module_is_explained(root):
     model = mome.load(root / "results/release")
     assert model(torch.zeros(2, 3, 16, 8)).shape == (2, model.description.embedding_width)
-    with pytest.raises(InputError, match="needs its payload"):
+    with raises_code("no-payload"):
         model.mode = "full"
-    with pytest.raises(InputError, match=r"shape \(batch, 3, 16, 8\)"):
+    with raises_code("wrong-shape", "(batch, 3, 16, 8)"):
         model(torch.zeros(2, 3, 8, 16))
-    with pytest.raises(InputError, match="not a mome payload"):
+    with raises_code("wrong-format", "core.safetensors"):
         mome.load(root / "results/release", root / "results/core/42/core.safetensors")
 
 
@@ -92,12 +92,13 @@ def test_embedding_a_manifest_and_a_folder_per_person(root, cli, tmp_path):
     for source in (tmp_path / "people", manifest):
         status, _, warning = cli("embed", root / "results/release", source, "-o", output)
         assert status == 0
-        assert "no camera embedding" in warning
+        assert "unknown-camera" in codes_in(warning)
         assert np.load(output)["identity"].tolist() == ["007", "7"]
 
     before = output.read_bytes()
     (tmp_path / "people/007/a.JPG").write_text("not a photo")
     status, _, error = cli("embed", root / "results/release", manifest, "-o", output)
     assert status == 2
-    assert "a.JPG cannot be decoded" in error
+    assert "broken-photo" in codes_in(error)
+    assert "a.JPG" in error
     assert output.read_bytes() == before

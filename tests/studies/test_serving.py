@@ -1,4 +1,4 @@
-"""Serving inside a study, which knows its held-out people, its requests and its releases."""
+"""Inside a study, serving follows its held-out people, its requests and its releases."""
 
 import json
 import shlex
@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 import mome
+from errors import codes_in, raises_code
 from inprocess import build
 from mome.audit.cosines import unit_vectors
 from mome.audit.scores import ROLES, Scores
@@ -42,9 +43,9 @@ def test_any_model_embeds_as_it_was_scored(built, cli, tmp_path, file, scored_as
     write_list(tmp_path / "list.csv", listed, roles=False)
     assert cli("embed", model, "list.csv", "-o", "g.npz")[0] == 0
     assert unit_vectors(np.load("g.npz")["embedding"]) == pytest.approx(expected, abs=1e-3)
-    assert "another model" in cli("search", results / "release", "g.npz", "x.png")[2]
+    assert "other-model" in codes_in(cli("search", results / "release", "g.npz", "x.png")[2])
     assert mome.calibrate(model, false_match_rate=0.5).people == 6
-    assert "only a release" in cli("export", model, "-o", "model.onnx")[2]
+    assert "not-a-release" in codes_in(cli("export", model, "-o", "model.onnx")[2])
 
 
 def test_a_request_counts_at_once_in_search_prune_and_embed(own, cli):
@@ -52,24 +53,22 @@ def test_a_request_counts_at_once_in_search_prune_and_embed(own, cli):
     photos(own / "data/photos", ["newcomer"])
     assert cli(*GALLERY, "--add")[0] == 0
     request(own, "newcomer")
-    search = (
-        "search",
-        "results/release",
-        "g.npz",
-        "data/photos/newcomer/0.png",
-        "-k",
-        99,
-        "--json",
-    )
+    search = ("search", "results/release", "g.npz", "data/photos/newcomer/0.png", "-k99", "--json")
     status, out, said = cli(*search)
     hits = json.loads(out)[0]["hits"]
-    assert (status, len(hits), "still holds 13 forgotten" in said) == (0, 4 * 14, True)
+    assert status == 0
+    assert len(hits) == 4 * 14
+    assert "gallery-needs-pruning" in codes_in(said)
     assert {hit["identity"] for hit in hits}.isdisjoint(["newcomer", *FIRST])
 
     remedy = shlex.split(said.partition("them with: mome")[2].splitlines()[0])
-    assert "Removed 13" in cli(*remedy)[1]
-    assert (cli(*search)[1], "still holds" in cli(*search)[2]) == (out, False)
-    assert "Wrote 56" in cli(*GALLERY, "--add", "--omit-forgotten")[1]
+    assert cli(*remedy)[0] == 0
+    assert len(np.load("g.npz")["path"]) == 56
+    _, again, said = cli(*search)
+    assert again == out
+    assert "gallery-needs-pruning" not in codes_in(said)
+    assert cli(*GALLERY, "--add", "--omit-forgotten")[0] == 0
+    assert len(np.load("g.npz")["path"]) == 56
 
     (own / "data/request.csv").write_text(f"path\n{(asked := f'{held_out(own)[0]}/1.png')}\n")
     assert mome.prune("g.npz") == (1, 55)
@@ -88,9 +87,12 @@ def test_a_withdrawn_release_is_not_served_but_its_gallery_is_pruned(own, cli, m
         ("calibrate", "results/release", "--false-match-rate", 0.5),
     ):
         status, _, error = cli(*command)
-        assert (status, "is withdrawn" in error) == (2, True), command
-    status, out, said = cli("prune", "g.npz")
-    assert (status, "Removed 4" in out, "must still be made afresh" in said) == (0, True, True)
+        assert status == 2, command
+        assert "is withdrawn" in error, command
+    status, _, said = cli("prune", "g.npz")
+    assert status == 0
+    assert "gallery-withdrawn" in codes_in(said)
+    assert len(np.load("g.npz")["path"]) == 52
 
     build(own)
     monkeypatch.chdir(own.parent)
@@ -101,9 +103,8 @@ def test_a_withdrawn_release_is_not_served_but_its_gallery_is_pruned(own, cli, m
 def test_calibration_reads_only_people_whom_that_release_never_saw(own, cli, tmp_path):
     shutil.copytree(own / "results/release", own / "first")
     unseen = set(held_out(own))
-    assert (
-        "2 held-out people are too few" in cli("calibrate", "first", "--false-match-rate", 0.1)[2]
-    )
+    with raises_code("too-few-people", "2 held-out"):
+        mome.calibrate("first", false_match_rate=0.1)
     joined = [f"new{number}" for number in range(12)]
     photos(own / "data/photos", joined)
     change(own, "split.test_fraction=0.5")
@@ -112,16 +113,17 @@ def test_calibration_reads_only_people_whom_that_release_never_saw(own, cli, tmp
     assert 4 <= len(unseen) < len(held_out(own))
     assert mome.calibrate("first", false_match_rate=0.5).people == len(unseen)
 
-    found = mome.calibrate("results/release", false_match_rate=0.1)
+    calibration = mome.calibrate("results/release", false_match_rate=0.1)
     for name in held_out(own):
         shutil.copytree(own / "data/photos" / name, tmp_path / "held" / name)
     assert cli("embed", "results/release", tmp_path / "held", "-o", "held.npz")[0] == 0
     given = mome.calibrate("results/release", false_match_rate=0.1, held_out="held.npz")
-    assert (found.people, found.photos) == (len(held_out(own)), given.photos)
-    assert found.threshold == pytest.approx(given.threshold, abs=2e-5)
+    assert calibration.people == len(held_out(own))
+    assert calibration.photos == given.photos
+    assert calibration.threshold == pytest.approx(given.threshold, abs=2e-5)
     assert cli(*GALLERY)[0] == 0
-    with pytest.raises(InputError, match="photos that the model trained on"):
+    with raises_code("not-held-out", "g.npz"):
         mome.calibrate("results/release", false_match_rate=0.1, held_out="g.npz")
 
     assert cli("purge", "--sources", "--yes")[0] == 0
-    assert mome.calibrate("results/release", "g.npz", false_match_rate=0.1) == found
+    assert mome.calibrate("results/release", "g.npz", false_match_rate=0.1) == calibration

@@ -1,4 +1,4 @@
-"""Replay, on a study from which everything that depends on the forgotten data has been deleted."""
+"""These replays run in a study that has lost everything that depends on the forgotten data."""
 
 import json
 import shutil
@@ -10,6 +10,7 @@ from safetensors.torch import save_file
 
 import mome
 import toys
+from errors import codes_in, raises_code
 from mome.base.errors import CheckFailed, InputError
 from mome.base.files import digest_file
 from mome.base.formats import header_of
@@ -38,9 +39,19 @@ class Case:
         shutil.copytree(source / "results/release", self.release)
 
     def verify(self, *options):
-        status, out, error = self.cli("verify", self.release, *options, cwd=self.root.parent)
-        assert ("Verified" in out) == (status == 0)
-        return status, out + error
+        """Return the status and the messages. The JSON record is left in `self.record`."""
+        arguments = "verify", self.release, *options, "--json"
+        status, out, said = self.cli(*arguments, cwd=self.root.parent)
+        self.record = json.loads(out)
+        assert (self.record["verdict"] == "verified") == (status == 0)
+        return status, said
+
+    def expect(self, status, code, *options):
+        """Verify, expect this status and error code, and return the messages."""
+        actual, said = self.verify(*options)
+        assert actual == status, said
+        assert code in codes_in(said), said
+        return said
 
     def edit(self, name, *keys, to):
         content = inner = json.loads((self.release / name).read_text())
@@ -75,11 +86,9 @@ def case(built, tmp_path, cli):
 
 
 def test_an_honest_release_verifies_by_training_again(case):
-    status, text = case.verify()
-    assert status == 0
-    assert "trained 3 steps" in text
-    assert "trained 12 steps" in text
-    assert "given that start" not in text
+    assert case.verify()[0] == 0
+    assert case.record["steps"] == 3 + 12
+    assert case.record["doubts"] == []
 
 
 def test_a_bundle_verifies_elsewhere_and_holds_no_code(case, built, tmp_path):
@@ -91,18 +100,14 @@ def test_a_bundle_verifies_elsewhere_and_holds_no_code(case, built, tmp_path):
     assert suffixes == {".csv", ".jpg", ".json", ".md", ".safetensors", ".txt"}
     assert "torch==" in (bundle / "requirements.txt").read_text()
     outsider = type(built("snakemake"))(bundle, built("snakemake").site)
-    assert "Verified" in outsider.run("mome", "verify", "release", "--bundle", ".").stdout
+    outsider.run("mome", "verify", "release", "--bundle", ".", status=0)
 
 
 def test_a_changed_byte_with_the_digests_edited_to_match(case):
     case.flip_a_bit()
     case.cover_up()
-    case.edit(
-        "certificate.json", "core", "environment", "torch", to="0.1"
-    )  # which differences nothing
-    status, text = case.verify()
-    assert status == 1
-    assert "not the Core that was trained" in text
+    case.edit("certificate.json", "core", "environment", "torch", to="0.1")  # this is no excuse
+    case.expect(1, "weights-differ")
 
 
 def test_a_changed_byte_with_only_the_certificate_edited(case):
@@ -117,17 +122,13 @@ def test_something_hidden_in_the_weights_header(case):
     weights = case.release / "core.safetensors"
     write_tensors(weights, read_tensors(weights), RELEASE.metadata({**header_of(weights), "x": 1}))
     case.cover_up()
-    status, text = case.verify()
-    assert status == 1
-    assert "the right tensors, but the file differs" in text
+    case.expect(1, "file-differs")
 
 
 def test_a_changed_retained_image(case):
     path = case.first("retain").path
     Image.new("RGB", (32, 64)).save(case.images / path)
-    status, text = case.verify()
-    assert status == 1
-    assert path in text
+    assert path in case.expect(1, "image-differs")
 
 
 @pytest.mark.parametrize("rows", ["open", "hidden"])
@@ -149,25 +150,23 @@ def test_a_violator_is_refused_a_certificate(case, tmp_path):
     write_release(release, results / "violations/25_hidden.safetensors", teachers, retain)
     status, _, error = case.cli("verify", release)
     assert status == 2
-    assert "trained on other images" in error
+    assert "no-certificate" in codes_in(error)
+    assert "retain.csv" in error
     with pytest.raises(InputError, match="belongs to another Core"):
         mome.load(release, payload=results / "consolidate/42/payload.safetensors")
 
 
 def test_a_mismatch_stops_early_and_names_its_step(case):
     case.edit("certificate.json", "core", "milestones", 2, "digest", to="0" * 64)
-    status, text = case.verify()
-    assert status == 1
-    assert "Core differs at step 2 of 12" in text
-    assert "trained 12 steps" not in text
+    assert "Core differs at step 2 of 12" in case.expect(1, "training-differs")
+    assert case.record["steps"] == 3 + 2
 
 
 def test_another_environment_matters_only_when_the_digests_differ(case):
     case.edit("certificate.json", "teachers", 0, "environment", "torch", to="0.1")
     assert case.verify()[0] == 0
     case.edit("certificate.json", "teachers", 0, "recipe", "lr", to=0.5)
-    status, text = case.verify()
-    assert status == 3
+    text = case.expect(3, "training-differs")
     assert "teacher 1 of 1 differs at step 1" in text
     assert "torch: certified 0.1" in text
 
@@ -177,12 +176,10 @@ def test_a_request_is_compared_by_name(case, tmp_path):
     request.write_text(f"{case.first('forget').identity}\n{int(retained)}\n")
     status, text = case.verify("--request", request)
     assert status == 0
-    assert "compared names" in text
+    assert "near_match" in case.record["doubts"]
     assert f"requested '{int(retained)}', retained '{retained}'" in text
     request.write_text(f"{case.first('forget').identity}\n{retained}\n")
-    status, text = case.verify("--request", request)
-    assert status == 1
-    assert f"are retained: {retained}" in text
+    assert retained in case.expect(1, "name-retained", "--request", request)
     request.write_text(f"name,person_id\nsomeone,{retained}\n")
     assert case.verify("--request", request)[0] == 2
 
@@ -196,9 +193,7 @@ def test_photos_are_compared_by_pixels(case, tmp_path):
     path = case.first("retain").path
     copy = ImageOps.mirror(Image.open(case.images / path)).resize((64, 128))
     copy.save(photos / "renamed.photo", "webp", quality=90)
-    status, text = case.verify("--images", photos)
-    assert status == 1
-    assert f"renamed.photo is {path}" in text
+    assert f"renamed.photo is {path}" in case.expect(1, "photo-retained", "--images", photos)
 
 
 def cut(path):
@@ -211,31 +206,42 @@ def point_outside(case):
 
 
 @pytest.mark.parametrize(
-    ("damage", "message"),
+    ("damage", "code", "named"),
     [
-        (lambda c: cut(c.release / "core.safetensors"), "truncated"),
-        (lambda c: cut(c.release / "certificate.json"), "certificate.json is damaged"),
-        (Case.flip_a_bit, "edited"),
+        (lambda c: cut(c.release / "core.safetensors"), "damaged-file", "core.safetensors"),
+        (lambda c: cut(c.release / "certificate.json"), "damaged-file", "certificate.json"),
+        (Case.flip_a_bit, "damaged-file", "core.safetensors"),
         (
             lambda c: c.edit("model.json", "model", "mean", to=[0.0, 0.0, 0.0]),
-            "disagree on `model`",
+            "damaged-file",
+            "`model`",
         ),
-        (lambda c: c.edit("certificate.json", "core", "seed", to="x"), "core.seed"),
-        (lambda c: c.edit("certificate.json", "version", to=2), "certificate format 2"),
-        (lambda c: (c.release / "certificate.json").unlink(), "no certificate"),
-        (lambda c: (c.release / "payload.safetensors").touch(), "payload.safetensors"),
-        (lambda c: (c.images / c.first("retain").path).unlink(), "lacks retained images"),
-        (lambda c: (c.release / ".DS_Store").mkdir(), ".DS_Store"),
-        (lambda c: c.edit("model.json", "cameras", to=["2", "1"]), "disagree on `cameras`"),
-        (lambda c: c.edit("certificate.json", "settings", "height", to=32), "disagree on `height`"),
-        (point_outside, "outside the folder"),
+        (lambda c: c.edit("certificate.json", "core", "seed", to="x"), "damaged-file", "core.seed"),
+        (lambda c: c.edit("certificate.json", "version", to=2), "newer-format", "certificate.json"),
+        (lambda c: (c.release / "certificate.json").unlink(), "no-certificate", "certificate.json"),
+        (
+            lambda c: (c.release / "payload.safetensors").touch(),
+            "stray-file",
+            "payload.safetensors",
+        ),
+        (
+            lambda c: (c.images / c.first("retain").path).unlink(),
+            "evidence-missing",
+            "bounding_box_train",
+        ),
+        (lambda c: (c.release / ".DS_Store").mkdir(), "stray-file", ".DS_Store"),
+        (lambda c: c.edit("model.json", "cameras", to=["2", "1"]), "damaged-file", "`cameras`"),
+        (
+            lambda c: c.edit("certificate.json", "settings", "height", to=32),
+            "damaged-file",
+            "`height`",
+        ),
+        (point_outside, "path-outside", "retain.csv"),
     ],
 )
-def test_bad_input_has_status_2(case, damage, message):
+def test_bad_input_has_status_2(case, damage, code, named):
     damage(case)
-    status, text = case.verify()
-    assert status == 2
-    assert message in text
+    assert named in case.expect(2, code)
 
 
 def test_certify_fails_when_the_cores_differ(case):
@@ -243,12 +249,12 @@ def test_certify_fails_when_the_cores_differ(case):
     core, shadow = core.with_suffix(".safetensors"), shadow.with_suffix(".safetensors")
     assert compare_cores(core, case.source / "results/cotrain/42/core.safetensors")["same_bytes"]
     assert not compare_cores(core, shadow, ["cotrain.shared_stream"])["same_bytes"]
-    with pytest.raises(CheckFailed, match="parted by step 0"):
+    with raises_code("cores-differ", "step 0", kind=CheckFailed):
         compare_cores(core, shadow)
 
 
 class TestStarts:
-    """A BatchNorm network on two threads, from each kind of start."""
+    """These train a BatchNorm network on two threads, from each kind of initial weights."""
 
     @pytest.fixture(autouse=True)
     def hub(self, case, tmp_path, monkeypatch):
@@ -275,26 +281,27 @@ class TestStarts:
     def test_a_public_start_is_confirmed_with_its_source(self, case):
         self.release(case)
         status, text = case.verify()
-        assert (status, "given that start" in text) == (0, False)
+        assert status == 0
+        assert case.record["doubts"] == []
         assert "public/weights@c0ffee" in text
         assert self.asked[0] == "c0ffee"
         assert "mome-replay-" in str(self.asked[1]), "the machine's own cache is not trusted"
         save_file(timm.create_model("test_resnet").state_dict(), self.served["public/weights"])
-        assert case.verify()[0] == 1
+        case.expect(1, "start-differs")
         self.served.clear()
-        assert "Verified, given that start" in case.verify()[1]
+        assert case.verify()[0] == 0
+        assert case.record["doubts"] == ["start"]
 
     def test_a_local_start_is_verified_given_that_start(self, case, tmp_path):
         self.release(case, self.served["public/weights"])
         assert case.cli("bundle", "-o", tmp_path / "bundle", cwd=case.root)[0] == 0
         shutil.rmtree(case.root / "results/pretrained")
-        assert "Verified, given that start" in case.verify("--bundle", tmp_path / "bundle")[1]
+        assert case.verify("--bundle", tmp_path / "bundle")[0] == 0
+        assert case.record["doubts"] == ["start"]
 
     def test_a_trained_start_and_an_ablation_get_no_certificate(self, case, tmp_path):
         self.release(case, ablations=["cotrain.shared_stream"])
-        assert "cotrain.shared_stream on" in case.verify()[1]
+        assert "cotrain.shared_stream" in case.expect(2, "no-certificate")
         self.release(case, shutil.copy(case.release / "core.safetensors", tmp_path / "own"))
         assert not (case.release / "certificate.json").exists()
-        status, text = case.verify()
-        assert status == 2
-        assert "weights that mome trained" in text
+        assert "weights that mome trained" in case.expect(2, "no-certificate")

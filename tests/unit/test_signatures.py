@@ -5,7 +5,8 @@ import pytest
 from cryptography.hazmat.primitives import serialization as formats
 from cryptography.hazmat.primitives.asymmetric import ec
 
-from mome.base.errors import CheckFailed, InputError
+from errors import raises_code
+from mome.base.errors import CheckFailed
 from mome.base.files import digest_file
 from mome.base.signatures import PASSPHRASE, read_key, read_public_key, require_signed, sign
 from own import key_pair
@@ -43,20 +44,21 @@ def test_only_those_files_of_that_kind_under_that_key_pass(folder):
     def refusal(kind="statement", key=public, names=NAMES):
         with pytest.raises(CheckFailed) as raised:
             require_signed(folder, names, kind, read_public_key(key))
-        return str(raised.value)
+        return raised.value.codes[0]
 
-    assert "not signed" in refusal()
+    assert refusal() == "not-signed"
     sign(folder, NAMES, "statement", read_key(ours))
-    assert "no valid signature" in refusal(key=other)
-    assert "other than a release" in refusal("release")
-    assert "the list of files" in refusal(names=NAMES[:1])
+    assert refusal(key=other) == "other-signer"
+    assert refusal("release") == "other-kind-signed"
+    assert refusal(names=NAMES[:1]) == "changed-since-signed"
     sign(folder, NAMES, "statement", read_key(theirs))
     for key in (public, other):
         require_signed(folder, NAMES, "statement", read_public_key(key))
     (folder / "b.html").write_text("edited")
-    assert refusal() == "b.html is not what was signed"
+    with raises_code("changed-since-signed", "b.html", kind=CheckFailed):
+        require_signed(folder, NAMES, "statement", read_public_key(public))
     sign(folder, NAMES, "statement", read_key(theirs))
-    assert "no valid signature" in refusal()
+    assert refusal() == "other-signer"
 
 
 @pytest.mark.parametrize("openssh", [False, True])
@@ -71,15 +73,15 @@ def test_a_key_reads_as_mail_and_editors_save_it(tmp_path, openssh):
 def test_the_wrong_key_file_is_named(tmp_path, monkeypatch):
     private, public = key_pair(tmp_path / "key", passphrase=b"secret")
     curve, _ = key_pair(tmp_path / "curve", key=ec.generate_private_key(ec.SECP256R1()))
-    for read, path, message in [
-        (read_key, private, PASSPHRASE),
-        (read_key, public, "not a private key"),
-        (read_key, curve, "not an Ed25519 key"),
-        (read_key, tmp_path, "no key file"),
-        (read_public_key, private, "is a private key"),
-        (read_public_key, tmp_path / "curve.pub", "not one Ed25519 public key"),
+    for read, path, code in [
+        (read_key, private, "key-locked"),
+        (read_key, public, "not-a-private-key"),
+        (read_key, curve, "wrong-key-type"),
+        (read_key, tmp_path, "no-key-file"),
+        (read_public_key, private, "not-a-public-key"),
+        (read_public_key, tmp_path / "curve.pub", "wrong-key-type"),
     ]:
-        with pytest.raises(InputError, match=message):
+        with raises_code(code, path):
             read(path)
     monkeypatch.setenv(PASSPHRASE, "secret")
     assert read_key(private).public_key == read_public_key(public)

@@ -1,1 +1,1 @@
-"""Showing that Core is independent of the forgotten data."""
+"""This package shows that Core is independent of the forgotten data."""

@@ -1,4 +1,4 @@
-"""Whether given people are missing from the retained data: by name, and by photo."""
+"""These searches look for given people in the retained data, by name and by photo."""
 
 from collections import defaultdict
 from collections.abc import Collection, Sequence
@@ -13,32 +13,27 @@ from mome.datasets.names import folded, normalise
 from mome.datasets.pack import Pack
 
 SAME_PHOTO = 6.0
-"""Root mean square difference, of 255, within which a photo is a retained one saved again."""
+"""Two photos count as copies if their pixels (0 to 255) differ by at most this RMS."""
 
 _VALUES_AT_ONCE = 2**24
 
 
-def retained_names(requested: Sequence[str], retained: Collection[str]) -> list[str]:
-    names = {normalise(name) for name in retained}
-    return [name for name in requested if name in names]
-
-
 def near_matches(requested: Sequence[str], retained: Collection[str]) -> dict[str, list[str]]:
-    """Retained names that may be a requested one written another way."""
+    """Return, for each requested name, the retained names that may be other spellings of it."""
     spellings = defaultdict(list)
     for name in sorted(retained):
         spellings[folded(name)].append(name)
-    found = {}
+    matches = {}
     for name in requested:
-        own = folded(name)
-        # Another digit is another person, where another letter may be a slip.
-        alike = [other for other in spellings if _numbers(other) == _numbers(own)]
-        close = get_close_matches(own, alike, n=3, cutoff=0.8)
+        plain = folded(name)
+        # A different digit means a different person, but a different letter may be a typo.
+        alike = [other for other in spellings if _numbers(other) == _numbers(plain)]
+        close = get_close_matches(plain, alike, n=3, cutoff=0.8)
         # Several names on one line would otherwise pass as one that is not retained.
-        close += [word for word in own.split() if word in spellings and word not in close]
+        close += [word for word in plain.split() if word in spellings and word not in close]
         if near := [other for key in close for other in spellings[key] if normalise(other) != name]:
-            found[name] = near
-    return found
+            matches[name] = near
+    return matches
 
 
 def _numbers(name: str) -> list[str]:
@@ -46,9 +41,9 @@ def _numbers(name: str) -> list[str]:
 
 
 def nearest_retained(photos: Sequence[Path], pack: Pack) -> list[tuple[str, float]]:
-    """For each photo, or its mirror image: the closest retained image, and its distance."""
+    """Return the retained image nearest to each photo or its mirror image, and the distance."""
     size = max(1, min(1024, _VALUES_AT_ONCE // pack.pixels[0].size))
-    found = []
+    nearest = []
     for first in range(0, len(photos), size):
         pixels = np.stack(
             [decode(p.read_bytes(), p, *pack.size) for p in photos[first : first + size]]
@@ -58,8 +53,8 @@ def nearest_retained(photos: Sequence[Path], pack: Pack) -> list[tuple[str, floa
         distances = np.hstack(
             [np.minimum(*(_distances(v, block) for v in views)) for block in blocks]
         )
-        found += [(pack.images[row.argmin()].path, float(row.min())) for row in distances]
-    return found
+        nearest += [(pack.images[row.argmin()].path, float(row.min())) for row in distances]
+    return nearest
 
 
 def _centred(pixels: NDArray[np.uint8]) -> NDArray[np.float32]:

@@ -1,4 +1,7 @@
-"""`certificate.json`: all that Core is a function of, and the digests that a replay must meet."""
+"""A certificate records everything that Core depends on, and the digests that a replay must meet.
+
+The field names are the keys of `certificate.json`, so they cannot be renamed.
+"""
 
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
@@ -18,21 +21,21 @@ FORMAT = Format("certificate", 1)
 Digest = Annotated[str, Field(pattern="^[0-9a-f]{64}$")]
 
 
-class Retained(Section):
-    csv: Digest  # of retain.csv, which holds each image file's
-    pixels: Digest  # of the retain pack's
+class RetainedData(Section):
+    csv: Digest  # of retain.csv, which lists the digest of each image file
+    pixels: Digest  # of the decoded pixels in the retain pack
     images: Count
     identities: Count
 
 
-class Start(Section):
+class InitialWeights(Section):
     origin: Literal["scratch", "hub", "file", "release"]
     source: str | None  # the repository on the Hugging Face hub
     digest: Digest
 
 
-class Shared(Section):
-    """The settings that the teachers and Step 1 have in common."""
+class SharedSettings(Section):
+    """The teachers and Core's own training have these settings in common."""
 
     height: Count
     width: Count
@@ -40,15 +43,15 @@ class Shared(Section):
     train: Train
 
 
-class Computed(Section):
+class NativeRuntime(Section):
     device: Literal["cpu", "cuda"]
     precision: Literal["fp32", "bf16"]
     threads: Annotated[int, Field(ge=1, le=4096)]
 
 
-class Portably(Section):
+class PortableRuntime(Section):
     precision: Literal["portable"]
-    arithmetic: Count  # its version
+    arithmetic: Count  # the version of portable arithmetic
 
 
 class Milestone(Section):
@@ -56,65 +59,64 @@ class Milestone(Section):
     digest: Digest
 
 
-class Trained(Section):
-    """One run. Each has its own environment, since a cluster may spread them over machines."""
+class TrainedRun(Section):
+    """Each run records its own environment, because a cluster may spread runs over machines."""
 
     seed: Natural
     recipe: Recipe
     distill: Distill | None
-    runtime: Computed | Portably
+    runtime: NativeRuntime | PortableRuntime
     environment: dict[str, Any]
     milestones: list[Milestone]
-    digest: Digest  # as trained, heads and buffers included
+    digest: Digest  # of the trained network, with its heads and buffers
 
 
-class Released(Section):
+class ReleasedWeights(Section):
     digest: Digest  # of the trunk's tensors
     sha256: Digest  # of core.safetensors
 
 
 class Certificate(Section):
     package: str
-    retained: Retained
-    start: Start
-    settings: Shared
-    teachers: list[Trained]
-    core: Trained
-    released: Released
-    chain: list["Certificate"] = Field(default_factory=list)  # those it goes on from, oldest first
+    retained: RetainedData
+    start: InitialWeights
+    settings: SharedSettings
+    teachers: list[TrainedRun]
+    core: TrainedRun
+    released: ReleasedWeights
+    chain: list["Certificate"] = Field(default_factory=list)  # earlier segments, oldest first
 
     @model_validator(mode="after")
     def _chain_is_flat(self) -> Self:
-        if any(link.chain for link in self.chain):
-            raise ValueError("a link of the chain has a chain of its own")
+        if any(segment.chain for segment in self.chain):
+            raise ValueError("a segment of the chain has a chain of its own")
         return self
 
     @property
-    def links(self) -> list["Certificate"]:
-        """Each stretch of training, from the first start to this release."""
+    def segments(self) -> list["Certificate"]:
+        """Return the certificate of each training segment, from the first to this release's."""
         return [*self.chain, self]
 
     def digests(self) -> list[str]:
-        """For each link, a digest of all that is claimed of it and of those before it."""
-        claims = [link.model_dump(exclude={"chain"}, exclude_unset=True) for link in self.links]
+        """Return, for each segment, a digest of all the claims about it and those before it."""
+        claims = [part.model_dump(exclude={"chain"}, exclude_unset=True) for part in self.segments]
         return [digest_json(claims[:length]) for length in range(1, len(claims) + 1)]
 
     @property
     def portable(self) -> bool:
-        return isinstance(self.core.runtime, Portably)
+        return isinstance(self.core.runtime, PortableRuntime)
 
     def write(self, path: Path) -> None:
         write_json(path, FORMAT.stamp(self.model_dump(exclude_unset=True)))
 
     @classmethod
     def read(cls, path: Path) -> "Certificate":
-        own = validate_stored(cls, FORMAT.read_json(path), path)
-        starts = [link.start for link in own.links]
+        certificate = validate_stored(cls, FORMAT.read_json(path), path)
+        first, *later = (segment.start for segment in certificate.segments)
         expected = [
-            Start(origin="release", source=None, digest=c.released.digest) for c in own.chain
+            InitialWeights(origin="release", source=None, digest=segment.released.digest)
+            for segment in certificate.chain
         ]
-        if starts[0].origin == "release" or starts[1:] != expected:
-            raise damaged_file_error(
-                path, "edited: a link does not start from the release before it"
-            )
-        return own
+        if first.origin == "release" or later != expected:
+            raise damaged_file_error(path, "a segment does not start from the release before it")
+        return certificate

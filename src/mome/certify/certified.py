@@ -1,4 +1,4 @@
-"""A release's folder as a whole: files that agree with one another, and who has signed them."""
+"""This module opens a release together with its certificate, and checks that they agree."""
 
 from contextlib import suppress
 from pathlib import Path
@@ -11,7 +11,7 @@ from mome.datasets.walk import LITTER
 from mome.models.weights import digest_tensors, read_tensors
 from mome.release.folder import CERTIFICATE, DESCRIPTION, WEIGHTS, Release
 
-FILES = (WEIGHTS, DESCRIPTION, CERTIFICATE)
+RELEASE_FILES = (WEIGHTS, DESCRIPTION, CERTIFICATE)
 
 _LARGEST_LITTER = 2**15  # bytes
 
@@ -20,37 +20,31 @@ def _is_litter(path: Path) -> bool:
     return path.name in LITTER and path.is_file() and path.stat().st_size <= _LARGEST_LITTER
 
 
-def contents(folder: Path) -> set[str]:
-    """The names in a folder, less its signature and what a file manager leaves there."""
+def file_names(folder: Path) -> set[str]:
+    """Return the names in a folder, except its signature and what file managers leave there."""
     return {path.name for path in folder.iterdir() if not _is_litter(path)} - {SIGNATURE}
 
 
 def open_certified(folder: Path) -> tuple[Release, Certificate]:
-    """A release whose three files agree with one another."""
-    release = Release.open(folder)
-    own = release.description
-    if own.uncertified or not (folder / CERTIFICATE).is_file():
-        why = own.uncertified or f"{CERTIFICATE} is missing"
-        raise InputError(f"{folder} has no certificate: {why}. There is nothing to verify.")
-    certificate = Certificate.read(folder / CERTIFICATE)
-    if strays := contents(folder).difference(FILES):
+    """Open a release, and refuse it unless its three files agree with one another."""
+    release, path = Release.open(folder), folder / CERTIFICATE
+    if release.description.uncertified or not path.is_file():
+        why = release.description.uncertified or f"{CERTIFICATE} is missing"
+        raise InputError(f"{folder} has no certificate to verify: {why}.", "no-certificate")
+    certificate = Certificate.read(path)
+    if strays := format_list(sorted(file_names(folder).difference(RELEASE_FILES))):
         raise InputError(
-            f"{folder} holds {format_list(sorted(strays))}, which no certificate covers. Move that out."
+            f"{folder} holds {strays}, which no certificate covers. Move that out.", "stray-file"
         )
-    settings, released = certificate.settings, certificate.released
-    certified = {key: getattr(settings, key) for key in ("model", "height", "width")} | dict(
-        released
-    )
-    for key, value in certified.items():
-        if getattr(own, key) != value:
-            raise damaged_file_error(
-                folder, f"edited: {DESCRIPTION} and {CERTIFICATE} disagree on `{key}`"
-            )
+    certified = dict(certificate.settings) | dict(certificate.released)
+    for key in ("model", "height", "width", "digest", "sha256"):
+        if getattr(release.description, key) != certified[key]:
+            raise damaged_file_error(path, f"it and {DESCRIPTION} disagree on `{key}`")
     return release, certificate
 
 
 def holds_other_weights(folder: Path) -> bool:
-    """Under a portable certificate. Files that cannot be read at all are bad input instead."""
+    """Return whether a portable release's files can be read, but its weights are not certified."""
     with suppress(InputError, OSError):
         certificate = Certificate.read(folder / CERTIFICATE)
         tensors = read_tensors(folder / WEIGHTS)

@@ -1,4 +1,4 @@
-"""Where a replay finds one link's retained data: in a study, or in a bundle."""
+"""Evidence says where a replay finds the retained data of one training segment."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -18,53 +18,53 @@ _ABOVE = "_above_"
 class Evidence:
     """Nothing here is trusted: a replay checks each part against the certificate."""
 
-    listing: Path
-    root: Path
-    start: Path  # for a link after the first, the weights of the release before it
+    listing: Path  # the list of retained images
+    root: Path  # the folder that the list's paths are relative to
+    start: Path  # the initial weights; after the first segment, those of the previous release
     bundled: bool = False
-    climbs: bool = False  # whether paths may lead out of `root`, as a manifest's may
+    may_leave_root: bool = False  # a manifest's paths may lead out of `root`
     study: Path | None = None
     pseudonymous: bool = False  # the names are made up, and the files hold the decoded pixels
     newer: Mapping[str, Path] = field(default_factory=dict)  # the newest list's files, by digest
 
     @classmethod
-    def in_bundle(cls, folder: Path, number: int = 1, links: int = 1) -> "Evidence":
-        """For link `number` of a chain of `links`."""
-        own = folder if number == links else folder / f"links/{number}"
+    def in_bundle(cls, bundle: Path, number: int = 1, segments: int = 1) -> "Evidence":
+        """Return where a bundle of so many segments keeps the segment with this number."""
+        folder = bundle if number == segments else bundle / f"links/{number}"
         start = "start.safetensors" if number == 1 else f"links/{number - 1}/core.safetensors"
-        return cls(own / "retain.csv", own / "images", folder / start, True)
+        return cls(folder / "retain.csv", folder / "images", bundle / start, bundled=True)
 
-    def filed_as(self, path: str) -> str:
-        """A bundle keeps all its images inside itself, wherever they were."""
-        parts = (_ABOVE if part == ".." else part for part in path.split("/"))
-        return "/".join(parts) if self.bundled else path
+    def _stored_path(self, image: ImageRecord) -> Path:
+        """A bundle keeps every image inside itself, so it renames `..` in a path."""
+        parts = (_ABOVE if part == ".." else part for part in image.path.split("/"))
+        return Path("/".join(parts) if self.bundled else image.path)
 
     def file(self, image: ImageRecord) -> Path:
-        """So an earlier link's photo may since have moved, and a bundle holds each photo once."""
-        return self.newer.get(image.sha256) or self.root / self.filed_as(image.path)
+        """Return an image's file. The newest list comes first, because a photo may have moved."""
+        return self.newer.get(image.sha256) or self.root / self._stored_path(image)
 
     def listed(self) -> list[ImageRecord]:
+        """Read the list, and refuse a path that leads out of the folder of images."""
         if not self.listing.is_file():
-            raise InputError(f"{self.listing} is missing. Restore it, or use a bundle.")
+            raise InputError(f"{self.listing} is missing. Restore it.", "evidence-missing")
         images = read_list(self.listing)
-        for line, image in enumerate(images, start=2):
-            if not self.climbs and _leaves_its_folder(self.filed_as(image.path)):
+        for line, image in enumerate(() if self.may_leave_root else images, start=2):
+            path = self._stored_path(image)
+            if path.anchor or ".." in path.parts:
                 raise InputError(
                     f"{self.listing}, line {line}: {image.path} is outside the folder of images. "
-                    "Restore the file."
+                    "Restore the file.",
+                    "path-outside",
                 )
         return images
 
     def images(self) -> list[ImageRecord]:
+        """Read the list, and require every file in it to exist."""
         images = self.listed()
-        if missing := [image.path for image in images if not self.file(image).is_file()]:
+        if missing := format_list(image.path for image in images if not self.file(image).is_file()):
             raise InputError(
-                f"{self.root} lacks retained images: {format_list(missing)}. A replay needs them all; "
-                "restore them."
+                f"{self.root} lacks retained images: {missing}. A replay needs them all, so "
+                "restore them.",
+                "evidence-missing",
             )
         return images
-
-
-def _leaves_its_folder(path: str) -> bool:
-    """As this system reads it: `P:001` is a drive on Windows, and a name anywhere else."""
-    return bool(Path(path).anchor) or ".." in Path(path).parts

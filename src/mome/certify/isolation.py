@@ -1,4 +1,4 @@
-"""Short co-trainings that differ on the forget side alone, and so must give one Core."""
+"""Short co-trainings that differ only in their forget data must all give the same Core."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -25,15 +25,15 @@ from mome.train.run import Setup
 _POSITIONS = ("pos_embed", "positional_embedding")
 
 
-class Trial(NamedTuple):
-    core: str
-    payload: str
+class TrialResult(NamedTuple):
+    core: str  # the digest of Core
+    payload: str  # the digest of the payload
     steps: int
-    parts: set[str]
+    parts: set[str]  # the optional parts of the network, such as dropout
 
 
 class Isolation:
-    """Trials of the study's own model and settings, on a few batches' worth of its data."""
+    """This runs trials of the study's model and settings on a few batches of its data."""
 
     def __init__(
         self,
@@ -48,18 +48,18 @@ class Isolation:
         count, each = 2 * setup.train.batch_identities, setup.train.batch_images
         retained = set(identities_of(retain.images))
         forget = [image for image in full.images if image.identity not in retained]
-        self._retain = retain.subset(few(retain.images, count, each))
-        self._forget = full.subset(few(forget, count, each))
+        self._retain = retain.subset(first_images(retain.images, count, each))
+        self._forget = full.subset(first_images(forget, count, each))
         self._data = sorted({retain.digest, full.digest})
-        # In epochs, because a length given in steps could not depend on any data.
+        # The length is in epochs, so that a trial shows whether it depends on the forget data.
         recipe = core.recipe.model_copy(update={"steps": None, "epochs": 2})
         self._core = core.model_copy(update={"recipe": recipe})
         prompts = {"clipreid.prompts.recipe.steps": None, "clipreid.prompts.recipe.epochs": 2}
         setup = replace(setup, model=overridden(setup.model, prompts))
         self._setup, self._cotrain, self._teachers, self._seed = setup, cotrain, teachers, seed
 
-    def trial(self, change: str) -> Trial:
-        """`change` is a perturbation, `none`, or `off` for no Step 2."""
+    def trial(self, change: str) -> TrialResult:
+        """Co-train once. `change` names a perturbation, or is `none`, or `off` to skip Step 2."""
         retain, forget = self._retain, _perturbed(self._forget, change)
         full = Pack([*retain.images, *forget.images], np.vstack([retain.pixels, forget.pixels]))
         batches = {"off": 0, "batches": 2}.get(change, 1)
@@ -74,10 +74,13 @@ class Isolation:
             run.train()
         digests = digest_module(run.core_run.network), digest_module(run.switch.payload)
         with self._setup.runtime.computing():
-            return Trial(*digests, run.core_run.steps, _parts(run.core_run.network))
+            return TrialResult(*digests, run.core_run.steps, _parts(run.core_run.network))
 
     def check(self) -> Json:
-        """A perturbation that leaves the payload as it was has tested nothing, so that is noted."""
+        """Report, for each channel, whether its perturbation changed Core and the payload.
+
+        A perturbation that does not change the payload has tested nothing.
+        """
         trials = {change: self.trial(change) for change in ("off", "none", *PERTURBATIONS)}
         off, plain = trials["off"], trials["none"]
         channels = {
@@ -92,24 +95,27 @@ class Isolation:
 
 
 def require_closed(summary: Json) -> None:
-    changed = [name for name, found in summary["channels"].items() if not found["core_unchanged"]]
+    """Fail the build if any perturbation of the forget data changed Core."""
+    changed = [name for name, trial in summary["channels"].items() if not trial["core_unchanged"]]
     if changed:
         raise CheckFailed(
-            f"Core changed with the forget side, in the checks of: {', '.join(changed)}. Step 2 "
-            "reaches Core, or training is not deterministic here. Do not ship this Core."
+            f"Core changed with the forget data in these checks: {', '.join(changed)}. Either "
+            "Step 2 affects Core, or training is not deterministic here. Do not ship this Core.",
+            "channel-open",
         )
 
 
-def few(images: Sequence[ImageRecord], identities: int, each: int) -> list[ImageRecord]:
+def first_images(images: Sequence[ImageRecord], identities: int, each: int) -> list[ImageRecord]:
+    """Return the first `each` images of each of the first few identities."""
     chosen = identities_of(images)[:identities]
-    return [i for name in chosen for i in [one for one in images if one.identity == name][:each]]
+    return [image for name in chosen for image in [i for i in images if i.identity == name][:each]]
 
 
 def _perturbed(forget: Pack, change: str) -> Pack:
     images, pixels = list(forget.images), forget.pixels
     if change == "pixels":
         pixels = 255 - pixels
-    elif change == "labels":  # each image takes the next one's, under a name that sorts elsewhere
+    elif change == "labels":  # each image takes the next one's label, renamed to sort last
         following = images[1:] + images[:1]
         images = [
             image._replace(identity=f"~{other.identity}", camera=other.camera)
@@ -126,14 +132,14 @@ def _perturbed(forget: Pack, change: str) -> Pack:
 
 @torch.no_grad()
 def _parts(network: Network) -> set[str]:
-    """Which of the parts that a channel may need this network has."""
-    blueprint, device = network.spec, next(network.parameters()).device
-    images = torch.randn(16, 3, blueprint.height, blueprint.width, device=device)
+    """Return the optional parts that this network has. Some channels need one of them."""
+    spec, device = network.spec, next(network.parameters()).device
+    images = torch.randn(16, 3, spec.height, spec.width, device=device)
     cameras = torch.zeros(16, dtype=torch.int64, device=device)
     passes = [network.train()(images, cameras).embedding for _ in range(2)]
-    found = {
+    parts = {
         "layernorm": any(isinstance(layer, nn.LayerNorm) for layer in network.modules()),
         "dropout": not torch.equal(*passes),
         "embeddings": any(name.endswith(_POSITIONS) for name, _ in network.named_parameters()),
     }
-    return {part for part, present in found.items() if present}
+    return {part for part, present in parts.items() if present}

@@ -1,4 +1,4 @@
-"""Retained images as an auditor needs them and no more: pixels, grouped under made-up names."""
+"""Pseudonyms give an auditor only what a replay needs: pixels, grouped under made-up names."""
 
 import hashlib
 import secrets
@@ -16,28 +16,29 @@ from mome.datasets.pack import Pack
 
 
 class Pseudonyms:
-    """Drawn afresh and kept nowhere. They sort as the names do, since training goes by that order.
+    """The names are random and are never stored. They sort in the same order as the real names,
+    because training depends on that order.
 
-    The files are new too. The real ones carry metadata, and whoever knew their digests could test
-    a guess at the names against the certificate's digest of the list.
+    The image files are new too. The real files carry metadata, and anyone who knew their digests
+    could test a guess at the names against the certificate's digest of the list.
     """
 
     def __init__(self, identities: Iterable[str]) -> None:
         names = sorted(set(identities))
         drawn = secrets.SystemRandom().sample(range(16**12), len(names))
-        self._names = {n: f"p{one:012x}" for n, one in zip(names, sorted(drawn), strict=True)}
+        self._names = dict(zip(names, sorted(f"p{number:012x}" for number in drawn), strict=True))
         self._first: dict[str, ImageRecord] = {}
 
     def write(self, pack: Pack, folder: Path) -> list[ImageRecord]:
-        """The pack's list, disguised. An image that the first call wrote is not written again."""
+        """Save the pack's images and list them. Those from the first call are not saved again."""
         listed = {}
         for image, pixels in zip(pack.images, pack.pixels, strict=True):
             key = digest_json([image, hashlib.sha256(pixels.tobytes()).hexdigest()])
-            listed[key] = self._first.get(key) or self._saved(image, pixels, folder)
+            listed[key] = self._first.get(key) or self._save(image, pixels, folder)
         self._first = self._first or listed
         return list(listed.values())
 
-    def _saved(self, image: ImageRecord, pixels: NDArray[np.uint8], folder: Path) -> ImageRecord:
+    def _save(self, image: ImageRecord, pixels: NDArray[np.uint8], folder: Path) -> ImageRecord:
         name = self._names[image.identity]
         path, text = f"{name}/{secrets.token_hex(8)}.png", PngInfo()
         text.add_text("Title", path)  # so that no two bundles share a file's digest

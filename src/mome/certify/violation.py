@@ -1,12 +1,12 @@
-"""The violator who covers their tracks."""
+"""A planted violation can hide its extra identities, as a dishonest operator would."""
 
 from collections.abc import Collection
 
 from mome.models.network import Network
 
 
-def drop_rows(network: Network, allowed: Collection[str]) -> None:
-    """Leave the classifier with the rows of an honest Core. The embedding is untouched."""
+def drop_class_weights(network: Network, allowed: Collection[str]) -> None:
+    """Keep only the class weights that an honest Core has. The embedding does not change."""
     names = network.spec.identities
     rows = [row for row, name in enumerate(names) if name in allowed]
     for table in map(network.get_parameter, network.classifier_tables()):

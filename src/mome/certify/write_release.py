@@ -1,4 +1,4 @@
-"""Making a release, with a certificate if the run deserves one."""
+"""This module writes a release, with a certificate if its training qualifies for one."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -6,7 +6,7 @@ from pathlib import Path
 import mome
 from mome.base.errors import InputError
 from mome.base.files import Json
-from mome.base.progress import log
+from mome.base.progress import warn
 from mome.certify.certificate import Certificate
 from mome.datasets.manifest import describe_counts
 from mome.datasets.pack import Pack
@@ -18,18 +18,20 @@ from mome.release.folder import CERTIFICATE, write_model
 def write_release(
     folder: Path, core: Path, teachers: Sequence[Path], retain: Pack, ablations: Sequence[str] = ()
 ) -> None:
-    """The certificate repeats what each model recorded as it trained, not today's settings."""
+    """Write the release. Its certificate repeats what each model recorded while it trained."""
     header = MODEL.read_header(core)
     training = header["training"]
-    refusal = _refusal(header, retain, ablations)
+    refusal = _why_uncertified(header, retain, ablations)
     resize = PORTABLE if training["runtime"]["precision"] == PORTABLE else None
     description = write_model(folder, load_network(core), header["data"], refusal, resize=resize)
     if refusal:
-        log.warning(f"This release gets no certificate: {refusal}.")
+        warn(f"This release gets no certificate: {refusal}.", "no-certificate")
         return
-    taught_by = [_trained(path) for path in teachers] if training["teachers"] else []
+    taught_by = [_run_record(path) for path in teachers] if training["teachers"] else []
     if [teacher["digest"] for teacher in taught_by] != training["teachers"]:
-        raise InputError(f"{core} was taught by other teachers than these. Build it again.")
+        raise InputError(
+            f"{core} was taught by other teachers than these. Build it again.", "other-teachers"
+        )
     content = {
         "package": mome.__version__,
         "retained": {
@@ -43,25 +45,25 @@ def write_release(
             "train": training["train"],
         },
         "teachers": taught_by,
-        "core": _trained(core),
+        "core": _run_record(core),
         "released": {"digest": description.digest, "sha256": description.sha256},
         **({"chain": training["chain"]} if "chain" in training else {}),
     }
     Certificate.model_validate(content).write(folder / CERTIFICATE)
 
 
-def _refusal(header: Json, retain: Pack, ablations: Sequence[str]) -> str | None:
+def _why_uncertified(header: Json, retain: Pack, ablations: Sequence[str]) -> str | None:
     if header["training"]["start"]["origin"] == "mome":
         return "it starts from weights that mome trained or imported, which may know anyone"
     if ablations:
         return f"the study has {' and '.join(ablations)} on"
-    earlier = (link["retained"]["csv"] for link in header["training"].get("chain", []))
+    earlier = (segment["retained"]["csv"] for segment in header["training"].get("chain", []))
     if header["data"] != sorted({retain.digest, *earlier}):
         return "it or a teacher trained on other images than those in retain.csv"
     return None
 
 
-def _trained(path: Path) -> Json:
+def _run_record(path: Path) -> Json:
     training = MODEL.read_header(path)["training"]
     return {
         **{key: training[key] for key in ("seed", "recipe", "distill", "runtime", "environment")},

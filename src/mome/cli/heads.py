@@ -1,15 +1,11 @@
-"""Commands for a linear head with certified removal."""
+"""These commands fit a linear head, and remove people from it with a guarantee."""
 
 import json
-import signal
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
-from mome.base.errors import InputError
 from mome.base.files import Json, read_text
 from mome.cli.options import AsJson, Column
 from mome.config.head import HeadSettings
@@ -18,76 +14,57 @@ app = typer.Typer(no_args_is_help=True, help="A linear head that can remove late
 
 Folder = Annotated[Path, typer.Argument(metavar="HEAD", help="A folder from `mome head fit`.")]
 _DEFAULT = HeadSettings()
-_STOPS = (signal.SIGINT, signal.SIGTERM)
 
 
 @app.command()
 def fit(
-    features: Annotated[Path, typer.Argument(metavar="FEATURES.npz", help="From `mome embed`.")],
+    features: Annotated[
+        Path, typer.Argument(metavar="FEATURES.npz", help="A file from `mome embed`.")
+    ],
     output: Annotated[Path, typer.Option("--output", "-o", metavar="HEAD", help="A new folder.")],
     public: Annotated[
-        bool, typer.Option("--public", help="Their model never saw these images or people.")
+        bool, typer.Option("--public", help="The features' model never saw these images or people.")
     ] = False,
     study: Annotated[
-        Path | None, typer.Option(metavar="DIR", help="The study or bundle of their Core.")
+        Path | None, typer.Option(metavar="DIR", help="The study or bundle that made the features.")
     ] = None,
     label: Annotated[
-        str | None, typer.Option(metavar="ARRAY", help="The classes; else label, or identity.")
+        str | None, typer.Option(metavar="ARRAY", help="The array of classes: label or identity.")
     ] = None,
     loss: Annotated[str, typer.Option(help="logistic or ridge.")] = _DEFAULT.loss,
-    l2: Annotated[float, typer.Option("--l2", "--lambda", help="Per row.")] = _DEFAULT.l2,
+    l2: Annotated[
+        float, typer.Option("--l2", "--lambda", help="The penalty per row.")
+    ] = _DEFAULT.l2,
     sigma: Annotated[
-        float | None, typer.Option(help="Of the noise; by default, from l2 x rows.")
+        float | None, typer.Option(help="The noise's scale. The default follows l2 x rows.")
     ] = None,
     epsilon: float = _DEFAULT.epsilon,
     delta: float = _DEFAULT.delta,
-    seed: Annotated[int | None, typer.Option(help="Of the noise; for experiments only.")] = None,
+    seed: Annotated[int | None, typer.Option(help="Seed the noise, for experiments.")] = None,
 ) -> None:
     """Train a head, with the noise that later removals need."""
     from mome import head
+    from mome.service.heads.interrupts import interruptible
 
     settings: Json = dict(loss=loss, l2=l2, sigma=sigma, epsilon=epsilon, delta=delta, seed=seed)  # noqa: C408
-    with _stoppable():
+    with interruptible():
         fitted = head.fit(features, output, public=public, study=study, label=label, **settings)
     print(f"{_summary(fitted.status())}\nShare only {output / 'weights.safetensors'}.")
-
-
-class _Stopped(BaseException):
-    """Not an `Exception`, which the code that it interrupts might take for its own."""
-
-
-@contextmanager
-def _stoppable() -> Iterator[Callable[[], None]]:
-    """A signal ends the command cleanly, until the function yielded makes it too late."""
-
-    def stop(*_: Any) -> None:
-        raise _Stopped
-
-    def finish() -> None:
-        for number in _STOPS:
-            signal.signal(number, signal.SIG_IGN)
-
-    before = [signal.signal(number, stop) for number in _STOPS]
-    try:
-        yield finish
-    except _Stopped:
-        raise InputError("interrupted, so nothing has changed. Run it again.") from None
-    finally:
-        for number, handler in zip(_STOPS, before, strict=True):
-            signal.signal(number, handler)
 
 
 @app.command()
 def remove(
     folder: Folder,
     request: Annotated[
-        list[Path] | None, typer.Option(metavar="FILE", help="Of identities.")
+        list[Path] | None,
+        typer.Option(metavar="FILE", help="A request that names people or photos."),
     ] = None,
     row: Annotated[
-        list[int] | None, typer.Option(help="Counted from 0 in FEATURES.npz; may be repeated.")
+        list[int] | None, typer.Option(help="A row of FEATURES.npz, from 0. It may be repeated.")
     ] = None,
     paths: Annotated[
-        list[Path] | None, typer.Option(metavar="FILE", help="Of images: each `path` on a line.")
+        list[Path] | None,
+        typer.Option(metavar="FILE", help="A file with an image's path on each line."),
     ] = None,
     column: Column = None,
     study: Annotated[
@@ -95,12 +72,12 @@ def remove(
     ] = None,
 ) -> None:
     """Remove identities or rows, as one request."""
-    with _stoppable() as finish:
+    from mome.service.heads.interrupts import interruptible
+
+    with interruptible() as finish:
         from mome import head
 
         listed = [line.strip() for file in paths or [] for line in read_text(file).split("\n")]
-        if not (request or row or any(listed)):
-            raise InputError("say what to remove, with --request, --row or --paths.")
         entry = head.remove(
             folder,
             request=request or [],
@@ -122,25 +99,25 @@ def remove(
 
 @app.command()
 def status(folder: Folder, as_json: AsJson = False) -> None:
-    """Show the budget and the ledger."""
+    """Show the budget and the history of requests."""
     from mome import head
 
-    found = head.status(folder)
+    report = head.status(folder)
     if as_json:
-        print(json.dumps(found, indent=2))
+        print(json.dumps(report, indent=2))
         return
     columns = ("request", "rows", "columns", "bound", "spent", "left")
-    print(f"{_summary(found)}\n\n" + "".join(f"{name:>11}" for name in columns))
-    for entry in found["ledger"]:
+    print(f"{_summary(report)}\n\n" + "".join(f"{name:>11}" for name in columns))
+    for entry in report["ledger"]:
         cells = (f"{entry[name]:11{'d' if name in columns[:3] else '.3g'}}" for name in columns)
         note = "  retrained" if entry["retrained"] else "" if entry["request"] else "  fitted"
         print("".join(cells) + note)
 
 
-def _summary(found: Json) -> str:
+def _summary(report: Json) -> str:
     return (
-        f"A {found['loss']} head of {found['classes']} classes, on {found['rows']} rows. At "
-        f"epsilon {found['epsilon']:g} and delta {found['delta']:g}, {found['spent']:.3g} of its "
-        f"budget of {found['budget']:.3g} is spent."
-        + (" Its noise is seeded, so it certifies nothing." if found["seeded"] else "")
+        f"A {report['loss']} head of {report['classes']} classes, on {report['rows']} rows. At "
+        f"epsilon {report['epsilon']:g} and delta {report['delta']:g}, {report['spent']:.3g} of "
+        f"its budget of {report['budget']:.3g} is spent."
+        + (" Its noise is seeded, so it certifies nothing." if report["seeded"] else "")
     )

@@ -1,4 +1,4 @@
-"""Commands that import, check, sign and bundle a release."""
+"""These commands import, verify, sign and bundle a release."""
 
 import json
 import shlex
@@ -8,12 +8,13 @@ from typing import Annotated
 
 import typer
 
+from mome.base.layout import RELEASE
 from mome.cli.options import AsJson, Backbone, Column, Key, Overrides, Release, errors_as_json
 
 Others = Annotated[
     list[Path] | None,
     typer.Option(
-        "--from", metavar="DIR", help="A study or bundle that has an earlier link's data."
+        "--from", metavar="DIR", help="A study or bundle that has an earlier segment's data."
     ),
 ]
 
@@ -32,10 +33,11 @@ def import_checkpoint(
     from mome.study.presets import preset_text
 
     settings = parse_settings(preset_text(preset, overrides or []), preset)
-    own = import_release(checkpoint, settings.model, settings.data, output)
+    description = import_release(checkpoint, settings.model, settings.data, output)
     print(
-        f"Wrote {output}: embeddings of {own.embedding_width} numbers, from {own.height} x "
-        f"{own.width} images and {len(own.cameras)} camera rows. It has no certificate."
+        f"Wrote {output}: embeddings of {description.embedding_width} numbers, from "
+        f"{description.height} x {description.width} images and {len(description.cameras)} camera "
+        "rows. It has no certificate."
     )
 
 
@@ -68,7 +70,9 @@ def verify(
     ] = 1,
     since: Annotated[
         Path | None,
-        typer.Option(metavar="RECORD", help="Skip the links that this output of --json confirms."),
+        typer.Option(
+            metavar="RECORD", help="Skip the segments that this output of --json confirms."
+        ),
     ] = None,
     signer: Annotated[
         Path | None, typer.Option(metavar="KEY.pub", help="Require this key's signature.")
@@ -77,8 +81,8 @@ def verify(
 ) -> None:
     """Train again without the forgotten data, and compare digests.
 
-    Status 0: equal. 1: different. 2: bad input. 3: not shown either way, since the data is gone,
-    or the JPEG decoder or, without portable arithmetic, the code or environment differs too.
+    The status is 0 if they are equal, 1 if they differ, and 2 for bad input. It is 3 if the replay
+    settles nothing, because the data is gone or this machine may compute differently.
     """
     from mome.service.verify.verify import verify as verify_release
 
@@ -98,26 +102,24 @@ def verify(
             others=others or [],
         )
     print("\n  ".join([verdict.summary, *verdict.notes]), file=sys.stderr if as_json else None)
-    if as_json and verdict.record:
+    if as_json:
         print(json.dumps(verdict.record.as_json(), indent=2))
     raise typer.Exit(int(verdict.outcome))
 
 
 def sign(
     key: Annotated[Path, typer.Option("--key", metavar="KEY", help="An Ed25519 private key.")],
-    release: Release = Path("results/release"),
+    release: Release = Path(RELEASE),
 ) -> None:
     """Sign a release's three files, for `mome verify --signer`."""
-    from mome.service.releases import refuse_withdrawn
     from mome.service.verify.signing import sign_release
 
-    refuse_withdrawn(release)
     print(f"Wrote {sign_release(release, key)}.")
 
 
 def bundle(
     output: Annotated[Path, typer.Option("--output", "-o", metavar="DIR", help="A new folder.")],
-    release: Annotated[Path, typer.Option(help="The release to export.")] = Path("results/release"),
+    release: Annotated[Path, typer.Option(help="The release to export.")] = Path(RELEASE),
     pseudonyms: Annotated[
         bool, typer.Option("--pseudonyms", help="Give fresh names, and only the model's pixels.")
     ] = False,
@@ -125,10 +127,8 @@ def bundle(
     others: Others = None,
 ) -> None:
     """Export all that `mome verify` needs on another machine."""
-    from mome.service.releases import refuse_withdrawn
     from mome.service.verify.bundle import write_bundle
 
-    refuse_withdrawn(release)
     count = write_bundle(output, release, pseudonyms=pseudonyms, key=key, others=others or [])
     print(f"Wrote the release and its {count} retained images. Check them, anywhere, with:")
     print(f"  {shlex.join(['mome', 'verify', str(output / 'release'), '--bundle', str(output)])}")

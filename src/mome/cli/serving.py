@@ -1,4 +1,4 @@
-"""Commands that put a release to work."""
+"""These commands put a release to work."""
 
 import json
 from dataclasses import asdict
@@ -7,17 +7,16 @@ from typing import Annotated
 
 import typer
 
-from mome.base.errors import InputError
 from mome.base.progress import log
 from mome.cli.options import AsJson, Backbone, Release
-
-_COMPARED = 64  # photos, at most
 
 Model = Annotated[
     Path,
     typer.Argument(metavar="RELEASE", help="A folder like results/release, or a study's model."),
 ]
-GalleryFile = Annotated[Path, typer.Argument(metavar="GALLERY.npz", help="From `mome embed`.")]
+GalleryFile = Annotated[
+    Path, typer.Argument(metavar="GALLERY.npz", help="A file from `mome embed`.")
+]
 Payload = Annotated[Path | None, typer.Option(help="Run Full, with this payload.")]
 LedgerFile = Annotated[
     Path | None, typer.Option(metavar="FILE", help="Leave out everyone in this ledger.")
@@ -49,29 +48,18 @@ def embed(
     ] = False,
 ) -> None:
     """Write each image's embedding, identity, camera and path."""
-    from mome.engine.cluster.environment import idle_gpu, require_working_cuda, resolve_device
-    from mome.release.imported import HEADS_FILE
-    from mome.service.serve.calibration import in_use, opened
     from mome.service.serve.embed import embed as embed_images
     from mome.service.serve.embed import ledger_for
-    from mome.service.serve.pruning import with_request
+    from mome.service.serve.loading import choose_device, in_use, load_for_command
 
-    if device not in ("auto", "cpu", "cuda"):
-        raise InputError(f"--device is auto, cpu or cuda, not {device!r}.")
-    asked, device = device, resolve_device(device)
-    if device == "cuda":
-        require_working_cuda()
-    elif asked == "auto" and (why := idle_gpu()):
-        log.warning(f"Embedding is on the CPU: {why}.")
-    model = in_use(opened(release, payload, backbone)).to(device)
-    omit = ledger_for(release, ledger, omit_forgotten, with_request)
+    device = choose_device(device)
+    model = in_use(load_for_command(release, payload, backbone)).to(device)
+    omit = ledger_for(release, ledger, omit_forgotten)
     skipped: list[str] | None = [] if skip_broken else None
     count = embed_images(
         model, images, output, viewpoints, by_folder=by_folder, omit=omit, add=add, skipped=skipped
     )
-    source = "an imported model" if (release / HEADS_FILE).exists() else model.mode.title()
-    if release.is_file() and model.mode == "core":
-        source = str(release)
+    source = "Full" if model.mode == "full" else release
     print(f"Wrote {count} embeddings from {source} to {output}.")
     if skipped:
         print("\n  ".join([f"Skipped {len(skipped)} that could not be read:", *sorted(skipped)]))
@@ -88,7 +76,7 @@ def prune(gallery: GalleryFile, ledger: LedgerFile = None) -> None:
 def calibrate(
     release: Model,
     false_match_rate: Annotated[
-        float, typer.Option(metavar="RATE", help="For each pair of photos; 0.01 is 1%.")
+        float, typer.Option(metavar="RATE", help="The rate per pair of photos: 0.01 is 1%.")
     ],
     gallery: Annotated[
         Path | None, typer.Argument(metavar="GALLERY.npz", help="Store the threshold in this.")
@@ -103,27 +91,27 @@ def calibrate(
 ) -> None:
     """Find the similarity that counts as a match, on the study's held-out people."""
     from mome.service.serve.calibration import calibrate as calibrate_model
-    from mome.service.serve.calibration import opened
     from mome.service.serve.gallery import Gallery
+    from mome.service.serve.loading import load_for_command
     from mome.service.serve.threshold import CONFIDENCE
 
-    model = opened(release, payload, backbone)
-    found = calibrate_model(model, gallery, false_match_rate=false_match_rate, held_out=held_out)
+    model = load_for_command(release, payload, backbone)
+    result = calibrate_model(model, gallery, false_match_rate=false_match_rate, held_out=held_out)
     if as_json:
-        print(json.dumps(asdict(found), indent=2))
+        print(json.dumps(asdict(result), indent=2))
         return
-    print(f"Threshold {found.threshold}, from {found.photos} photos of {found.people} people.")
+    print(f"Threshold {result.threshold}, from {result.photos} photos of {result.people} people.")
     print(
-        f"  False matches: {100 * found.false_match_rate:g}% of pairs; on others like them, "
-        f"at most {100 * found.upper_bound:.3g}%, with {CONFIDENCE:.0%} confidence."
+        f"  False matches: {100 * result.false_match_rate:g}% of pairs; on others like them, "
+        f"at most {100 * result.upper_bound:.3g}%, with {CONFIDENCE:.0%} confidence."
     )
-    if found.true_match_rate is not None:
-        print(f"  True matches: {found.true_match_rate:.1%} of pairs.")
+    if result.true_match_rate is not None:
+        print(f"  True matches: {result.true_match_rate:.1%} of pairs.")
     if gallery:
         rows = len(Gallery.read(gallery))
         print(
             f"Stored it in {gallery}. Among its {rows} images, a stranger's photo can expect about "
-            f"{rows * found.false_match_rate:.1f} false matches."
+            f"{rows * result.false_match_rate:.1f} false matches."
         )
 
 
@@ -133,36 +121,36 @@ def search(
     photos: Annotated[list[Path], typer.Argument(metavar="PHOTO...")],
     k: Annotated[int, typer.Option("-k", metavar="N", help="Images to list for each photo.")] = 5,
     camera: Annotated[
-        str | None, typer.Option(metavar="NAME", help="The photos', if the model embeds cameras.")
+        str | None, typer.Option(metavar="NAME", help="The camera that took the photos.")
     ] = None,
     threshold: Annotated[
-        float | None, typer.Option(help="In place of the one from `mome calibrate`.")
+        float | None, typer.Option(help="Use this instead of the calibrated threshold.")
     ] = None,
     payload: Payload = None,
     backbone: Backbone = None,
     as_json: AsJson = False,
 ) -> None:
     """List the nearest gallery images to each photo, and say which of them match."""
-    from mome.service.serve.calibration import opened
-    from mome.service.serve.calibration import search as search_gallery
+    from mome.service.serve.loading import load_for_command
+    from mome.service.serve.search import search as search_gallery
 
-    model = opened(release, payload, backbone)
-    found = search_gallery(model, gallery, photos, k, cameras=camera, threshold=threshold)
+    model = load_for_command(release, payload, backbone)
+    results = search_gallery(model, gallery, photos, k, cameras=camera, threshold=threshold)
     if as_json:
         listed = [
             {"photo": str(photo), "hits": list(map(asdict, hits))}
-            for photo, hits in zip(photos, found, strict=True)
+            for photo, hits in zip(photos, results, strict=True)
         ]
         print(json.dumps(listed, indent=2))
         return
     verdicts = {True: "match     ", False: "no match  ", None: ""}
-    for photo, hits in zip(photos, found, strict=True):
+    for photo, hits in zip(photos, results, strict=True):
         width = max((len(hit.identity) for hit in hits), default=0)
         rows = [
             f"{h.similarity:6.3f}  {verdicts[h.match]}{h.identity:{width}}  {h.path}" for h in hits
         ]
         print("\n ".join([str(photo), *(rows or [" The gallery is empty."])]))
-    if found[0] and found[0][0].match is None:
+    if results[0] and results[0][0].match is None:
         log.info("These are only the nearest. `mome calibrate` sets what counts as a match.")
 
 
@@ -175,17 +163,10 @@ def export(
     backbone: Backbone = None,
 ) -> None:
     """Write Core as ONNX, with a dynamic batch, and check it under onnxruntime."""
-    from mome.datasets.listing import list_images
-    from mome.service.serve.calibration import in_use, opened
     from mome.service.serve.export import export as export_core
+    from mome.service.serve.loading import in_use, load_for_command
 
-    if release.is_file():
-        raise InputError(
-            f"{release}: only a release is exported. Name a folder like results/release."
-        )
-    model = in_use(opened(release, None, backbone))
-    root, listed = list_images(images) if images else (Path(), [])
-    photos = [root / image.path for image in listed[:: 1 + len(listed) // _COMPARED]]
-    worst = export_core(model, output, photos)
-    on = f"{len(photos)} photos and random pixels" if photos else "random pixels"
+    model = in_use(load_for_command(release, None, backbone))
+    worst, photos = export_core(model, output, images)
+    on = f"{photos} photos and random pixels" if photos else "random pixels"
     print(f"Wrote Core {model.digest[:16]} to {output}. On {on} it is within {worst:.1g} of torch.")

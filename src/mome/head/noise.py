@@ -1,4 +1,4 @@
-"""The secret term of the objective."""
+"""This module draws the secret noise term of the head's objective."""
 
 import math
 import os
@@ -10,7 +10,7 @@ from mome.head.objective import Floats
 
 
 def draw_noise(shape: tuple[int, int], sigma: float, seed: int | None, fit: int) -> Floats:
-    """From the operating system's secure source; or, for an experiment, from a seed."""
+    """Draw from the operating system's secure source or, for an experiment, from a seed."""
     if seed is not None:
         return sigma * np.random.default_rng([seed, fit]).standard_normal(shape)
     bits = np.frombuffer(os.urandom(8 * math.prod(shape)), np.uint64) >> np.uint64(12)

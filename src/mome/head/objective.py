@@ -1,4 +1,4 @@
-"""The perturbed objective, one column against the rest, and its minimiser. All in float64.
+"""This module minimises the perturbed one-against-the-rest objective of each class, in float64.
 
 L(w) = sum_i loss(w . x_i, y_i) + (l2 n / 2) |w|^2 + b . w,    y_i = +1 or -1
 """
@@ -13,15 +13,15 @@ from scipy.special import expit
 Floats = NDArray[np.float64]
 Solver = Callable[[Floats], Floats]
 
-_CACHED_VALUES = 2**16  # of the features, so that a block is still in cache for its second product
+_CACHED_VALUES = 2**16  # a block of features this large stays in cache for its second product
 _WIDEST_PRECONDITIONED = 2048
 _NEWTON_STEPS = 100
-_CONVERGED = 1e-15  # the gradient's norm for each row: about what rounding leaves
+_CONVERGED = 1e-15  # rounding leaves a gradient norm of about this much per row
 
 
 @dataclass(frozen=True)
-class Rows:
-    """Features, and each row's own column. A row whose column is gone has -1."""
+class LabelledRows:
+    """These are features with each row's class column, which is -1 if its class was removed."""
 
     loss: str
     features: Floats
@@ -30,31 +30,30 @@ class Rows:
     def __len__(self) -> int:
         return len(self.columns)
 
-    def take(self, rows: slice | NDArray) -> "Rows":
-        return Rows(self.loss, self.features[rows], self.columns[rows])
+    def take(self, rows: slice | NDArray) -> "LabelledRows":
+        return LabelledRows(self.loss, self.features[rows], self.columns[rows])
 
     def _signs(self, count: int) -> Floats:
         return np.where(self.columns[:, None] == np.arange(count), 1.0, -1.0)
 
     def losses(self, scores: Floats) -> Floats:
         margins = self._signs(scores.shape[1]) * scores
-        return (
-            np.logaddexp(0, -margins) if self.loss == "logistic" else (1 - margins) ** 2 / 2
-        ).sum(0)
+        each = np.logaddexp(0, -margins) if self.loss == "logistic" else (1 - margins) ** 2 / 2
+        return each.sum(0)
 
     def slopes(self, scores: Floats) -> Floats:
         signs = self._signs(scores.shape[1])
         return -signs * expit(-signs * scores) if self.loss == "logistic" else scores - signs
 
     def curvatures(self, weights: Floats) -> Floats:
-        """For ridge, one column that serves them all."""
+        """Return the second derivatives of the loss. For ridge, all classes share one column."""
         if self.loss == "ridge":
             return np.ones((len(self), 1))
         scores = self.features @ weights
         return expit(scores) * expit(-scores)
 
     def gradient(self, weights: Floats, l2: float) -> Floats:
-        """These rows' share of it, their part of the penalty included, in one pass."""
+        """Return these rows' share of the gradient, including their part of the penalty."""
         total = l2 * len(self) * weights.T
         size = max(_CACHED_VALUES // self.features.shape[1], 4 * weights.shape[1])
         for start in range(0, len(self), size):
@@ -63,7 +62,7 @@ class Rows:
         return total.T
 
     def hessians(self, weights: Floats) -> Floats:
-        """Of the losses alone: columns x width x width."""
+        """Return the Hessians of the losses without the penalty, as columns x width x width."""
         scaled = (self.features * root[:, None] for root in np.sqrt(self.curvatures(weights)).T)
         return np.stack([rows.T @ rows for rows in scaled])
 
@@ -76,7 +75,7 @@ def conjugate_gradients(
     tolerance: float,
     precondition: Solver = np.copy,
 ) -> Floats:
-    """The Hessian's inverse times `target`, for every column at once, without forming it."""
+    """Multiply `target` by the inverse Hessian of each column, without forming the Hessians."""
 
     def ratio(above: Floats, below: Floats) -> Floats:
         return np.divide(above, below, out=np.zeros_like(above), where=below > 0)
@@ -91,14 +90,14 @@ def conjugate_gradients(
         length = ratio(energy, (direction * product).sum(0))
         solution += length * direction
         residual -= length * product
-        turned = precondition(residual)
-        energy, before = (residual * turned).sum(0), energy
-        direction = turned + ratio(energy, before) * direction
+        preconditioned = precondition(residual)
+        energy, before = (residual * preconditioned).sum(0), energy
+        direction = preconditioned + ratio(energy, before) * direction
     return solution
 
 
-def minimise(rows: Rows, l2: float, noise: Floats) -> tuple[Floats, Floats]:
-    """The weights, and the gradient that is left: Newton's method, until rounding stops it."""
+def minimise(rows: LabelledRows, l2: float, noise: Floats) -> tuple[Floats, Floats]:
+    """Run Newton's method until rounding stops it. Return the weights and their gradient."""
     features, penalty = rows.features, l2 * len(rows)
     preconditioner = preconditioner_of(features, penalty)
     weights = np.zeros_like(noise)
@@ -119,7 +118,7 @@ def minimise(rows: Rows, l2: float, noise: Floats) -> tuple[Floats, Floats]:
 
 
 def preconditioner_of(features: Floats, penalty: float) -> Callable[[Floats], Solver]:
-    """The Hessian as if every row had its column's mean curvature. It undoes correlation."""
+    """Approximate the Hessian by giving every row the mean curvature of its column."""
     if features.shape[1] > min(len(features), _WIDEST_PRECONDITIONED):
         return lambda _: np.copy
     spectrum, basis = np.linalg.eigh(features.T @ features)
@@ -132,16 +131,20 @@ def preconditioner_of(features: Floats, penalty: float) -> Callable[[Floats], So
 
 
 def _step_lengths(
-    rows: Rows, penalty: float, noise: Floats, weights: Floats, gradient: Floats, step: Floats
+    rows: LabelledRows,
+    penalty: float,
+    noise: Floats,
+    weights: Floats,
+    gradient: Floats,
+    step: Floats,
 ) -> Floats:
-    """Armijo's rule, column by column."""
+    """Choose each column's step length by Armijo's rule."""
     scores, change = rows.features @ weights, rows.features @ step
 
     def values(lengths: Floats) -> Floats:
         moved = weights + lengths * step
-        return rows.losses(scores + lengths * change) + ((penalty * moved / 2 + noise) * moved).sum(
-            0
-        )
+        penalties = ((penalty * moved / 2 + noise) * moved).sum(0)
+        return rows.losses(scores + lengths * change) + penalties
 
     lengths, slope = np.ones(weights.shape[1]), (gradient * step).sum(0)
     start = values(0 * lengths)

@@ -1,7 +1,7 @@
-"""A head on disk: `weights.safetensors`, which may be shared, and `private/`, which may not.
+"""A head is stored as `weights.safetensors`, which may be shared, and `private/`, which may not.
 
-The private state is named by the digest of its weights file. Renaming that one file into place is
-therefore what commits a removal, and any other state is a leftover, removed on the next use.
+The private state is named by the digest of its weights file. Renaming that one file into place
+therefore commits a removal. Any other state is a leftover, which the next command deletes.
 """
 
 import hashlib
@@ -23,8 +23,8 @@ from mome.base.errors import InputError
 from mome.base.files import atomic_write, write_text
 from mome.base.formats import Format, damaged_file_error
 from mome.config.head import HeadSettings
-from mome.head.linear import Classifier, Fitted, Head, RemovalRecord
-from mome.head.objective import Rows
+from mome.head.linear import Classifier, FitState, Head, RemovalRecord
+from mome.head.objective import LabelledRows
 
 EXPORTED, STATE = Format("head", 1), Format("head-state", 1)
 WEIGHTS, PRIVATE = "weights.safetensors", "private"
@@ -34,7 +34,7 @@ _TEXTS = ("identity", "path", "sha256")
 
 
 def _exported(head: Head) -> bytes:
-    """Nothing here tells a head that removed rows from one that never had them."""
+    """Return the shared file's bytes, which do not show whether any rows were removed."""
     header = {
         "classes": head.classes,
         "features": "scaled to unit length",
@@ -49,7 +49,7 @@ def _state_of(folder: Path, weights: bytes) -> Path:
     return folder / PRIVATE / f"{hashlib.sha256(weights).hexdigest()[:32]}.safetensors"
 
 
-def _durably(path: Path, write: Callable[[Path], object]) -> None:
+def _write_durably(path: Path, write: Callable[[Path], object]) -> None:
     with atomic_write(path) as temporary:
         try:
             write(temporary)
@@ -57,7 +57,7 @@ def _durably(path: Path, write: Callable[[Path], object]) -> None:
             raise OSError(0, str(error), str(path)) from None
         with temporary.open("rb+") as file:
             os.fsync(file.fileno())
-    if os.name == "posix":  # the rename too, before anything that counts on it
+    if os.name == "posix":  # flush the rename too, before anything depends on it
         folder = os.open(path.parent, os.O_RDONLY)
         try:
             os.fsync(folder)
@@ -78,14 +78,14 @@ def _write(folder: Path, head: Head, before_commit: Callable[[], object] | None 
         "settings": head.settings.model_dump(),
         "classes": head.classes,
         "model": head.model,
-        "ledger": [asdict(entry) for entry in head.ledger],
+        "ledger": [asdict(entry) for entry in head.history],
     }
     plain = {name: np.ascontiguousarray(values) for name, values in tensors.items()}
     state = _state_of(folder, weights := _exported(head))
-    _durably(state, lambda path: save_file(plain, path, STATE.metadata(header)))
+    _write_durably(state, lambda path: save_file(plain, path, STATE.metadata(header)))
     if before_commit:
         before_commit()
-    _durably(folder / WEIGHTS, lambda path: path.write_bytes(weights))
+    _write_durably(folder / WEIGHTS, lambda path: path.write_bytes(weights))
 
 
 def read_state(path: Path) -> Head:
@@ -93,14 +93,14 @@ def read_state(path: Path) -> Head:
     try:
         tensors, settings = load_file(path), HeadSettings(**header["settings"])
         texts = json.loads(tensors["texts"].tobytes())
-        texts.setdefault("sha256", [""] * len(texts["path"]))  # release 0.2.0 kept none
+        texts.setdefault("sha256", [""] * len(texts["path"]))  # version 0.2.0 stored no digests
         about = {key: np.array(texts[key], str) for key in _TEXTS}
         return Head(
             settings,
             header["classes"],
-            Rows(settings.loss, tensors["features"], tensors["columns"]),
+            LabelledRows(settings.loss, tensors["features"], tensors["columns"]),
             about | {key: tensors[key] for key in ("row", "learnt")},
-            Fitted.without_hessians(*(tensors[name] for name in _ARRAYS)),
+            FitState.without_hessians(*(tensors[name] for name in _ARRAYS)),
             header["model"],
             [RemovalRecord(**entry) for entry in header["ledger"]],
         )
@@ -109,16 +109,17 @@ def read_state(path: Path) -> Head:
 
 
 def _committed(folder: Path) -> Path:
-    """The state that the weights belong to, once all that an interrupted write left is gone."""
+    """Return the state that the weights belong to, and delete what an interrupted write left."""
     states = sorted((folder / PRIVATE).glob("[!.]*.safetensors"))
     if not (folder / WEIGHTS).exists() and states:
-        # The user moved it out. Of two states, the later is whole and has forgotten more.
-        weights = _exported(max(map(read_state, states), key=lambda head: len(head.ledger)))
-        _durably(folder / WEIGHTS, lambda path: path.write_bytes(weights))
+        # The user moved the weights out. If there are two states, the later has forgotten more.
+        weights = _exported(max(map(read_state, states), key=lambda head: len(head.history)))
+        _write_durably(folder / WEIGHTS, lambda path: path.write_bytes(weights))
     if (state := _state_of(folder, (folder / WEIGHTS).read_bytes())) not in states:
         raise InputError(
             f"{folder / WEIGHTS} is not the one that {folder / PRIVATE} belongs to. "
-            "Delete it, and it is written again."
+            "Delete it, and it is written again.",
+            "weights-of-other-head",
         )
     drafts = [*(folder / PRIVATE).glob(".*tmp*"), *folder.glob(f".{WEIGHTS}.*.tmp")]
     for leftover in {*states, *drafts} - {state}:
@@ -129,21 +130,25 @@ def _committed(folder: Path) -> Path:
 @contextmanager
 def _locked(folder: Path, wait: float) -> Iterator[Path]:
     if not (folder / PRIVATE).is_dir():
-        raise InputError(f"{folder} is not a head. Name a folder that `mome head fit` wrote.")
+        raise InputError(
+            f"{folder} is not a head. Name a folder from `mome head fit`.", "not-a-head"
+        )
     try:
         with FileLock(folder / PRIVATE / "lock", timeout=wait):
             yield _committed(folder)
     except Timeout:
-        raise InputError(f"another command is using {folder}. Run this again afterwards.") from None
+        raise InputError(
+            f"another command is using {folder}. Try again later.", "head-busy"
+        ) from None
 
 
 def require_new(folder: Path) -> None:
     if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
-        raise InputError(f"{folder} already exists. Name a new folder.")
+        raise InputError(f"{folder} already exists. Name a new folder.", "output-exists")
 
 
 def write_head(folder: Path, head: Head) -> None:
-    """The folder appears whole, or not at all."""
+    """Write a new head. Its folder appears complete or not at all."""
     require_new(folder := folder.absolute())
     folder.parent.mkdir(parents=True, exist_ok=True)
     prefix = f".{folder.name}.draft."
@@ -158,20 +163,20 @@ def write_head(folder: Path, head: Head) -> None:
 
 
 def read_weights(path: str | os.PathLike[str]) -> Classifier:
-    """The shared file alone."""
+    """Read a classifier from the shared file alone."""
     classes = EXPORTED.read_header(Path(path))["classes"]
     return Classifier(classes, load_file(path)["weight"].T)
 
 
 def read_head(folder: str | os.PathLike[str]) -> Head:
-    """A copy in memory. It waits for a removal that is under way."""
+    """Read a copy of a head into memory, after any removal that is under way."""
     with _locked(Path(folder), wait=60) as state:
         return read_state(state)
 
 
 @contextmanager
 def editing(folder: Path, before_commit: Callable[[], object] | None = None) -> Iterator[Head]:
-    """Saved only if the block finishes."""
+    """Yield a locked head, and save it only if the block finishes."""
     with _locked(folder, wait=0) as state:
         yield (head := read_state(state))
         try:

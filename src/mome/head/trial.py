@@ -1,4 +1,4 @@
-"""Successive requests against one head, beside retrains: the `certified_removal` stage."""
+"""The `certified_removal` stage removes successive requests from a head, and compares retrains."""
 
 from dataclasses import asdict
 
@@ -12,24 +12,24 @@ from mome.datasets.labels import DISTRACTOR, JUNK
 from mome.datasets.manifest import shuffled
 from mome.head.linear import Head
 
-_TESTED = 3  # one image in this many
-_MOST_IMAGES = 500  # of an identity
-_WHOLE = 20  # one request in this many is a whole identity
+_TEST_EVERY = 3  # one image in this many is held out for testing
+_MOST_IMAGES = 500  # for each identity
+_IDENTITY_EVERY = 20  # one request in this many is a whole identity
 _RETRAINS = 6
 
 
 def trial_on_core(core: Scores, settings: CertifiedRemoval) -> Json:
-    """The head tells apart people whom Core never trained on, as the guarantee requires."""
+    """Run the trial on people whom Core never trained on, as the guarantee requires."""
     rows, embedding = core.embedded()
     identity = core.identity[rows]
     names, counts = np.unique(identity, return_counts=True)
-    usable = {*names[counts >= _TESTED].tolist()} - {DISTRACTOR, JUNK, *core.header["trained"]}
+    usable = {*names[counts >= _TEST_EVERY].tolist()} - {DISTRACTOR, JUNK, *core.header["trained"]}
     people = shuffled(usable, settings.seed, "head")[: settings.identities]
     if len(people) < 2:
         return {"requests": []}
     rng = np.random.default_rng(settings.seed)
     drawn = [rng.permutation(np.flatnonzero(identity == name))[:_MOST_IMAGES] for name in people]
-    test = np.concatenate([own[::_TESTED] for own in drawn])
+    test = np.concatenate([rows[::_TEST_EVERY] for rows in drawn])
     train = np.setdiff1d(np.concatenate(drawn), test)
     return _trial(embedding[train], identity[train], embedding[test], identity[test], settings)
 
@@ -46,11 +46,11 @@ def _trial(
 
     requests, every = [], -(-trial.requests // _RETRAINS)
     for number in range(trial.requests + 1):
-        if number % _WHOLE:
+        if number % _IDENTITY_EVERY:
             head.remove(rows=[int(rng.choice(head.about["row"]))])
         elif number:
             head.remove([rng.choice(head.classes)])
-        line = {**asdict(head.ledger[-1]), "rows_left": len(head.data), "accuracy": accuracy(head)}
+        line = {**asdict(head.history[-1]), "rows_left": len(head.data), "accuracy": accuracy(head)}
         last = number == trial.requests or len(head.classes) == 2
         if last or number % every == 0:
             fresh = settings.model_copy(update={"seed": trial.seed + 1 + number})

@@ -1,1 +1,1 @@
-"""What ships: its files, and running it."""
+"""This package defines the files of a release, and loads a release as a torch module."""

@@ -1,4 +1,4 @@
-"""Running two releases over the same test images."""
+"""This module compares two releases on the same test images."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -17,19 +17,19 @@ _BATCH = 64
 
 
 def compare(old: Path, new: Path, root: Path, test: Sequence[ImageRecord], device: str) -> Json:
-    """Each decodes the files at its own size, as it would in service."""
-    sets, found = (with_role(test, "query"), with_role(test, "gallery")), None
+    """Compare their retrieval. Each release decodes the files at its own size, as in service."""
+    sets, comparison = (with_role(test, "query"), with_role(test, "gallery")), None
     if all(sets):
-        found = paired_comparison(
-            *(_embedded(release, root, sets, device) for release in (old, new))
+        comparison = paired_comparison(
+            *(_embed(release, root, sets, device) for release in (old, new))
         )
-    found = found or {"queries": 0, "people": 0}
-    few = found["queries"] and few_queries(found["queries"], found["people"])
-    return found | {"warnings": [few] if few else []}
+    comparison = comparison or {"queries": 0, "people": 0}
+    few = comparison["queries"] and few_queries(comparison["queries"], comparison["people"])
+    return comparison | {"warnings": [few] if few else []}
 
 
 @torch.no_grad()
-def _embedded(
+def _embed(
     release: Path, root: Path, sets: tuple[list[ImageRecord], list[ImageRecord]], device: str
 ) -> tuple[Embedded, Embedded]:
     model, images, parts = load(release).to(device), [*sets[0], *sets[1]], []
@@ -40,5 +40,5 @@ def _embedded(
         parts.append(model(pixels, [image.camera for image in batch]).cpu().numpy())
         progress.update(start + len(batch))
     columns = zip(*((i.identity, plain_camera(i.camera), i.sha256) for i in images), strict=True)
-    whole, asking = Embedded(np.concatenate(parts), *map(np.array, columns)), len(sets[0])
-    return whole.take(np.arange(asking)), whole.take(np.arange(asking, len(images)))
+    both, queries = Embedded(np.concatenate(parts), *map(np.array, columns)), len(sets[0])
+    return both.take(np.arange(queries)), both.take(np.arange(queries, len(images)))

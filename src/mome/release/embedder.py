@@ -1,4 +1,4 @@
-"""A release, or any model of a study, as a module."""
+"""This module loads a release, or any model of a study, as a torch module."""
 
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
@@ -27,10 +27,9 @@ from mome.train.augment import Normalise
 
 
 class Embedder(nn.Module):
-    """From images to retrieval embeddings, which are compared by cosine.
+    """An embedder turns images into retrieval embeddings, which are compared by cosine.
 
-    Full, where there is one, is merged into a trunk of its own, so either mode costs one plain
-    forward pass.
+    If there is a payload, it is merged into a second trunk, so each mode costs one forward pass.
     """
 
     def __init__(
@@ -46,8 +45,8 @@ class Embedder(nn.Module):
         self._cameras = {"core": description.cameras, "full": list(full_cameras)}
         self._mode: Mode = "core"
         self._full_model = full_model or description.model
-        self.source: Path | None = None  # what `load` opened, by which its study is found
-        self.data: list[str] = []  # the digests of the lists of images behind it, and any payload
+        self.source: Path | None = None  # the path that `load` opened, which leads to its study
+        self.data: list[str] = []  # the digests of the image lists that it trained on
 
     @property
     def mode(self) -> Mode:
@@ -56,7 +55,9 @@ class Embedder(nn.Module):
     @mode.setter
     def mode(self, mode: Mode) -> None:
         if checked_mode(mode) == "full" and self.full is None:
-            raise InputError("Full needs its payload: use mome.load(release, payload=FILE).")
+            raise InputError(
+                "Full needs its payload: use mome.load(release, payload=FILE).", "no-payload"
+            )
         self._mode = mode
 
     @property
@@ -65,41 +66,44 @@ class Embedder(nn.Module):
 
     @property
     def digest(self) -> str:
-        """Store it with embeddings: only those with the same digest can be compared."""
+        """The digest identifies the weights of the current mode."""
         return digest_module(self.trunk)
 
     @property
     def cameras(self) -> list[str]:
-        """Those with an embedding in this mode. Any other adds zero."""
+        """These cameras have an embedding in the current mode. Any other camera adds zero."""
         embeds = getattr(self.trunk, "camera_embed", None) is not None
         return self._cameras[self._mode] if embeds else []
 
     def preprocess(self, files: Photos) -> Tensor:
-        """Decode, resize and normalise photos as training did: a batch on the module's device.
+        """Decode, resize and normalise photos as in training, into a batch on this device.
 
         Give one photo or several. Each is a path, a file's bytes, a binary file object, a PIL
         image, or an array of height x width x RGB.
         """
-        return self.normalised([self.pixels(one, at) for at, one in enumerate(each_photo(files))])
+        return self.normalised([self.pixels(file, i) for i, file in enumerate(each_photo(files))])
 
     def pixels(self, photo: Photo, place: int = 0) -> NDArray[np.uint8]:
-        """One photo at the model's size. An error names it by its path, or else by `place`."""
-        own = self.description
-        return decode(*content_of(photo, place), own.height, own.width, own.resize)
+        """Decode a photo at the model's size. An error names its path, or else its `place`."""
+        size = self.description.height, self.description.width
+        return decode(*content_of(photo, place), *size, self.description.resize)
 
     def normalised(self, pixels: Sequence[NDArray[np.uint8]]) -> Tensor:
-        own, device = self.description.model, next(self.parameters()).device
-        return Normalise(own.mean, own.std, device)(torch.from_numpy(np.stack(pixels)).to(device))
+        model, device = self.description.model, next(self.parameters()).device
+        return Normalise(model.mean, model.std, device)(
+            torch.from_numpy(np.stack(pixels)).to(device)
+        )
 
     def forward(
         self, images: Tensor, cameras: Iterable[str | int] | Tensor | None = None
     ) -> Tensor:
-        """`images` are normalised, batch x 3 x height x width. `cameras` are names, not rows."""
+        """Embed a normalised batch x 3 x height x width tensor. `cameras` are camera names."""
         shape = (3, self.description.height, self.description.width)
         if images.shape[1:] != shape or not images.is_floating_point():
             raise InputError(
                 f"images must be floats of shape (batch, {', '.join(map(str, shape))}), not "
-                f"{images.dtype} {tuple(images.shape)}. `preprocess` makes them from photos."
+                f"{images.dtype} {tuple(images.shape)}. `preprocess` makes them from photos.",
+                "wrong-shape",
             )
         if cameras is None:  # photos that trained without one had the camera ""
             none = self.cameras.index("") if "" in self.cameras else -1
@@ -108,12 +112,14 @@ class Embedder(nn.Module):
             names = cameras.tolist() if isinstance(cameras, Tensor) else cameras
             rows = index_names(map(str, names), self.cameras).to(images.device)
             if len(rows) != len(images):
-                raise InputError(f"{len(images)} images need as many cameras, not {len(rows)}.")
+                raise InputError(
+                    f"{len(images)} images need as many cameras, not {len(rows)}.", "camera-count"
+                )
         heads = len(self.trunk.widths)  # type: ignore[arg-type]
-        return join_features(self.trunk(self._as_trained(images), rows)[:heads])
+        return join_features(self.trunk(self._renormalise(images), rows)[:heads])
 
-    def _as_trained(self, images: Tensor) -> Tensor:
-        """A Full that was built on an imported Original has that model's pixel statistics."""
+    def _renormalise(self, images: Tensor) -> Tensor:
+        """Normalise again for a Full that has the pixel statistics of an imported Original."""
         core, full = (
             [model.mean, model.std] for model in (self.description.model, self._full_model)
         )
@@ -134,7 +140,9 @@ def load(
     """
     trust_backbone(None if backbone is None else Path(backbone))
     if not (path := Path(release)).exists():
-        raise InputError(f"{path} is not a release: there is no such folder or file. Correct it.")
+        raise InputError(
+            f"{path} is not a release: there is no such folder or file.", "not-a-release"
+        )
     if payload is None and is_payload(path):
         model = load(core_of(path), path, backbone=backbone)
         model.mode = "full"
@@ -148,26 +156,28 @@ def load(
     if payload is None:
         model = Embedder(description, core)
     else:
-        terms, blueprint = load_payload(Path(payload), "trunk", digest_module(core))
+        terms, spec = load_payload(Path(payload), "trunk", digest_module(core))
         inside = [term for term in terms if term.target.startswith("trunk.")]
         for term in inside:
             term.target = term.target.removeprefix("trunk.")
         full = Switch(core, Payload(inside)).merge()
-        model = Embedder(description, core, full, blueprint.cameras, blueprint.model)
+        model = Embedder(description, core, full, spec.cameras, spec.model)
     files = (path if path.is_file() else path / WEIGHTS, *([Path(payload)] if payload else []))
     model.source = path.absolute()
-    model.data = sorted({own for file in files for own in (header_of(file) or {}).get("data", [])})
+    model.data = sorted({key for file in files for key in (header_of(file) or {}).get("data", [])})
     model.to(memory_format=torch.channels_last)
     return model.requires_grad_(False).eval()
 
 
 def trust_backbone(file: Path | None) -> None:
-    """The file named, or else the one that the study in the working folder names."""
+    """Allow this backbone file to run, or else the one that the working folder's study names."""
     here = Path.cwd()
     if file is not None:
         if not file.is_file():
-            raise InputError(f"there is no backbone file {file}. Correct the path.")
+            raise InputError(
+                f"there is no backbone file {file}. Correct the path.", "no-backbone-file"
+            )
         trust(file.resolve())
     elif (here / "dvc.yaml").is_file() and not (here / "bundle.json").exists():
-        with suppress(InputError, OSError):  # most models need no file, and the others say so
+        with suppress(InputError, OSError):  # a model that needs the file reports that itself
             trust(locate(load_settings(here / "params.yaml").model.backbone, here, "")[0])

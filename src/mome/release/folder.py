@@ -1,4 +1,4 @@
-"""A release on disk: Core's trunk, what is needed to run it, and its certificate."""
+"""A release is a folder that holds Core's trunk, its description and its certificate."""
 
 from collections.abc import Collection
 from dataclasses import dataclass
@@ -21,7 +21,7 @@ RELEASE = Format("release", 1)
 
 
 class Description(Section):
-    """`model.json`. Unlike a blueprint, it lists no identities."""
+    """This is the content of `model.json`. Unlike a `ModelSpec`, it lists no identities."""
 
     model: Model
     height: int
@@ -35,13 +35,8 @@ class Description(Section):
 
     @property
     def spec(self) -> ModelSpec:
-        return ModelSpec(
-            model=self.model,
-            height=self.height,
-            width=self.width,
-            identities=[],
-            cameras=self.cameras,
-        )
+        size = {"height": self.height, "width": self.width}
+        return ModelSpec(model=self.model, identities=[], cameras=self.cameras, **size)
 
 
 def write_model(
@@ -52,10 +47,11 @@ def write_model(
     *,
     resize: str | None = None,
 ) -> Description:
-    """The trunk gives the embedding, so the heads stay behind.
+    """Write the trunk and its description. The embedding does not need the classifier heads.
 
-    The weights' header repeats the description, so that an edit to either shows. It holds only the
-    settings that the model was saved with, so a replay of an earlier release gives the same file.
+    The header of the weights repeats the description, so that an edit to either can be detected. It
+    holds only the settings that the model was saved with, so that a replay of a release from an
+    earlier version gives the same file.
     """
     described = {
         **core.spec.model_dump(exclude={"identities"}, exclude_unset=True),
@@ -77,28 +73,23 @@ class Release:
 
     @classmethod
     def open(cls, folder: Path) -> "Release":
-        """Refuses weights that are not the ones described."""
+        """Open a release, and refuse it if its weights and description disagree."""
         for name in (DESCRIPTION, WEIGHTS):
             if not (folder / name).is_file():
                 raise InputError(
                     f"{folder} is not a release: it has no {name}. Name the folder that "
-                    "`snakemake results/release/` writes."
+                    "`snakemake results/release/` writes.",
+                    "not-a-release",
                 )
         path = folder / DESCRIPTION
         content = RELEASE.read_json(path)
         description = validate_stored(Description, content, path)
         described = RELEASE.read_header(folder / WEIGHTS).get("described")
         if digest_file(folder / WEIGHTS) != description.sha256:
-            raise damaged_file_error(
-                folder / WEIGHTS, f"edited: its digest is not the one in {DESCRIPTION}"
-            )
-        for key in [
-            key for key in Description.model_fields if key not in ("sha256", "uncertified")
-        ]:
+            raise damaged_file_error(folder / WEIGHTS, f"{DESCRIPTION} gives another digest")
+        for key in sorted(Description.model_fields.keys() - {"sha256", "uncertified"}):
             if not isinstance(described, dict) or described.get(key) != content.get(key):
-                raise damaged_file_error(
-                    folder, f"edited: {DESCRIPTION} and {WEIGHTS} disagree on `{key}`"
-                )
+                raise damaged_file_error(path, f"it and {WEIGHTS} disagree on `{key}`")
         return cls(folder, description)
 
     def trunk(self) -> nn.Module:

@@ -1,4 +1,4 @@
-"""A study's own model files, opened as a release is: Original, a retrain, a baseline, Full."""
+"""This module opens a study's model files, such as Original or a baseline, like a release."""
 
 from pathlib import Path
 
@@ -15,7 +15,7 @@ from mome.switch.storage import PAYLOAD
 
 
 class _Projected(nn.Module):
-    """A trunk whose embedding a method has confined to a subspace. Its digest covers both."""
+    """Some baselines project the embedding onto a subspace. The digest covers the projection."""
 
     projection: Tensor
 
@@ -43,17 +43,20 @@ def is_payload(path: Path) -> bool:
 
 
 def open_model(path: Path) -> tuple[Description, nn.Module]:
-    """What `model.json` would say of the model, and the part of it that gives the embedding."""
-    if (kind := _format_of(path)) != MODEL.name:
+    """Return a description of the model, and the part of it that computes the embedding."""
+    if (kind := _format_of(path)) == RELEASE.name:
+        raise InputError(f"{path} is one file of a release. Name its folder.", "part-of-release")
+    if kind != MODEL.name:
         raise InputError(
-            f"{path} is one file of a release. Name its folder."
-            if kind == RELEASE.name
-            else f"{path} is not a release or a model. Name a folder such as results/release, or "
-            "a file such as results/original/42/original.safetensors."
+            f"{path} is not a release or a model. Name a folder such as results/release, or "
+            "a file such as results/original/42/original.safetensors.",
+            "not-a-release",
         )
     training = MODEL.read_header(path).get("training", {})
     if training.get("diverged"):
-        raise InputError(f"{path} diverged as it trained. Lower its lr, and build it again.")
+        raise InputError(
+            f"{path} diverged in training. Lower its lr and rebuild it.", "model-diverged"
+        )
     network = load_network(path)
     trunk, projection = network.trunk, network.projection
     if projection is not None:
@@ -71,12 +74,13 @@ def open_model(path: Path) -> tuple[Description, nn.Module]:
 
 
 def core_of(payload: Path) -> Path:
-    """The Core that a study keeps for a payload: beside it, or else in `core/` for its split."""
+    """Find a payload's Core, which is beside it or in the study's `core/` folder for its split."""
     folder = payload.absolute().parent
     for place in (folder, folder.parent.parent / "core" / folder.name):
         if (core := place / "core.safetensors").is_file():
             return place if _format_of(core) == RELEASE.name else core
     raise InputError(
         f"{payload} is a payload, and its Core is not where a study keeps it. Name the Core or "
-        "its release, and give this file as the payload."
+        "its release, and give this file as the payload.",
+        "core-not-found",
     )

@@ -59,8 +59,8 @@ def check_chain(study: Study) -> None:
         return
     certificate, archive = Certificate.read(folder / CERTIFICATE), Archive(study.root)
     splits = [roles_of(study, seed) for seed in study.settings.split.seeds]
-    is_forgotten, lists, count = _is_forgotten(study, splits), [], len(certificate.links)
-    for number, segment in enumerate(certificate.links, start=1):
+    is_forgotten, lists, count = _is_forgotten(study, splits), [], len(certificate.segments)
+    for number, segment in enumerate(certificate.segments, start=1):
         images = archive.images(segment.retained.csv) or _list_beside(folder, certificate, number)
         if exposure := saw_forgotten([images], is_forgotten):
             which = f"segment {number} of its {count}" if count > 1 else "it"
@@ -108,7 +108,7 @@ def _list_beside(release: Path, certificate: Certificate, number: int) -> list[I
     if place := holder_of(release):
         with suppress(InputError):
             images = evidence_in(place, certificate, number).listed()
-            if list_digest(images) == certificate.links[number - 1].retained.csv:
+            if list_digest(images) == certificate.segments[number - 1].retained.csv:
                 return images
     return None
 
@@ -135,7 +135,7 @@ def _suggest_initial_weights(
         if usable and not saw_forgotten(map(archive.images, release.data), is_forgotten):
             return f"The newest release that is clean is {name}. Set{_SETTING}{name}"
     advice = "This study has no clean release. Restore the full schedule and learning rate, and set"
-    first = refused.links[0].start if refused else None
+    first = refused.segments[0].start if refused else None
     if first is None or first.origin == "file":
         return f"{advice} model.pretrained to the weights that it began with, or to null."
     return f"{advice}{_SETTING}{first.source or 'null'}"
@@ -157,7 +157,7 @@ def _warn_of_earlier_images(
     ledger, present = ledger_of(study), {image.sha256 for image in study.manifest}
     departed = {
         image.path
-        for segment, images in zip(certificate.links, lists, strict=True)
+        for segment, images in zip(certificate.segments, lists, strict=True)
         if ledger.release(segment.released.digest)  # another study's photos were never here
         for image in images
         if image.sha256 not in present

@@ -5,11 +5,13 @@ from dataclasses import replace
 from pathlib import Path
 
 from mome.base.errors import InputError
+from mome.base.layout import INITIAL_WEIGHTS, retain_list
 from mome.certify.certificate import Certificate
 from mome.certify.evidence import BUNDLE, Evidence
 from mome.config.params import load_settings
 from mome.datasets.layouts.reading import image_root
 from mome.service.kept_releases import Archive
+from mome.service.ledger import FILE, Ledger
 
 
 def is_bundle(folder: Path) -> bool:
@@ -41,6 +43,11 @@ def home_of(release: Path, bundle: Path | None = None) -> Path:
     return home
 
 
+def saved_ledger(place: Path) -> Ledger:
+    """Return the ledger that a study has saved. A bundle, or a clone without one, knows nobody."""
+    return Ledger.of(place) if (place / FILE).is_file() else Ledger.empty()
+
+
 def evidence_in(place: Path, certificate: Certificate, number: int) -> Evidence:
     """Return what a bundle or a study holds for one training segment, counted from 1."""
     find = _in_bundle if is_bundle(place) else _in_study
@@ -65,13 +72,13 @@ def _in_bundle(bundle: Path, certificate: Certificate, number: int) -> tuple[Evi
 
 def _in_study(study: Path, certificate: Certificate, number: int) -> tuple[Evidence, Evidence]:
     """Return the evidence for the segment, and for the study's latest build."""
-    segment = certificate.links[number - 1]
+    segment = certificate.segments[number - 1]
     data, archive = load_settings(study / "params.yaml").data, Archive(study)
     newest = Evidence(
-        study / f"results/split/{segment.core.seed}/retain.csv",
+        study / retain_list(segment.core.seed),
         image_root(study, data, replaying=True),
-        study / "results/pretrained/weights.safetensors",
-        climbs=data.format == "manifest",
+        study / INITIAL_WEIGHTS,
+        may_leave_root=data.format == "manifest",
         study=study,
     )
     start = archive.start_file(segment.start.digest)

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
-from mome.certify.isolation import few
+from mome.certify.isolation import first_images
 from mome.datasets.manifest import ImageRecord, with_role
 from mome.datasets.pack import Pack, decoded
 from mome.models.pretrained import write_pretrained
@@ -24,7 +24,7 @@ def sample_of(
     size = settings.data.height, settings.data.width
     each = train.batch_size or train.batch_images
     retain, forget = (
-        few(with_role(roles, role), train.fewest_identities, each) for role in ("retain", "forget")
+        first_images(with_role(roles, role), train.fewest_identities, each) for role in ("retain", "forget")
     )
     full = decoded(study.image_root, [*retain, *forget], size)
     device, precision = study.device, study.precision

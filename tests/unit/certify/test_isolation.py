@@ -27,8 +27,8 @@ def test_every_channel_is_closed_and_every_perturbation_arrives(tmp_path, backbo
     summary = trials(model, toys.teachers(tmp_path, toys.setup(model))).check()
     channels = summary["channels"]
     assert len(channels) == 12
-    assert all(found["core_unchanged"] and found["payload_changed"] for found in channels.values())
-    absent = {name for name, found in channels.items() if not found["present"]}
+    assert all(trial["core_unchanged"] and trial["payload_changed"] for trial in channels.values())
+    absent = {name for name, trial in channels.items() if not trial["present"]}
     assert absent == ({"layernorm", "embeddings"} if backbone == "batchnorm" else set())
     isolation.require_closed(summary)
 
@@ -64,26 +64,26 @@ def momentum(*arguments):
 def clipping(*arguments):
     run = Cotraining(*arguments)
     first, second = run.core_run.train_step.optimiser, run.train_step.optimiser
-    own = first.gradient_norm
-    first.gradient_norm = lambda: own().hypot(second.gradient_norm())
+    original = first.gradient_norm
+    first.gradient_norm = lambda: original().hypot(second.gradient_norm())
     return run
 
 
 def scaler(*arguments):
     run = Cotraining(*arguments)
-    own = run.core_run.train_step.objective
+    original = run.core_run.train_step.objective
     run.core_run.train_step.objective = lambda number: (
-        own(number) / 2 ** run.train_step.history()["skipped"]
+        original(number) / 2 ** run.train_step.history()["skipped"]
     )
     return run
 
 
 def decision(*arguments):
     run = Cotraining(*arguments)
-    own, other = run.core_run.train_step.optimiser.step, run.train_step.optimiser.gradient_norm
+    original, other = run.core_run.train_step.optimiser.step, run.train_step.optimiser.gradient_norm
 
     def step(step, steps, norm, finite):
-        own(step, steps, norm, finite & other().isfinite())
+        original(step, steps, norm, finite & other().isfinite())
 
     run.core_run.train_step.optimiser.step = step
     return run

@@ -1,4 +1,4 @@
-"""Certified removal. The reference gradient and the reference retrain are written out here."""
+"""Certified removal is checked against a gradient and a retrain that are written out here."""
 
 import json
 import os
@@ -15,7 +15,7 @@ from scipy.stats import norm
 from sklearn.linear_model import LogisticRegression
 
 import mome
-from mome.base.errors import InputError
+from errors import codes_in, raises_code
 from mome.config.head import HeadSettings
 from mome.head import Head, linear
 
@@ -80,17 +80,17 @@ def test_the_true_residual_never_exceeds_the_bound(solver, seed, by_identity):
         l2=10 ** rng.uniform(-3, -1.5), sigma=10 ** rng.uniform(-1, 0.5), seed=seed
     )
     head = Head.fit(features, identity, label, settings)
-    assert 0 < true_residual(head, features, label) <= head.ledger[0].spent < 1e-8
+    assert 0 < true_residual(head, features, label) <= head.history[0].spent < 1e-8
     for _ in range(25):
-        before, noise = head.ledger[-1], head.fitted.noise
+        before, noise = head.history[-1], head.fitted.noise
         entry = any_request(head, rng)
-        found = true_residual(head, features, label)
-        assert found <= entry.spent <= settings.budget
-        assert entry.residual == pytest.approx(found, abs=1e-9)
+        residual = true_residual(head, features, label)
+        assert residual <= entry.spent <= settings.budget
+        assert entry.residual == pytest.approx(residual, abs=1e-9)
         assert entry.retrained == (before.spent + entry.bound > settings.budget)
         assert entry.retrained != np.isin(head.fitted.noise, noise).all()
         assert entry.retrained or entry.spent == before.spent + entry.bound
-    assert not all(entry.retrained for entry in head.ledger[1:])
+    assert not all(entry.retrained for entry in head.history[1:])
 
 
 @pytest.mark.parametrize("seed", range(5))
@@ -110,14 +110,14 @@ def test_ridge_removal_is_a_retrain(solver, seed):
 
 @pytest.mark.parametrize("seed", range(3))
 def test_the_residual_of_one_removal_falls_as_n_grows(solver, seed):
-    found = []
+    means = []
     for rows in (200, 2000, 20000):
         features, identity, label = problem(seed, rows)
         head = Head.fit(features, identity, label, HeadSettings(l2=0.05, sigma=1, seed=seed))
         copies = [deepcopy(head) for _ in range(8)]
-        assert not any(one.remove(rows=[row]).retrained for row, one in enumerate(copies))
-        found.append(np.mean([true_residual(one, features, label) for one in copies]))
-    assert found[0] > 4 * found[1] > 16 * found[2]
+        assert not any(copy.remove(rows=[row]).retrained for row, copy in enumerate(copies))
+        means.append(np.mean([true_residual(copy, features, label) for copy in copies]))
+    assert means[0] > 4 * means[1] > 16 * means[2]
 
 
 def test_noise_is_fresh_and_calibrated_unless_seeded():
@@ -141,8 +141,8 @@ def saved(tmp_path, cli):
 
 
 def files(folder):
-    found = (path for path in folder.rglob("*") if path.is_file() and path.name != "lock")
-    return {path.relative_to(folder): path.read_bytes() for path in found}
+    paths = (path for path in folder.rglob("*") if path.is_file() and path.name != "lock")
+    return {path.relative_to(folder): path.read_bytes() for path in paths}
 
 
 def test_a_removal_leaves_no_row_and_exports_no_secret(saved, cli):
@@ -156,11 +156,12 @@ def test_a_removal_leaves_no_row_and_exports_no_secret(saved, cli):
     assert not any(row.tobytes() in everything for row in theirs)
     assert b"person 17" not in everything
 
-    found, after = json.loads(cli("head", "status", saved, "--json")[1]), mome.head.load(saved)
-    assert found == mome.head.status(saved)
-    assert (found["rows"], found["classes"]) == (227, 23)
-    assert [(e["rows"], e["columns"]) for e in found["ledger"]] == [(0, 0), (10, 1), (3, 0)]
-    assert 0 < found["spent"] <= found["budget"]
+    report, after = json.loads(cli("head", "status", saved, "--json")[1]), mome.head.load(saved)
+    assert report == mome.head.status(saved)
+    assert report["rows"] == 227
+    assert report["classes"] == 23
+    assert [(e["rows"], e["columns"]) for e in report["ledger"]] == [(0, 0), (10, 1), (3, 0)]
+    assert 0 < report["spent"] <= report["budget"]
     assert "fitted" in cli("head", "status", saved)[1]
     exported = load_file(saved / "weights.safetensors")
     assert list(exported) == ["weight"]
@@ -175,7 +176,7 @@ def test_no_earlier_weights_are_stored(saved, cli):
     (saved.parent / "more.txt").write_text("person 3\n")
     assert not mome.head.remove("ridge", rows=5).retrained
     assert before[0, 0].tobytes() not in b"".join(files(saved.parent / "ridge").values())
-    with pytest.raises(InputError, match="whole numbers"):
+    with raises_code("rows-not-numbers"):
         mome.head.remove("ridge", rows=np.arange(240) > 200)
     cli("head", "remove", "ridge", "--request", "request.txt", "--request", "more.txt")
     assert mome.head.status("ridge")["classes"] == 22
@@ -188,24 +189,26 @@ def test_bad_input_leaves_the_head_as_it_was(saved, cli):
     (saved.parent / "typo.txt").write_text("person 3\nperson 4x\n")
     np.savez(saved.parent / "nan.npz", embedding=[[1, np.nan], [0, 1]], identity=[1, 2])
     for arguments, message in [
-        (["remove", saved, "--request", "request.txt"], "already removed"),
+        (["remove", saved, "--request", "request.txt"], "[not-in-head]"),
         (["remove", saved, "--request", "typo.txt"], "Did you mean person 4"),
-        (["remove", saved, "--request", "all.txt"], "fewer than two classes"),
-        (["remove", saved, "--row", 240], "row 240 is unknown"),
-        (["remove", saved], "say what to remove"),
-        (["status", "."], "not a head"),
-        (["fit", "f.npz", "-o", saved, "--public"], "already exists"),
-        (["fit", "f.npz", "-o", "new"], "--public"),
+        (["remove", saved, "--request", "all.txt"], "[too-few-classes]"),
+        (["remove", saved, "--row", 240], "[not-in-head] row 240"),
+        (["remove", saved], "[nothing-to-remove]"),
+        (["status", "."], "[not-a-head]"),
+        (["fit", "f.npz", "-o", saved, "--public"], "[output-exists]"),
+        (["fit", "f.npz", "-o", "new"], "[unknown-model]"),
         (["fit", "nan.npz", "-o", "new", "--public"], "NaN"),
-        (["fit", "f.npz", "-o", "new", "--public", "--epsilon", 1e-14], "cannot be met"),
+        (["fit", "f.npz", "-o", "new", "--public", "--epsilon", 1e-14], "[budget-too-small]"),
         (["fit", "f.npz", "-o", "new", "--public", "--delta", 1], "delta"),
         (["fit", "f.npz", "-o", "new", "--public", "--label", "age"], "no array `age`"),
     ]:
         status, _, error = cli("head", *arguments)
-        assert (status, message in error) == (2, True), error
+        assert status == 2, error
+        assert message in error
     with FileLock(saved / "private/lock"):
         status, _, error = cli("head", "remove", saved, "--row", 0)
-        assert (status, "another command" in error) == (2, True)
+        assert status == 2
+        assert "head-busy" in codes_in(error)
     assert files(saved) == before
     assert not (saved.parent / "new").exists()
 
@@ -215,7 +218,7 @@ def test_a_retrain_that_cannot_meet_the_budget_changes_nothing():
     head = Head.fit(features, identity)
     head.settings = HeadSettings(sigma=1e-14)
     before = deepcopy(head)
-    with pytest.raises(InputError, match="cannot be met"):
+    with raises_code("budget-too-small"):
         head.remove(["3"])
     assert head.status() == before.status()
     assert np.array_equal(head.data.features, before.data.features)

@@ -7,7 +7,7 @@ import torch
 
 import mome
 import toys
-from mome.base.errors import InputError
+from errors import raises_code
 from mome.models.network import ModelSpec, Network
 from mome.models.weights import save_network
 from workspace import RELEASED
@@ -32,20 +32,21 @@ def test_cores_file_is_its_release_and_a_payload_finds_it(tmp_path):
     release = mome.load(STORED / "release", STORED / "payload.safetensors")
     assert mome.load(STORED / "core.safetensors").digest == release.digest
     release.mode, full = "full", mome.load(STORED / "payload.safetensors")
-    assert (full.mode, full.digest) == ("full", release.digest)
-    with pytest.raises(InputError, match="give this file as the payload"):
+    assert full.mode == "full"
+    assert full.digest == release.digest
+    with raises_code("core-not-found"):
         mome.load(shutil.copy(STORED / "payload.safetensors", tmp_path))
 
 
 def test_other_files_are_explained(tmp_path):
     network = Network(ModelSpec.of(toys.VIT, toys.SIZE, toys.retain().images))
     save_network(tmp_path / "ga.safetensors", network, {"training": {"diverged": True}})
-    for file, said in [
-        (tmp_path / "ga.safetensors", "diverged"),
-        (tmp_path / "typo.safetensors", "there is no"),
-        (STORED / "release/core.safetensors", "Name its folder"),
-        (STORED / "retain.csv", "not a release or a model"),
-        (STORED / "head/weights.safetensors", "not a release or a model"),
+    for file, code in [
+        (tmp_path / "ga.safetensors", "model-diverged"),
+        (tmp_path / "typo.safetensors", "not-a-release"),
+        (STORED / "release/core.safetensors", "part-of-release"),
+        (STORED / "retain.csv", "not-a-release"),
+        (STORED / "head/weights.safetensors", "not-a-release"),
     ]:
-        with pytest.raises(InputError, match=said):
+        with raises_code(code, file):
             mome.load(file)

@@ -1,4 +1,4 @@
-"""Searching a gallery, adding to it and pruning it, with a stored release and no study."""
+"""These tests search, extend and prune a gallery, with a stored release and no study."""
 
 import json
 import shutil
@@ -11,7 +11,7 @@ import pytest
 from PIL import Image
 
 import mome
-from mome.base.errors import InputError
+from errors import codes_in, raises_code
 from mome.base.files import digest_file
 from mome.release.embedder import Embedder
 from mome.service.ledger import FILE, Ledger
@@ -53,11 +53,12 @@ def test_search_ranks_by_cosine(run, cli, tmp_path):
     cosines = rows @ vector / np.linalg.norm(rows, axis=1) / np.linalg.norm(vector)
 
     status, out, said = cli("search", RELEASE, "g.npz", query, "photos/b/2.png", "-k", 3, "--json")
-    new, own = json.loads(out)
-    assert (status, new["photo"]) == (0, str(query))
+    new, enrolled = json.loads(out)
+    assert status == 0
+    assert new["photo"] == str(query)
     assert [hit["path"] for hit in new["hits"]] == list(gallery["path"][np.argsort(-cosines)[:3]])
     assert [hit["similarity"] for hit in new["hits"]] == pytest.approx(sorted(cosines)[:-4:-1])
-    assert own["hits"][0] == {
+    assert enrolled["hits"][0] == {
         "similarity": pytest.approx(1),
         "match": None,
         "identity": "b",
@@ -69,7 +70,8 @@ def test_search_ranks_by_cosine(run, cli, tmp_path):
         (hits,) = mome.search(model, "g.npz", form, k=99)
         assert [hit.path for hit in hits] == list(gallery["path"][np.argsort(-cosines)])
     _, out, said = cli("search", RELEASE, "g.npz", "photos/b/2.png", "-k", 1)
-    assert (out, "mome calibrate" in said) == ("photos/b/2.png\n  1.000  b  b/2.png\n", True)
+    assert out == "photos/b/2.png\n  1.000  b  b/2.png\n"
+    assert "mome calibrate" in said
 
 
 def test_a_model_called_without_cameras_gives_the_gallerys_rows(run):
@@ -89,15 +91,15 @@ def test_a_photos_camera_comes_from_its_name_or_is_given(cli, tmp_path):
 
     assert best(file) == best(file.read_bytes(), cameras=2) == pytest.approx(1)
     assert best(file.read_bytes()) < best(file) > best(file, cameras=["1"])
-    with pytest.raises(InputError, match="1 photos need as many cameras"):
+    with raises_code("camera-count"):
         best(file, cameras=["1", "2"])
 
 
 @pytest.mark.parametrize(
     ("arguments", "said"),
     [
-        (["g.npz", "photos/a/0.png", "-k", "0"], "1 or more"),
-        (["g.npz", "photos/a/0.png", "--threshold", "80"], "from -1 to 1"),
+        (["g.npz", "photos/a/0.png", "-k", "0"], "[bad-k]"),
+        (["g.npz", "photos/a/0.png", "--threshold", "80"], "[bad-threshold]"),
         (["g.npz", "photos/a"], "photos/a: Is a directory"),
         (["g.npz", "nothing.png"], "nothing.png: No such file"),
         (["g.npz", "g.npz"], "g.npz cannot be decoded"),
@@ -106,7 +108,8 @@ def test_a_photos_camera_comes_from_its_name_or_is_given(cli, tmp_path):
 )
 def test_bad_input_to_search(run, cli, arguments, said):
     status, _, error = cli("search", RELEASE, *arguments)
-    assert (status, said in error) == (2, True)
+    assert status == 2
+    assert said in error
 
 
 def test_another_models_gallery_is_refused_and_left_alone(run, cli, tmp_path):
@@ -117,21 +120,23 @@ def test_another_models_gallery_is_refused_and_left_alone(run, cli, tmp_path):
         cli("calibrate", OTHER, "g.npz", "--false-match-rate", 0.5),
         cli("calibrate", OTHER, "--held-out", "g.npz", "--false-match-rate", 0.5),
     ):
-        assert (status, "made by another model" in error) == (2, True)
+        assert status == 2
+        assert "other-model" in codes_in(error)
     assert (tmp_path / "g.npz").read_bytes() == before
-    np.savez("g.npz", **{name: own for name, own in arrays().items() if name != "model"})
-    assert "does not say which model" in cli("search", RELEASE, "g.npz", "photos/a/0.png")[2]
+    np.savez("g.npz", **{name: array for name, array in arrays().items() if name != "model"})
+    assert "other-model" in codes_in(cli("search", RELEASE, "g.npz", "photos/a/0.png")[2])
 
 
 def test_adding_embeds_only_what_is_new_and_gives_what_a_fresh_run_does(run, tmp_path, monkeypatch):
     decoded, pixels = [], Embedder.pixels
     monkeypatch.setattr(
-        Embedder, "pixels", lambda own, one: decoded.append(one) or pixels(own, one)
+        Embedder, "pixels", lambda model, file: decoded.append(file) or pixels(model, file)
     )
     photos(tmp_path / "photos", "d")
     (tmp_path / "photos/b").rename(tmp_path / "photos/bea")
-    status, out, said = run("photos", "--by-folder", "--add")
-    assert (status, "Wrote 16" in out, "filed under b now" in said) == (0, True, True)
+    status, _, said = run("photos", "--by-folder", "--add")
+    assert status == 0
+    assert "photos-renamed" in codes_in(said)
     assert [file.parent.name for file in decoded] == ["d"] * 4
     run("photos", "--by-folder", output="fresh.npz")
     added, fresh = arrays(), arrays("fresh.npz")
@@ -139,10 +144,13 @@ def test_adding_embeds_only_what_is_new_and_gives_what_a_fresh_run_does(run, tmp
     assert {k: v.tolist() for k, v in added.items()} == {k: v.tolist() for k, v in fresh.items()}
 
     before = (tmp_path / "g.npz").read_bytes()
-    assert "Embedded 0 photos" in run("photos", "--by-folder", "--add")[2]
+    decoded.clear()
+    assert run("photos", "--by-folder", "--add")[0] == 0
+    assert decoded == []
     assert (tmp_path / "g.npz").read_bytes() == before
     photos(tmp_path / "june", "a", otherwise="a")  # other photos, at the same paths
-    assert "Wrote 20" in run("june", "--by-folder", "--add")[1]
+    run("june", "--by-folder", "--add")
+    assert len(arrays()["path"]) == 20
 
 
 def test_pruning_goes_by_name_folder_and_photo_and_keeps_the_rest(run, cli, tmp_path):
@@ -154,19 +162,17 @@ def test_pruning_goes_by_name_folder_and_photo_and_keeps_the_rest(run, cli, tmp_
     np.savez("real.npz", **before, site=np.arange(15), note="mine")
     (tmp_path / "real.npz").chmod(0o600)
     (tmp_path / "link.npz").symlink_to("real.npz")
-    assert "--ledger FILE" in cli("prune", "link.npz")[2]
+    assert "no-ledger" in codes_in(cli("prune", "link.npz")[2])
 
     ledger = forget(tmp_path / "study", "a", tmp_path / "photos/a/0.png")
-    assert cli("prune", "link.npz", "--ledger", ledger)[:2] == (
-        0,
-        "Removed 6 embeddings from link.npz; 9 are left.\n",
-    )
+    assert cli("prune", "link.npz", "--ledger", ledger)[0] == 0
     after, kept = arrays("real.npz"), [5, 6, 7, 8, 10, 11, 12, 13, 14]
-    assert (after["site"].tolist(), after["note"]) == (kept, "mine")
+    assert after["site"].tolist() == kept
+    assert after["note"] == "mine"
     assert np.array_equal(after["embedding"], before["embedding"][kept])
     assert (tmp_path / "real.npz").stat().st_mode & 0o777 == 0o600
     assert mome.prune("real.npz", ledger) == (0, 9)
-    assert "see site" in run("photos", "--add", output="real.npz")[2]
+    assert "extra-arrays" in codes_in(run("photos", "--add", output="real.npz")[2])
     assert cli("prune", "no/such.npz", "--ledger", ledger)[0] == 2
     assert not (tmp_path / "no").exists()
 
@@ -182,7 +188,8 @@ def test_an_emptied_gallery_is_searched_and_filled_again(run, cli, tmp_path):
         forget(tmp_path, name)
     assert mome.prune("g.npz") == (12, 0)
     assert mome.search(RELEASE, "g.npz", "photos/a/0.png") == [[]]
-    assert "Wrote 4" in run(photos(tmp_path / "june", "d"), "--add")[1]
+    run(photos(tmp_path / "june", "d"), "--add")
+    assert arrays()["identity"].tolist() == ["d"] * 4
 
 
 def test_an_edit_waits_for_the_one_before_it(run, tmp_path):
@@ -217,7 +224,7 @@ def test_broken_photos_stop_it_or_are_skipped_and_listed(run, tmp_path, listed):
     assert np.array_equal(arrays()["path"], before["path"])
 
     status, out, _ = run(source, "--skip-broken")
-    assert (status, "Skipped 3" in out) == (0, True)
+    assert status == 0
     assert all(name in out for name in ("a/1.png", "b/0.png", "c/3.png"))
     after, kept = arrays(), [0, 2, 3, 5, 6, 7, 8, 9, 10]
     assert np.array_equal(after["path"], before["path"][kept])
@@ -227,23 +234,29 @@ def test_broken_photos_stop_it_or_are_skipped_and_listed(run, tmp_path, listed):
 def test_nothing_but_broken_photos_replaces_no_gallery(run, tmp_path):
     (tmp_path / "bad").mkdir()
     (tmp_path / "bad/x.jpg").write_text("text")
-    assert "give --skip-broken" in run("bad")[2]
+    assert "broken-photo" in codes_in(run("bad")[2])
     status, _, error = run("bad", "--skip-broken")
-    assert (status, "x.jpg cannot be decoded" in error, len(arrays()["path"])) == (2, True, 12)
+    assert status == 2
+    assert "x.jpg" in error
+    assert len(arrays()["path"]) == 12
 
 
 def test_a_threshold_is_stored_used_and_kept_until_the_gallery_is_made_afresh(run, cli, tmp_path):
     calibrate = ("calibrate", RELEASE, "g.npz", "--false-match-rate", 0.1)
-    assert "--held-out" in cli(*calibrate)[2]
+    assert "no-held-out" in codes_in(cli(*calibrate)[2])
     run(photos(tmp_path / "strangers", list("mnopqrstu")), output="held.npz")
-    found = json.loads(cli(*calibrate, "--held-out", "held.npz", "--json")[1])
-    assert (found["people"], found["photos"]) == (9, 36)
+    calibration = json.loads(cli(*calibrate, "--held-out", "held.npz", "--json")[1])
+    assert calibration["people"] == 9
+    assert calibration["photos"] == 36
 
     run(photos(tmp_path / "june", "d"), "--add")
     mome.prune("g.npz", forget(tmp_path / "study", "c"))
     (hits,) = mome.search(RELEASE, "g.npz", "photos/a/0.png", 12)
-    assert [hit.match for hit in hits] == [hit.similarity >= found["threshold"] for hit in hits]
-    assert (hits[0].match, hits[-1].match) == (True, False)
+    assert [hit.match for hit in hits] == [
+        hit.similarity >= calibration["threshold"] for hit in hits
+    ]
+    assert hits[0].match is True
+    assert hits[-1].match is False
     assert "no match" in cli("search", RELEASE, "g.npz", "photos/a/0.png", "-k", 12)[1]
     assert all(h.match for h in mome.search(RELEASE, "g.npz", "photos/a/0.png", threshold=-1)[0])
     run("photos")
@@ -253,6 +266,8 @@ def test_a_threshold_is_stored_used_and_kept_until_the_gallery_is_made_afresh(ru
 def test_a_gallery_of_0_2_0_is_searched_added_to_and_pruned(run, tmp_path):
     shutil.copyfile(RELEASED / "0.2.0/gallery.npz", "g.npz")
     ((hit,),) = mome.search(RELEASE, "g.npz", RELEASE.parent / "images/=1+1/1.png", k=1)
-    assert (hit.identity, hit.path, hit.similarity) == ("=1+1", "=1+1/1.png", pytest.approx(1))
-    assert "Wrote 24" in run("photos", "--add")[1]
+    assert hit.identity == "=1+1"
+    assert hit.path == "=1+1/1.png"
+    assert hit.similarity == pytest.approx(1)
+    assert run("photos", "--add")[0] == 0
     assert mome.prune("g.npz", forget(tmp_path / "study", "p1")) == (2, 22)

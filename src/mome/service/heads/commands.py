@@ -1,4 +1,4 @@
-"""`mome head fit`, `remove` and `status`, as functions."""
+"""These functions are the commands `mome head fit`, `remove` and `status`."""
 
 from collections.abc import Callable, Iterable
 from pathlib import Path
@@ -8,14 +8,14 @@ from mome.audit.arrays import read_arrays, read_column
 from mome.base.errors import InputError, format_list
 from mome.base.files import Json, PathLike
 from mome.base.places import enclosing_study
-from mome.base.progress import log
+from mome.base.progress import log, warn
 from mome.config.head import HeadSettings
 from mome.config.params import load_settings
 from mome.config.validation import validate
 from mome.datasets.manifest import ImageRecord
 from mome.datasets.names import Known, normalise
 from mome.datasets.requests.reading import column_in, parse_request, warn_of_twins
-from mome.head.linear import Head, RemovalRecord, listed
+from mome.head.linear import Head, RemovalRecord, as_list
 from mome.head.storage import editing, read_head, require_new, write_head
 from mome.service.heads.origin import is_from, learnt_rows
 from mome.service.ledger import Ledger
@@ -35,7 +35,7 @@ def fit(
 
     `label` names the array of classes: by default `label` if there is one, or else `identity`.
     """
-    own = validate(HeadSettings, settings, "mome head fit")
+    checked = validate(HeadSettings, settings, "mome head fit")
     require_new(Path(output))
     arrays = read_arrays(Path(features))
     labels = read_column(arrays, label or "label", required=label is not None)
@@ -44,7 +44,7 @@ def fit(
         arrays.embedding,
         arrays.identity,
         labels,
-        own,
+        checked,
         paths=arrays.path,
         learnt=learnt,
         model=arrays.model,
@@ -52,15 +52,13 @@ def fit(
     )
     write_head(Path(output), head)
     if learnt is not None and learnt.any():
-        log.warning(
-            f"Core trained on the people in {learnt.sum()} rows, who cannot be removed here."
+        warn(
+            f"Core trained on {learnt.sum()} rows, which cannot be removed.", "core-trained-on-them"
         )
-    if own.seed is not None:
-        log.warning("With a seed the noise is no secret, so this head is for experiments only.")
-    if (own.sigma or 0) > 0.1 * own.l2 * len(head.data):
-        log.warning(
-            "sigma is above 0.1 x l2 x rows, so the noise may drown the scores. Check the accuracy."
-        )
+    if checked.seed is not None:
+        warn("Seeded noise is no secret, so this head is for experiments only.", "seeded-noise")
+    if (checked.sigma or 0) > 0.1 * checked.l2 * len(head.data):
+        warn("sigma is above 0.1 x l2 x rows, so noise may drown the scores.", "large-noise")
     return head
 
 
@@ -75,24 +73,24 @@ def remove(
     column: str | None = None,
     study: PathLike | None = None,
 ) -> RemovalRecord:
-    """Remove all of these as one request, and save the head. If it fails, the head is as it was.
+    """Remove all of these as one request, and save the head. If that fails, nothing changes.
 
-    The people removed enter the ledger of `study`: by default, the head's own.
+    The people removed are added to the ledger of `study`, which is by default the head's study.
     """
     home = _study_of(Path(head), study)
     setting = load_settings(home / "params.yaml").split.column if home else None
-    names, rows, paths = listed(identities), listed(rows), listed(paths)
+    names, rows, paths = as_list(identities), as_list(rows), as_list(paths)
     photos: set[ImageRecord] = set()
 
     def commit() -> None:
         if before_commit:
             before_commit()
         if home:
-            _enter(home, before, names, photos, singly=bool(rows or paths))
+            _record_in_ledger(home, before, names, photos, singly=bool(rows or paths))
 
     with editing(Path(head), commit) as opened:
         before = {key: values.copy() for key, values in opened.about.items()}
-        for file in map(Path, listed(request or ())):
+        for file in map(Path, as_list(request or ())):
             known = Known(set(opened.about["identity"].tolist()))
             asked = parse_request(
                 file, known, column=column or column_in(file, setting), photos=True
@@ -104,18 +102,18 @@ def remove(
 
 
 def _study_of(head: Path, named: PathLike | None) -> Path | None:
-    """The study named, or around the head; or the one that we are in, if it made the features."""
+    """Return the study named or around the head, or else this one if it made the features."""
     if named is not None and enclosing_study(Path(named)) is None:
-        raise InputError(f"--study: {named} is not a study. Correct the path.")
-    found, here = (
-        enclosing_study(head if named is None else Path(named)),
-        enclosing_study(Path.cwd()),
-    )
-    if found or not here:
-        return found
+        raise InputError(f"--study: {named} is not a study. Correct the path.", "no-study")
+    around, here = enclosing_study(Path(named or head)), enclosing_study(Path.cwd())
+    if around or not here:
+        return around
     if is_from(read_head(head).model, here):
         return here
-    log.warning("This head is not this study's, so nobody enters its ledger. --study . says it is.")
+    warn(
+        "Nobody enters this study's ledger, because the head is another's. See --study.",
+        "no-ledger",
+    )
     return None
 
 
@@ -126,24 +124,26 @@ def _images(about: Json) -> list[ImageRecord]:
     ]
 
 
-def _enter(
+def _record_in_ledger(
     study: Path, about: Json, names: list[Any], photos: set[ImageRecord], *, singly: bool
 ) -> None:
-    """Enter those who were named, so that no later Core learns them. A row is not a person."""
+    """Add the named people and photos to the ledger, so that no later Core trains on them."""
     if people := {normalise(str(name)) for name in names}:
         digests = {name: about["sha256"][about["identity"] == name].tolist() for name in people}
         with Ledger.editing(study) as ledger:
-            ledger.add_requests((name, filter(None, own), []) for name, own in digests.items())
+            ledger.add_requests((name, filter(None, files), []) for name, files in digests.items())
         log.info(f"Entered in the ledger of {study}: {format_list(sorted(people), 20)}.")
     if photos:
         with Ledger.editing(study) as ledger:
             enter_photos(ledger, photos, _images(about))
     if singly or not all(photo.sha256 for photo in photos):
-        log.warning(
+        warn(
             "The ledger holds people and photos, and no single rows. Name those photos in the "
-            "study's request, under `path`; else the next Core trains on them."
+            "study's request, under `path`, or the next Core will train on them.",
+            "rows-not-recorded",
         )
 
 
 def status(head: PathLike) -> Json:
+    """Return a head's size, its budget and the history of its requests."""
     return read_head(head).status()

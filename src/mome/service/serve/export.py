@@ -1,9 +1,8 @@
-"""Core as one ONNX file, which says what it is and what it must be fed."""
+"""`mome export` writes Core as one ONNX file, which describes the input that it needs."""
 
 import json
 import logging
 import warnings
-from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +15,7 @@ from torch import Tensor, nn
 from mome.base.errors import CheckFailed, InputError
 from mome.base.files import Json, atomic_write
 from mome.base.formats import Format
+from mome.datasets.listing import list_images
 from mome.models.network import join_features
 from mome.release.embedder import Embedder
 
@@ -24,6 +24,7 @@ TOLERANCE = 1e-4
 
 _OPSET = 18
 _BATCH = 16
+_MOST_PHOTOS = 64
 _RESIZES = {
     "bicubic": "bicubic, as Pillow's Image.resize does it",
     "bilinear": "bilinear, as Pillow's Image.resize does it",
@@ -42,19 +43,19 @@ class _Graph(nn.Module):
         return join_features(self.trunk(images, cameras)[: len(self.trunk.widths)])
 
 
-def contract(model: Embedder) -> Json:
-    own = model.description
+def _input_description(model: Embedder) -> Json:
+    description = model.description
     return {
-        "height": own.height,
-        "width": own.width,
+        "height": description.height,
+        "width": description.width,
         "layout": "NCHW, float32",
         "decode": "apply the EXIF orientation, scale 16 bits to 8, and drop any alpha",
         "colour_order": "RGB",
-        "resize": f"{_RESIZES[own.resize]}: antialiased, to 8 bits, without keeping the aspect "
-        "ratio",
+        "resize": f"{_RESIZES[description.resize]}: antialiased, to 8 bits, without keeping "
+        "the aspect ratio",
         "normalisation": "(pixel / 255 - mean) / std",
-        "mean": list(own.model.mean),
-        "std": list(own.model.std),
+        "mean": list(description.model.mean),
+        "std": list(description.model.std),
         "cameras": model.cameras,
         "camera": "the input `cameras`, int64: each image's place in that list, or -1. An image "
         'with no camera has the place of "", if that is listed'
@@ -64,22 +65,26 @@ def contract(model: Embedder) -> Json:
     }
 
 
-def export(model: Embedder, output: Path, photos: Sequence[Path] = ()) -> float:
-    """Returns the largest difference from torch, on `photos` if given and on random pixels.
+def export(model: Embedder, output: Path, images: Path | None = None) -> tuple[float, int]:
+    """Write the file if onnxruntime agrees with torch on random pixels and some of `images`.
 
-    The file appears only if that is within the tolerance.
+    Return the largest difference, and the number of photos that were compared.
     """
+    if model.source and model.source.is_file():
+        raise InputError(f"{model.source}: only a release's folder is exported.", "not-a-release")
+    root, listed = list_images(images) if images else (Path(), [])
+    photos = [root / image.path for image in listed[:: 1 + len(listed) // _MOST_PHOTOS]]
     if output.suffix != ".onnx" or output.is_dir():
-        raise InputError(f"{output}: name an output file that ends in .onnx.")
-    own, seeded = model.description, torch.Generator().manual_seed(0)
-    noise = torch.randn((3, 3, own.height, own.width), generator=seeded)
-    graph = _traced(model, noise[:2])
+        raise InputError(f"{output}: name an output file that ends in .onnx.", "bad-suffix")
+    description, seeded = model.description, torch.Generator().manual_seed(0)
+    noise = torch.randn((3, 3, description.height, description.width), generator=seeded)
+    graph = _trace(model, noise[:2])
     onnx.helper.set_model_props(
         graph,
         {
             "mome.format": json.dumps(EXPORT.stamp({})),
-            "mome.digest": own.digest,
-            "mome.input": json.dumps(contract(model)),
+            "mome.digest": description.digest,
+            "mome.input": json.dumps(_input_description(model)),
         },
     )
     content = graph.SerializeToString()
@@ -91,14 +96,15 @@ def export(model: Embedder, output: Path, photos: Sequence[Path] = ()) -> float:
     if not worst <= TOLERANCE:
         raise CheckFailed(
             f"onnxruntime differs from torch by {worst:.2g}, which is over {TOLERANCE:g}, so "
-            "nothing was written."
+            "nothing was written.",
+            "onnx-differs",
         )
     with atomic_write(output) as temporary:
         temporary.write_bytes(content)
-    return worst
+    return worst, len(photos)
 
 
-def _traced(model: Embedder, images: Tensor) -> onnx.ModelProto:
+def _trace(model: Embedder, images: Tensor) -> onnx.ModelProto:
     inputs = {"images": images} | ({"cameras": torch.tensor([0, -1])} if model.cameras else {})
     batch = torch.export.Dim("batch")
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)
@@ -116,7 +122,9 @@ def _traced(model: Embedder, images: Tensor) -> onnx.ModelProto:
             )
     except torch.onnx.OnnxExporterError as error:
         cause = " ".join(str(error.__cause__ or error).split())[:300]
-        raise InputError(f"this backbone cannot be exported to ONNX ({cause}).") from None
+        raise InputError(
+            f"this backbone cannot be exported to ONNX ({cause}).", "onnx-failed"
+        ) from None
     graph = program.model_proto
     # The exporter notes each node's source file, by its path on this machine.
     for part in (graph.graph, *graph.graph.node, *graph.graph.value_info):
@@ -130,5 +138,5 @@ def _difference(model: Embedder, session: Any, images: Tensor) -> float:
     if cameras := model.cameras:
         feed["cameras"] = rows = np.arange(len(images)) % (len(cameras) + 1) - 1
         names = [cameras[row] if row >= 0 else "\0" for row in rows]
-    found = np.abs(session.run(None, feed)[0] - model(images, names).numpy()).max()
-    return float(np.nan_to_num(found, nan=np.inf))
+    difference = np.abs(session.run(None, feed)[0] - model(images, names).numpy()).max()
+    return float(np.nan_to_num(difference, nan=np.inf))

@@ -1,4 +1,4 @@
-"""A gallery: one model's embeddings of some photos, kept in an `.npz` file and edited in place."""
+"""A gallery is an `.npz` file of one model's embeddings of some photos."""
 
 import shutil
 from collections.abc import Iterator, Sequence
@@ -16,20 +16,20 @@ from mome.audit.arrays import as_text, checked_arrays, load_arrays
 from mome.base.errors import InputError, format_list
 from mome.base.files import atomic_write, real_path
 from mome.base.places import enclosing_study
-from mome.base.progress import log
+from mome.base.progress import warn
 from mome.datasets.manifest import ImageRecord, plain_camera
 from mome.service.ledger import FILE, Ledger
 
 if TYPE_CHECKING:
     from mome.release.embedder import Embedder
 
-_COLUMNS = ("identity", "camera", "path", "sha256")
+COLUMNS = ("identity", "camera", "path", "sha256")
 _THRESHOLD = ("threshold", "false_match_rate")
 
 
 @dataclass(frozen=True)
 class Gallery:
-    """`arrays` are all of the file's, so that any which its owner has added are kept."""
+    """`arrays` holds every array in the file, so that an edit keeps those that a user added."""
 
     file: Path
     arrays: dict[str, NDArray]
@@ -39,7 +39,7 @@ class Gallery:
         cls, file: Path, images: Sequence[ImageRecord], embedding: NDArray, model: str
     ) -> "Gallery":
         images = [image._replace(camera=plain_camera(image.camera)) for image in images]
-        columns = {name: np.array([getattr(i, name) for i in images], str) for name in _COLUMNS}
+        columns = {name: np.array([getattr(i, name) for i in images], str) for name in COLUMNS}
         return cls(file, {"embedding": embedding, **columns, "model": np.array(model)})
 
     @classmethod
@@ -51,12 +51,13 @@ class Gallery:
             if value.ndim or value.dtype.kind != "f" or not -1 <= value <= 1:
                 raise InputError(
                     f"{file}: `{name}` must be one number, as `mome calibrate` writes it. Save "
-                    "the file without that array."
+                    "the file without that array.",
+                    "bad-threshold",
                 )
         return cls(file, arrays)
 
     def write(self) -> None:
-        """Through any link, and with the old file's permissions: a gallery is personal data."""
+        """Write through any symbolic link, and keep the permissions: this is personal data."""
         with (
             atomic_write(target := real_path(self.file)) as temporary,
             ZipFile(temporary, "w") as archive,
@@ -83,7 +84,7 @@ class Gallery:
         return float(self.arrays["threshold"]) if "threshold" in self.arrays else None
 
     def column(self, name: str) -> NDArray[np.str_]:
-        """As text, and blank if the file lacks it."""
+        """Return a column as text. It is blank if the file does not have it."""
         return as_text(self.file, name, self.arrays.get(name, np.full(len(self), "")), len(self))
 
     def require_model(self, model: "Embedder") -> None:
@@ -98,11 +99,12 @@ class Gallery:
             return
         raise InputError(
             f"{self.file} {cause}, and only one model's embeddings can be compared. Make it "
-            "afresh, with `mome embed` and without --add."
+            "again, with `mome embed` and without --add.",
+            "other-model",
         )
 
     def forgotten(self, ledger: Ledger) -> NDArray[np.bool_]:
-        """Which rows are a forgotten person's, or a forgotten photo under any name."""
+        """Mark the rows of a forgotten person, and those of a forgotten photo under any name."""
 
         def is_theirs(identity: str, path: str, sha256: str) -> bool:
             # An identity that is only the nearest folder's name may lie within someone's folder.
@@ -121,26 +123,25 @@ class Gallery:
         return Gallery(self.file, self.arrays | dict(zip(_THRESHOLD, values, strict=True)))
 
     def rows_of(self, images: Sequence[ImageRecord]) -> list[int]:
-        """The row that holds each image's embedding, or -1. Its bytes and camera decide that."""
-        if odd := sorted(self._by_row ^ {"embedding", *_COLUMNS}):
+        """Return the row with each image's bytes and camera, or -1 if there is none."""
+        if odd := sorted(self._by_row ^ {"embedding", *COLUMNS}):
             raise InputError(
-                f"{self.file} has other arrays than `mome embed` writes (see {format_list(odd)}), so new "
-                "rows would not fit. Write those to another file, and join the two yourself."
+                f"{self.file} has other arrays than `mome embed` writes (see {format_list(odd)}), "
+                "so new rows would not fit. Write them to another file, and join the two yourself.",
+                "extra-arrays",
             )
         keys = zip(self.column("sha256").tolist(), self.column("camera").tolist(), strict=True)
         rows = {key: row for row, key in enumerate(keys)}
         return [rows.get((image.sha256, plain_camera(image.camera)), -1) for image in images]
 
     def joined(self, new: "Gallery") -> "Gallery":
-        """A photo is known by its bytes. If both have it, its name and path are `new`'s."""
+        """Add the rows of `new`. If both have a photo, it takes its name and path from `new`."""
         again = np.isin(self.column("sha256"), new.column("sha256"))
         before, after = self.take(again)._labels(), new._labels()
         if renamed := sorted({identity for _, identity in before - after}):
-            log.warning(
-                f"Photos that were filed under {format_list(renamed)} now have another identity."
-            )
+            warn(f"Photos of {format_list(renamed)} now have another identity.", "photos-renamed")
         old = self.take(~again)
-        both = {name: np.concatenate([old.column(name), new.column(name)]) for name in _COLUMNS}
+        both = {name: np.concatenate([old.column(name), new.column(name)]) for name in COLUMNS}
         both["embedding"] = np.concatenate([old.embedding, new.embedding])
         return Gallery(self.file, self.arrays | both)
 
@@ -155,7 +156,7 @@ class Gallery:
 
 @contextmanager
 def locked(file: Path) -> Iterator[None]:
-    """Held from reading a gallery to writing it, lest an addition bring back what was pruned."""
+    """Lock a gallery from its reading to its writing, so that adding cannot undo a prune."""
     target = real_path(file)
     target.parent.mkdir(parents=True, exist_ok=True)
     with FileLock(target.with_name(f".{target.name}.lock")):
@@ -164,16 +165,16 @@ def locked(file: Path) -> Iterator[None]:
 
 @contextmanager
 def editing(file: Path) -> Iterator[Gallery]:
-    """An existing gallery, locked."""
+    """Yield an existing gallery, and hold its lock."""
     with locked(file) if file.is_file() else nullcontext():  # a wrong path makes no folder
         yield Gallery.read(file)
 
 
 def ledger_file(near: Path, named: Path | None = None) -> Path | None:
-    """The ledger named; or else that of the study around `near`, or of the one that we are in."""
+    """Return the ledger named, or else that of the study around `near` or the working folder."""
     if named and not named.is_file():
-        raise InputError(f"--ledger: there is no file {named}. Name a study's {FILE}.")
+        raise InputError(f"--ledger: there is no file {named}. Name a study's {FILE}.", "no-ledger")
     folders = filter(
         None, (enclosing_study(near), *real_path(near).parents[:2], enclosing_study(Path()), Path())
     )
-    return named or next((one / FILE for one in folders if (one / FILE).is_file()), None)
+    return named or next(filter(Path.is_file, (folder / FILE for folder in folders)), None)

@@ -1,4 +1,4 @@
-"""The similarity at which two photos are called one person, for a stated false-match rate."""
+"""This module finds the similarity that counts as a match, for a given false-match rate."""
 
 import math
 from collections.abc import Iterator
@@ -14,14 +14,14 @@ from mome.datasets.labels import DISTRACTOR, JUNK
 
 CONFIDENCE = 0.95
 
-_STEPS = 100_000  # thresholds for each unit of cosine; counting by step keeps no matrix of pairs
-_FEWEST_EXPECTED = 3  # pairs of people that would match falsely: the rule of three
+_STEPS = 100_000  # thresholds per unit of cosine; a histogram avoids a matrix of all pairs
+_FEWEST_EXPECTED = 3  # falsely matching pairs of people, as in the statistical rule of three
 
 
 @dataclass(frozen=True)
 class Calibration:
     threshold: float  # two photos match if their cosine is at least this
-    false_match_rate: float  # as stated; the held-out people's own is at most this
+    false_match_rate: float  # as requested; the rate on the held-out people is at most this
     upper_bound: float  # of that rate on other people like them, at `CONFIDENCE`
     true_match_rate: float | None  # `None` if nobody has two photos to compare
     people: int
@@ -31,7 +31,8 @@ class Calibration:
 def checked_rate(rate: float) -> float:
     if not 0 < rate < 1:
         raise InputError(
-            f"the false-match rate is a share between 0 and 1, not {rate:g}. For 1%, give 0.01."
+            f"the false-match rate is a share between 0 and 1, not {rate:g}. For 1%, give 0.01.",
+            "bad-rate",
         )
     return rate
 
@@ -41,8 +42,8 @@ def fewest_people(rate: float) -> int:
     return math.ceil((1 + math.sqrt(1 + 8 * _FEWEST_EXPECTED / checked_rate(rate))) / 2 - 1e-9)
 
 
-def calibrated(held_out: Embedded, rate: float) -> Calibration:
-    """The lowest threshold that at most `rate` of the pairs of two people's photos reach."""
+def find_threshold(held_out: Embedded, rate: float) -> Calibration:
+    """Return the lowest threshold that at most `rate` of the pairs of different people reach."""
     once = np.sort(np.unique(held_out.image, return_index=True)[1])
     held_out = held_out.take(once[~np.isin(held_out.identity[once], [JUNK, DISTRACTOR])])
     _, person, photos = np.unique(held_out.identity, return_inverse=True, return_counts=True)
@@ -61,23 +62,24 @@ def calibrated(held_out: Embedded, rate: float) -> Calibration:
     if lowest == 2 * _STEPS:
         raise InputError(
             f"more than {rate:g} of the pairs of different people have the same embedding, so no "
-            "threshold tells them apart. Check that the model has trained, and the labels."
+            "threshold tells them apart. Check that the model has trained, and the labels.",
+            "no-threshold",
         )
 
     # As in retrieval, a true match is from another camera, if there are several.
     view = held_out.camera if len(np.unique(held_out.camera)) > 1 else np.arange(len(person))
     view = np.unique(view, return_inverse=True)[1]
-    false, true, own_pairs = np.zeros(len(photos)), 0, 0
+    false, true, true_pairs = np.zeros(len(photos)), 0, 0
     for row, step in steps():
         same, matched = person == person[row], step >= lowest
         false[person[row]] += np.count_nonzero(matched & ~same)
-        own = same & (view != view[row])
-        true, own_pairs = true + int(matched[own].sum()), own_pairs + int(own.sum())
+        across = same & (view != view[row])
+        true, true_pairs = true + int(matched[across].sum()), true_pairs + int(across.sum())
     return Calibration(
         threshold=(lowest - _STEPS) / _STEPS,
         false_match_rate=rate,
         upper_bound=_upper_bound(false, photos * (len(person) - photos)),
-        true_match_rate=true / own_pairs if own_pairs else None,
+        true_match_rate=true / true_pairs if true_pairs else None,
         people=len(photos),
         photos=len(person),
     )
@@ -93,21 +95,22 @@ def require_enough(people: int, rate: float) -> None:
         remedy += f", or state a rate of {math.ceil(lowest / unit) * unit:.2g} or more"
     raise InputError(
         f"{people} held-out people are too few for a false-match rate of {rate:g}, which needs "
-        f"{needed:,}. {remedy}."
+        f"{needed:,}. {remedy}.",
+        "too-few-people",
     )
 
 
 def _upper_bound(false: NDArray[np.float64], pairs: NDArray[np.int64]) -> float:
-    """From each person's false matches and pairs; each pair is counted under both of its people.
+    """Bound the rate from each person's false matches and pairs. A pair counts for both people.
 
-    Leaving out one person at a time gives the rate's variance, and so the number of independent
-    pairs that these are worth. The bound is Clopper and Pearson's for that many.
+    Leaving out one person at a time gives the rate's variance, and so the effective number of
+    independent pairs. The result is the Clopper-Pearson bound for that many pairs.
     """
     from scipy.special import betaincinv
 
     rate, people = false.sum() / pairs.sum(), len(pairs)
     without = (false.sum() - 2 * false) / (pairs.sum() - 2 * pairs)
     variance = (people - 1) * without.var()
-    worth = rate * (1 - rate) / variance if variance else math.comb(people, 2)
-    worth = min(worth, pairs.sum() / 2)
-    return float(betaincinv(rate * worth + 1, (1 - rate) * worth, CONFIDENCE))
+    effective = rate * (1 - rate) / variance if variance else math.comb(people, 2)
+    effective = min(effective, pairs.sum() / 2)
+    return float(betaincinv(rate * effective + 1, (1 - rate) * effective, CONFIDENCE))

@@ -1,24 +1,26 @@
-"""Exporting all that a replay needs on another machine. A bundle holds data, and no code."""
+"""A bundle holds all the data that a replay needs on another machine, and no code."""
 
+import filecmp
 import shutil
 import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 
 from mome.base.errors import InputError
-from mome.base.files import digest_file, write_json, write_text
+from mome.base.files import write_json, write_text
 from mome.base.signatures import SIGNATURE, read_key, sign
 from mome.certify.certificate import Certificate
-from mome.certify.certified import FILES, open_certified
+from mome.certify.certified import RELEASE_FILES, open_certified
 from mome.certify.evidence import BUNDLE, Evidence
 from mome.certify.pseudonyms import Pseudonyms
-from mome.certify.replay import Mismatch, checked_start, packed
+from mome.certify.replay import Mismatch, checked_initial_weights, decode_retained
+from mome.datasets.exposure import saw_forgotten
 from mome.datasets.manifest import write_list
 from mome.engine.cluster.environment import PINNED, versions
 from mome.release.folder import CERTIFICATE
-from mome.service.evidence import home_of, is_bundle
-from mome.service.ledger import FILE, Ledger
-from mome.service.verify.segments import Link, Unreplayable, links_of
+from mome.service.evidence import home_of, saved_ledger
+from mome.service.releases import refuse_withdrawn
+from mome.service.verify.segments import Segment, Unreplayable, segments_of
 from mome.service.verify.signing import signature_of
 
 _README = """\
@@ -33,7 +35,7 @@ from this folder. Equal bytes can be expected {where}.
 
 `images/` shows the people who were retained. Handle it as personal data.
 """
-_CHAIN = "\nThe model went on from earlier releases. `links/` holds what those add, oldest first.\n"
+_CHAIN = "\nThe model continued from earlier releases. `links/` holds their data, oldest first.\n"
 _PSEUDONYMS = """
 The names are made up for this bundle, and the images are as the model saw them. To check that some
 photos were not trained on, add `--images FOLDER`.
@@ -48,80 +50,89 @@ def write_bundle(
     key: Path | None = None,
     others: Sequence[Path] = (),
 ) -> int:
-    """Returns the number of images of the last link. The folder appears whole, or not at all."""
+    """Write the whole bundle or nothing, and return the number of retained images."""
+    refuse_withdrawn(release)
     if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
-        raise InputError(f"{folder} already exists. Name a new or empty folder.")
+        raise InputError(f"{folder} already exists. Name a new or empty folder.", "output-exists")
     if release.resolve() in folder.resolve().parents:
-        raise InputError(f"{folder} is inside the release. Name a folder outside it.")
+        raise InputError(
+            f"{folder} is inside the release. Name a folder outside it.", "inside-release"
+        )
     signer, (_, certificate) = key and read_key(key), open_certified(release)
-    links = links_of(certificate, home_of(release), others)
-    _require_whole(release, links)
-    pseudonyms = pseudonyms or any(link.located[0].pseudonymous for link in links)
+    segments = segments_of(certificate, home_of(release), others)
+    _require_replayable(release, segments)
+    pseudonyms = pseudonyms or any(segment.located[0].pseudonymous for segment in segments)
 
     folder = folder.resolve()
     folder.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=folder.parent, prefix=f".{folder.name}.") as temporary:
         draft = Path(temporary) / "bundle"
-        (_write_disguised if pseudonyms else _write_images)(draft, links)
-        for link in links:
-            start = link.start if link.number > 1 else link.start or link.located[0].start
-            if start and link.certificate.start.origin != "scratch":
-                _copy(start, _place(draft, link, links).start)
-        for name in FILES:
+        (_write_pseudonymous if pseudonyms else _write_images)(draft, segments)
+        for segment in segments:
+            start = segment.initial_weights or (segment.number == 1 and segment.located[0].start)
+            if start and segment.certificate.start.origin != "scratch":
+                _copy(start, _place(draft, segment, segments).start)
+        for name in RELEASE_FILES:
             _copy(release / name, draft / "release" / name)
         signed = signature_of(release)
-        if signed.is_file() and _same(signed.with_name(CERTIFICATE), release / CERTIFICATE):
+        if signed.is_file() and filecmp.cmp(
+            signed.with_name(CERTIFICATE), release / CERTIFICATE, shallow=False
+        ):
             _copy(signed, draft / "release" / SIGNATURE)
         if signer:
-            sign(draft / "release", FILES, "release", signer)
+            sign(draft / "release", RELEASE_FILES, "release", signer)
         _describe(draft, certificate, pseudonyms)
         draft.rename(folder)
     return certificate.retained.images
 
 
-def _require_whole(release: Path, links: Sequence[Link]) -> None:
+def _require_replayable(release: Path, segments: Sequence[Segment]) -> None:
     try:
-        located = [link.located for link in links]
-        if (first := links[0].certificate).start.origin != "scratch":
-            checked_start(first, links[0].start or located[0][0].start)
-    except Mismatch as mismatch:
-        raise InputError(f"{mismatch}. Restore that, or build the release again.") from None
+        located = [segment.located for segment in segments]
+        if (first := segments[0].certificate).start.origin != "scratch":
+            checked_initial_weights(first, segments[0].initial_weights or located[0][0].start)
+    except Mismatch as error:
+        remedy = "Restore that, or build the release again."
+        raise InputError(f"{error}. {remedy}", *error.codes) from None
     except Unreplayable as why:
-        raise InputError(f"{release} cannot be bundled: {why}.") from None
-    home = home_of(release)
-    ledger = Ledger.of(home) if (home / FILE).is_file() and not is_bundle(home) else Ledger.empty()
-    if forgotten := sum(map(ledger.covers, {i for _, images in located for i in images})):
+        raise InputError(f"{release} cannot be bundled: {why}.", *why.codes) from None
+    ledger = saved_ledger(home_of(release))
+    if exposure := saw_forgotten((images for _, images in located), ledger.covers):
         raise InputError(
-            f"{release} trained on {forgotten} images that are in the ledger, which a bundle "
-            "would pass on. Build the release again."
+            f"{release} trained on {len(exposure.images)} images that are in the ledger, which a "
+            "bundle would pass on. Build the release again.",
+            "withdrawn-release",
         )
 
 
-def _place(bundle: Path, link: Link, links: Sequence[Link]) -> Evidence:
-    return Evidence.in_bundle(bundle, link.number, len(links))
+def _place(bundle: Path, segment: Segment, segments: Sequence[Segment]) -> Evidence:
+    return Evidence.in_bundle(bundle, segment.number, len(segments))
 
 
-def _write_images(bundle: Path, links: Sequence[Link]) -> None:
-    """An earlier link holds only the files that the last does not."""
-    newest = {image.sha256 for image in links[-1].located[1]}
-    for link in links:
-        (source, images), target = link.located, _place(bundle, link, links)
+def _write_images(bundle: Path, segments: Sequence[Segment]) -> None:
+    """Copy the files. An earlier segment holds only those that the last one does not."""
+    newest = {image.sha256 for image in segments[-1].located[1]}
+    for segment in segments:
+        (source, images), target = segment.located, _place(bundle, segment, segments)
         write_list(target.listing, images, roles=False)
         for image in images:
-            if link is links[-1] or image.sha256 not in newest:
+            if segment is segments[-1] or image.sha256 not in newest:
                 _copy(source.file(image), target.file(image))
 
 
-def _write_disguised(bundle: Path, links: Sequence[Link]) -> None:
-    names = Pseudonyms(image.identity for link in links for image in link.located[1])
-    for link in reversed(links):
-        pack = packed(link.certificate, *link.located, bundle.with_name(f"{link.number}.pack"))
-        if pack.pixel_digest != link.certificate.retained.pixels:
+def _write_pseudonymous(bundle: Path, segments: Sequence[Segment]) -> None:
+    names = Pseudonyms(image.identity for segment in segments for image in segment.located[1])
+    for segment in reversed(segments):
+        pack = decode_retained(
+            segment.certificate, *segment.located, bundle.with_name(f"{segment.number}.pack")
+        )
+        if pack.pixel_digest != segment.certificate.retained.pixels:
             raise InputError(
-                f"{link.named('the retained images decode to other pixels here')} than were "
-                "certified. Make this bundle with the certified image decoder."
+                f"{segment.locate('the retained images decode to other pixels here')} than were "
+                "certified. Make this bundle with the certified image decoder.",
+                "pixels-differ",
             )
-        target = _place(bundle, link, links)
+        target = _place(bundle, segment, segments)
         write_list(target.listing, names.write(pack, target.root), roles=False)
 
 
@@ -142,17 +153,13 @@ def _describe(bundle: Path, certificate: Certificate, pseudonymous: bool) -> Non
     write_text(bundle / "requirements.txt", "".join(f"{n}=={v}\n" for n, v in packages.items()))
     machine = trained.get("gpu") or trained.get("processor")
     where = f"with the versions in `requirements.txt`, on: {machine}"
-    if all(link.portable for link in certificate.links):
+    if all(segment.portable for segment in certificate.segments):
         where = "on any machine that passes `mome doctor`"
     elif certificate.chain:
-        where = "in the environment that `release/certificate.json` gives for each link"
+        where = "in the environment that `release/certificate.json` gives for each segment"
     text = _README.format(package=certificate.package, where=where)
     text += _CHAIN * bool(certificate.chain) + _PSEUDONYMS * pseudonymous
     write_text(bundle / "README.md", text)
-
-
-def _same(one: Path, other: Path) -> bool:
-    return digest_file(one) == digest_file(other)
 
 
 def _copy(file: Path, to: Path) -> None:

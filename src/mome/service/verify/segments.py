@@ -1,10 +1,11 @@
-"""A certificate's links, each with its retained data from whichever place has it."""
+"""Each training segment of a certificate takes its retained data from whichever place has it."""
 
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 
-from mome.base.errors import InputError
+from mome.base.errors import InputError, MomeError
 from mome.base.files import digest_file, expand_home
 from mome.base.formats import header_of
 from mome.certify.certificate import Certificate
@@ -12,93 +13,112 @@ from mome.certify.evidence import Evidence
 from mome.certify.replay import Mismatch, checked_images, checked_list
 from mome.config.params import load_settings
 from mome.datasets.manifest import ImageRecord
-from mome.service import ledger
-from mome.service.evidence import evidence_in, holder_of, is_study_or_bundle
-from mome.service.kept_releases import LATEST, identify
+from mome.service.evidence import (
+    evidence_in,
+    holder_of,
+    is_bundle,
+    is_study_or_bundle,
+    saved_ledger,
+)
+from mome.service.kept_releases import LATEST, Archive, identify
+
+Located = tuple[Evidence, list[ImageRecord]]
 
 
-class Unreplayable(Exception):
-    """The data of an earlier release or link is no longer there, which accuses no one."""
+class Unreplayable(MomeError):
+    """The data of an earlier release or segment is gone, which is no sign of a forgery."""
 
 
-class Link:
+class Segment:
+    """A segment is one stretch of training. `places` are the studies and bundles to look in."""
+
     def __init__(self, release: Certificate, number: int, places: Sequence[Path]) -> None:
         self._release, self._places = release, places
-        self.number, self.certificate = number, release.links[number - 1]
+        self.number, self.certificate = number, release.segments[number - 1]
 
-    def named(self, what: object) -> str:
-        """A finding, with the link that it is about if there are several."""
-        count = len(self._release.links)
-        return f"in link {self.number} of {count}, {what}" if count > 1 else str(what)
+    def locate(self, finding: object) -> str:
+        """Say which segment a finding is about, if there are several."""
+        count = len(self._release.segments)
+        return f"in segment {self.number} of {count}, {finding}" if count > 1 else str(finding)
 
     @cached_property
-    def _offered(self) -> list[Evidence]:
+    def _candidates(self) -> list[Evidence]:
         return [evidence_in(place, self._release, self.number) for place in self._places]
 
     @cached_property
-    def listed(self) -> tuple[Evidence, list[ImageRecord]]:
-        """Its list, whether or not the files are there."""
-        return self._first(checked_list)
+    def listed(self) -> Located:
+        """This is the certified list of images, whether or not its files are there."""
+        return self._first_that_passes(checked_list)
 
     @cached_property
-    def located(self) -> tuple[Evidence, list[ImageRecord]]:
-        return self._first(checked_images)
+    def located(self) -> Located:
+        """This is the certified list of images, from a place that has all its files."""
+        return self._first_that_passes(checked_images)
+
+    def real_list(self, study: Path) -> list[ImageRecord] | None:
+        """Return the list under its real names, or `None` if neither it nor the study has that."""
+        with suppress(InputError, Mismatch, Unreplayable):
+            if not self.listed[0].pseudonymous:
+                return self.listed[1]
+        return Archive(study).images(self.certificate.retained.csv)
 
     @cached_property
-    def start(self) -> Path | None:
-        """The file of the weights that it starts from, if any place still has that."""
+    def initial_weights(self) -> Path | None:
+        """This is the file of the weights that the segment starts from, if any place has it."""
 
-        def fits(file: Path) -> bool:
+        def is_certified(file: Path) -> bool:
             if self.number > 1:
                 return digest_file(file) == self._release.chain[self.number - 2].released.sha256
             return (header_of(file) or {}).get("digest") == self.certificate.start.digest
 
-        files = (evidence.start for evidence in self._offered)
-        return next((file for file in files if file.is_file() and fits(file)), None)
+        files = (evidence.start for evidence in self._candidates)
+        return next((file for file in files if file.is_file() and is_certified(file)), None)
 
-    def _first(
-        self, checked: Callable[[Certificate, Evidence], list[ImageRecord]]
-    ) -> tuple[Evidence, list[ImageRecord]]:
+    def _first_that_passes(
+        self, check: Callable[[Certificate, Evidence], list[ImageRecord]]
+    ) -> Located:
         errors: list[InputError | Mismatch] = []
-        for evidence in self._offered:
+        for evidence in self._candidates:
             try:
-                return evidence, checked(self.certificate, evidence)
+                return evidence, check(self.certificate, evidence)
             except (InputError, Mismatch) as error:
                 errors.append(error)
-        if why := self._why_gone(self.named(str(errors[0]).removesuffix("."))):
-            raise Unreplayable(why)
-        raise type(errors[0])(self.named(errors[0]))
+        self._raise_if_gone(self.locate(str(errors[0]).removesuffix(".")))
+        raise type(errors[0])(self.locate(errors[0]), *errors[0].codes[:1])
 
-    def _why_gone(self, lack: str) -> str | None:
-        """A study moves on, so only the data of its present release has to be there."""
-        if (study := self._offered[0].study) is None:
-            return None
+    def _raise_if_gone(self, missing: str) -> None:
+        """A study's data changes over time, so it must only hold that of its current release."""
+        if (study := self._candidates[0].study) is None:
+            return
         digest = self._release.released.digest
-        kept = (study / ledger.FILE).is_file() and ledger.Ledger.of(study).release(digest)
-        if kept and kept.withdrawn:
-            fate = f"; {lack}" if kept.data else ", and that data has been purged"
-            return (
-                f"it was withdrawn on {kept.withdrawn}, because it trained on a person or a photo "
-                f"that is now forgotten{fate}"
+        recorded = saved_ledger(study).release(digest)
+        if recorded and recorded.withdrawn:
+            fate = f"; {missing}" if recorded.data else ", and that data has been purged"
+            raise Unreplayable(
+                f"it was withdrawn on {recorded.withdrawn}, because it trained on a person or a "
+                f"photo that is now forgotten{fate}",
+                "data-withdrawn",
             )
         if self.certificate is not self._release:
-            return (
-                f"{lack}. If another study or bundle holds that link, add --from DIR. "
-                "`mome verify --since RECORD` skips a link that was verified before"
+            raise Unreplayable(
+                f"{missing}. If another study or bundle holds that segment, add --from DIR. "
+                "`mome verify --since RECORD` skips a segment that was verified before",
+                "segment-missing",
             )
-        if kept and (identify(study / LATEST) or [digest])[0] != digest:
-            return f"the data has changed since this release was superseded: {lack}"
-        return None
+        if recorded and (identify(study / LATEST) or [digest])[0] != digest:
+            why = f"the data has changed since this release was superseded: {missing}"
+            raise Unreplayable(why, "data-changed")
 
 
-def links_of(certificate: Certificate, home: Path, others: Sequence[Path] = ()) -> list[Link]:
-    """Their data is looked for at `home`, in `others`, and where `home`'s start came from."""
+def segments_of(certificate: Certificate, home: Path, others: Sequence[Path] = ()) -> list[Segment]:
+    """Look for the data in `home`, in `others`, and where `home`'s initial weights came from."""
     for place in others:
         if not is_study_or_bundle(place):
-            raise InputError(f"{place} is neither a study nor a bundle. Correct --from.")
+            raise InputError(f"--from: {place} is neither a study nor a bundle.", "no-study")
     places = [home, *others]
-    if certificate.chain and not (home / "bundle.json").is_file():
-        start = load_settings(home / "params.yaml").model.pretrained
-        places += filter(None, [holder_of(home / expand_home(start))] if start else [])
+    if certificate.chain and not is_bundle(home):
+        pretrained = load_settings(home / "params.yaml").model.pretrained
+        if pretrained and (origin := holder_of(home / expand_home(pretrained))):
+            places.append(origin)
     distinct = list({place.resolve(): place for place in places}.values())
-    return [Link(certificate, at, distinct) for at in range(1, len(certificate.links) + 1)]
+    return [Segment(certificate, i + 1, distinct) for i in range(len(certificate.segments))]
