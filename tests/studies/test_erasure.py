@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 from filelock import FileLock
 
+from errors import codes_in, raises_code
 from inprocess import build, make
-from mome.base.errors import InputError
 from mome.config.params import with_overrides
 from mome.datasets.manifest import identities_of, read_list
 from own import FIRST, PEOPLE, SMALL, contents, digest, photo, photos, request, retained, workbook
@@ -30,7 +30,8 @@ def test_purged_studies_do_not_differ(released, installed, engine, tmp_path, cli
             Workspace(root, installed).build_from_store(engine)
         before.append(contents(root, but=(".git/", "ledger/")))
         status, out, _ = cli("purge", "--sources", "--yes", cwd=root)
-        assert (status, "Releases to withdraw" in out) == (0, True)
+        assert status == 0
+        assert "Releases to withdraw" in out
         left.append(contents(root, but=(".git/", "ledger/")))
     assert before[0].keys() != before[1].keys()
     assert left[0].keys() == left[1].keys()
@@ -57,11 +58,11 @@ def test_the_first_request_holds_when_a_later_file_omits_it(own, cli, purge):
     paths |= {image.path for image in read_list(own / "results/evaluate/test.csv")}
     assert {path.split("/")[0] for path in paths} == set(PEOPLE) - {*FIRST, later}
     assert not paths & {"7/copy.png", "7/again.png", "7/new.png"}
-    found = json.loads(cli("inventory", "--json")[1])
-    assert [(one["digest"], one["why"]) for one in found["withdraw"]] == [
+    listing = json.loads(cli("inventory", "--json")[1])
+    assert [(release["digest"], release["why"]) for release in listing["withdraw"]] == [
         (earlier, "depends on someone who has asked")
     ]
-    assert {"models: teachers", "models: core", "releases", "packs"} <= found["built"].keys()
+    assert {"models: teachers", "models: core", "releases", "packs"} <= listing["built"].keys()
     request(own, *FIRST, later)
     assert build(own) == []
 
@@ -87,15 +88,18 @@ def test_someone_who_was_never_retained_enters_the_ledger_too(own, cli):
 
 def test_a_lost_or_damaged_ledger_stops_the_build(own, cli):
     (own / "ledger/ledger.json").write_text("{")
-    assert "damaged" in cli("check")[2]
+    with raises_code("damaged-file", "ledger.json"):
+        build(own)
     shutil.rmtree(own / "ledger")
-    assert "would be trained on again" in cli("check")[2]
+    with raises_code("ledger-missing"):
+        build(own)
 
 
 def test_a_clone_knows_that_it_lacks_the_ledger(own, cli):
     Workspace(own, None).git("add", "-A")
     Workspace(own, None).git("clean", "-xfd", "-e", "/data")
-    assert "would be trained on again" in cli("check")[2]
+    with raises_code("ledger-missing"):
+        build(own)
 
 
 def test_what_may_be_a_forgotten_person_under_another_name_stops_the_build(own, cli):
@@ -108,7 +112,7 @@ def test_what_may_be_a_forgotten_person_under_another_name_stops_the_build(own, 
     for command in ("check", "inventory"):
         status, _, error = cli(command)
         assert status == 2
-        assert all(one in error for one in ("'zoe li' is nearly", "7/Zoë Li has", "Carl/0.png was"))
+        assert all(named in error for named in ("'zoe li'", "7/Zoë Li", "Carl/0.png"))
     assert cli("ledger", "distinct", "zoe li")[0] == 0
     shutil.rmtree(folder / "7/Zoë Li")
     (own / "results/prepare/manifest.csv").unlink()
@@ -149,7 +153,7 @@ def test_purge_asks_and_spares_the_sources(own, cli, monkeypatch):
     monkeypatch.setattr("builtins.input", lambda _: "n")
     assert cli("purge", "--sources")[0] == 1
     with FileLock(next(own.glob(".mome/store/core/*/")).with_suffix(".lock")):
-        assert "is running" in cli("purge", "--yes")[2]
+        assert "build-running" in codes_in(cli("purge", "--yes")[2])
     assert contents(own, but=(".mome/store/core",)) == {
         name: content for name, content in before.items() if not name.startswith(".mome/store/core")
     }
@@ -165,7 +169,7 @@ def test_purge_asks_and_spares_the_sources(own, cli, monkeypatch):
     build(own)
     assert not {*FIRST} & set(identities_of(read_list(own / "results/prepare/manifest.csv")))
     cli("research")
-    with pytest.raises(InputError, match="has been purged"):
+    with raises_code("no-forget-set"):
         build(own)
 
 
@@ -232,14 +236,17 @@ def test_a_research_study_keeps_its_tables_and_will_not_run_again(study, engine,
     status, out, _ = cli("inventory", "--json", cwd=study.root)
     expected = {"models: original", "models: baselines", "payloads", "scores", "packs", "logs"}
     expected |= {"DVC's cache", "DVC's run cache"} if engine == "dvc" else set()
-    assert (status, expected <= json.loads(out)["built"].keys()) == (0, True)
+    assert status == 0
+    assert expected <= json.loads(out)["built"].keys()
     assert cli("purge", "--yes")[0] == cli("verify", "results/release")[0] == 0
     models = {path.parts[-3] for path in study.root.glob("results/*/*/*.safetensors")}
     assert models == {"teachers", "references", "core", "shadows", "cotrain"}
     (alone,), (cotrained,) = (study.root.glob(f"results/{s}/42/*") for s in ("core", "cotrain"))
     assert alone.read_bytes() == cotrained.read_bytes(), "which is why that one may stay"
-    assert "has been purged" in study.run("stages/original.py", "--split", 42, status=2).stderr
-    assert "has been purged" in study.build(engine, status=None).stderr
+    assert "purged-draw" in codes_in(
+        study.run("stages/original.py", "--split", 42, status=2).stderr
+    )
+    assert "purged-draw" in codes_in(study.build(engine, status=None).stderr)
     assert (study.root / "results/tables/main.md").read_bytes() == tables
 
 
@@ -257,5 +264,6 @@ def test_a_head_refuses_someone_whom_core_trained_on(own, cli, tmp_path):
     assert "mome head remove" in json.loads(cli("inventory", "--json")[1])["yours"]["head"]
     for name, status in [(learnt, 2), ("renamed", 2), (stranger, 0)]:
         request(own, name)
-        found, _, error = cli("head", "remove", "head", "--request", "data/request.csv")
-        assert (found, "trained on" in error) == (status, bool(status))
+        result, _, error = cli("head", "remove", "head", "--request", "data/request.csv")
+        assert result == status
+        assert ("trained on" in error) == bool(status)

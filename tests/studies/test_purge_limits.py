@@ -11,6 +11,7 @@ from pathlib import Path
 
 import pytest
 
+from errors import codes_in
 from inprocess import build
 from mome.datasets.manifest import read_list
 from own import change, contents, photo, request, retained
@@ -56,7 +57,9 @@ def test_what_the_user_gave_to_dvc_stays_but_for_the_photos(own, cli, installed)
     theirs, others = ((own / f"data/photos/{name}/1.png").read_bytes() for name in ("007", "7"))
     assert cli("purge", "--yes", "--sources")[0] == 0
     cached = set(contents(own / ".dvc/cache").values())
-    assert (b"mine" in cached, others in cached, theirs in cached) == (True, True, False)
+    assert b"mine" in cached
+    assert others in cached
+    assert theirs not in cached
 
 
 @pytest.mark.parametrize("target", ["2023", "2023/a.png", "abroad", ".originals"])
@@ -141,7 +144,8 @@ def test_a_purge_is_refused_from_a_builds_first_job_to_its_last(own, cli, instal
         running.send_signal(signal.SIGSTOP)  # the engine alone, so its job ends and no other starts
         time.sleep(2)
         status, _, error = cli("purge", "--yes")
-        assert (status, "is running" in error) == (2, True)
+        assert status == 2
+        assert "build-running" in codes_in(error)
     finally:
         os.killpg(running.pid, signal.SIGKILL)
         running.wait()

@@ -104,7 +104,8 @@ class Service:
             change(root, "split.request=null")
             assert "core@42" in build(root)
         ours, theirs = (contents(one / "results/release", but=".") for one in (self.root, root))
-        assert (len(ours), ours) == (3, theirs)
+        assert len(ours) == 3
+        assert ours == theirs
 
 
 def found_in(folder, secrets, but=()):
@@ -173,7 +174,9 @@ def test_six_months(installed, tmp_path, cli):
         ["bundle", "-o", "no"],
     ):
         status, _, error = cli(*command)
-        assert (status, "is withdrawn" in error, first[:16] in error) == (2, True, True), command
+        assert status == 2, command
+        assert "is withdrawn" in error, command
+        assert first[:16] in error, command
     assert newcomer in service.run(3)["check"]
     assert service.statuses() == ["superseded", "withdrawn", "current"]
     assert cli("verify", deployed)[0] == 3, "it can no longer be replayed, and is no forgery"
@@ -207,11 +210,9 @@ def test_six_months(installed, tmp_path, cli):
     assert service.statuses() == [*["withdrawn"] * 4, "superseded", "current"]
     assert [bool(one["path"]) for one in mome.releases(root)] == [*[False] * 4, True, True]
     record = json.loads(service.run(6, apart=["statement"])["verify"])
-    assert (record["verdict"], record["digest"], len(record["links"])) == (
-        "verified",
-        digest(root),
-        2,
-    )
+    assert record["verdict"] == "verified"
+    assert record["digest"] == digest(root)
+    assert len(record["links"]) == 2
     assert record["steps"] > 0
 
     told = {founder: out / "statement", newcomer: out / "newcomer", photo: out / "photo"}
@@ -227,7 +228,8 @@ def test_six_months(installed, tmp_path, cli):
         (own,) = statement["requests"]
         withdrawn = [one["digest"] for one in own["withdrawn"]]
         assert (withdrawn, own["first_clean"]["digest"]) == stories[name]
-        assert (own["verification"]["release"], statement["outstanding"]) == (stories[name][1], [])
+        assert own["verification"]["release"] == stories[name][1]
+        assert statement["outstanding"] == []
         others = set().union(*(giveaways(service, other) for other in told if other != name))
         assert found_in(folder, {name, *others, *lists_in_use(service)}) == {name}
     early, late = (

@@ -1,4 +1,4 @@
-"""Commands that follow a release: what is left of the forgotten, removing it, and the ledger."""
+"""The commands that list what is left of forgotten people, and remove it."""
 
 from __future__ import annotations
 
@@ -17,36 +17,41 @@ from mome.cli.options import AsJson, Yes, confirm
 if TYPE_CHECKING:
     from mome.service.purge.inventory import Inventory
 
+_WHY = {
+    "yes": "depends on someone who has asked",
+    "unknown": "its list of images is gone, so it may depend on someone who has asked",
+}
 
-def _take() -> Inventory:
+
+def _take_inventory() -> Inventory:
     from mome.service.purge.inventory import Inventory
     from mome.study.study import Study
 
     return Inventory(Study(Path.cwd()))
 
 
-def _as_json(found: Inventory) -> Json:
+def _as_json(taken: Inventory) -> Json:
     from mome.service.forgetting import ledger_of
 
     groups = defaultdict(list)
-    for file, group in sorted(found.built.items(), key=lambda item: item[::-1]):
-        groups[group].append(found.name(file))
-    if found.lock is not None:
+    for file, group in sorted(taken.built.items(), key=lambda item: item[::-1]):
+        groups[group].append(taken.name(file))
+    if taken.lock is not None:
         groups["entries to drop from"].append("dvc.lock")
-    dates = {release.digest: release.built for release in ledger_of(found.study).content.releases}
-    links = (f"{found.name(link)} -> {link.readlink()}" for link in sorted(found.sources.beyond))
+    dates = {release.digest: release.built for release in ledger_of(taken.study).content.releases}
+    links = (f"{taken.name(link)} -> {link.readlink()}" for link in sorted(taken.sources.beyond))
     return {
-        "sources": sorted(map(found.name, found.sources.files)),
+        "sources": sorted(map(taken.name, taken.sources.files)),
         "built": groups,
         "withdraw": [
-            {"digest": digest, "built": dates.get(digest), "why": standing.value}
-            for digest, standing in found.withdraw.items()
+            {"digest": digest, "built": dates.get(digest), "why": _WHY[exposure.answer]}
+            for digest, exposure in taken.withdraw.items()
         ],
-        "release": found.current_release,
-        "aggregates": sorted(map(found.name, found.published)),
-        "yours": {found.name(file): "names or holds them" for file in found.name_people}
-        | {found.name(file): why for file, why in found.yours.items()},
-        "unreachable": [*links, *found.unreachable],
+        "release": taken.current_release,
+        "aggregates": sorted(map(taken.name, taken.published)),
+        "yours": {taken.name(file): "names or holds them" for file in taken.files_naming_people}
+        | {taken.name(file): why for file, why in taken.yours.items()},
+        "unreachable": [*links, *taken.unreachable],
     }
 
 
@@ -66,13 +71,11 @@ def _show(listing: Json, sources: str) -> None:
 
 
 def _show_what_is_left(listing: Json) -> None:
-    _section(
-        "Releases to withdraw, wherever they are deployed",
-        (
-            f"{one['digest'][:16]}{', built ' + one['built'] if one['built'] else ''}: {one['why']}"
-            for one in listing["withdraw"]
-        ),
+    releases = (
+        f"{release['digest'][:16]}, built {release['built'] or 'earlier'}: {release['why']}"
+        for release in listing["withdraw"]
     )
+    _section("Releases to withdraw, wherever they are deployed", releases)
     _section("Left for you", (f"{file} {why}" for file, why in listing["yours"].items()))
     _section("Out of reach", listing["unreachable"])
     if not listing["release"]:
@@ -81,7 +84,7 @@ def _show_what_is_left(listing: Json) -> None:
 
 def inventory(as_json: AsJson = False) -> None:
     """List each file in this study that depends on the forgotten data."""
-    listing = _as_json(_take())
+    listing = _as_json(_take_inventory())
     if as_json:
         print(json.dumps(listing, indent=2))
     else:
@@ -98,23 +101,22 @@ def purge(
     from mome.engine.running import exclusive_lock
     from mome.study.study import Study
 
-    with exclusive_lock(
-        Study(Path.cwd()).root
-    ):  # so that the list stays true while the user reads it
-        _purge(_take(), yes, sources)
+    # The lock keeps the list true while the user reads it.
+    with exclusive_lock(Study(Path.cwd()).root):
+        _purge(_take_inventory(), yes, sources)
 
 
-def _purge(found: Inventory, yes: bool, sources: bool) -> None:
+def _purge(taken: Inventory, yes: bool, sources: bool) -> None:
     from mome.service.purge.removal import purge as remove
 
-    if sources and found.subjects.unlisted:
-        raise InputError(f"--sources: the images cannot be listed. {found.subjects.unlisted}")
-    listing = _as_json(found)
+    if sources and taken.subjects.unlisted:
+        raise InputError(f"--sources: the images cannot be listed. {taken.subjects.unlisted}")
+    listing = _as_json(taken)
     _show(listing, "" if sources else ", which stay unless you give --sources")
-    if found.subjects.drawn:
+    if taken.subjects.drawn:
         print("\nThese people were drawn at random. Once purged, this study cannot be built again.")
-    what = f"{len(found.built)} built files"
-    what += f" and {len(found.sources.files)} source files" if sources else ""
+    what = f"{len(taken.built)} built files"
+    what += f" and {len(taken.sources.files)} source files" if sources else ""
     confirm(f"Remove {what}, for good?", yes)
-    receipt = remove(found, sources=sources)
-    print(f"\nRemoved {what}. The receipt is {found.name(receipt)}.")
+    receipt = remove(taken, sources=sources)
+    print(f"\nRemoved {what}. The receipt is {taken.name(receipt)}.")

@@ -1,4 +1,4 @@
-"""Commands that look back: the releases that a study has built, and what was done for whom."""
+"""The commands that list a study's releases, and state what was done for a requester."""
 
 import json
 from pathlib import Path
@@ -20,7 +20,7 @@ def releases(
 ) -> None:
     """List every release, oldest first: current, superseded or withdrawn.
 
-    With a digest, status 0: it may be served. 1: it is withdrawn. 2: it is unknown, or bad input.
+    With a digest, the status is 0 if it may be served, 1 if it is withdrawn, and 2 if unknown.
     """
     from mome.service.kept_releases import SHORT
     from mome.service.release_comparison import compare_with_last, comparison_lines
@@ -29,22 +29,23 @@ def releases(
 
     if compare:
         compare_with_last(Study(Path.cwd(), remote=False))
-    found = listed(Path.cwd(), digest)
+    history = listed(Path.cwd(), digest)
     if as_json:
-        print(json.dumps(found, indent=2))
-    elif not found:
+        print(json.dumps(history, indent=2))
+    elif not history:
         print("There is no release yet. Build one: snakemake -j4 results/tables/")
     else:
         print(f"{'release':<18}{'built':<12}{'status':<12}kept in")
-        for one in found:
-            place = one["path"] or ("purged" if one["why"] else "no longer here")
-            print(f"{one['digest'][:SHORT]:<18}{one['built'] or '-':<12}{one['status']:<12}{place}")
-        for one in found:
-            if digest and one["why"]:
-                print(f"It is withdrawn since {one['withdrawn']}: {one['why']}.")
-            elif one["comparison"] and (digest or one["status"] == "current"):
-                print("", *comparison_lines(one["digest"], one["comparison"]), sep="\n")
-    if digest and found[0]["status"] == "withdrawn":
+        for release in history:
+            short, built = release["digest"][:SHORT], release["built"] or "-"
+            place = release["path"] or ("purged" if release["why"] else "no longer here")
+            print(f"{short:<18}{built:<12}{release['status']:<12}{place}")
+        for release in history:
+            if digest and release["why"]:
+                print(f"It is withdrawn since {release['withdrawn']}: {release['why']}.")
+            elif release["comparison"] and (digest or release["status"] == "current"):
+                print("", *comparison_lines(release["digest"], release["comparison"]), sep="\n")
+    if digest and history[0]["status"] == "withdrawn":
         raise typer.Exit(1)
 
 

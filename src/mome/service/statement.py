@@ -1,4 +1,4 @@
-"""What was done for one requester. Nothing in it is about anyone else who has asked."""
+"""Stating what was done for one requester, without revealing anyone else who has asked."""
 
 from collections import defaultdict
 from contextlib import suppress
@@ -16,7 +16,8 @@ from mome.service.forgetting import ledger_of
 from mome.service.ledger import Ledger, LedgerEntry, today
 from mome.service.photos import readings
 from mome.service.purge.inventory import Inventory
-from mome.service.purge.subjects import sources_of
+from mome.service.purge.lineage import Lineage
+from mome.service.purge.sources import sources_of
 from mome.service.purge.user_files import holds_embeddings_of
 from mome.service.recording import ledger_with_request
 from mome.service.releases import ReleaseStatus, release_history
@@ -29,7 +30,7 @@ DATA, PAGE = "statement.json", "statement.html"
 _KEPT = [
     "Salted hashes of the name and of the photos, which keep them out of every later model.",
     "The request as it was received, and any list or spreadsheet that the operator keeps.",
-    "Overall measurements, which name and depict no one.",
+    "Overall measurements, which name and depict no release.",
 ]
 _OUT_OF_REACH = [
     "Copies of a withdrawn release, and embeddings made with it, that were deployed or handed on.",
@@ -44,7 +45,7 @@ _OUT_OF_REACH = [
 
 
 def write_statement(study: Study, name: str, folder: Path, key: Path | None = None) -> Json:
-    """Returns what `statement.json` holds. With `key`, both files are signed."""
+    """Write both files, sign them if there is a key, and return what `statement.json` holds."""
     signer, content = key and read_key(key), statement(study, name)
     _require_free(folder, content["requester"])
     template = Path(__file__).with_name(PAGE).read_text(encoding="utf-8")
@@ -58,7 +59,7 @@ def write_statement(study: Study, name: str, folder: Path, key: Path | None = No
 
 
 def _require_free(folder: Path, requester: str) -> None:
-    """It is handed over whole, so it may hold nothing but this requester's earlier statement."""
+    """Allow only this requester's earlier statement in the folder, which is handed over whole."""
     if not folder.exists() or (folder.is_dir() and not any(folder.iterdir())):
         return
     with suppress(InputError, OSError):
@@ -66,11 +67,13 @@ def _require_free(folder: Path, requester: str) -> None:
             STATEMENT.read_json(folder / DATA).get("requester") == requester
         ):
             return
-    raise InputError(f"{folder} holds other files, or another's statement. Name a new folder.")
+    raise InputError(
+        f"{folder} holds other files, or another's statement. Name a new folder.", "folder-in-use"
+    )
 
 
 def statement(study: Study, name: str) -> Json:
-    """The ledger gives the past. What is still to be done is found by looking, now."""
+    """Return the facts. The ledger gives the past, and a new inventory what is still to do."""
     entries = _entries(study, ledger_of(study), name)
     if not entries:
         raise _not_entered(study, name)
@@ -78,7 +81,7 @@ def statement(study: Study, name: str) -> Json:
     grouped = defaultdict(list)
     for entry in sorted(entries, key=lambda entry: entry.entered):
         grouped[entry.entered, entry.purged_on, entry.honoured_by].append(entry)
-    requests = [_request(inventory, releases, own) for own in grouped.values()]
+    requests = [_describe_request(inventory, releases, group) for group in grouped.values()]
     return STATEMENT.stamp(
         {
             "requester": normalise(name),
@@ -93,7 +96,7 @@ def statement(study: Study, name: str) -> Json:
 
 
 def _entries(study: Study, ledger: Ledger, name: str) -> list[LedgerEntry]:
-    """The person's; failing that their single photos', or that of the photo with this path."""
+    """Find the person's entry, or else their single photos', or that of a photo at this path."""
     if person := ledger.person(name):
         return [person]
     at_path = map(ledger.photos_at, readings(name, study.image_root))
@@ -109,25 +112,31 @@ def _not_entered(study: Study, name: str) -> InputError:
     near = " A name in it is nearly that." if ledger_of(study).resembles(name) else ""
     return InputError(
         f"{name!r} is not in the ledger.{near} It holds only hashes, so write the identity, or "
-        "the photo's path, exactly as the data had it."
+        "the photo's path, exactly as the data had it.",
+        "not-in-ledger",
     )
 
 
-def _request(
+def _describe_request(
     inventory: Inventory, releases: list[ReleaseStatus], entries: list[LedgerEntry]
 ) -> Json:
-    """`entries` were entered, honoured and purged together."""
-    study, lineage, first = inventory.study, inventory.lineage, entries[0]
+    """Describe entries that were entered, honoured and purged together."""
+    study, first = inventory.study, entries[0]
     theirs = inventory.subjects.only(entries)
     sources = sources_of(study, theirs, inventory.loose)
     remaining = sources.files or sources.frames or sources.beyond
     withdrew = {digest for entry in entries for digest in entry.withdrew or ()}
-    withdrew |= {one.digest for one in releases if any(map(theirs.are_in, lineage.seen(one.data)))}
-    in_force = [one for one in releases if one.status != "withdrawn"]
+    lineage = Lineage(inventory.lists, theirs.covers)
+    withdrew |= {release.digest for release in releases if lineage.of_lists(release.data).images}
+    in_force = [release for release in releases if release.status != "withdrawn"]
     recorded = first.withdrew is not None
-    clean = [one for one in releases if one.digest == first.honoured_by] if recorded else in_force
+    clean = (
+        [release for release in releases if release.digest == first.honoured_by]
+        if recorded
+        else in_force
+    )
     left = first.purged and bool(inventory.unfinished.files)
-    purged = first.purged and not left and not any(map(theirs.are_in, lineage.images))
+    purged = first.purged and not left and not lineage.of_lists(inventory.lists).images
     return {
         "scope": "person" if first.of is None else "photos",
         "entered": first.entered,
@@ -138,25 +147,27 @@ def _request(
             "source_photos": not (remaining or inventory.subjects.unlisted),
             "embeddings": not any(holds_embeddings_of(file, theirs) for file in inventory.yours),
         },
-        "withdrawn": [_named(one) for one in releases if one.digest in withdrew],
+        "withdrawn": [
+            _describe_release(release) for release in releases if release.digest in withdrew
+        ],
         "recorded": recorded,
-        "first_clean": _named(clean[0]) if clean else None,
+        "first_clean": _describe_release(clean[0]) if clean else None,
         "verification": _verification(study, [*clean[:1], *in_force]) if clean else None,
     }
 
 
-def _named(release: ReleaseStatus) -> Json:
-    """Whether, when and why it was withdrawn later may be someone else's business."""
+def _describe_release(release: ReleaseStatus) -> Json:
+    """Leave out whether the release was withdrawn later, which is someone else's business."""
     return {"digest": release.digest, "built": release.built}
 
 
 def _verification(study: Study, clean: list[ReleaseStatus]) -> Json | None:
-    """That of the first of these releases that has been replayed."""
+    """Describe the verification of the first of these releases that has been replayed."""
     for release in clean:
         record = verification_of(study.home, release.digest)
         if record and record.verdict == "verified":
-            found = {"release": release.digest, "verdict": record.verdict, "date": record.date}
-            return found | {"given_start": "start" in record.doubts}
+            facts = {"release": release.digest, "verdict": record.verdict, "date": record.date}
+            return facts | {"given_start": "start" in record.doubts}
     return None
 
 

@@ -1,78 +1,87 @@
-"""What DVC remembers: its cache, its lock file, and where it may have sent things."""
+"""What DVC remembers: its cache, its lock file, and the places where it may have sent things."""
 
-import io
-import json
-import re
 from collections.abc import Callable, Collection, Sequence
+from contextlib import suppress
 from pathlib import Path
 
-from ruamel.yaml import YAML, YAMLError
+from dvc.config import Config, ConfigError
+from dvc.exceptions import DvcException
+from dvc.utils.serialize import dumps_yaml, load_json, load_yaml
+from dvc_data.hashfile.tree import Tree
 
-from mome.base.files import read_text
-from mome.engine.graph import DIGESTS
+from mome.base.errors import InputError
+from mome.base.layout import DIGESTS_FOLDER
 
 CACHE, RUNS, LOCK = ".dvc/cache", ".dvc/cache/runs", "dvc.lock"
 
-_OUTS = re.compile(r"^( *)outs:\n((?:\1[ -].*\n)*)", re.MULTILINE)
-_MD5 = re.compile(r"\b[0-9a-f]{32}(?:\.dir)?")
+_UNREADABLE = (AttributeError, DvcException, KeyError, OSError, TypeError, ValueError)
+
+
+def configuration(root: Path) -> Config:
+    """Read DVC's settings for a study, including the user's and the system's."""
+    try:
+        return Config(str(root / ".dvc"))
+    except ConfigError as error:
+        raise InputError(
+            f"{root / '.dvc/config'}: {error}. Correct it.", "bad-dvc-config"
+        ) from None
 
 
 def md5_of(cached: Path) -> str:
+    """Return the digest by which DVC knows an object, which its path in the cache spells out."""
     return cached.parent.name + cached.name
 
 
+def members(listing: Path) -> set[str] | None:
+    """Return the digests of the files in a cached folder, or None if its listing is damaged."""
+    with suppress(*_UNREADABLE):
+        return {str(digest.value) for _, _, digest in Tree.from_list(load_json(listing))}
+    return None
+
+
 def clean_objects(cached: Sequence[Path], is_clean: Callable[[Path], bool]) -> set[str]:
-    """A folder's listing holds its files' digests, so it is clean only if they all are."""
+    """Return the digests of the clean objects. A folder's listing is clean if its files all are."""
     clean = {md5_of(file) for file in cached if file.suffix != ".dir" and is_clean(file)}
-    for listing in (file for file in cached if file.suffix == ".dir"):
-        try:
-            if {member["md5"] for member in json.loads(listing.read_bytes())} <= clean:
-                clean.add(md5_of(listing))
-        except (KeyError, OSError, TypeError, ValueError):
-            continue
-    return clean
+    listings = {md5_of(file): members(file) for file in cached if file.suffix == ".dir"}
+    return clean | {md5 for md5, files in listings.items() if files is not None and files <= clean}
 
 
 def outputs_among(cached: Sequence[Path], records: Sequence[Path]) -> set[str]:
-    """The objects that a lock file or the run cache gives as an output, or as part of one."""
-    texts = (file.read_text(errors="replace") for file in records if file.is_file())
-    blocks = (block for text in texts for block in re.findall(_OUTS, text))
-    found = {md5 for _, block in blocks for md5 in re.findall(_MD5, block)}
-    listings = (file for file in cached if file.suffix == ".dir" and md5_of(file) in found)
-    return found.union(*(re.findall(_MD5, file.read_text(errors="replace")) for file in listings))
+    """Return the digests that lock files or run cache entries give as outputs, or parts of one."""
+    outputs = set()
+    for file in records:
+        with suppress(*_UNREADABLE):
+            record = load_yaml(file)
+            for stage in record["stages"].values() if "stages" in record else [record]:
+                outputs |= {output.get("md5") for output in stage.get("outs", [])}
+    listings = (file for file in cached if file.suffix == ".dir" and md5_of(file) in outputs)
+    return outputs.union(*(members(file) or () for file in listings))
 
 
 def cleaned_lock(path: Path, clean: Collection[str]) -> str | None:
-    """The lock file less the stages that hold any other digest, or `None` if none does."""
-    yaml, text = YAML(), io.StringIO()
+    """Return the lock file without the stages that hold other digests, or None if none does."""
     try:
-        lock = yaml.load(read_text(path))
-        stages = lock["stages"]
+        lock = load_yaml(path, typ="rt")
         stale = [
             name
-            for name, stage in stages.items()
-            if any(
-                file.get("md5") not in clean
-                for file in (*stage.get("deps", []), *stage.get("outs", []))
-                if not file["path"].startswith(f"results/{DIGESTS}/")
-            )
+            for name, stage in lock["stages"].items()
+            for file in (*stage.get("deps", []), *stage.get("outs", []))
+            if file.get("md5") not in clean and not file["path"].startswith(f"{DIGESTS_FOLDER}/")
         ]
-    except (AttributeError, KeyError, TypeError, YAMLError):
+    except _UNREADABLE:
         return "schema: '2.0'\nstages: {}\n"
-    for name in stale:
-        del stages[name]
-    yaml.dump(lock, text)
-    return text.getvalue() if stale else None
+    for name in set(stale):
+        del lock["stages"][name]
+    return dumps_yaml(lock) if stale else None
 
 
 def elsewhere(root: Path) -> list[str]:
-    files = (root / ".dvc" / name for name in ("config", "config.local"))
-    config = "\n".join(read_text(file) for file in files if file.is_file())
-    remotes = sorted(set(re.findall(r'remote "([^"]+)"', config)))
+    """Describe the places outside the study where DVC may keep its data."""
+    config = configuration(root)
+    remotes = ", ".join(sorted(config["remote"])) or "none is configured in this study"
     return [
-        "DVC remotes: "
-        + (", ".join(remotes) or "none is configured in this study")
-        + ". `dvc push` sends retained packs and models, which a later request makes sensitive",
-        *(f"DVC's shared cache: {one}" for one in re.findall(r"^\s*dir\s*=\s*(.+)$", config, re.M)),
+        f"DVC remotes: {remotes}. `dvc push` sends retained packs and models, which a later "
+        "request makes sensitive",
+        *([f"DVC's shared cache: {config['cache']['dir']}"] if "dir" in config["cache"] else []),
         "DVC's site cache (see `dvc doctor`), which holds digests and paths",
     ]

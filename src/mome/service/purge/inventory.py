@@ -1,4 +1,4 @@
-"""Every file of a study that depends on the forgotten data. What cannot be cleared is listed."""
+"""Finding every file of a study that depends on forgotten data, or cannot be shown not to."""
 
 import filecmp
 from collections import defaultdict
@@ -8,6 +8,7 @@ from pathlib import Path
 from mome.base.files import Json, digest_file, real_path
 from mome.base.places import is_study
 from mome.certify.evidence import Evidence
+from mome.datasets.exposure import Exposure
 from mome.datasets.walk import is_image
 from mome.engine import running
 from mome.service import ledger
@@ -15,18 +16,19 @@ from mome.service.forgetting import ledger_of, request_of
 from mome.service.kept_releases import is_kept
 from mome.service.purge import dvc
 from mome.service.purge.journal import SOURCES, Journal
-from mome.service.purge.lineage import Lineage, Standing, cited_by
-from mome.service.purge.reach import entries
-from mome.service.purge.subjects import Subjects, sources_of
-from mome.service.purge.user_files import flaw_of_embeddings, flaw_of_head, is_export_of
-from mome.service.purge.written import PRIVATE, Written
+from mome.service.purge.lineage import Lineage, cited_by, read_lists
+from mome.service.purge.reach import walk
+from mome.service.purge.sources import sources_of
+from mome.service.purge.subjects import Subjects
+from mome.service.purge.user_files import embeddings_problem, head_problem, is_export_of
+from mome.service.purge.written import PRIVATE, JobFiles
 from mome.study.preview import SHEETS
 from mome.study.provenance import own_header
 from mome.study.study import Study
 
 STORE, LISTS = ".mome/store", ".mome/lists"
 BUILT = ("results", "logs", *PRIVATE)
-"""The folders that the study writes."""
+"""The study writes these folders."""
 
 _PUBLISHED = tuple(
     f"results/{n}" for n in ("tables", "figures", "plots", "report.html", "metrics.json")
@@ -66,7 +68,7 @@ def _is_copy(file: Path, by_size: Mapping[int, list[Path]]) -> bool:
 
 
 class Inventory:
-    """Taking one changes nothing."""
+    """Sorts a study's files by what a purge does with them. Taking one changes nothing."""
 
     def __init__(self, study: Study) -> None:
         self.study, self._root = study, study.root
@@ -74,22 +76,22 @@ class Inventory:
         self.published: list[Path] = []  # aggregates, which it keeps
         self.yours: dict[Path, str] = {}  # what it leaves for the user, and why
         self.links: list[Path] = []  # out of the study, from its built folders
-        self.withdraw: dict[str, Standing] = {}  # by the release's digest
+        self.withdraw: dict[str, Exposure] = {}  # by the release's digest
         self.needed_lists: set[str] = set()  # behind what stays
         self._clean: dict[int, list[Path]] = defaultdict(list)  # by size
 
-        found = list(entries(self._root, self._is_apart))
-        files = [file for file in found if not file.is_symlink() and file.is_file()]
+        paths = list(walk(self._root, self._is_apart))
+        files = [file for file in paths if not file.is_symlink() and file.is_file()]
         described = [f for f in files if self._within(f, *BUILT) or f.suffix in _DESCRIBED]
         described += self._root.glob("results/split/*/retain.csv")  # even behind a link
         self._headers = {file: header for file in described if (header := own_header(file))}
-        self._written = Written(study, self._headers)
-        self.lineage = Lineage(self._headers.items())
-        self.subjects = Subjects(study, self.lineage)
-        self.lineage.judge(self.subjects.are_in)
+        self._written = JobFiles(study, self._headers)
+        self.lists = read_lists(self._headers.items())
+        self.subjects = Subjects(study, self.lists)
+        self.lineage = Lineage(self.lists, self.subjects.covers)
 
         inputs = {real_path(study.image_root / image.path) for image in self.subjects.listed}
-        inputs |= {real_path(path) for path in self.name_people}
+        inputs |= {real_path(path) for path in self.files_naming_people}
         files = [file for file in files if file not in inputs]
         self.loose = [f for f in files if is_image(f.name) and f not in self._written]
         self.sources = sources_of(study, self.subjects, self.loose)
@@ -102,7 +104,7 @@ class Inventory:
         self._take_store([file for file in files if self._within(file, STORE)])
         self._take_rest([file for file in files if not self._within(file, STORE, dvc.CACHE)])
         self._take_dvc([file for file in files if self._within(file, dvc.CACHE)])
-        self._take_links(link for link in found if link.is_symlink() and self._within(link, *BUILT))
+        self._take_links(link for link in paths if link.is_symlink() and self._within(link, *BUILT))
         self._take_unfinished()
 
     def _within(self, file: Path, *folders: str) -> bool:
@@ -120,8 +122,8 @@ class Inventory:
         return nested
 
     @property
-    def name_people(self) -> list[Path]:
-        """The user's own files that list them."""
+    def files_naming_people(self) -> list[Path]:
+        """These are the user's own files that list the forgotten people."""
         study, data = self.study, self.study.settings.data
         files = [request_of(study), study.path(data.root)]
         files += [self._root / "params.yaml"] if study.settings.split.absent else []
@@ -129,23 +131,23 @@ class Inventory:
 
     @property
     def current_release(self) -> str | None:
-        """The digest of `results/release`, if it may stay."""
+        """This is the digest of `results/release`, if that release may stay."""
         header = own_header(self._root / "results/release/core.safetensors")
-        clean = header and self.lineage.of_file(header) is Standing.CLEAN
+        clean = not self.lineage.of_file(header)
         return header["described"]["digest"] if header and clean else None
 
     def _find_releases(self) -> None:
         recorded = ledger_of(self.study).content.releases
-        self.releases = lists = {one.digest: one.data for one in recorded if one.data}
+        self.releases = lists = {record.digest: record.data for record in recorded if record.data}
         for file, header in self._headers.items():
-            ours = self._within(file, *BUILT) or self.lineage.of_file(header) is Standing.TAINTED
+            ours = self._within(file, *BUILT) or self.lineage.of_file(header).answer == "yes"
             if header["format"] == "mome-release" and "described" in header and ours:
                 lists[header["described"]["digest"]] = header["data"]
         for digest, data in sorted(lists.items()):
-            if (standing := self.lineage.standing(data)) is Standing.CLEAN:
+            if not (exposure := self.lineage.of_lists(data)):
                 self.needed_lists.update(data)
             else:
-                self.withdraw[digest] = standing
+                self.withdraw[digest] = exposure
         self._withdrawn = {*self.withdraw, *(r.digest for r in recorded if not r.data)}
 
     def _keep(self, file: Path) -> None:
@@ -154,10 +156,9 @@ class Inventory:
             self.needed_lists |= cited_by(header)
 
     def _is_clean(self, file: Path) -> bool:
-        """By its own word, or failing that as the copy of a file that is."""
-        if (standing := self.lineage.of_file(self._headers.get(file))) is not Standing.UNKNOWN:
-            return standing is Standing.CLEAN
-        return _is_copy(file, self._clean)
+        """Judge a file by its header or, failing that, by whether it is a copy of a clean one."""
+        exposure = self.lineage.of_file(self._headers.get(file))
+        return _is_copy(file, self._clean) if exposure.answer == "unknown" else not exposure
 
     def _group(self, file: Path, stage: str) -> str:
         header: Json = self._headers.get(file, {})
@@ -169,57 +170,57 @@ class Inventory:
         for file in files:
             stage, entry, *inside = (*file.relative_to(self._root / STORE).parts, "")[:3]
             record = self._headers.get(self._root / STORE / stage / entry / "record.json")
-            if self.lineage.of_record(record) is Standing.CLEAN:
+            if not self.lineage.of_file(record):
                 self._keep(file)
             else:
-                own = inside not in ([], [""], ["record.json"])
-                self.built[file] = self._group(file, stage) if own else _RECORDS
+                is_output = inside not in ([], [""], ["record.json"])
+                self.built[file] = self._group(file, stage) if is_output else _RECORDS
 
     def _take_rest(self, files: list[Path]) -> None:
         for file in files:
             weights = self._headers.get(file.with_name("core.safetensors"), {})
             # A release's other files are as clean as its weights.
             described = file.name in _BESIDE_WEIGHTS and "described" in weights
-            standing = self.lineage.of_file(weights if described else self._headers.get(file))
-            published = self._within(file, *_PUBLISHED) and standing is Standing.UNKNOWN
+            exposure = self.lineage.of_file(weights if described else self._headers.get(file))
+            published = self._within(file, *_PUBLISHED) and exposure.answer == "unknown"
             if is_kept(self.name(file)):
-                self._take_kept(file, standing)
+                self._take_kept(file, exposure)
             elif file not in self._written and not published:
-                self._take_stray(file, standing)
+                self._take_stray(file, exposure)
             elif not self._within(file, "results", LISTS) or self._within(file, "results/digests"):
                 groups = (group for place, group in _GROUPS.items() if self._within(file, place))
                 self.built[file] = next(groups, _RECORDS)
-            elif standing is Standing.CLEAN or self._is_clean(file):
+            elif not exposure or self._is_clean(file):
                 self._keep(file)
             elif published:
                 self.published.append(file)
             else:
                 self.built[file] = self._group(file, self.name(file).split("/")[1])
 
-    def _take_kept(self, file: Path, standing: Standing) -> None:
-        if standing is Standing.CLEAN:
+    def _take_kept(self, file: Path, exposure: Exposure) -> None:
+        if not exposure:
             self._keep(file)
         else:
             self.built[file] = "lists of images" if file.suffix == ".csv" else "releases"
 
-    def _take_stray(self, file: Path, standing: Standing) -> None:
-        """Of what no job wrote there, only a copy of this study's own work is removed."""
+    def _take_stray(self, file: Path, exposure: Exposure) -> None:
+        """Sort a file that no job wrote there. Only a copy of this study's own work is removed."""
         kind = self._headers.get(file, {}).get("format")
-        if standing is Standing.TAINTED:
+        if exposure.answer == "yes":
             self.built[file] = "copies"
-        elif standing is Standing.CLEAN:
+        elif not exposure:
             self._keep(file)
         elif kind == "mome-head-state":
-            if flaw := flaw_of_head(file, self.subjects, self._withdrawn):
-                self.yours[file.parent.parent] = flaw
+            if problem := head_problem(file, self.subjects, self._withdrawn):
+                self.yours[file.parent.parent] = problem
         elif kind and kind != "mome-head":
             self.yours[file] = "was made by mome, from images that this study has no list of"
         elif file.suffix == ".onnx" and is_export_of(file, self._withdrawn):
             self.built[file] = "releases"
         elif file.suffix == ".npz" and (
-            flaw := flaw_of_embeddings(file, self.subjects, self._withdrawn)
+            problem := embeddings_problem(file, self.subjects, self._withdrawn)
         ):
-            self.yours[file] = flaw
+            self.yours[file] = problem
         elif self._within(file, *BUILT, *self._bundles) and file not in self.sources.files:
             self.yours[file] = _NOT_OURS
 
@@ -232,21 +233,21 @@ class Inventory:
             places = [folder, *folder.glob("links/*")]
             lists = [self._headers.get(place / "retain.csv") for place in places]
             headers = [*lists, self._headers.get(folder / marks[1])]
-            if Standing.TAINTED not in map(self.lineage.of_file, headers):
+            if all(self.lineage.of_file(header).answer != "yes" for header in headers):
                 continue
-            own = {place / part for place in places for part in _BUNDLE_PARTS}
+            parts = {place / part for place in places for part in _BUNDLE_PARTS}
             for place, header in zip(places, lists, strict=True):
-                listed = self.lineage.lists.get(header["data"][0], []) if header else []
-                own.update(map(Evidence.in_bundle(place).file, listed))
-            self.built |= {part: "bundles" for part in entries(folder) if part in own}
+                listed = self.lists.get(header["data"][0], []) if header else []
+                parts.update(map(Evidence.in_bundle(place).file, listed))
+            self.built |= {part: "bundles" for part in walk(folder) if part in parts}
             self._bundles.append(self.name(folder))
 
     def _take_dvc(self, files: list[Path]) -> None:
-        """`dvc add` caches the user's files too. Of those, only the forgotten's photos go."""
+        """Sort DVC's cache. Of what `dvc add` put there, only the forgotten photos are removed."""
         runs = [file for file in files if self._within(file, dvc.RUNS)]
         objects, lock = sorted(set(files) - set(runs)), self._root / dvc.LOCK
         outputs = dvc.outputs_among(objects, [*runs, lock])
-        others = {i.sha256 for i in self.subjects.listed if not self.subjects.are_in(i)}
+        others = {i.sha256 for i in self.subjects.listed if not self.subjects.covers(i)}
         doomed = defaultdict(list)
         for file in self.built:
             doomed[file.stat().st_size].append(file)
@@ -254,7 +255,7 @@ class Inventory:
         def may_stay(file: Path) -> bool:
             if self._is_clean(file):
                 return True
-            if file in self._headers or self.subjects.own(digest := digest_file(file)):
+            if file in self._headers or self.subjects.has_digest(digest := digest_file(file)):
                 return False
             if digest in others:
                 return True
@@ -273,7 +274,7 @@ class Inventory:
         self.lock = dvc.cleaned_lock(lock, staying) if lock.is_file() else None
 
     def _take_links(self, links: Iterable[Path]) -> None:
-        """DVC may link an output to its cache."""
+        """Sort the links in the built folders. DVC may link an output to its cache."""
         for link in links:
             if not (target := real_path(link)).is_relative_to(self._root):
                 self.links.append(link)
@@ -292,7 +293,7 @@ class Inventory:
 
     @property
     def unreachable(self) -> list[str]:
-        """Names nobody, so that a receipt may hold it."""
+        """These places are beyond a purge. The text names nobody, so a receipt may hold it."""
         out = len(self.sources.beyond)
         return [
             *(f"{self.name(link)}, a link out of the study" for link in self.links),

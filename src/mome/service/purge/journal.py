@@ -1,4 +1,4 @@
-"""What a purge has set out to remove. It is written before the first removal, and goes last."""
+"""The plan of a purge. It is written before the first removal, and is itself removed last."""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
@@ -11,11 +11,11 @@ from mome.service import ledger
 JOURNAL = Format("purging", 1)
 FILE = f"{ledger.FOLDER}/purging.json"
 SOURCES = "sources"
-"""The group of the source files, beside the groups of built ones."""
+"""Source files are in this group. Built files have groups of their own."""
 
 
 def _state(file: Path) -> list[int] | None:
-    """Tells the file from one that is later written in its place."""
+    """Return a file's size and time, which tell it from one that later takes its place."""
     try:
         stat = file.lstat()
     except OSError:
@@ -26,14 +26,14 @@ def _state(file: Path) -> list[int] | None:
 @dataclass(frozen=True)
 class Journal:
     root: Path
-    files: dict[Path, str]  # and the group of each
+    files: dict[Path, str]  # each file, and its group
     states: dict[Path, list[int] | None]
-    folders: list[Path]  # the people's own
-    withdraw: set[str]  # releases
+    folders: list[Path]  # the requesters' own folders
+    withdraw: set[str]  # the digests of releases
 
     @classmethod
     def read(cls, root: Path) -> "Journal":
-        """An empty one, unless a purge was interrupted."""
+        """Read the plan of an interrupted purge. If there was none, the plan is empty."""
         if not (root / FILE).exists():
             return cls(root, {}, {}, [], set())
         content = JOURNAL.read_json(root / FILE)
@@ -46,12 +46,13 @@ class Journal:
         )
 
     def remaining(self) -> dict[Path, str]:
+        """Return the planned files that are still there, unchanged."""
         return {f: g for f, g in self.files.items() if _state(f) and _state(f) == self.states[f]}
 
     def extended(
         self, files: Mapping[Path, str], folders: Iterable[Path], withdraw: Iterable[str]
     ) -> "Journal":
-        """With these to remove, beside what is already gone."""
+        """Return a plan to remove these files, which still counts those that are already gone."""
         gone = {file: group for file, group in self.files.items() if _state(file) is None}
         every = {**gone, **files}
         states = {file: _state(file) for file in every}

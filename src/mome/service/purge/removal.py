@@ -9,20 +9,21 @@ import mome
 from mome.base.errors import Problems
 from mome.base.files import write_json, write_text
 from mome.base.formats import Format
+from mome.datasets.manifest import list_digest, write_list
 from mome.engine.running import exclusive_lock
 from mome.service import ledger
 from mome.service.forgetting import add_to_ledger
 from mome.service.purge import dvc
 from mome.service.purge.inventory import LISTS, Inventory
 from mome.service.purge.journal import SOURCES, Journal
-from mome.service.purge.reach import prune
+from mome.service.purge.reach import remove_empty_folders
 from mome.service.purge.written import PRIVATE
 
 RECEIPT = Format("receipt", 1)
 
 
 def purge(inventory: Inventory, *, sources: bool = False) -> Path:
-    """Returns the receipt. One that is interrupted can be run again, and finishes the work."""
+    """Remove what the inventory lists, and return the receipt. A second run finishes a first."""
     root, subjects = inventory.study.root, inventory.subjects
     with exclusive_lock(root):
         with ledger.Ledger.editing(root) as book:
@@ -34,9 +35,10 @@ def purge(inventory: Inventory, *, sources: bool = False) -> Path:
             for digest, data in inventory.releases.items():
                 if digest in inventory.withdraw and not book.release(digest):
                     book.add_release(digest, data)
-            book.update_withdrawals(inventory.lineage.lists.get, inventory.current_release)
+            book.update_withdrawals(inventory.lists.get, inventory.current_release)
         for digest in inventory.needed_lists:
-            inventory.lineage.write(root / LISTS / f"{digest}.csv", digest)
+            images = inventory.lists[digest]
+            write_list(root / LISTS / f"{digest}.csv", images, roles=list_digest(images) != digest)
         photos = dict.fromkeys(sorted(inventory.sources.files) if sources else [], SOURCES)
         folders = inventory.sources.folders if sources else []
         journal = inventory.unfinished.extended(
@@ -47,7 +49,7 @@ def purge(inventory: Inventory, *, sources: bool = False) -> Path:
         failures = _remove([*photos, *inventory.built])
         if inventory.lock is not None:
             write_text(root / dvc.LOCK, inventory.lock)
-        _prune(root, journal)
+        _tidy_folders(root, journal)
         if failures:
             raise Problems(["the purge is not complete. Mend these, and run it again:", *failures])
         receipt = _write_receipt(inventory, journal)
@@ -55,15 +57,15 @@ def purge(inventory: Inventory, *, sources: bool = False) -> Path:
     return receipt
 
 
-def _prune(root: Path, journal: Journal) -> None:
-    """Only the folders that it emptied, and those that are not the user's."""
+def _tidy_folders(root: Path, journal: Journal) -> None:
+    """Remove the folders that the purge emptied, unless they are the user's."""
     for folder in (*(root / name for name in PRIVATE), *journal.folders):
         if folder.parent.resolve() == folder.parent:
-            prune(folder)
+            remove_empty_folders(folder)
     for file, group in journal.files.items():
         if group not in ("copies", SOURCES):
-            with suppress(OSError):  # at the first that is not empty
-                for folder in itertools.takewhile(lambda one: one != root, file.parents):
+            with suppress(OSError):  # This stops at the first folder that is not empty.
+                for folder in itertools.takewhile(lambda parent: parent != root, file.parents):
                     with suppress(FileNotFoundError):
                         folder.rmdir()
 
@@ -79,7 +81,7 @@ def _remove(files: list[Path]) -> list[str]:
 
 
 def _write_receipt(inventory: Inventory, journal: Journal) -> Path:
-    """It names nobody, so it counts the files whose paths might."""
+    """Write a receipt. It names nobody, so it only counts the files whose paths might."""
     root, counts = inventory.study.root, Counter(journal.files.values())
     photos = counts.pop(SOURCES, 0)
     with ledger.Ledger.editing(root) as book:

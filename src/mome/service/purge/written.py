@@ -1,4 +1,4 @@
-"""Which files in a study a job is known to have written. Users keep their own among them."""
+"""Telling the files that a study's jobs wrote from those that users keep among them."""
 
 import re
 from collections.abc import Mapping
@@ -14,36 +14,35 @@ from mome.study.narrowing import definition
 from mome.study.study import Study
 
 PRIVATE = (".mome", ".snakemake", dvc.CACHE, ".dvc/tmp")
-"""The folders that only the engines and the store write."""
+"""Only the engines and the store write in these folders."""
 
-_DRAFT = re.compile(r"(?<=/)\.([^/]+?)(\.[0-9a-f]{8})?\.tmp(?=/|$)")  # of a write that was killed
+_DRAFT = re.compile(r"(?<=/)\.([^/]+?)(\.[0-9a-f]{8})?\.tmp(?=/|$)")  # A killed write leaves this.
 _LOG_LINE = re.compile(rb"\d{4}-\d\d-\d\d \d\d:\d\d:\d\d |$")
 
 
-class Written:
+class JobFiles:
     def __init__(self, study: Study, headers: Mapping[Path, Json]) -> None:
         self._root, self._headers = study.root, headers
         whole = parse_yaml(definition(study.root, research=True), "dvc.yaml")["stages"]
-        self._stages = {*whole, *(job.stage for job in study.graph.jobs()), "evaluate", "protocols"}
+        jobs = list(study.graph.jobs())
+        self._stages = {*whole, *(job.stage for job in jobs), "evaluate", "protocols"}
         # A user's stage that reads nothing of ours writes nothing that is ours to remove.
-        apart = {o.path for job in study.graph.jobs() if _is_apart(study, job) for o in job.outputs}
-        self._outputs = {output.path for job in study.graph.jobs() for output in job.outputs}
-        self._outputs.update(job.log for job in study.graph.jobs())
+        unrelated = {o.path for job in jobs if _is_unrelated(study, job) for o in job.outputs}
+        outputs = {output.path for job in jobs for output in job.outputs} | {j.log for j in jobs}
         for file, header in headers.items():
-            if header["format"] == "mome-record":  # of any version, and of settings long changed
-                for at, output in enumerate(header["outputs"]):
-                    inside = (file.parent / str(at)).glob("**/*")
-                    self._outputs.add(output["path"])
-                    self._outputs.update(
-                        f"{output['path']}/{one.relative_to(file.parent / str(at))}"
-                        for one in inside
-                    )
+            if header["format"] == "mome-record":  # It may be from settings that have changed.
+                for number, output in enumerate(header["outputs"]):
+                    stored, path = file.parent / str(number), output["path"]
+                    outputs |= {
+                        path,
+                        *(f"{path}/{f.relative_to(stored)}" for f in stored.rglob("*")),
+                    }
         self._outputs = {
-            p for p in self._outputs if apart.isdisjoint([p, *map(str, Path(p).parents)])
+            p for p in outputs if unrelated.isdisjoint([p, *map(str, Path(p).parents)])
         }
 
     def __contains__(self, file: Path) -> bool:
-        """An output that the graph or the store names, a job's log, or what bears mome's mark."""
+        """Return whether this is an output that the graph or the store names, or a job's log."""
         if not file.is_relative_to(self._root):
             return False
         name = file.relative_to(self._root).as_posix()
@@ -66,12 +65,11 @@ class Written:
         return killed or file in self._headers
 
 
-def _is_apart(study: Study, job: JobSpec) -> bool:
+def _is_unrelated(study: Study, job: JobSpec) -> bool:
+    """Return whether a user's job reads nothing, even indirectly, that mome's stages wrote."""
     makers = filter(None, map(study.graph.maker_of, study.graph.inputs(job)))
-    ours = (
-        job.stage == DIGESTS or job.meta.get("sources") or any(o.kind in KINDS for o in job.outputs)
-    )
-    return not ours and all(_is_apart(study, maker) for maker in makers)
+    ours = job.stage == DIGESTS or job.sources or any(out.kind in KINDS for out in job.outputs)
+    return not ours and all(_is_unrelated(study, maker) for maker in makers)
 
 
 def _is_log(file: Path) -> bool:
