@@ -21,3 +21,13 @@ def raises_code(code, *named, kind=InputError):
     assert code in caught.value.codes, caught.value
     for name in named:
         assert str(name) in str(caught.value)
+
+
+def assert_said(result, status, code, *named):
+    """Check a command's status, one of its codes, and the names in its message, and return that."""
+    actual, _, message = result
+    assert actual == status, message
+    assert code in codes_in(message), message
+    for name in named:
+        assert str(name) in message
+    return message

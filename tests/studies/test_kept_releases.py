@@ -7,17 +7,18 @@ import shutil
 import pytest
 
 import mome
+from errors import assert_said, raises_code
 from inprocess import build, make
-from mome.base.errors import InputError
 from mome.datasets.manifest import read_list, with_role
 from mome.service.kept_releases import Archive
+from mome.service.ledger import Ledger
 from mome.service.verify.record import verification_of
 from own import SMALL, change, digest, photo, photos, request, retained, workbook
 from workspace import RELEASED
 
 
 def statuses(root):
-    return [one["status"] for one in mome.releases(root)]
+    return [release["status"] for release in mome.releases(root)]
 
 
 def statement(cli, name, folder):
@@ -29,27 +30,27 @@ def statement(cli, name, folder):
 def test_a_missing_request_is_never_taken_for_nobody(tmp_path, cli):
     root = make(tmp_path, "custom", *SMALL)
     photos(root / "data/photos")
-    for setting in ("split.request=data/request.csv", "split.request=null"):
-        change(root, setting)
-        status, _, error = cli("check")
-        assert status == 2
-    change(root, *(one.replace(": ", "=") for one in re.findall(r"`(split\..*?)`", error)))
-    assert "Nobody has asked yet" in cli("check")[1]
+    for name, code in (("data/request.csv", "request-missing"), ("null", "request-required")):
+        change(root, f"split.request={name}")
+        error = assert_said(cli("check"), 2, code)
+    change(root, *(remedy.replace(": ", "=") for remedy in re.findall(r"`(split\..*?)`", error)))
+    assert json.loads(cli("check", "--json")[1])["forgotten"]["people"] == {}
     cli("research")
-    assert "no whole person has asked" in cli("check")[2]
+    assert_said(cli("check"), 2, "no-forget-set")
     (root / "data/request.csv").write_text("path\n7/1.png")
     change(root, "split.request=data/request.csv")
-    assert "no whole person has asked" in cli("check")[2]
+    assert_said(cli("check"), 2, "no-forget-set")
 
 
 def test_a_release_is_withdrawn_while_the_request_names_someone_it_saw(own, cli, tmp_path):
     copy, learnt = shutil.copytree(own / "results/release", tmp_path / "copy"), retained(own)[-1]
     ledger = (own / "ledger/ledger.json").read_bytes()
-    assert [cli("releases", one)[0] for one in (digest(own)[:8], "0" * 8, "abc")] == [0, 2, 2]
+    assert [cli("releases", start)[0] for start in (digest(own)[:8], "0" * 8, "abc")] == [0, 2, 2]
     request(own, learnt)
     assert cli("releases", digest(own).upper())[0] == 1
-    assert "is withdrawn" in cli("embed", copy, "data/photos", "-o", "g.npz")[2]
-    assert "is withdrawn" in cli("export", own / "results/release", "-o", "c.onnx", cwd=tmp_path)[2]
+    assert_said(cli("embed", copy, "data/photos", "-o", "g.npz"), 2, "withdrawn-release")
+    export = cli("export", own / "results/release", "-o", "c.onnx", cwd=tmp_path)
+    assert_said(export, 2, "withdrawn-release")
     assert cli("embed", copy, own / "data/photos", "-o", "g.npz")[0] == 0, "outside any study"
 
     (own / "data/photos").rename(own / "data/unmounted")
@@ -57,7 +58,7 @@ def test_a_release_is_withdrawn_while_the_request_names_someone_it_saw(own, cli,
     (own / "data/unmounted").rename(own / "data/photos")
     request(own, learnt, "a slip")
     assert cli("releases", digest(own), cwd=own)[0] == 2
-    assert "cannot tell whether" in cli("embed", copy, "data/photos", "-o", "g.npz")[2]
+    assert_said(cli("embed", copy, "data/photos", "-o", "g.npz"), 2, "cannot-tell", "a slip")
     request(own, "007")
     assert statuses(own) == ["current"]
     assert (own / "ledger/ledger.json").read_bytes() == ledger
@@ -67,7 +68,7 @@ def test_a_superseded_release_needs_nothing_but_its_archive(own, cli, tmp_path):
     first, learnt = digest(own), retained(own)
     photos(own / "data/photos", [f"new {number}" for number in range(12)])
     change(own, "split.test_fraction=0.4")
-    assert "test people have changed" in cli("check")[2]
+    assert_said(cli("check"), 0, "test-set-changed")
     build(own)
     queries = with_role(read_list(own / "results/split/42/roles.csv"), "query")
     out = cli("releases", "--compare")[1]
@@ -76,7 +77,8 @@ def test_a_superseded_release_needs_nothing_but_its_archive(own, cli, tmp_path):
     assert "Few queries" in (own / "results/tables/main.md").read_text()
     old, new = mome.releases(own)
     fair = [query for query in queries if query.identity not in learnt]
-    assert (new["comparison"]["with"], new["comparison"]["queries"]) == (first, len(fair))
+    assert new["comparison"]["with"] == first
+    assert new["comparison"]["queries"] == len(fair)
     assert f"{len(queries) - len(fair)} queries are left out" in out
 
     assert cli("gc", "--yes")[0] == cli("purge", "--yes")[0] == 0
@@ -104,7 +106,7 @@ def test_what_was_deleted_by_hand_can_still_be_asked_for(own, cli, tmp_path, who
     request(own, "007")
     shutil.copyfile(kept, own / "data/photos/7/back.png")
     assert "core@42" not in build(own), "it is known by its bytes"
-    assert [one["path"] is None for one in mome.releases(own)] == [True, False]
+    assert [release["path"] is None for release in mome.releases(own)] == [True, False]
 
 
 def test_a_photo_leaves_a_manifest_and_a_head(own, cli, tmp_path):
@@ -116,7 +118,7 @@ def test_a_photo_leaves_a_manifest_and_a_head(own, cli, tmp_path):
     workbook(own / "data/list.xlsx", [["path", "identity"], *rows])
     change(own, "data.format=manifest", "data.root=data/list.xlsx")
     workbook(own / "data/request.csv", [["path"], [str(folder / "7/2.png")]])
-    assert "single photo: photos/7/2.png" in cli("check")[1]
+    assert json.loads(cli("check", "--json")[1])["forgotten"]["photos"] == ["photos/7/2.png"]
     assert cli("purge", "--yes", "--sources")[0] == 0
     assert sorted(file.name for file in folder.glob("7/*")) == ["0.png", "1.png", "3.png"]
     build(own)
@@ -150,11 +152,14 @@ def test_a_statement_says_what_is_still_to_do(own, cli, tmp_path):
         step()
         left.append(len(statement(cli, name, out)["outstanding"]))
         page = (out / "statement.html").read_text()
-        assert ("is not finished" in page, name in page) == (bool(left[-1]), False)
+        assert ("is not finished" in page) == bool(left[-1])
+        assert name not in page
     assert left == [4, 3, 2, 1, 0]
-    (found,) = statement(cli, name, out)["requests"]
-    assert [one["digest"] for one in found["withdrawn"]] == [first], "under its earlier name"
-    assert found["first_clean"]["digest"] == found["verification"]["release"] == digest(own)
+    (asked,) = statement(cli, name, out)["requests"]
+    assert [release["digest"] for release in asked["withdrawn"]] == [first], (
+        "under its earlier name"
+    )
+    assert asked["first_clean"]["digest"] == asked["verification"]["release"] == digest(own)
     photo(own / "data/photos" / name / "back.png", "from a backup")
     assert statement(cli, name, out)["requests"][0]["removed"]["source_photos"] is False
     assert "another's statement" in cli("statement", "007", "-o", out)[2]
@@ -168,10 +173,12 @@ def test_the_ledger_receipt_and_release_of_0_2_0_join_the_history(tmp_path, cli)
     shutil.copytree(RELEASED / "0.2.0/bundle/images", root / "data/photos")
     shutil.copy(RELEASED / "0.2.0/bundle/retain.csv", root / ".mome/lists")
     receipt, (old,) = (root / "ledger/receipts/1.json").read_bytes(), mome.releases(root)
-    assert (old["digest"], old["status"]) == (json.loads(receipt)["release"], "current")
+    assert old["digest"] == json.loads(receipt)["release"]
+    assert old["status"] == "current"
     cli("check", cwd=root)
-    (found,) = statement(cli, "007", tmp_path / "out")["requests"]
-    assert (found["entered"], found["first_clean"]["digest"]) == ("2026-12-26", old["digest"])
+    (asked,) = statement(cli, "007", tmp_path / "out")["requests"]
+    assert asked["entered"] == "2026-12-26"
+    assert asked["first_clean"]["digest"] == old["digest"]
 
     build(root)
     shutil.rmtree(root / ".mome/store/release/entry")
@@ -182,7 +189,7 @@ def test_the_ledger_receipt_and_release_of_0_2_0_join_the_history(tmp_path, cli)
     assert cli("purge", "--yes")[0] == 0
     assert old["digest"] in json.loads((root / "ledger/receipts/2.json").read_text())["withdraw"]
     assert (root / "ledger/receipts/1.json").read_bytes() == receipt
-    with pytest.raises(InputError, match="has no release"):
+    with raises_code("unknown-release"):
         mome.releases(root, "f" * 8)
 
 
@@ -192,8 +199,7 @@ def test_a_request_under_an_earlier_name_finds_the_renamed(own, cli):
     build(own)
     request(own, old)
     change(own, f"split.absent=['{old}']")
-    status, _, error = cli("check")
-    assert (status, "An earlier release knew u123/0.png" in error) == (2, True)
+    assert_said(cli("check"), 2, "renamed-person", "u123/0.png")
     request(own, old, "u123")
     assert cli("check")[0] == 0
 
@@ -203,8 +209,8 @@ def test_another_photo_at_a_purged_path_is_not_taken_for_it(own, cli):
     (own / "data/request.csv").write_text(f"path\n{path}")
     assert cli("purge", "--yes", "--sources")[0] == cli("check")[0] == 0
     new = photo(own / "data/photos" / path, "taken later")
-    status, _, error = cli("purge", "--yes", "--sources")
-    assert (status, "another is there now" in error, new.exists()) == (2, True, True)
+    assert_said(cli("purge", "--yes", "--sources"), 2, "photo-replaced", path)
+    assert new.exists()
 
 
 def test_photos_beyond_a_link_are_not_said_to_be_gone(own, cli, tmp_path):
@@ -214,8 +220,7 @@ def test_photos_beyond_a_link_are_not_said_to_be_gone(own, cli, tmp_path):
     assert (tmp_path / "outside/Zoë Li/0.png").exists()
     said = statement(cli, "Zoë Li", tmp_path / "statement")
     assert "The source photos have not all been removed." in said["outstanding"]
-    status, _, error = cli("verify", tmp_path / "statement", "--strict")
-    assert (status, "nothing can be replayed" in error) == (2, True)
+    assert cli("verify", tmp_path / "statement", "--strict")[0] == 2
 
 
 def test_strict_never_passes_a_release_that_may_be_withdrawn(own, cli, tmp_path):
@@ -228,6 +233,12 @@ def test_strict_never_passes_a_release_that_may_be_withdrawn(own, cli, tmp_path)
     assert cli(*since, "--bundle", tmp_path / "bundle")[0] == 3
     request(own, retained(own)[-1], "misspelt")
     assert cli(*since)[0] == 2
+
+
+def test_a_release_with_one_of_its_lists_gone_is_withdrawn(own):
+    with Ledger.editing(own) as ledger:
+        ledger.add_release(digest(own), ["0" * 64])
+    assert statuses(own) == ["withdrawn"]
 
 
 def test_a_users_own_releases_folder_keeps_its_files(own, caplog):

@@ -12,13 +12,14 @@ import numpy as np
 import pytest
 
 import mome
+from errors import assert_said, raises_code
 from inprocess import build, make
 from mome.base.errors import CheckFailed
 from mome.service.forgetting import ledger_of
 from mome.study.runner import execute
 from mome.study.study import Study
 from own import FIRST, SMALL, change, contents, digest, photo, photos, request, retained
-from workspace import RELEASED, Workspace
+from workspace import Workspace
 
 
 def follow(cli, message):
@@ -60,28 +61,40 @@ def test_a_queued_experiment_is_at_home_in_the_workspace(own):
     assert not (copy / "ledger/ledger.json").exists()
 
 
+def as_before_the_ledger(root):
+    """Leave a built study as the versions that kept no ledger did: with only the store's word."""
+    for folder in ("ledger", "releases"):
+        shutil.rmtree(root / folder)
+    (root / ".mome/has-ledger").unlink()
+    for file in root.glob(".mome/store/split/*/record.json"):
+        record = json.loads(file.read_text())
+        record["ingredients"]["sources"] = {"request": "0" * 64}
+        file.write_text(json.dumps(record))
+    (root / "stages/VERSION").unlink()
+
+
 @pytest.mark.parametrize("first", ["upgrade", "request", "upgrade, with no store"])
-def test_requests_from_before_the_ledger_enter_it(tmp_path, cli, first):
-    root = make(tmp_path, "custom", *SMALL)
-    for graph in (root / "dvc.yaml", root / "workflow/research.yaml"):
-        older = graph.read_text().replace("ledger: true", "").replace("forgetting]", "request]")
-        graph.write_text(older.replace("- forgetting\n", "- request\n"))
-    shutil.copyfile(RELEASED / "0.2.0/study/stages/split.py", root / "stages/split.py")
-    photos(root / "data/photos")
-    request(root, *FIRST)
-    build(root)
-    assert not (root / "ledger").exists()
-    later = retained(root)[-1]
+def test_requests_from_before_the_ledger_enter_it(own, cli, first):
+    as_before_the_ledger(own)
+    later = retained(own)[-1]
     if first == "request":
-        request(root, later)
+        request(own, later)
     elif first != "upgrade":
-        shutil.rmtree(root / ".mome")
-    assert cli("upgrade", cwd=root)[0] == 0
-    request(root, later)
-    build(root)
-    assert not {*FIRST, later} & set(retained(root))
+        shutil.rmtree(own / ".mome")
+    assert cli("upgrade")[0] == 0
+    request(own, later)
+    build(own)
+    assert not {*FIRST, later} & set(retained(own))
     assert cli("ledger", "remove", "007")[0] == 0
-    assert "not in the ledger" in cli("ledger", "show", "007")[1]
+    assert not ledger_of(Study(own)).person("007")
+
+
+def test_a_request_from_before_the_ledger_outlasts_a_switch_to_random_draws(own, cli):
+    stamp = (own / "stages/VERSION").read_text()
+    as_before_the_ledger(own)
+    (own / "stages/VERSION").write_text(stamp)
+    change(own, "split.request=null", "research=true")
+    assert Study(own).forgetting.barred.identities == set(FIRST)
 
 
 def arrays(path):
@@ -115,9 +128,7 @@ def test_removal_from_a_head_takes_copies_and_reaches_the_ledger(own, cli, tmp_p
 def test_a_folder_with_the_wrong_persons_name_stops_until_it_is_a_coincidence(own, cli, inner):
     photo(own / "data/photos" / inner / "a.png", "new")
     assert cli("purge", "--yes", "--sources")[0] == 2
-    status, _, error = cli("check")
-    assert (status, inner in error) == (2, True)
-    follow(cli, error)
+    follow(cli, assert_said(cli("check"), 2, "misplaced-folder", inner))
     assert cli("check")[0] == 0
     photo(own / "data/photos" / retained(own)[-1] / "007/a.png", "another")
     assert cli("check")[0] == 2, "it was said of those places only"
@@ -126,9 +137,7 @@ def test_a_folder_with_the_wrong_persons_name_stops_until_it_is_a_coincidence(ow
 @pytest.mark.parametrize("other", ["Zoë Li (1)/a.png", "zoe li - Copy/a.png", "7/Zoë_Li_2.png"])
 def test_a_name_with_something_added_is_warned_of(own, cli, other):
     photo(own / "data/photos" / other, "new")
-    status, _, error = cli("check")
-    assert (status, "holds a forgotten person's name" in error) == (0, True)
-    assert other.removesuffix("/a.png") in error
+    assert_said(cli("check"), 0, "name-within-path", other.removesuffix("/a.png"))
 
 
 @pytest.mark.parametrize("path", ["7/0042/a.png", "7/cam1_0042_a.png", "42/a.png"])
@@ -137,9 +146,7 @@ def test_a_name_among_the_retained_images_is_not_absent(own, cli, path):
     request(own, "0042")
     assert "split.absent" not in cli("check")[2]
     change(own, 'split.absent=["0042"]')
-    status, _, error = cli("check")
-    assert (status, "split.absent says" in error) == (2, True)
-    follow(cli, error)
+    follow(cli, assert_said(cli("check"), 2, "absent-name-found", "0042"))
     assert cli("check")[0] == 0
 
 
@@ -154,7 +161,8 @@ def test_verify_looks_in_folders_file_names_and_other_columns(own, cli, tmp_path
         for name in ("Carl", "0042"):
             asked.write_text(name)
             status, _, error = cli("verify", release, "--request", asked)
-            assert (status, f"--coincidence={name}" in error) == (2, True)
+            assert status == 2
+            assert f"--coincidence={name}" in error
     assert cli("verify", release, "--request", asked, "--coincidence=0042")[0] == 0
     asked.write_text('ID,Badge\n101,"7"\n102,"99"\n')
     assert cli("verify", release, "--request", asked)[0] == 2
@@ -173,8 +181,7 @@ def test_an_alias_is_neither_absent_nor_the_person_it_links_to(own, cli):
     (own / "data/photos/alias").symlink_to("7")
     request(own, "alias")
     change(own, "split.absent=[alias]")
-    status, _, error = cli("check")
-    assert (status, "all links to another identity's" in error) == (2, True)
+    assert_said(cli("check"), 2, "request-names-alias", "alias")
 
 
 def test_an_earlier_build_that_comes_back_is_not_passed_on(own, cli, tmp_path):
@@ -182,13 +189,13 @@ def test_an_earlier_build_that_comes_back_is_not_passed_on(own, cli, tmp_path):
     request(own, retained(own)[-1])
     build(own)
     shutil.copytree(earlier, own / "results", dirs_exist_ok=True)
-    assert "is withdrawn" in cli("bundle", "-o", tmp_path / "bundle")[2]
-    assert cli("verify", "results/release")[1].startswith("Verified, and to be withdrawn")
+    assert_said(cli("bundle", "-o", tmp_path / "bundle"), 2, "withdrawn-release")
+    assert json.loads(cli("verify", "results/release", "--json")[1])["doubts"] == ["withdrawn"]
 
 
 def job(root, name):
     study = Study(root)
-    spec = next(one for one in study.graph.jobs() if one.name == name)
+    spec = next(spec for spec in study.graph.jobs() if spec.name == name)
     return study, spec, runpy.run_path(root / spec.script)["main"]
 
 
@@ -205,8 +212,9 @@ def test_a_job_that_is_overtaken_publishes_nothing(own, second_build):
             build(own)
         results.update(contents(own / "results"))
 
-    with pytest.raises(CheckFailed, match="changed while"):
+    with pytest.raises(CheckFailed) as refusal:
         execute(study, spec, paused)
+    assert refusal.value.codes == ["inputs-changed" if second_build else "request-changed"]
     assert contents(own / "results") == results
 
 
@@ -214,12 +222,12 @@ def test_a_release_that_cannot_honour_the_request_fails(own):
     core, later = own / "results/core/42/core.safetensors", retained(own)[-1]
     earlier = core.read_bytes()
     request(own, later)
-    with pytest.raises(CheckFailed, match="have since asked"):
+    with raises_code("release-saw-forgotten", kind=CheckFailed):
         execute(*job(own, "release"))
     build(own)
     honest = digest(own)
     core.write_bytes(earlier)
-    with pytest.raises(CheckFailed, match="trained on other images"):
+    with raises_code("release-saw-other-images", kind=CheckFailed):
         execute(*job(own, "release"))
     assert digest(own) == honest
 
@@ -237,7 +245,7 @@ def test_odd_names_stay_text_from_check_to_a_bundles_replay(tmp_path, cli):
         assert not [cell for cell in cells.tolist() if cell.startswith(tuple("=+-@"))], listing
     assert cli("purge", "--yes")[0] == 0
     for release in (root / "results/release", tmp_path / "bundle/release"):
-        assert cli("verify", release)[1].startswith("Verified:")
+        assert json.loads(cli("verify", release, "--json")[1])["verdict"] == "verified"
     assert json.loads(cli("inventory", "--json")[1])["release"] == digest(root)
 
     photo(root / "data/photos/O'Neil $(echo 1)/a.png", "new")

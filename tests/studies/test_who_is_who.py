@@ -7,6 +7,7 @@ import pytest
 from PIL import Image
 
 import layouts
+from errors import assert_said
 from inprocess import build, make
 from layouts import answers, listed, paste
 from mome.config.data import Split
@@ -24,17 +25,15 @@ def test_a_name_in_both_sets_is_one_person_or_two_as_the_user_says(cli, tmp_path
     layouts.numbered_twice(root := study / "data/photos")
     request(study, "0007")
     status, _, warnings = cli("check", cwd=study)
-    assert (status, warnings.count("4 names are in both")) == (0, 1)
+    assert status == 0
+    assert warnings.count("4 names") == 1
     build(study)
 
     request(study, "0003")
     assert cli("purge", "--sources", "--yes")[0] == 2
-    status, _, error = cli("check")
-    assert status == 2
+    error = assert_said(cli("check"), 2, "name-in-both-sets", "0003")
     paste(study, answers(error)[people - 1])
-    status, _, warnings = cli("check")
-    assert (status, len(warnings.splitlines())) == (0, 1)
-    assert warnings.startswith("The test people have changed")
+    assert len(assert_said(cli("check"), 0, "test-set-changed").splitlines()) == 1
     build(study)
     assert cli("purge", "--sources", "--yes")[0] == cli("check")[0] == 0
     assert cli("purge", "--sources", "--yes")[0] == 0
@@ -55,7 +54,8 @@ def test_a_purge_finds_a_persons_folders_by_the_pattern(cli, tmp_path):
     photo(root / "cam1/0003/deeper/unread.png", "unread")
     request(study, "0003")
     assert cli("purge", "--sources", "--yes", cwd=study)[0] == 0
-    assert (list(root.glob("*/0003")), len(list(root.rglob("*.png")))) == ([], 27)
+    assert not list(root.glob("*/0003"))
+    assert len(list(root.rglob("*.png"))) == 27
 
 
 @pytest.fixture
@@ -81,7 +81,9 @@ def test_a_crop_that_overlaps_a_forgotten_person_goes_and_the_frames_are_named(c
     assert all(file.exists() for file in frames)
 
     def is_as_purged():
-        assert cli("check")[::2] == (0, "")
+        status, _, warnings = cli("check")
+        assert status == 0
+        assert not warnings
         assert not [job for job in build(tracked) if job.startswith(("teachers", "core"))]
         assert read_list(tracked / "results/split/42/retain.csv") == retained
         return sorted(file.name[:10] for file in crops.glob("img1/0-*"))
@@ -130,9 +132,9 @@ def test_a_request_for_a_test_identity_is_told_its_name(cli, tmp_path):
     layouts.numbered_twice(root := study / "data/photos")
     photo(root / "gallery/0040/0.png", "0040")
     request(study, "0040")
-    assert "Did you mean test/0040" in cli("check", cwd=study)[2]
+    assert_said(cli("check", cwd=study), 2, "unknown-name", "test/0040")
     change(study, 'split.absent=["0040"]')
-    assert "the test set's 'test/0040', who stays" in cli("check")[2]
+    assert_said(cli("check"), 0, "absent-name-in-test-set", "test/0040")
 
 
 @pytest.mark.parametrize(

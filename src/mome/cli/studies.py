@@ -72,7 +72,8 @@ def check(
         with errors_as_json(as_json):
             report = check_study(timed=timed)
     except Problems as error:
-        raise InputError("\n  ".join(error.problems)) from None
+        error.args = ("\n  ".join(error.problems),)  # other commands show only the first few
+        raise
     if as_json:
         print(json.dumps(report, indent=2))
         return

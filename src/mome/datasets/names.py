@@ -120,10 +120,6 @@ class Known:
         matches = (name for other in close for name in self._spellings[other])
         return sorted({*self.alike(normalise(text)), *matches})
 
-    def resemble(self, text: str) -> bool:
-        """Return whether this text could be a misspelling of a known name."""
-        return bool(self.near(text))
-
     def within(self, text: str) -> list[str]:
         """Return the known names inside a longer text. A number must be a whole word there."""
         keys = filter(has_letters, names_within(text, self._spellings.__contains__))

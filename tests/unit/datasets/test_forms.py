@@ -110,40 +110,40 @@ def test_other_ordinary_requests(tmp_path, text, people):
 
 
 @pytest.mark.parametrize(
-    ("text", "message"),
+    ("text", "code", "named"),
     [
-        ("", "names nobody"),
-        ("Removals\nidentity\n\n", "names nobody"),
-        ("Zoe Lie\nBob\n", "(?s)If the first line is a title.*Did you mean Zoë Li"),
-        ("Zoe Lie\nidentity\nBob\n", "above the header"),
-        ("Bob\nname\n007\n", "above the header"),
-        ("7\n", "could be 007 or 7"),
-        ("id,person_id\n007,0042\n", "id or person_id"),
-        ("id,badge\n007,0042\n", "id or badge"),
-        ("identity,\nBob,Zoë Li\n", "more values than columns"),
-        ("name,why\n,moved\nBobb,\n", "(?s)Bobb.*line 2: no identity"),
-        ("Bob,Zoe Lie\n", "more values than columns"),
-        ("id,name\n7,Someone Else\n", "id or name"),
-        ("name,why\n,moved\nBob,\n", "line 2: no identity"),
-        ("Bobb\nZoe\n42\n", "(?s)Bobb.*Zoe.*Did you mean 0042"),
+        ("", "request-empty", []),
+        ("Removals\nidentity\n\n", "request-empty", []),
+        ("Zoe Lie\nBob\n", "unknown-name", ["`identity`", "Zoë Li"]),
+        ("Zoe Lie\nidentity\nBob\n", "unread-name", ["line 1"]),
+        ("Bob\nname\n007\n", "unread-name", ["line 1"]),
+        ("7\n", "lost-zeros", ["007 or 7"]),
+        ("id,person_id\n007,0042\n", "ambiguous-column", ["id or person_id"]),
+        ("id,badge\n007,0042\n", "unread-name", ["id or badge"]),
+        ("identity,\nBob,Zoë Li\n", "extra-values", []),
+        ("name,why\n,moved\nBobb,\n", "blank-row", ["Bobb", "line 2"]),
+        ("Bob,Zoe Lie\n", "extra-values", []),
+        ("id,name\n7,Someone Else\n", "ambiguous-column", ["id or name"]),
+        ("name,why\n,moved\nBob,\n", "blank-row", ["line 2"]),
+        ("Bobb\nZoe\n42\n", "unknown-name", ["Bobb", "Zoe", "0042"]),
     ],
 )
-def test_a_doubtful_request_stops(tmp_path, text, message):
+def test_a_doubtful_request_stops(tmp_path, text, code, named):
     (tmp_path / "request.csv").write_text(text, encoding="utf-8")
-    with pytest.raises(InputError, match=message):
+    with raises_code(code, "request.csv", *named):
         match_request(tmp_path / "request.csv", KNOWN)
 
 
 def test_what_a_spreadsheet_does_to_numbers(tmp_path):
     file = tmp_path / "request.xlsx"
     assert match_request(workbook(file, [[42], ["7"]]), KNOWN) == ["0042", "7"]
-    for cell, message in [
-        (7, "could be 007 or 7"),
-        (datetime.date(2026, 1, 2), "as a date"),
-        (10**17, "rounded"),
-        ("=B1", "formula"),
+    for cell, code, named in [
+        (7, "lost-zeros", "007 or 7"),
+        (datetime.date(2026, 1, 2), "garbled-cell", "line 2"),
+        (10**17, "garbled-cell", "line 2"),
+        ("=B1", "garbled-cell", "line 2"),
     ]:
-        with pytest.raises(InputError, match=message):
+        with raises_code(code, named):
             match_request(workbook(file, [["Bob"], [cell]]), KNOWN)
     book = openpyxl.load_workbook(workbook(file, [[None, 7]]))
     book.active["B1"].number_format = "000"
@@ -163,7 +163,7 @@ def test_a_twin_that_stays_is_pointed_out(tmp_path):
 def test_nobody_is_missed_on_another_sheet(tmp_path):
     file = tmp_path / "request.xlsx"
     assert match_request(workbook(file, [["Read me"]], People=[["Bob"]]), KNOWN) == ["Bob"]
-    with pytest.raises(InputError, match="sheets Sheet, May"):
+    with raises_code("unread-name", "May"):
         match_request(workbook(file, [["Bob"]], May=[["Zoe Lie"]]), KNOWN)
 
 

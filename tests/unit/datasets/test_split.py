@@ -3,7 +3,6 @@ from collections import Counter
 import pytest
 
 from errors import raises_code
-from mome.base.errors import InputError
 from mome.config.data import Split
 from mome.datasets.manifest import identities_of, with_role
 from mome.datasets.requests.reading import match_request
@@ -85,16 +84,16 @@ def test_requests_as_people_save_them(tmp_path, content):
 
 
 @pytest.mark.parametrize(
-    ("text", "message"),
+    ("text", "code", "named"),
     [
-        ("42\n", "Did you mean 0042"),
-        ("Zoe Lee\n7\n", "'Zoe Lee' matches no identity"),
-        ("identity\n", "names nobody"),
-        ("id,person\n7,0042\n", "id or person"),
-        ("7,007\n", "line 1: more values than columns"),
+        ("42\n", "unknown-name", "0042"),
+        ("Zoe Lee\n7\n", "unknown-name", "Zoe Lee"),
+        ("identity\n", "request-empty", "request.txt"),
+        ("id,person\n7,0042\n", "ambiguous-column", "id or person"),
+        ("7,007\n", "extra-values", "line 1"),
     ],
 )
-def test_a_request_is_never_half_read(tmp_path, text, message):
+def test_a_request_is_never_half_read(tmp_path, text, code, named):
     (tmp_path / "request.txt").write_text(text)
-    with pytest.raises(InputError, match=message):
+    with raises_code(code, named):
         match_request(tmp_path / "request.txt", KNOWN)

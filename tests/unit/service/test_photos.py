@@ -6,7 +6,7 @@ from pathlib import Path
 import openpyxl
 import pytest
 
-from mome.base.errors import InputError
+from errors import raises_code
 from mome.datasets.manifest import ImageRecord
 from mome.datasets.names import Known
 from mome.datasets.requests.reading import match_request, matched_request
@@ -47,29 +47,29 @@ def test_a_row_with_a_path_and_no_identity_is_a_photo(tmp_path, text, people, ph
 
 
 @pytest.mark.parametrize(
-    ("text", "message"),
+    ("text", "code", "named"),
     [
-        ("alice/1.jpg\n", "goes in a column headed `path`"),
-        ("path\n", "one photo's path on each line"),
-        ("path\ncarol/1.jpg\n", "line 2: 'carol/1.jpg' matches no photo"),
-        ("path\nbackup/alice/1.jpg\n", "matches no photo"),
-        ("path\n2.jpg\n", "alice/2.jpg"),
-        ("path\nAlice/2.JPG\n", "alice/2.jpg"),
-        ("path\nalice\n", "That is a folder"),
-        ("path\nalice/1.jpg,alice/2.jpg\n", "more values than columns"),
-        ("path,why\n,moved\nalice/1.jpg,\n", "line 2: no path"),
-        ("path,also\nalice/1.jpg,alice/2.jpg\n", "a single photo"),
-        ("path,note\nalice/1.jpg,and all of bob\n", "could name bob"),
+        ("alice/1.jpg\n", "unknown-name", "`path`"),
+        ("path\n", "request-empty", "path"),
+        ("path\ncarol/1.jpg\n", "unknown-photo", "line 2: 'carol/1.jpg'"),
+        ("path\nbackup/alice/1.jpg\n", "unknown-photo", "backup/alice/1.jpg"),
+        ("path\n2.jpg\n", "unknown-photo", "alice/2.jpg"),
+        ("path\nAlice/2.JPG\n", "unknown-photo", "alice/2.jpg"),
+        ("path\nalice\n", "unknown-photo", "`identity`"),
+        ("path\nalice/1.jpg,alice/2.jpg\n", "extra-values", "line 2"),
+        ("path,why\n,moved\nalice/1.jpg,\n", "blank-row", "line 2"),
+        ("path,also\nalice/1.jpg,alice/2.jpg\n", "unread-name", "alice/2.jpg"),
+        ("path,note\nalice/1.jpg,and all of bob\n", "unread-name", "bob"),
     ],
 )
-def test_what_is_in_doubt_stops(tmp_path, text, message):
-    with pytest.raises(InputError, match=message):
+def test_what_is_in_doubt_stops(tmp_path, text, code, named):
+    with raises_code(code, named):
         read(tmp_path / "request.csv", text)
 
 
 def test_the_column_settles_a_row_with_both(tmp_path):
     file, text = tmp_path / "request.csv", "identity,path\nalice,alice/1.jpg\n"
-    with pytest.raises(InputError, match="under identity or path"):
+    with raises_code("unread-name", "identity or path"):
         read(file, text)
     assert read(file, column="path") == ([], ["alice/1.jpg"])
     assert read(file, column="identity") == (["alice"], [])
@@ -78,12 +78,12 @@ def test_the_column_settles_a_row_with_both(tmp_path):
 def test_a_workbooks_photo_must_be_on_show_and_is_never_skipped(tmp_path):
     file = workbook(tmp_path / "request.xlsx", [["path"], ["alice/1.jpg"], ["bob/1.jpg"]])
     assert read(file) == ([], ["alice/1.jpg", "bob/1.jpg"])
-    with pytest.raises(InputError, match="only people can be named here"):
+    with raises_code("photos-not-accepted"):
         match_request(file, KNOWN.names)
     book = openpyxl.load_workbook(file)
     book.active.row_dimensions[3].hidden = True
     book.save(file)
-    with pytest.raises(InputError, match="line 3 is hidden"):
+    with raises_code("hidden-row", "line 3"):
         read(file)
 
 

@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 from openpyxl.comments import Comment
 from openpyxl.styles import Font
 
+from errors import assert_said, raises_code
 from inprocess import make
 from layouts import read_manifest
 from mome.base.errors import InputError
@@ -30,35 +31,45 @@ def written(folder, text):
 
 
 @pytest.mark.parametrize(
-    ("known", "text", "message"),
+    ("known", "text", "code", "named"),
     [
-        (NUMBERED, "ID,Email,Badge\n0001,a@b.invalid,17\n0002,b@b.invalid,99\n", "name 0017"),
-        ([*NUMBERED, "1", "2"], 'ID,Email\n"1",a@b.invalid\n"2",b@b.invalid\n', "count the"),
-        (["2", "3"], "ID,Badge\n2,B-17\n3,B-23\n", "count the"),
-        (NUMBERED, "identity,No\n0007,12\n0009,17\n", "name 0012"),
-        (NUMBERED, "identity,note\n0001,0010-0012\n", "name 0010, 0012"),
-        (["alice", "李明"], "identity,note\nalice,还有李明也要删除\n", "name 李明"),
-        (NAMED, "identity,photo\nalice,IMG_0001\n", "removes all"),
-        (NUMBERED, "identity,identity 2\n0017,1\n0018,2\n", "name 0001"),
-        (NUMBERED, "identity,note\n0001,also 0017\n", "name 0017"),
-        (NUMBERED, 'identity,with\n0001,"17, 18"\n', "name 0017, 0018"),
-        (NAMED, 'identity,reason\nalice,left\nbob,"\ncarol,"\n', "line 3: a lone"),
-        (NAMED, 'identity,reason\nbob,"left\ncarol,is 6"\n', "run on.*name carol"),
-        (NAMED, "identity,identity 2\nalice,bob\n", "name bob"),
-        (NAMED, "identity,identity 2\nalice,Carrol\n", "name carol"),
-        (NAMED, "identity,path\nuser07,user07/a.jpg\n", "a single photo"),
-        (NAMED, "identity,album\nuser07,user07/2023\n", "only some photos of user07"),
-        (NAMED, "identity,note\nalice,and her friend Zoe Li too\n", "name Zoë Li"),
-        (NAMED, "identity,for\nalice,bob@example.invalid\n", "name bob"),
-        (NAMED, "identity,bob\nalice,\n", "the header: 'bob'"),
-        (NAMED, "Remove carol and these\nidentity\nalice\n", "above the header"),
-        (NAMED, "identity\n3.1\n", "could be 3.1 or 3.10"),
-        (["7", "007"], "identity,phone\n7,0123456\n", "could be 007 or 7"),
-        (["1000", "1e3"], "identity\n1000\n", "could be 1000 or 1e3"),
+        (
+            NUMBERED,
+            "ID,Email,Badge\n0001,a@b.invalid,17\n0002,b@b.invalid,99\n",
+            "unread-name",
+            "0017",
+        ),
+        (
+            [*NUMBERED, "1", "2"],
+            'ID,Email\n"1",a@b.invalid\n"2",b@b.invalid\n',
+            "row-numbers",
+            "split.column",
+        ),
+        (["2", "3"], "ID,Badge\n2,B-17\n3,B-23\n", "row-numbers", "split.column"),
+        (NUMBERED, "identity,No\n0007,12\n0009,17\n", "unread-name", "0012"),
+        (NUMBERED, "identity,note\n0001,0010-0012\n", "unread-name", "0010, 0012"),
+        (["alice", "李明"], "identity,note\nalice,还有李明也要删除\n", "unread-name", "李明"),
+        (NAMED, "identity,photo\nalice,IMG_0001\n", "unread-name", "IMG_0001"),
+        (NUMBERED, "identity,identity 2\n0017,1\n0018,2\n", "unread-name", "0001"),
+        (NUMBERED, "identity,note\n0001,also 0017\n", "unread-name", "0017"),
+        (NUMBERED, 'identity,with\n0001,"17, 18"\n', "unread-name", "0017, 0018"),
+        (NAMED, 'identity,reason\nalice,left\nbob,"\ncarol,"\n', "stray-quote", "line 3"),
+        (NAMED, 'identity,reason\nbob,"left\ncarol,is 6"\n', "unread-name", "carol"),
+        (NAMED, "identity,identity 2\nalice,bob\n", "unread-name", "bob"),
+        (NAMED, "identity,identity 2\nalice,Carrol\n", "unread-name", "carol"),
+        (NAMED, "identity,path\nuser07,user07/a.jpg\n", "unread-name", "user07/a.jpg"),
+        (NAMED, "identity,album\nuser07,user07/2023\n", "unread-name", "user07/2023"),
+        (NAMED, "identity,note\nalice,and her friend Zoe Li too\n", "unread-name", "Zoë Li"),
+        (NAMED, "identity,for\nalice,bob@example.invalid\n", "unread-name", "bob"),
+        (NAMED, "identity,bob\nalice,\n", "unread-name", "header"),
+        (NAMED, "Remove carol and these\nidentity\nalice\n", "unread-name", "line 1"),
+        (NAMED, "identity\n3.1\n", "lost-zeros", "3.1 or 3.10"),
+        (["7", "007"], "identity,phone\n7,0123456\n", "lost-zeros", "007 or 7"),
+        (["1000", "1e3"], "identity\n1000\n", "lost-zeros", "1000 or 1e3"),
     ],
 )
-def test_whatever_could_name_someone_else_stops_it(tmp_path, known, text, message):
-    with pytest.raises(InputError, match=message):
+def test_whatever_could_name_someone_else_stops_it(tmp_path, known, text, code, named):
+    with raises_code(code, "request.csv", named):
         match_request(written(tmp_path, text), known)
 
 
@@ -92,23 +103,35 @@ def dressed(path, dress):
 
 
 @pytest.mark.parametrize(
-    ("dress", "message"),
+    ("dress", "code", "named"),
     [
-        (lambda sheet: setattr(sheet.row_dimensions[3], "hidden", True), "line 3 is hidden"),
-        (lambda sheet: setattr(sheet.row_dimensions[2], "height", 0.1), "line 2 is hidden"),
-        (lambda sheet: setattr(sheet.column_dimensions["A"], "hidden", True), "line 2 is hidden"),
-        (lambda sheet: setattr(sheet["A2"], "font", Font(strike=True)), "line 2 is hidden"),
-        (lambda sheet: setattr(sheet["A2"], "font", Font(color="FFFFFF")), "line 2 is hidden"),
-        (lambda sheet: setattr(sheet["A2"], "number_format", ";;;"), "line 2 is hidden"),
-        (lambda sheet: setattr(sheet["A3"], "number_format", '"P"000'), "holds P017 as"),
-        (lambda sheet: setattr(sheet["A3"], "number_format", '[<9]0;"P"000'), "formatted"),
-        (lambda sheet: setattr(sheet["A2"], "number_format", '@" 2"'), "holds alice 2 as"),
-        (lambda sheet: setattr(sheet["A2"], "comment", Comment("no: bob", "")), "comment.*bob"),
+        (lambda sheet: setattr(sheet.row_dimensions[3], "hidden", True), "hidden-row", "line 3"),
+        (lambda sheet: setattr(sheet.row_dimensions[2], "height", 0.1), "hidden-row", "line 2"),
+        (
+            lambda sheet: setattr(sheet.column_dimensions["A"], "hidden", True),
+            "hidden-row",
+            "line 2",
+        ),
+        (lambda sheet: setattr(sheet["A2"], "font", Font(strike=True)), "hidden-row", "line 2"),
+        (lambda sheet: setattr(sheet["A2"], "font", Font(color="FFFFFF")), "hidden-row", "line 2"),
+        (lambda sheet: setattr(sheet["A2"], "number_format", ";;;"), "hidden-row", "line 2"),
+        (lambda sheet: setattr(sheet["A3"], "number_format", '"P"000'), "garbled-cell", "P017"),
+        (
+            lambda sheet: setattr(sheet["A3"], "number_format", '[<9]0;"P"000'),
+            "garbled-cell",
+            "line 3",
+        ),
+        (lambda sheet: setattr(sheet["A2"], "number_format", '@" 2"'), "garbled-cell", "alice 2"),
+        (
+            lambda sheet: setattr(sheet["A2"], "comment", Comment("no: bob", "")),
+            "unread-name",
+            "bob",
+        ),
     ],
 )
-def test_what_is_read_must_be_on_show(tmp_path, dress, message):
+def test_what_is_read_must_be_on_show(tmp_path, dress, code, named):
     assert match_request(dressed(tmp_path / "a.xlsx", lambda _: None), NAMED) == ["17", "alice"]
-    with pytest.raises(InputError, match=message):
+    with raises_code(code, named):
         match_request(dressed(tmp_path / "b.xlsx", dress), NAMED)
 
 
@@ -116,11 +139,11 @@ def test_a_column_settles_the_other_columns_and_no_more(tmp_path):
     staff = [["Number", "Desk"], ["0001", "A"]]
     form = workbook(tmp_path / "form.xlsx", FORM, Staff=staff)
     assert match_request(form, NUMBERED, "badge") == ["0017", "0023"]
-    with pytest.raises(InputError, match="no column headed 'Pass'"):
+    with raises_code("no-such-column", "Pass"):
         match_request(workbook(form, FORM), NUMBERED, "Pass")
-    with pytest.raises(InputError, match="sheets Sheet, June"):
+    with raises_code("unread-name", "June"):
         match_request(workbook(form, FORM, June=[["More"], ["0005"]]), NUMBERED, "Badge")
-    with pytest.raises(InputError, match="name carol"):
+    with raises_code("unread-name", "carol"):
         match_request(written(tmp_path, 'a,b\nbob,"x\ncarol,y"\n'), NAMED, "a")
 
 
@@ -129,8 +152,7 @@ def test_a_forms_export_stops_until_its_column_is_named(cli, tmp_path):
     photos(root / "data/photos", NUMBERED, shots=2)
     workbook(root / "form.xlsx", FORM)
     for command in (["check"], ["purge", "--yes", "--sources"]):
-        status, _, error = cli(*command, cwd=root)
-        assert (status, "split.column" in error, "0017" in error) == (2, True, True)
+        assert_said(cli(*command, cwd=root), 2, "unread-name", "split.column", "0017")
     change(root, "split.column=Badge")
     assert json.loads(cli("check", "--json")[1])["forgotten"]["people"] == {"0017": 2, "0023": 2}
 
@@ -212,7 +234,7 @@ def test_any_request_gives_its_people_or_stops(tmp_path_factory, request_, data)
         encoding = data.draw(st.sampled_from(["utf-8", "utf-8-sig", "utf-16", "cp1252"]))
         (file := folder / "any.csv").write_bytes(text.getvalue().encode(encoding))
     try:
-        found = match_request(file, known)
+        people = match_request(file, known)
     except InputError:
         return
-    assert found == sorted(asked)
+    assert people == sorted(asked)

@@ -1,1 +1,1 @@
-"""Reading the files in which people list whom to forget."""
+"""This package reads the files in which people list whom to forget."""
