@@ -2,22 +2,19 @@
 # The paper gives no recipe, so this one is our choice.
 # yaml-language-server: $schema=workflow/params.schema.json
 
-device: auto
-precision: auto # bf16 where the device has instructions for it, else fp32
-threads: 1
+extends: market
 
 data:
   format: cifar10
+  # CIFAR is public, and comes with no licence.
   root: data/cifar-10-python.tar.gz
   height: 32
   width: 32
 
 split:
   seeds: [42]
-  request: null
   fraction: 0.1
   keep: all
-  controls: 0
 
 model:
   backbone: small_resnet
@@ -26,6 +23,7 @@ model:
   mean: [0.4914, 0.4822, 0.4465]
   std: [0.2470, 0.2435, 0.2616]
   small_resnet: {blocks: [2, 2, 2, 2], width: 64}
+  transreid: !remove
 
 train: {batch_size: 128, clip_norm: 5, flip: 0.5, shift: 4, erase: 0}
 
@@ -34,11 +32,9 @@ teachers:
   recipe: {epochs: 200, optimizer: sgd, lr: 0.1, momentum: 0.9, weight_decay: 5e-4, warmup: 0, label_smoothing: 0}
 
 references:
-  seeds: [2001, 2002, 2003, 2004, 2005]
   recipe: {epochs: 200, optimizer: sgd, lr: 0.1, momentum: 0.9, weight_decay: 5e-4, warmup: 0, label_smoothing: 0}
 
 original:
-  seed: 0
   recipe: {epochs: 200, optimizer: sgd, lr: 0.1, momentum: 0.9, weight_decay: 5e-4, warmup: 0, label_smoothing: 0}
 
 core:
@@ -49,9 +45,6 @@ cotrain: {batches: 1, lr_factor: 5, clamp: 5, rank: 8, scale: 16}
 
 consolidate:
   recipe: {epochs: 10, optimizer: sgd, lr: 1e-3, momentum: 0.9, weight_decay: 5e-4, warmup: 0, label_smoothing: 0}
-
-shadows:
-  seeds: [3001, 3002, 3003, 3004]
 
 violations:
   percents: []
@@ -65,11 +58,13 @@ baselines:
   salun: {epochs: 10, lr: 0.013, mask: 0.5}
   bad_teacher: {epochs: 1, optimizer: adam, lr: 1e-4}
   scrub: {epochs: 3, max_rounds: 2, lr: 5e-4}
-
-audit: {permutations: 9999, false_discovery_rate: 0.1, redraws: 20, seed: 0}
-
-attacks: {false_positive_rates: [0.01, 0.001], draws: 1000, confidence: 0.95, difference_confidence: 0.9, seed: 0}
+  lora: !remove
+  ssd: !remove
+  lotus: !remove
+  munba: !remove
+  loft: !remove
 
 tables:
-  digits: 3
   paper: cifar10
+
+experiments: !remove

@@ -5,7 +5,7 @@
 research: false # the release alone; `mome research` adds Original, the audits and the report
 
 device: auto
-precision: portable # portable: the same bytes on every machine. auto: faster, but bound to one kind
+precision: portable # the same bytes on every machine; `auto` is faster, but its results vary between machines
 threads: 1
 
 data:
@@ -26,13 +26,14 @@ split:
 
 model:
   backbone: resnet18
-  pretrained: timm/resnet18.a1_in1k
+  # timm's ResNet-18 is under Apache 2.0, and was trained on ImageNet, whose terms are non-commercial.
+  pretrained: timm/resnet18.a1_in1k@491b427b45c94c7fb0e78b5474cc919aff584bbf
   mirror: true
   timm: {stages: 3, stripes: 4}
 
 train: {batch_identities: 8, batch_images: 4, clip_norm: 5, flip: 0.5, shift: 4, erase: 0.25}
 
-# Core ends where its teachers' ensemble is, so they help only if each trains about as long as it.
+# Core becomes about as accurate as its teachers' ensemble, so they help only if each trains as long as Core.
 teachers:
   seeds: [] # say, [1001, 1002]
   recipe: {epochs: 15, lr: 5e-3, weight_decay: 0.12}
@@ -45,7 +46,6 @@ tables:
   digits: 3
 
 # The rest is read only with `research: true`.
-
 references:
   seeds: [2001, 2002, 2003, 2004]
   recipe: {epochs: 15, lr: 5e-3, weight_decay: 0.12}

@@ -2,30 +2,15 @@
 # A small model for a CPU, not the paper's ViT-B/16. docs/reference/data.md says how to obtain the images.
 # yaml-language-server: $schema=workflow/params.schema.json
 
-device: auto
-precision: portable # portable: the same bytes on every machine. auto: faster, but bound to one kind
-threads: 1
-
-data:
-  format: market
-  root: data/Market-1501-v15.09.15
-  height: 64
-  width: 32
+extends: market-cpu
 
 split:
   seeds: [44]
-  request: null
-  fraction: 0.5
-  keep: 4
-  controls: 0
   validation: 40
 
 model:
-  backbone: resnet18
-  pretrained: timm/resnet18.a1_in1k
   timm: {stages: 3, stripes: 4}
-
-train: {batch_identities: 8, batch_images: 4, clip_norm: 5, flip: 0.5, shift: 2, erase: 0.25}
+  mirror: !remove
 
 teachers:
   seeds: [1001, 1002]
@@ -36,17 +21,10 @@ references:
   recipe: {steps: 600, lr: 8e-3, weight_decay: 0.3}
 
 original:
-  seed: 0
   recipe: {steps: 6500, lr: 5e-3, weight_decay: 0.12, label_smoothing: 0}
 
 core:
   recipe: {steps: 600, lr: 8e-3, weight_decay: 0.3}
-  distill: {loss: cosine, targets: cached, weight: 40}
-
-cotrain: {batches: 1, lr_factor: 5, clamp: 5, rank: 8, scale: 16}
-
-consolidate:
-  recipe: {steps: 400, lr: 2e-4, label_smoothing: 0}
 
 shadows:
   seeds: [3001, 3002]
@@ -70,10 +48,3 @@ baselines:
   zero_rows: {} # a cheat, which the audits must catch
 
 relearning: {steps: 0} # left out, for time
-
-audit: {permutations: 9999, false_discovery_rate: 0.1, redraws: 20, seed: 0}
-
-attacks: {false_positive_rates: [0.01, 0.001], draws: 1000, confidence: 0.95, seed: 0}
-
-tables:
-  digits: 3

@@ -2,42 +2,42 @@
 # A small model for a CPU, not the paper's ViT-B/16. docs/reference/data.md says how to obtain the images.
 # yaml-language-server: $schema=workflow/params.schema.json
 
+extends: quick
+
 device: auto
-precision: portable # portable: the same bytes on every machine. auto: faster, but bound to one kind
-threads: 1
 
 data:
   format: market
+  # Market-1501 is for research only, and must not be distributed.
   root: data/Market-1501-v15.09.15
   height: 64
   width: 32
+  generated: !remove
 
 split:
   seeds: [43]
-  request: null
   fraction: 0.5
-  keep: 4
   controls: 0
 
 model:
   backbone: resnet18
-  pretrained: timm/resnet18.a1_in1k
+  # timm's ResNet-18 is under Apache 2.0, and was trained on ImageNet, whose terms are non-commercial.
+  pretrained: timm/resnet18.a1_in1k@491b427b45c94c7fb0e78b5474cc919aff584bbf
   mirror: true
   timm: {stages: 3, last_stride: 1, stripes: 4}
+  transreid: !remove
 
 train: {batch_identities: 8, batch_images: 4, clip_norm: 5, flip: 0.5, shift: 2, erase: 0.25}
 
-# Core ends where its teachers' ensemble is, so they train as long as it does.
 teachers:
   seeds: [1001, 1002, 1003]
+  # Core becomes about as accurate as its teachers' ensemble, so they train as long as it does.
   recipe: {steps: 1125, lr: 8e-3, weight_decay: 0.3}
 
 references:
-  seeds: [2001, 2002, 2003, 2004]
   recipe: {steps: 1125, lr: 8e-3, weight_decay: 0.3}
 
 original:
-  seed: 0
   recipe: {steps: 9000, lr: 5e-3, weight_decay: 0.12, label_smoothing: 0}
 
 core:
@@ -49,15 +49,7 @@ cotrain: {batches: 1, lr_factor: 5, clamp: 5, rank: 8, scale: 16}
 consolidate:
   recipe: {steps: 400, lr: 2e-4, label_smoothing: 0}
 
-shadows:
-  seeds: [3001, 3002, 3003, 3004]
-
 violations:
   percents: [5]
 
-audit: {permutations: 9999, false_discovery_rate: 0.1, redraws: 20, seed: 0}
-
-attacks: {false_positive_rates: [0.01, 0.001], draws: 1000, confidence: 0.95, seed: 0}
-
-tables:
-  digits: 3
+baselines: !remove

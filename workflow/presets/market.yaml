@@ -1,5 +1,5 @@
 # market: the paper's recipe on Market-1501. Days on one GPU; `mome check --time` says how many.
-# docs/reference/data.md says how to obtain the images. `ours` marks what the sources do not give, and is our choice.
+# docs/reference/data.md says how to obtain the images. `ours` marks a setting that the paper does not give.
 # yaml-language-server: $schema=workflow/params.schema.json
 
 device: auto
@@ -8,6 +8,7 @@ threads: 1
 
 data:
   format: market
+  # Market-1501 is for research only, and must not be distributed.
   root: data/Market-1501-v15.09.15
   height: 256
   width: 128
@@ -23,7 +24,8 @@ model:
   backbone: transreid
   # ImageNet-21k, tuned on ImageNet-1k. TransReID names timm/vit_base_patch16_224.orig_in21k_ft_in1k,
   # which loads too and is probably the same weights.
-  pretrained: google/vit-base-patch16-224
+  # Google's ViT is under Apache 2.0, and was trained on ImageNet, whose terms are non-commercial.
+  pretrained: google/vit-base-patch16-224@3f49326eb077187dfe1c2a2bb15fbd74e6ab91e3
   transreid: {width: 768, depth: 12, heads: 12, patch: 16, stride: 12, drop_path: 0.1, camera_weight: 3, parts: 4, shift: 5, attention: auto}
 
 train: {batch_identities: 8, batch_images: 4, clip_norm: 5, flip: 0.5, shift: 10, erase: 0.5}
@@ -56,7 +58,7 @@ violations:
   percents: [2, 5, 10, 25]
 
 # The paper's settings. Of a sweep, the tables report the most useful row, as it does.
-# But for Fine-tune, they run at a constant rate, as their own authors do: our choice.
+# All except Fine-tune run at a constant learning rate, as their own authors do: our choice.
 baselines:
   finetune: {epochs: 120, lr: 8e-3, weight_decay: 1e-4, warmup: 0.0833, drops: null, label_smoothing: 0.1} # ours: the length
   ga: {epochs: 1, repair_epochs: 5, lr: 8e-3, weight_decay: 1e-4, label_smoothing: 0.1}
