@@ -2,12 +2,13 @@
 # Every setting is explained in docs/reference/settings.md.
 # yaml-language-server: $schema=workflow/params.schema.json
 
-device: auto
-precision: portable # portable: the same bytes on every machine. auto: faster, but bound to one kind
+device: cpu # these models are too small for a GPU to help
+precision: portable # the same bytes on every machine; `auto` is faster, but its results vary between machines
 threads: 1
 
 data:
   format: generated
+  # mome draws these images itself, so no terms apply to them.
   root: data/generated
   height: 32
   width: 16
@@ -54,7 +55,7 @@ core:
   # Teachers trained from scratch have unrelated bases, so only their relations can be copied.
   distill: {loss: relational, targets: cached, weight: 1}
 
-# At the paper's 5 times this Core's rate, the payload's training loss ends higher.
+# With the paper's lr_factor of 5, this small payload's training loss ends higher.
 cotrain: {batches: 1, lr_factor: 2, clamp: 5, rank: 8, scale: 16}
 
 consolidate:
@@ -82,7 +83,6 @@ baselines:
   zero_rows: {} # a cheat, which the audits must catch
 
 audit: {permutations: 9999, false_discovery_rate: 0.1, redraws: 20, seed: 0}
-
 attacks: {false_positive_rates: [0.01, 0.001], draws: 1000, confidence: 0.95, seed: 0}
 
 tables:

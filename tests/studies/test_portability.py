@@ -18,11 +18,12 @@ from mome.base.errors import CheckFailed, InputError
 from mome.certify import doctor, replay
 from mome.certify.agreement import compare_cores
 from mome.certify.rerun import Rerun, RerunResult
-from mome.config.params import load_settings, with_overrides
+from mome.config.params import load_settings, parse_settings, with_overrides
 from mome.datasets import decode, pack
 from mome.engine.cluster import environment
 from mome.engine.libraries import Libraries
 from mome.study import scaffold
+from mome.study.presets import preset_text, presets
 from mome.study.study import Study
 from own import FIRST, SMALL, photos, request
 from workspace import FEWEST_INSTRUCTIONS, RELEASED, TINY
@@ -246,8 +247,8 @@ def test_no_jpeg_decoder_explains_other_pixels_from_other_files(tmp_path, cli, m
 
 
 def test_the_cpu_presets_are_portable_and_the_papers_are_not():
-    files = scaffold.presets().items()
-    portable = {name for name, file in files if load_settings(file).precision == "portable"}
+    settings = {name: parse_settings(preset_text(name), name) for name in presets()}
+    portable = {name for name in settings if settings[name].precision == "portable"}
     small = {
         "quick",
         "quick-all",

@@ -1,9 +1,10 @@
-"""The presets, which are complete `params.yaml` files, and how a study differs from one."""
+"""The presets, each of which gives a complete `params.yaml`, and how a study differs from one."""
 
 from collections.abc import Sequence
 from pathlib import Path
 
 from mome.base.errors import InputError, suggest
+from mome.config.overlays import resolve_preset
 from mome.config.params import parse_settings, with_overrides
 from mome.config.schema import Settings
 from mome.config.values import flattened, parse_yaml
@@ -43,7 +44,7 @@ def preset_text(name: str, overrides: Sequence[str] = ()) -> str:
             f"The presets are {', '.join(known)}.",
             "unknown-preset",
         )
-    text = known[name].read_text(encoding="utf-8")
+    text = resolve_preset(known[name])
     if overrides:
         given = flattened(parse_yaml(with_overrides("{}", overrides), "--set"))
         if given.get("model.timm.stages", 1) is None:
