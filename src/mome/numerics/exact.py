@@ -133,9 +133,14 @@ def gridded(x: Array, bits: int, finite: Array = None) -> Array:
     return on_grid(x, power_above(largest + _TINY) * (1 / (1 << bits)))
 
 
+def operand_bits(terms: int) -> int:
+    """Return how many bits two factors may keep if a sum of `terms` products is to fit fp64."""
+    return min(FINE_BITS, (53 - terms.bit_length()) // 2)
+
+
 def fine_operand(x: Array, terms: int) -> Array:
     """Return `x` in fp64, rounded so that a sum of `terms` products of such values is exact."""
-    return cast(gridded(x, min(FINE_BITS, (53 - terms.bit_length()) // 2)), "float64")
+    return cast(gridded(x, operand_bits(terms)), "float64")
 
 
 def product(a: Array, b: Array) -> Array:

@@ -11,10 +11,10 @@ import numpy as np
 from mome.numerics.exact import Array, cast, library_of, reciprocal, sqrt
 
 # log 2 is split in two, so that the first part times any exponent is exact.
-_LOG2_HIGH = 726_817 / (1 << 20)
-_LOG2_LOW = 4.7493250390316726e-07
-_EXP = [1 / math.factorial(n) for n in range(14)]
-_LOG = [2 / n for n in range(1, 23, 2)]
+LOG2_HIGH = 726_817 / (1 << 20)
+LOG2_LOW = 4.7493250390316726e-07
+EXP_SERIES = tuple(1 / math.factorial(n) for n in range(14))
+LOG_SERIES = tuple(2 / n for n in range(1, 23, 2))
 _COS = [(-1) ** n / math.factorial(2 * n) for n in range(16)]
 _NORMAL = [1 / math.prod(range(1, 2 * n + 2, 2)) for n in range(80)]
 _NORMAL_REACH = 6.5
@@ -33,7 +33,7 @@ def exp(x: Array) -> Array:
     xp, within = library_of(x), x.clip(-708, 709)
     twos = (within * 1.4426950408889634).round()
     scale = ((cast(twos, "int64") + 1023) << 52).view(xp.float64)
-    result = _series(within - twos * _LOG2_HIGH - twos * _LOG2_LOW, _EXP) * scale
+    result = _series(within - twos * LOG2_HIGH - twos * LOG2_LOW, EXP_SERIES) * scale
     return xp.where(x < -708, 0.0, xp.where(x > 709, math.inf, result))
 
 
@@ -43,7 +43,7 @@ def log(x: Array) -> Array:
     low = cast(fraction < 0.7071067811865476, "float64")
     fraction, twos = fraction + fraction * low, cast(twos, "float64") - low
     ratio = (fraction - 1) / (fraction + 1)
-    result = _series(ratio * ratio, _LOG) * ratio + twos * _LOG2_LOW + twos * _LOG2_HIGH
+    result = _series(ratio * ratio, LOG_SERIES) * ratio + twos * LOG2_LOW + twos * LOG2_HIGH
     return xp.where((x > 0) & (x < math.inf), result, xp.log(x))  # that log is not finite
 
 

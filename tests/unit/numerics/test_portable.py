@@ -117,18 +117,10 @@ def test_no_partial_sum_can_round(terms):
     """The worst case: equal magnitudes, each of which rounds upwards."""
     scales = torch.logspace(-25, 18, 20_000)[:, None]
     x = scales.expand(-1, terms).contiguous()[:: 1 + terms // 100] / math.sqrt(terms)
-    steps = products._round_along(x, (-1,)).double() / products._step(
-        exact.total(x * x, 1, True), terms
-    )
+    step = products._step(exact.total(x * x, 1, True), products._step_scale(terms))
+    steps = products._round_along(x, (-1,)).double() / step
     assert torch.equal(steps, steps.round())
     assert 0.95 * native.MAX_NORM < steps.norm(dim=1).max() <= native.MAX_NORM
-
-
-def test_the_shortcut_to_a_step_gives_way_near_a_power_of_two():
-    squares = torch.logspace(0, 1, 100_001)
-    edge = int(products._step(squares, 100).diff().argmax())
-    assert products._step_if_certain(squares[edge][None], 100, 1e-4) is None
-    assert products._step_if_certain(squares[edge - 99][None], 100, 1e-4) is not None
 
 
 @pytest.mark.parametrize("value", [math.nan, math.inf, 1e30])

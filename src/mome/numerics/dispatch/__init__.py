@@ -33,8 +33,16 @@ from mome.numerics.dispatch import (  # noqa: F401  each registers its kernels
 from mome.numerics.dispatch.registry import EXACT, KERNELS, Kernel, NoKernel, temporarily_set
 
 _COMPOSITE = torch._C.DispatchKey.CompositeImplicitAutograd
-_VIEWS = """_unsafe_view alias as_strided detach expand permute select.int slice.Tensor squeeze.dim
-t transpose.int unbind.int unsqueeze view"""
+# These exact operations are most of a step. They include all that their own kernels call.
+_BYPASSING = """_local_scalar_dense _reshape_alias _to_copy _unsafe_view abs abs.out alias amax amin
+as_strided as_strided_ bitwise_and.Tensor bitwise_not cat cat.out clamp clone constant_pad_nd copy_
+detach empty.memory_format empty_like empty_strided eq.Scalar eq.Tensor expand fill_.Scalar gather
+ge.Scalar gt.Scalar index.Tensor index_select lift_fresh masked_fill.Scalar masked_fill_.Scalar
+mul.Scalar mul.Tensor mul_.Tensor ne.Scalar neg new_empty new_empty_strided new_zeros ones_like
+permute relu relu_ repeat resize_ scalar_tensor select.int select_backward slice.Tensor
+slice_backward squeeze.dim stack t threshold_backward transpose.int unbind.int unfold unsqueeze view
+where.self where.self_out zero_ zeros
+expand_as flatten.using_ints narrow reshape to.dtype"""
 
 
 class Unportable(InputError):
@@ -132,11 +140,12 @@ class PortableDispatch(TorchDispatchMode):
 
 
 @contextmanager
-def _passing_views() -> Iterator[None]:
-    """Let views bypass the mode. They are half of a step's operations, and always exact."""
+def _bypassing_python() -> Iterator[None]:
+    """Let common exact operations skip the mode, since a call to Python costs more than they do."""
     with torch.library._scoped_library("aten", "IMPL") as library:
-        for name in _VIEWS.split():
-            library.impl(name, torch.library.fallthrough_kernel, "Python")
+        for name in _BYPASSING.split():
+            for key in ("Python", "PythonTLSSnapshot"):
+                library.impl(name, torch.library.fallthrough_kernel, key)
         yield
 
 
@@ -158,7 +167,7 @@ def portable_dispatch() -> Iterator[None]:
             torch.backends.nnpack.flags(enabled=False),
             sdpa_kernel(SDPBackend.MATH),
             np.errstate(all="ignore"),
-            _passing_views(),
+            _bypassing_python(),
             PortableDispatch(),
         ):
             stack.enter_context(context)

@@ -12,6 +12,8 @@ import torch
 from torch import Tensor
 
 from mome.numerics import functions
+from mome.numerics.compiled import activations as compiled
+from mome.numerics.compiled.arguments import compiled_as
 from mome.numerics.dispatch.elementwise import in_fp64
 from mome.numerics.dispatch.registry import as_float, on_numpy, portable_kernel
 from mome.numerics.exact import Array, library_of, reciprocal, total
@@ -30,13 +32,18 @@ def _table(curve: Curve, device: torch.device) -> Tensor:
     return torch.from_numpy(values).to(device)
 
 
-def _looked_up(curve: Curve, x: Tensor) -> Tensor:
-    """Look `x` up in a curve's table. The result has the memory layout of `x`."""
+def _looked_up(table: Tensor, x: Tensor) -> Tensor:
+    """Look `x` up in a table. The result has the memory layout of `x`."""
     x = as_float(x)
     halves = x.to(torch.float16, copy=True)
     indices = halves.as_strided((x.numel(),), (1,)).view(torch.uint16).int()
-    result = _table(curve, x.device).index_select(0, indices)
+    result = table.index_select(0, indices)
     return result.as_strided(x.shape, halves.stride()).to(x.dtype)
+
+
+@compiled_as(compiled.looked_up_times)
+def _looked_up_times(x: Tensor, table: Tensor, factor: Tensor) -> Tensor:
+    return _looked_up(table, x).mul_(factor)
 
 
 def _logistic_density(x: Array) -> Array:
@@ -64,17 +71,17 @@ _GATED = {
 
 @portable_kernel("gelu")
 def gated(x: Tensor, approximate: str = "none") -> Tensor:
-    return _looked_up(_GATED[approximate][0], x).mul_(x)
+    return _looked_up_times(x, _table(_GATED[approximate][0], x.device), x)
 
 
 @portable_kernel("gelu_backward")
 def gated_backward(gradient: Tensor, x: Tensor, approximate: str = "none") -> Tensor:
-    return _looked_up(_GATED[approximate][1], x).mul_(gradient)
+    return _looked_up_times(x, _table(_GATED[approximate][1], x.device), gradient)
 
 
 portable_kernel("silu")(lambda x: gated(x, "silu"))
 portable_kernel("silu_backward")(lambda gradient, x: gated_backward(gradient, x, "silu"))
-portable_kernel("sigmoid")(lambda x: _looked_up(functions.sigmoid, x))
+portable_kernel("sigmoid")(lambda x: _looked_up(_table(functions.sigmoid, x.device), x))
 portable_kernel("sigmoid_backward")(lambda gradient, y: (1 - y).mul_(y).mul_(gradient))
 
 
@@ -103,10 +110,15 @@ def _normalised(weights: Array, dim: int, least: float) -> Array:
     return weights
 
 
+@compiled_as(compiled.softmax)
+def _softmax(x: Tensor, dim: int, exp_table: Tensor, least: float) -> Tensor:
+    x = x.contiguous()
+    return _normalised(_looked_up(exp_table, x - _largest(x, dim)), dim, least)
+
+
 @portable_kernel("_softmax")
 def softmax(x: Tensor, dim: int, _: object = None, least: float = 0.0) -> Tensor:
-    x = x.contiguous()
-    return _normalised(_looked_up(functions.exp, x - _largest(x, dim)), dim, least)
+    return _softmax(x, dim, _table(functions.exp, x.device), least)
 
 
 @portable_kernel("_safe_softmax")
@@ -116,6 +128,7 @@ def masked_softmax(x: Tensor, dim: int, _: object = None) -> Tensor:
 
 
 @portable_kernel("_softmax_backward_data")
+@compiled_as(compiled.softmax_backward)
 @on_numpy
 def softmax_backward(gradient: Array, y: Array, dim: int, _: object) -> Array:
     result = y * gradient
@@ -143,6 +156,13 @@ def _logsumexp(x: Array, dims: list[int], keepdim: bool = False) -> Array:
 
 # Losses and scores come from these operations, so they use the accurate series and no table.
 _wide_log_softmax = in_fp64(_log_softmax)
-portable_kernel("_log_softmax")(lambda x, dim, _: _wide_log_softmax(x.contiguous(), dim))
-portable_kernel("_log_softmax_backward_data")(in_fp64(_log_softmax_backward))
 portable_kernel("logsumexp")(in_fp64(_logsumexp))
+portable_kernel("_log_softmax_backward_data")(
+    compiled_as(compiled.log_softmax_backward)(in_fp64(_log_softmax_backward))
+)
+
+
+@portable_kernel("_log_softmax")
+@compiled_as(compiled.log_softmax)
+def log_softmax(x: Tensor, dim: int, _: object) -> Tensor:
+    return _wide_log_softmax(x.contiguous(), dim)

@@ -9,6 +9,8 @@ import torch
 from torch import Tensor
 
 from mome.numerics import exact, functions
+from mome.numerics.compiled import activations as compiled
+from mome.numerics.compiled.arguments import compiled_as
 from mome.numerics.dispatch.registry import Kernel, NoKernel, as_float, on_numpy, portable_kernel
 from mome.numerics.exact import Array
 
@@ -111,13 +113,15 @@ _FORMULAS: dict[str, Callable[..., Array]] = {
     "log1p": functions.log1p,
     "rsqrt": lambda x: exact.reciprocal(exact.sqrt(x)),
     "sin": lambda x: functions.cos(x - math.pi / 2),
-    "softplus": _softplus,
-    "softplus_backward": _softplus_backward,
     "tanh": functions.tanh,
     "xlogy": lambda x, y: exact.library_of(x).where(x == 0, 0.0, x * functions.log(y)),
 }
 for _name, _formula in _FORMULAS.items():
     portable_kernel(_name)(in_fp64(_formula))
+portable_kernel("softplus")(compiled_as(compiled.softplus)(in_fp64(_softplus)))
+portable_kernel("softplus_backward")(
+    compiled_as(compiled.softplus_backward)(in_fp64(_softplus_backward))
+)
 portable_kernel("sqrt")(lambda x: exact.sqrt(as_float(x)))
 portable_kernel("tanh_backward")(lambda gradient, y: gradient * (1 - y * y))
 

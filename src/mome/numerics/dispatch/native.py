@@ -12,6 +12,8 @@ import torch
 from torch import Tensor
 
 from mome.engine.cluster.environment import has_bf16
+from mome.numerics.compiled import products as compiled
+from mome.numerics.compiled.arguments import compiled_as
 from mome.numerics.dispatch.registry import temporarily_set
 
 MAX_NORM = 4096
@@ -77,15 +79,19 @@ def candidates(device: torch.device) -> Iterator[Backend]:
     yield Backend(torch.float32, vendor=False)
 
 
+@compiled_as(compiled.round_to_bf16)
+def round_to_bf16(x: Tensor) -> Tensor:
+    """Round an fp32 tensor, in place, to 8 significant bits."""
+    return x.copy_(x.bfloat16())
+
+
 def exact_product(product: Product, a: Tensor, b: Tensor) -> Tensor:
-    """Multiply bf16 operands within `MAX_NORM` exactly, and round the fp32 result to bf16."""
+    """Multiply rounded fp32 operands exactly, and round the result to 8 significant bits."""
     key = (product, a.shape, a.stride(), b.shape, b.stride(), a.device, torch.get_num_threads())
     if key not in chosen:
         chosen[key] = _choose_backend(product, a, b)
     result = chosen[key].run(product, a, b)
-    if result.dtype == torch.float32:
-        return result.copy_(result.bfloat16())
-    return result.bfloat16().float()
+    return result.float() if result.dtype == torch.bfloat16 else round_to_bf16(result.float())
 
 
 def _choose_backend(product: Product, a: Tensor, b: Tensor) -> Backend:

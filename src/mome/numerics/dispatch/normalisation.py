@@ -5,6 +5,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from mome.numerics.compiled import normalisation as compiled
+from mome.numerics.compiled.arguments import compiled_as
 from mome.numerics.dispatch.registry import on_numpy, portable_kernel
 from mome.numerics.exact import Array, count, mean, reciprocal, sqrt, total
 
@@ -67,6 +69,7 @@ def _by_batch(
 
 
 @portable_kernel("native_batch_norm")
+@compiled_as(compiled.batch_norm)
 def batch_norm(x: Tensor, *args: Any) -> tuple[Tensor, ...]:
     *vectors, training, momentum, eps = args
     weight, bias, means, variances = shaped = _by_channel(x, *vectors)
@@ -94,6 +97,7 @@ def _by_batch_backward(
 
 
 @portable_kernel("native_batch_norm_backward")
+@compiled_as(compiled.batch_norm_backward)
 def batch_norm_backward(gradient: Tensor, x: Tensor, weight: Maybe, *args: Any) -> Any:
     means, variances, centre, inverse, training, eps, wanted = args
     if not training:
@@ -131,11 +135,13 @@ def _by_sample_backward(
 
 
 @portable_kernel("native_layer_norm")
+@compiled_as(compiled.layer_norm)
 def layer_norm(x: Tensor, shape: list[int], weight: Maybe, bias: Maybe, eps: float) -> Any:
     return _by_sample(x.contiguous(), weight, bias, range(-len(shape), 0), eps)
 
 
 @portable_kernel("native_layer_norm_backward")
+@compiled_as(compiled.layer_norm_backward)
 def layer_norm_backward(gradient: Tensor, x: Tensor, shape: list[int], *args: Any) -> Any:
     centre, inverse, weight, _, wanted = args
     axes = range(-len(shape), 0), range(x.ndim - len(shape))

@@ -1,28 +1,17 @@
-"""Portable kernels for torch's fused optimisers, which work on pieces that fit a CPU's cache."""
+"""Portable kernels for torch's fused optimisers."""
 
 import math
-from collections.abc import Iterator
 from functools import partial
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from mome.numerics.dispatch.registry import NoKernel, array_of, portable_kernel
-from mome.numerics.exact import Array, sqrt
+from mome.numerics.compiled import optimisers as compiled
+from mome.numerics.compiled.arguments import compiled_as
+from mome.numerics.dispatch.registry import NoKernel, portable_kernel
+from mome.numerics.exact import sqrt
 from mome.numerics.functions import whole_power
-
-_PIECE = 1 << 15
-
-
-def _pieces(*tensors: Tensor) -> Iterator[list[Array]]:
-    """Yield matching pieces of tensors that have the same memory layout."""
-    if not (tensors[0].is_cpu and tensors[0].ndim == 1):
-        yield list(tensors)
-        return
-    arrays = [array_of(tensor) for tensor in tensors]
-    for start in range(0, len(arrays[0]), _PIECE):
-        yield [array[start : start + _PIECE] for array in arrays]
 
 
 def _gradient_factor(
@@ -34,6 +23,21 @@ def _gradient_factor(
     if found_inf is not None and found_inf.item():
         return None
     return (-1 if maximize else 1) / (1 if grad_scale is None else grad_scale.item())
+
+
+@compiled_as(compiled.adam)
+def _adam_update(weights: Tensor, state: list[Tensor], numbers: tuple) -> None:
+    gradient, momentum, squares = state
+    factor, shrink, is_coupled, decay, beta1, rest1, beta2, ratio, eps, lr = numbers
+    gradient = gradient * factor if factor != 1 else gradient
+    if is_coupled:
+        gradient = gradient + weights * decay
+    elif shrink != 1:
+        weights *= shrink
+    share = gradient * rest1
+    momentum.mul_(beta1).add_(share)
+    squares.mul_(beta2).add_(share.mul_(gradient).mul_(ratio))
+    weights -= (momentum / sqrt(squares).add_(eps)).mul_(lr)
 
 
 def _adam(
@@ -48,32 +52,29 @@ def _adam(
 ) -> None:
     if (factor := _gradient_factor(**options)) is None:
         return
-    counts = torch.stack(state[5]).int().tolist()
-    unbiased = {n: (1 - whole_power(beta1, n), 1 - whole_power(beta2, n)) for n in set(counts)}
-    for *tensors, updates in zip(*state[:4], counts, strict=True):
-        first, root = unbiased[updates][0], math.sqrt(unbiased[updates][1])
-        for weights, gradient, momentum, squares in _pieces(*tensors):
-            gradient = gradient * factor if factor != 1 else gradient
-            if weight_decay and decoupled:
-                weights *= 1 - float(lr) * weight_decay
-            elif weight_decay:
-                gradient = gradient + weights * weight_decay
-            share = gradient * (1 - beta1)
-            momentum *= beta1
-            momentum += share
-            share *= gradient
-            share *= (1 - beta2) / (1 - beta1)
-            squares *= beta2
-            squares += share
-            denominator = sqrt(squares)
-            denominator += eps * root
-            share = momentum / denominator
-            share *= float(lr) * root / first
-            weights -= share
+    shrink = 1 - float(lr) * weight_decay if decoupled else 1
+    decay = shrink, bool(weight_decay) and not decoupled, weight_decay
+    averaging = beta1, 1 - beta1, beta2, (1 - beta2) / (1 - beta1)
+    counts, numbers = torch.stack(state[5]).int().tolist(), {}
+    for count in set(counts):  # The bias corrections go into eps and the learning rate.
+        first, root = 1 - whole_power(beta1, count), math.sqrt(1 - whole_power(beta2, count))
+        numbers[count] = factor, *decay, *averaging, eps * root, float(lr) * root / first
+    for weights, *others, count in zip(*state[:4], counts, strict=True):
+        _adam_update(weights, others, numbers[count])
 
 
 portable_kernel("_fused_adam_")(partial(_adam, False))
 portable_kernel("_fused_adamw_")(partial(_adam, True))
+
+
+@compiled_as(compiled.sgd)
+def _sgd_update(weights: Tensor, state: list[Tensor], numbers: tuple) -> None:
+    """Update weights from their gradient and, with momentum, their velocity."""
+    factor, decay, momentum, lr = numbers
+    step = state[0] * factor + weights * decay
+    if momentum:
+        step = state[1].mul_(momentum).add_(step)
+    weights -= step * lr
 
 
 @portable_kernel("_fused_sgd_")
@@ -87,13 +88,7 @@ def sgd(
 ) -> None:
     if (factor := _gradient_factor(**options)) is None:
         return
-    for tensors in zip(*state[: 3 if momentum else 2], strict=True):
+    for weights, *others in zip(*state[: 3 if momentum else 2], strict=True):
         if is_first_step and momentum:
-            tensors[2].zero_()
-        for weights, gradient, *velocities in _pieces(*tensors):
-            gradient = gradient * factor + weights * weight_decay
-            for velocity in velocities:
-                velocity *= momentum
-                velocity += gradient
-                gradient = velocity
-            weights -= gradient * float(lr)
+            others[1].zero_()
+        _sgd_update(weights, others, (factor, weight_decay, momentum, float(lr)))

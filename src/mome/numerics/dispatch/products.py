@@ -14,7 +14,10 @@ import torch
 from torch import Tensor
 
 from mome.numerics import exact
-from mome.numerics.dispatch.native import MAX_NORM, Product, exact_product
+from mome.numerics.compiled import products as compiled
+from mome.numerics.compiled.arguments import compiled_as
+from mome.numerics.dispatch.native import MAX_NORM, Product, exact_product, round_to_bf16
+from mome.numerics.dispatch.reductions import summed
 from mome.numerics.dispatch.registry import NoKernel, on_numpy, portable_kernel
 from mome.numerics.exact import Array, total
 
@@ -23,73 +26,71 @@ aten = torch.ops.aten
 _FP64_LIMIT = 1 << 25  # A product of up to this many multiplications is computed in fp64.
 _MAX_TERMS = 4096  # A longer sum is split, since each of its terms would keep too few bits.
 
-_total, _fp64_product = on_numpy(total), on_numpy(exact.product)
+_exact_fp64_product = on_numpy(exact.product)
 
 
-def _step(squares: Array, terms: int) -> Array:
-    """Return the grid step for a vector with this sum of squares, with room for both roundings.
+def _step_scale(terms: int) -> float:
+    """Return 1/4 over the largest norm, in steps, that leaves room for both roundings."""
+    return 0.25 / (MAX_NORM * 0.995 - math.sqrt(terms) / 2)
+
+
+def _step(squares: Array, scale: float) -> Array:
+    """Return the grid step for a vector with this sum of squares.
 
     The step is 2^-59 or more, so that no product of two values is subnormal.
     """
-    room = MAX_NORM * 0.995 - math.sqrt(terms) / 2
-    return exact.power_above(exact.sqrt(squares * 16) * (0.25 / room) + 1e-18)
+    return exact.power_above(exact.sqrt(squares * 16) * scale + 1e-18)
 
 
-@on_numpy
-def _step_if_certain(squares: Array, terms: int, max_error: float) -> Array | None:
-    low, high = (_step(squares * (1 + error), terms) for error in (-max_error, max_error))
-    return low if (low == high).all() else None
+@compiled_as(compiled.round_vectors)
+def _round_vectors(x: Tensor, dims: tuple[int, ...], window: int, scale: float) -> Tensor:
+    squares = total(x * x, dims, True)
+    if window:
+        squares = squares.amax((-2, -1), True) * window
+    return round_to_bf16(exact.on_grid(x, _step(squares, scale)))
 
 
-def _round_vectors(x: Tensor, squares: Tensor, dims: tuple[int, ...], window: int = 0) -> Tensor:
-    """Round each vector along `dims` to its grid; with a `window`, to that of its image's largest.
-
-    `total` defines the step. torch's faster sum replaces it unless its error could change the step.
-    """
-
-    def bound(sums: Tensor) -> Tensor:
-        return sums.amax((-2, -1), True) * window if window else sums
-
-    count = exact.count(x, dims)
-    terms, max_error = count * (window or 1), (count + 64) / (1 << 24)
-    step = _step_if_certain(bound(squares.sum(dims, True)), terms, max_error) if x.is_cpu else None
-    if step is None:
-        step = _step(bound(total(squares, dims, True)), terms)
-    return exact.on_grid(x, step).bfloat16()
+def _round_along(x: Tensor, dims: tuple[int, ...], window: int = 0) -> Tensor:
+    """Round each vector along `dims` to its grid or, given a `window`, to its image's grid."""
+    return _round_vectors(x, dims, window, _step_scale(exact.count(x, dims) * (window or 1)))
 
 
-def _round_along(x: Tensor, dims: tuple[int, ...]) -> Tensor:
-    return _round_vectors(x, x * x, dims)
+@compiled_as(compiled.fp64_product)
+def _fp64_product(a: Tensor, b: Tensor, bias: Tensor | None = None) -> Tensor:
+    result = _exact_fp64_product(a, b)
+    return result if bias is None else result.add_(bias)
 
 
 @portable_kernel("mm", "bmm")
-def product(a: Tensor, b: Tensor) -> Tensor:
+def product(a: Tensor, b: Tensor, bias: Tensor | None = None) -> Tensor:
     if not a.is_floating_point():
-        return a @ b
-    if a.numel() * b.shape[-1] <= _FP64_LIMIT or a.dtype == torch.float64:
-        return _fp64_product(a, b)
-    count = -(-a.shape[-1] // _MAX_TERMS)
-    pairs = zip(a.float().chunk(count, -1), b.float().chunk(count, -2), strict=True)
-    pieces = (
-        exact_product(Product("matmul"), _round_along(a, (-1,)), _round_along(b, (-2,)))
-        for a, b in pairs
-    )
-    return reduce(Tensor.add_, pieces).to(a.dtype)
+        result = a @ b
+    elif a.numel() * b.shape[-1] <= _FP64_LIMIT or a.dtype == torch.float64:
+        return _fp64_product(a, b, bias)
+    else:
+        count = -(-a.shape[-1] // _MAX_TERMS)
+        pairs = zip(a.float().chunk(count, -1), b.float().chunk(count, -2), strict=True)
+        operands = ((_round_along(a, (-1,)), _round_along(b, (-2,))) for a, b in pairs)
+        pieces = (exact_product(Product("matmul"), *pair) for pair in operands)
+        result = reduce(Tensor.add_, pieces).to(a.dtype)
+    return result if bias is None else result.add_(bias)
 
 
 @portable_kernel("addmm", "baddbmm")
 def plus_product(x: Tensor, a: Tensor, b: Tensor, beta: float = 1, alpha: float = 1) -> Tensor:
-    result = product(a, b) if alpha == 1 else product(a, b).mul_(alpha)
-    return result.add_(x if beta == 1 else x * beta) if beta else result
+    bias = x if beta == 1 else x * beta if beta else None
+    if alpha == 1:
+        return product(a, b, bias)
+    result = product(a, b).mul_(alpha)
+    return result if bias is None else result.add_(bias)
 
 
 portable_kernel("mv")(lambda a, b: product(a, b[:, None])[:, 0])
 
 
-def _round_images(x: Tensor, squares: Tensor, groups: int, window: int) -> Tensor:
+def _round_images(x: Tensor, groups: int, window: int) -> Tensor:
     """Round each image and group of channels to one grid, which fits its largest window."""
-    x, squares = (tensor.unflatten(1, (groups, -1)) for tensor in (x, squares))
-    return _round_vectors(x, squares, (2,), window).flatten(1, 2)
+    return _round_along(x.unflatten(1, (groups, -1)), (2,), window).flatten(1, 2)
 
 
 def _as_channels_last(x: Tensor) -> Tensor:
@@ -114,35 +115,28 @@ def _with_layout_of(result: Tensor, x: Tensor) -> Tensor:
 
 @portable_kernel("convolution")
 def convolution(x: Tensor, weight: Tensor, bias: Tensor | None, *args: Any) -> Tensor:
-    geometry, images, filters = _geometry(x, *args), _as_channels_last(x), _as_channels_last(weight)
-    images = _round_images(images, images * images, geometry[-1], filters[0, 0].numel())
-    result = exact_product(
-        Product("convolution", geometry), images, _round_along(filters, (1, 2, 3))
-    )
+    geometry, filters = _geometry(x, *args), _as_channels_last(weight)
+    images = _round_images(_as_channels_last(x), geometry[-1], filters.shape[2:].numel())
+    filters = _round_along(filters, (1, 2, 3))
+    result = exact_product(Product("convolution", geometry), images, filters)
     return _with_layout_of(result if bias is None else result.add_(bias.view(-1, 1, 1)), x)
 
 
 @portable_kernel("convolution_backward")
 def convolution_backward(gradient: Tensor, x: Tensor, weight: Tensor, _: Any, *args: Any) -> Any:
-    *args, wanted = args  # type: ignore[assignment]
-    geometry, (gradient, images, filters) = (
-        _geometry(x, *args),
-        map(_as_channels_last, (gradient, x, weight)),
-    )
-    groups, squares = geometry[-1], gradient * gradient
-    results: list[Tensor | None] = [None, None, _total(gradient, (0, 2, 3)) if wanted[2] else None]
+    geometry, wanted = _geometry(x, *args[:-1]), args[-1]
+    gradient, images, filters = map(_as_channels_last, (gradient, x, weight))
+    d_input = d_weight = None
     if wanted[0]:
-        outputs = _round_images(gradient, squares, groups, filters[0, 0].numel())
-        channels = _round_along(filters.unflatten(0, (groups, -1)), (1, 3, 4)).flatten(0, 1)
-        results[0] = _with_layout_of(
-            exact_product(Product("to_input", geometry, images.shape), outputs, channels), x
-        )
+        outputs = _round_images(gradient, geometry[-1], filters.shape[2:].numel())
+        channels = _round_along(filters.unflatten(0, (geometry[-1], -1)), (1, 3, 4)).flatten(0, 1)
+        to_input = Product("to_input", geometry, images.shape)
+        d_input = _with_layout_of(exact_product(to_input, outputs, channels), x)
     if wanted[1]:
-        size, kind = max(1, _MAX_TERMS // gradient[0, 0].numel()), "to_weight"
-        parts = zip(*(tensor.split(size) for tensor in (gradient, squares, images)), strict=True)
-        operands = (
-            (_round_vectors(g, s, (0, 2, 3)), _round_along(i, (0, 2, 3))) for g, s, i in parts
-        )
-        pieces = (exact_product(Product(kind, geometry, filters.shape), *pair) for pair in operands)
-        results[1] = _with_layout_of(reduce(Tensor.add_, pieces), weight)
-    return tuple(results)
+        size = max(1, _MAX_TERMS // gradient.shape[2:].numel())
+        pairs = zip(gradient.split(size), images.split(size), strict=True)
+        operands = ([_round_along(part, (0, 2, 3)) for part in pair] for pair in pairs)
+        to_weight = Product("to_weight", geometry, filters.shape)
+        pieces = (exact_product(to_weight, *pair) for pair in operands)
+        d_weight = _with_layout_of(reduce(Tensor.add_, pieces), weight)
+    return d_input, d_weight, summed(gradient, [0, 2, 3]) if wanted[2] else None

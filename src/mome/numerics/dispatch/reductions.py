@@ -1,6 +1,7 @@
 """Sums along one fixed tree, losses on labels, and sorting with ties kept in order."""
 
 import math
+from functools import partial
 from itertools import accumulate
 from typing import Any
 
@@ -8,6 +9,8 @@ import torch
 from torch import Tensor
 
 from mome.numerics import exact
+from mome.numerics.compiled import sums as compiled
+from mome.numerics.compiled.arguments import compiled_as
 from mome.numerics.dispatch.registry import NoKernel, on_numpy, portable_kernel
 from mome.numerics.exact import Array
 
@@ -17,6 +20,7 @@ _total, _mean, _variance = map(on_numpy, (exact.total, exact.mean, exact.varianc
 
 
 @portable_kernel("sum")
+@compiled_as(compiled.total)
 def summed(x: Tensor, dims: Dims = None, keepdim: bool = False, dtype: Any = None) -> Tensor:
     x = x.to(dtype) if dtype else x
     if not x.is_floating_point():
@@ -25,6 +29,7 @@ def summed(x: Tensor, dims: Dims = None, keepdim: bool = False, dtype: Any = Non
 
 
 @portable_kernel("mean")
+@compiled_as(partial(compiled.total, average=True))
 def mean(x: Tensor, dims: Dims = None, keepdim: bool = False, dtype: Any = None) -> Tensor:
     return _mean(x.to(dtype) if dtype else x, dims or None, keepdim).contiguous()
 
@@ -50,6 +55,7 @@ def _length(x: Array, dims: Dims, keepdim: bool) -> Array:
 
 
 @portable_kernel("linalg_vector_norm")
+@compiled_as(compiled.vector_norm)
 def norm(
     x: Tensor, order: float = 2, dims: Dims = None, keepdim: bool = False, dtype: Any = None
 ) -> Tensor:

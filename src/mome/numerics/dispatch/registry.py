@@ -23,10 +23,10 @@ roll scalar_tensor select select_backward set slice slice_backward split split_w
 stack t transpose tril triu unbind unfold unsafe_split unsqueeze view where zero zeros zeros_like
 _efficientzerotensor"""
 # Among equal values, torch promises to pick the first.
-_COMPARING = """all amax amin aminmax any argmax argmin clamp clamp_max clamp_min count_nonzero eq
-ge gt hardtanh hardtanh_backward isinf isnan isneginf isposinf le logical_and logical_not logical_or
-lt max max_pool2d_with_indices maximum min minimum nan_to_num ne relu sgn sign threshold
-threshold_backward"""
+_COMPARING = """all amax amin aminmax any argmax argmin bitwise_and bitwise_not bitwise_or clamp
+clamp_max clamp_min count_nonzero eq ge gt hardtanh hardtanh_backward isinf isnan isneginf isposinf
+le logical_and logical_not logical_or lt max max_pool2d_with_indices maximum min minimum nan_to_num
+ne relu sgn sign threshold threshold_backward"""
 _ONE_OPERATION = """abs ceil floor leaky_relu leaky_relu_backward mul neg reciprocal trunc"""
 EXACT = frozenset(f"{_MOVING} {_COMPARING} {_ONE_OPERATION}".split())
 KERNELS: dict[str, Kernel] = {}

@@ -1,0 +1,103 @@
+"""`exact.product`: both operands are rounded to a grid, and then multiplied exactly in fp64.
+
+No sum rounds, so the order of the terms is free. The result is computed in tiles of 6 x 8, which
+fill a processor's vector registers. Operands are rounded as they are copied into panels.
+"""
+
+from mome.numerics.compiled.loops.primitives import (
+    LANES,
+    Doubles,
+    Floats,
+    Longs,
+    Number,
+    add_scaled,
+    at,
+    bits_of_float,
+    exported,
+    float32,
+    float_from_bits,
+    helper,
+    inlined,
+    int32,
+    power_above,
+    store_as_floats,
+    store_on_grid,
+    zero_vector,
+)
+
+_ROWS = 6
+
+
+@helper
+def _grid_shift(x: Floats, count: int, step_share: Number) -> Number:
+    """Return the number whose addition and subtraction rounds as `exact.gridded` does."""
+    largest = int32(0)
+    for i in range(count):  # As integers, magnitudes keep their order, and NaN is the largest.
+        largest = max(largest, int32(bits_of_float(x[i]) & 0x7FFFFFFF))
+    return power_above(float_from_bits(largest) + float32(1e-30)) * step_share * float32(3 << 22)
+
+
+@helper
+def _pack(
+    x: Floats, panel: Doubles, terms: int, term_stride: int, lanes: int, stride: int, shift: Number
+) -> None:
+    """Round up to 8 vectors into a panel of terms x 8. Spare lanes repeat the last vector."""
+    if stride == 1 and lanes >= LANES:  # With these constants, LLVM loads all lanes at once.
+        for k in range(terms):
+            store_on_grid(at(panel, k * LANES), at(x, k * term_stride), 1, LANES - 1, shift)
+    else:
+        for k in range(terms):
+            store_on_grid(at(panel, k * LANES), at(x, k * term_stride), stride, lanes - 1, shift)
+
+
+@inlined
+def _tile(a: Doubles, b: Doubles, terms: int, out: Floats, stride: int) -> None:
+    c0 = c1 = c2 = c3 = c4 = c5 = zero_vector()
+    for k in range(terms):
+        left, right = at(a, k * LANES), at(b, k * LANES)
+        c0, c1 = add_scaled(c0, left[0], right), add_scaled(c1, left[1], right)
+        c2, c3 = add_scaled(c2, left[2], right), add_scaled(c3, left[3], right)
+        c4, c5 = add_scaled(c4, left[4], right), add_scaled(c5, left[5], right)
+    store_as_floats(out, c0)
+    store_as_floats(at(out, stride), c1)
+    store_as_floats(at(out, 2 * stride), c2)
+    store_as_floats(at(out, 3 * stride), c3)
+    store_as_floats(at(out, 4 * stride), c4)
+    store_as_floats(at(out, 5 * stride), c5)
+
+
+@exported
+def product(
+    a: Floats,
+    b: Floats,
+    bias: Floats,
+    out: Floats,
+    panels: Doubles,
+    tiles: Floats,
+    sizes: Longs,
+    step_share: float,
+) -> int:
+    """Multiply batches of dense matrices, and add `bias` to each row.
+
+    `sizes` holds the numbers of matrices, rows, terms and columns, then the strides of `a` and `b`.
+    With the columns padded to eights, `panels` holds terms x (columns + 8), and `tiles` 6 rows.
+    """
+    batch, rows, terms, columns = sizes[0], sizes[1], sizes[2], sizes[3]
+    a_batch, a_row, a_term = sizes[4], sizes[5], sizes[6]
+    b_batch, b_term, b_column = sizes[7], sizes[8], sizes[9]
+    a_shift = _grid_shift(a, batch * rows * terms, step_share)
+    b_shift = _grid_shift(b, batch * terms * columns, step_share)
+    padded, b_panels = (columns + LANES - 1) & -LANES, at(panels, terms * LANES)
+    for n in range(batch):
+        for j in range(0, columns, LANES):
+            source, panel = at(b, n * b_batch + j * b_column), at(b_panels, j * terms)
+            _pack(source, panel, terms, b_term, columns - j, b_column, b_shift)
+        for i in range(0, rows, _ROWS):
+            _pack(at(a, n * a_batch + i * a_row), panels, terms, a_term, rows - i, a_row, a_shift)
+            for j in range(0, columns, LANES):
+                _tile(panels, at(b_panels, j * terms), terms, at(tiles, j), padded)
+            for r in range(min(_ROWS, rows - i)):
+                sums, result = at(tiles, r * padded), at(out, (n * rows + i + r) * columns)
+                for j in range(columns):
+                    result[j] = sums[j] + bias[j]
+    return 0
