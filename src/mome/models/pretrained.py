@@ -18,11 +18,13 @@ from mome.config.model import OWN_BACKBONES, Model
 from mome.models.hub import download
 from mome.models.network import ModelSpec, build_trunk, index_names
 from mome.models.public_weights import load_public_weights, pretrained_state_dict
-from mome.models.state_dicts import is_safetensors, read_state_dict
+from mome.models.state_dicts import is_safetensors, read_state_dict, require_finite
 from mome.models.weights import digest_tensors, read_tensors, write_tensors
 
 PRETRAINED = Format("pretrained", 1)
 SCRATCH: Json = {"origin": "scratch", "source": None, "digest": digest_tensors({}), "data": []}
+
+_PUBLIC = ("hub", "file")  # Weights of these origins have another program's tensor names.
 
 
 def write_pretrained(path: Path, model: Model, size: tuple[int, int], local: Path | None) -> None:
@@ -38,8 +40,21 @@ def write_pretrained(path: Path, model: Model, size: tuple[int, int], local: Pat
     elif model.pretrained is not None:
         file, source = download(model.pretrained, backbone=model.backbone)
         tensors, header = read_state_dict(file), {"origin": "hub", "source": source, "data": []}
+    if "base.cls_token" in tensors and not model.is_custom:
+        raise InputError(
+            "model.pretrained is a trained TransReID checkpoint, which may know the people to be "
+            "forgotten. Name ImageNet weights instead; the checkpoint can serve as "
+            "original.checkpoint. To continue from it with no certificate, convert it with "
+            "`mome import`, and name the core.safetensors that this writes.",
+            "pretrained-is-reid-model",
+        )
     write_initial_weights(path, tensors, header)
-    init_trunk(ModelSpec.of(model, size, []), path)
+    if _is_loaded_by_timm(model, header):
+        from mome.models.timm_trunk import require_fit
+
+        require_fit(model, size, path)
+    else:
+        init_trunk(ModelSpec.of(model, size, []), path)
     if model.backbone == "clipreid":
         init_prompt_encoder(model, path)
 
@@ -88,20 +103,25 @@ def _from_release(folder: Path) -> tuple[dict[str, Tensor], Json]:
     earlier = last.pop("chain", [])
     del last["format"], last["version"]
     tensors, header = read_release_weights(folder / "core.safetensors")
+    require_finite(tensors, folder / "core.safetensors")
     return tensors, {**header, "chain": [*earlier, last]}
 
 
+def _is_loaded_by_timm(model: Model, header: Json) -> bool:
+    is_timm = model.backbone not in OWN_BACKBONES and not model.is_custom
+    return is_timm and header["origin"] in _PUBLIC
+
+
 def init_trunk(spec: ModelSpec, weights: Path | None) -> nn.Module:
-    """Build a trunk with the initial weights. A layer that they do not cover stays random."""
+    """Build a trunk with the initial weights, which `write_pretrained` has shown to fit."""
     header = PRETRAINED.read_header(weights) if weights else SCRATCH
     if weights is None or header["origin"] == "scratch":
         return build_trunk(spec)
-    model, from_mome = spec.model, header["origin"] in ("mome", "release")
-    if not from_mome and model.backbone not in OWN_BACKBONES and not model.is_custom:
+    if _is_loaded_by_timm(spec.model, header):
         return build_trunk(spec, weights)
     trunk, tensors = build_trunk(spec), read_tensors(weights)
-    if not from_mome:
-        load_public_weights(trunk, tensors, model)
+    if header["origin"] in _PUBLIC:
+        load_public_weights(trunk, tensors, spec.model)
         return trunk
     learnt = tensors.pop("camera_embed", None)  # It was learnt for another list of cameras.
     fresh = {name: table for name, table in trunk.state_dict().items() if name == "camera_embed"}

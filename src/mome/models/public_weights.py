@@ -57,8 +57,13 @@ def load_public_weights(trunk: nn.Module, tensors: Mapping[str, Tensor], model: 
 
 
 def _load_vit(trunk: TransReID, file: StateDictReader) -> None:
-    """Load a ViT saved by timm or transformers. Both branches copy its last block."""
-    root = "vit." if any(name.startswith("vit.") for name in file.tensors) else ""
+    """Load a ViT saved by timm or transformers. Both branches copy its last block.
+
+    TransReID has no distillation token, so that of a distilled DeiT is left out.
+    """
+    root = next((r for r in ("vit.", "deit.") if f"{r}embeddings.cls_token" in file.tensors), "")
+    distillation = ("dist_token", f"{root}embeddings.distillation_token")
+    tokens = 1 + any(name in file.tensors for name in distillation)
     if f"{root}embeddings.cls_token" in file.tensors:
         layout, blocks, norm = _TRANSFORMERS_BLOCK, f"{root}encoder.layer.", f"{root}layernorm."
         token, positions, patches = (
@@ -69,7 +74,7 @@ def _load_vit(trunk: TransReID, file: StateDictReader) -> None:
         layout, blocks, norm = _TIMM_BLOCK, "blocks.", "norm."
         token, positions, patches = "cls_token", "pos_embed", "patch_embed.proj."
     trunk.cls_token.copy_(file.take(token, trunk.cls_token.shape))
-    trunk.pos_embed.copy_(file.positions(positions, trunk.pos_embed, trunk.grid))
+    trunk.pos_embed.copy_(file.positions(positions, trunk.pos_embed, trunk.grid, tokens))
     file.fill(trunk.patch_embed, patches)
     for number, block in enumerate(trunk.blocks):
         assert isinstance(block, Block)
@@ -77,4 +82,5 @@ def _load_vit(trunk: TransReID, file: StateDictReader) -> None:
     for branch in filter(None, (trunk.whole, trunk.local)):
         fill_block(branch.block, file, f"{blocks}{len(trunk.blocks)}.", layout)
         file.fill(branch.norm, norm)
-    file.refuse_rest("head", "pre_logits.", "classifier.", f"{root}pooler.")
+    heads = ("head", "pre_logits.", "classifier.", "cls_classifier.", "distillation_classifier.")
+    file.refuse_rest(*heads, *distillation, f"{root}pooler.")

@@ -44,7 +44,15 @@ def read_state_dict(path: Path) -> dict[str, Tensor]:
     tensors = {str(n).removeprefix("module."): t for n, t in items if isinstance(t, Tensor)}
     if not tensors:
         raise InputError(f"{path} is not a state dict. Save one.", "weights-unreadable")
+    require_finite(tensors, path)
     return tensors
+
+
+def require_finite(tensors: Mapping[str, Tensor], source: Path) -> None:
+    for name, tensor in tensors.items():
+        if not tensor.isfinite().all():
+            message = f"{source}: the tensor {name} holds NaN or infinity. Use other weights."
+            raise InputError(message, "weights-not-finite")
 
 
 class StateDictReader:
@@ -67,9 +75,6 @@ class StateDictReader:
             wanted = " x ".join("N" if side is None else str(side) for side in shape)
             actual = " x ".join(map(str, tensor.shape))
             raise self.problem(f"{name} is {actual}, where the model has {wanted}")
-        if not tensor.isfinite().all():
-            message = f"{self._source}: {name} holds NaN or infinity. Use other weights."
-            raise InputError(message, "weights-not-finite")
         self._taken.add(name)
         return tensor
 
@@ -81,12 +86,16 @@ class StateDictReader:
             if name not in skip and not (counter and prefix + name not in self.tensors):
                 tensor.copy_(self.take(prefix + name, tensor.shape))
 
-    def positions(self, name: str, like: Tensor, grid: tuple[int, int]) -> Tensor:
-        """Resize a square position embedding to `grid`, and keep the class token's position."""
+    def positions(self, name: str, like: Tensor, grid: tuple[int, int], tokens: int = 1) -> Tensor:
+        """Resize a square position embedding to `grid`.
+
+        The file's grid follows `tokens` other positions, of which only the class token's is kept.
+        """
         table = self.take(name, [*like.shape[:-2], None, like.shape[-1]]).float().flatten(0, -2)
-        if (side := math.isqrt(len(table) - 1)) ** 2 != len(table) - 1:
-            raise self.problem(f"{name} has {len(table)} positions, not a square grid and one more")
-        square = table[1:].T.reshape(1, -1, side, side)
+        patches = len(table) - tokens
+        if patches < 1 or (side := math.isqrt(patches)) ** 2 != patches:
+            raise self.problem(f"{name} has {patches} positions for patches, not a square grid")
+        square = table[tokens:].T.reshape(1, -1, side, side)
         resized = functional.interpolate(square, grid, mode="bilinear", align_corners=False)
         return torch.cat([table[:1], resized.flatten(2)[0].T]).reshape(like.shape)
 

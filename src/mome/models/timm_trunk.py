@@ -2,16 +2,17 @@
 
 from pathlib import Path
 from typing import Any
+from unittest.mock import patch
 
 import timm
 import torch
-from safetensors.torch import load_file
 from torch import Tensor, nn
 
-from mome.base.errors import InputError, suggest
+from mome.base.errors import InputError, format_list, suggest
 from mome.config.model import OWN_BACKBONES, Model
 from mome.numerics.dispatch import Unportable
 
+_HEADS = ("head.", "head_dist.", "fc.", "classifier.", "pre_logits.")
 _CANNOT_BUILD = (AssertionError, AttributeError, LookupError, RuntimeError, TypeError, ValueError)
 
 
@@ -39,8 +40,6 @@ class TimmTrunk(nn.Module):
                 last = _stage_index(name, stages, options)
                 options |= {"features_only": True, "out_indices": last}
             self.net = timm.create_model(name, **options)
-            if weights is not None:
-                _check_loaded(self.net, weights)
             if settings.timm.last_stride == 1:
                 self._keep_last_resolution()
             with torch.no_grad():
@@ -79,14 +78,38 @@ class TimmTrunk(nn.Module):
             convolution.stride = (1, 1)
 
 
-def _check_loaded(net: nn.Module, weights: Path) -> None:
-    """Refuse the wrong file, which timm would ignore for some families of models."""
-    # Values are compared, since cutting a network after a stage renames its tensors.
-    offered = {tuple(t.flatten()[:4].tolist()) for t in load_file(weights).values()}
-    matrices = [parameter for parameter in net.parameters() if parameter.ndim > 1]
-    loaded = sum(tuple(matrix.flatten()[:4].tolist()) in offered for matrix in matrices)
-    if 2 * loaded < len(matrices):
-        raise RuntimeError(f"only {loaded} of its {len(matrices)} weight matrices are in the file")
+def require_fit(settings: Model, size: tuple[int, int], weights: Path) -> None:
+    """Refuse weights that leave any tensor of the trunk unset, or that are of another model.
+
+    timm loads leniently whenever it drops the classifier, and does not return what it skipped. So
+    this watches the call that it makes.
+    """
+    load, missing, unexpected = nn.Module.load_state_dict, dict[Tensor, str](), list[str]()
+
+    def watched_load(module: nn.Module, tensors: Any, *_: Any, **__: Any) -> Any:
+        skipped = load(module, tensors, strict=False)
+        targets = module.state_dict(keep_vars=True)
+        missing.update({targets[name]: name for name in skipped.missing_keys})
+        unexpected.extend(skipped.unexpected_keys)
+        return skipped
+
+    with patch.object(nn.Module, "load_state_dict", watched_load):
+        trunk = TimmTrunk(settings, size, weights)
+    # The file may lack a stage that was cut off, and may hold the head of the complete model.
+    unset = [missing[t] for t in trunk.state_dict(keep_vars=True).values() if t in missing]
+    if unexpected:
+        with torch.device("meta"):
+            complete = timm.create_model(settings.backbone, **settings.timm.options)  # type: ignore[arg-type]
+        known = complete.state_dict().keys() | dict(complete.named_buffers()).keys()
+        unexpected = [n for n in unexpected if n not in known and not n.startswith(_HEADS)]
+    problems = [f"lacks {format_list(unset, 3)}"] * bool(unset)
+    problems += [f"also holds {format_list(unexpected, 3)}"] * bool(unexpected)
+    if problems:
+        raise InputError(
+            f"model.pretrained does not fit {settings.backbone}: it {', and '.join(problems)}. "
+            "Name weights of this architecture, or correct model.backbone and model.timm.",
+            "weights-mismatch",
+        )
 
 
 def _stage_index(name: str, stages: int, options: dict[str, Any]) -> tuple[int]:

@@ -196,3 +196,21 @@ def test_cores_prompts_are_for_retained_identities_only():
     )
     assert not torch.allclose(core, full[1::2]), "the same people, learnt among the forgotten"
     assert not [name for name in build_trunk(run.spec).state_dict() if "prompt" in name]
+
+
+@pytest.mark.parametrize("layout", ["timm", "transformers"])
+def test_a_distilled_deit_loads_without_its_distillation_token(tmp_path, timm_vit, layout):
+    plain = timm_vit.state_dict()
+    positions = plain["pos_embed"]
+    deit = plain | {
+        "pos_embed": torch.cat([positions[:, :1], torch.ones(1, 1, 8), positions[:, 1:]], 1)
+    }
+    if layout == "timm":
+        deit |= {"dist_token": torch.ones(1, 1, 8), "head_dist.weight": torch.ones(5, 8)}
+    else:
+        deit = {name.replace("vit.", "deit."): t for name, t in as_transformers(deit).items()}
+        deit |= {"deit.embeddings.distillation_token": torch.ones(1, 1, 8)}
+    expected, actual = (
+        loaded_trunk(tmp_path, vit(), tensors, (16, 8)) for tensors in (plain, deit)
+    )
+    assert digest_module(actual) == digest_module(expected)

@@ -167,3 +167,46 @@ def test_a_truncated_model_is_called_damaged(tmp_path):
     path.write_bytes(path.read_bytes()[:-5])
     with raises_code("damaged-file", path):
         load_network(path)
+
+
+FAMILIES = [
+    ("test_resnet", {}),
+    ("test_resnet", {"stages": 2}),
+    ("test_vit", {}),
+    ("test_convnext", {"stages": 2}),
+    ("test_efficientnet", {"stages": 2}),
+]
+
+
+@pytest.mark.parametrize(("backbone", "options"), FAMILIES)
+def test_timm_weights_must_fit_tensor_by_tensor(tmp_path, backbone, options):
+    tensors, local = timm.create_model(backbone).state_dict(), tmp_path / "local.safetensors"
+    name = next(name for name in list(tensors)[2:] if name.endswith(".bias"))
+
+    def load(tensors):
+        save_file(tensors, local)
+        model = Model(backbone=backbone, timm=Timm(**options))
+        write_pretrained(tmp_path / "weights.safetensors", model, (32, 32), local)
+
+    load(tensors)
+    with raises_code("weights-mismatch", name):
+        load({key: tensor for key, tensor in tensors.items() if key != name})
+    with raises_code("weights-mismatch", "deeper.weight"):
+        load(tensors | {"deeper.weight": torch.zeros(2)})
+    with raises_code("weights-not-finite", name):
+        load(tensors | {name: tensors[name] + torch.nan})
+
+
+def test_timm_weights_may_lack_the_stages_that_are_cut_off(tmp_path):
+    tensors, local = timm.create_model("test_resnet").state_dict(), tmp_path / "local.safetensors"
+    save_file({n: t for n, t in tensors.items() if not n.startswith(("layer4", "fc"))}, local)
+    _, trunk = initialised_from(local, toys.CNN)
+    assert torch.equal(trunk.net.conv1[0].weight, tensors["conv1.0.weight"])
+
+
+def test_a_model_of_ours_with_a_nan_is_refused(tmp_path):
+    network = Network(spec(toys.CNN))
+    network.trunk.net.bn1.running_var[3] = torch.nan
+    save_network(tmp_path / "model.safetensors", network, {})
+    with raises_code("weights-not-finite", "bn1.running_var"):
+        initialised_from(tmp_path / "model.safetensors", toys.CNN)
