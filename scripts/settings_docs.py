@@ -63,6 +63,9 @@ def allow_sweeps(schema: dict[str, Any], definitions: dict[str, Any]) -> dict[st
     if "$ref" in schema:
         schema = definitions[schema["$ref"].rpartition("/")[2]] | schema
         del schema["$ref"]
+    if any("$ref" in option for option in schema.get("anyOf", [])):  # an optional section
+        options = [allow_sweeps(o, definitions) if "$ref" in o else o for o in schema["anyOf"]]
+        return schema | {"anyOf": [*options, {"type": "array", "items": {"anyOf": options}}]}
     if "properties" in schema:
         swept = {name: allow_sweeps(v, definitions) for name, v in schema["properties"].items()}
         return schema | {"properties": swept}

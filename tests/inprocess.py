@@ -42,6 +42,7 @@ def declared_files_only(study, job):
         *(source for source in sources if isinstance(source, Path)),
         study.entry(job).folder.with_suffix(".draft"),
         study.private / "checkpoints",
+        study.root / "logs",
         *(Path(os.path.normpath(root / image.path)) for root, images in listed for image in images),
     }
     inside = (

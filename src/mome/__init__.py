@@ -17,12 +17,14 @@ if TYPE_CHECKING:
     from mome.service.verify.verify import verify as verify
     from mome.study.checkup import check as check
     from mome.switch.attach import attach as attach
+    from mome.train.objective import Step as Step
 
 # Resolved on first use: the engines, the audits and a job with nothing to do never import torch.
 EXPORTS = {
     "__version__": "mome.base.version",
     "Observed": "mome.audit.mia.observed",
     "Recipe": "mome.config.recipe",
+    "Step": "mome.train.objective",
     "Unlearning": "mome.baselines.task",
     "attach": "mome.switch.attach",
     "calibrate": "mome.service.serve.calibration",

@@ -5,8 +5,10 @@ import re
 from pathlib import Path
 
 import pytest
+import torch
 
-from errors import codes_in
+import mome
+from errors import codes_in, raises_code
 from inprocess import build, make, shortened
 from mome.config.values import parse_yaml
 from mome.engine import custom
@@ -36,12 +38,20 @@ def edit(path, old, new):
     path.write_text(path.read_text().replace(old, new))
 
 
-def test_methods_an_attack_and_a_backbone(root, cli, tmp_path, monkeypatch):
+def test_the_examples_build_and_their_release_verifies(root, cli, tmp_path, monkeypatch):
     build(root, skip=["figures"])
     for name in ("main", "low_fpr", "intervals", "pools", "partitions", "embedding_audit", "sweep"):
         assert "shrink (factor 0.5)" in (root / f"results/tables/{name}.md").read_text()
     methods = json.loads((root / "results/metrics.json").read_text())["methods"]
     assert methods["shrink"] == methods["shrink__factor_0p9"] != methods["shrink__factor_0p5"]
+
+    assert "Core (objective.weight 5)" in (root / "results/tables/sweep.md").read_text()
+    assert methods["core__objective_weight_5"]["entropy"] != methods["core"]["entropy"]
+    assert json.loads((root / "results/certify/42.json").read_text())["identical"]
+
+    assert 0 < methods["sisa"]["map"] <= 1
+    assert 0 < methods["sisa"]["auc_crowding"] < 1
+    assert "sisa" in json.loads((root / "results/relearning/42.json").read_text())["models"]
 
     assert 0 < methods["average"]["auc_crowding"] < 1
     assert "crowding AUC" in (root / "results/tables/main.md").read_text()
@@ -60,17 +70,37 @@ def test_methods_an_attack_and_a_backbone(root, cli, tmp_path, monkeypatch):
     certified = json.loads((release / "certificate.json").read_text())["settings"]["model"]
     assert certified["backbone"] == "plain.py:plain"
     assert certified["source_digest"] == custom.source_digest(backbone)
-    for cwd, options, status in [
-        (tmp_path, [], 2),
-        (root, [], 0),
-        (tmp_path, ["--backbone", backbone], 0),
-    ]:
+    objective = root / "objectives/spread.py"
+    assert json.loads((release / "certificate.json").read_text())["core"]["objective"] == {
+        "function": "spread.py:spread",
+        "source_digest": custom.source_digest(objective),
+        "weight": 0,
+    }
+
+    def verify(cwd, *options):
         monkeypatch.setattr(custom, "_TRUSTED", {})
-        assert cli("verify", release, *options, cwd=cwd)[0] == status
-    edit(backbone, "nn.ReLU", "nn.GELU")
-    status, _, error = cli("verify", release, "--backbone", backbone)
-    assert status == 2
-    assert "untrusted-code" in codes_in(error)
+        monkeypatch.setattr(custom, "_ALLOWED", set())
+        status, _, error = cli("verify", release, *options, cwd=cwd)
+        assert ("untrusted-code" in codes_in(error)) == (status == 2)
+        return status
+
+    both = ["--backbone", backbone, "--objective", objective]
+    assert verify(root) == 0
+    assert verify(tmp_path, *both) == 0
+    assert verify(tmp_path, *both[:2]) == 2
+    assert verify(tmp_path, *both[2:]) == 2
+    for file in (objective, backbone):
+        text = file.read_text()
+        file.write_text(f"{text}# edited\n")
+        assert verify(tmp_path, *both) == 2
+        file.write_text(text)
+
+    sisa = root / "results/baselines/42/sisa.safetensors"
+    monkeypatch.setattr(custom, "_ALLOWED", set())
+    with raises_code("untrusted-code", "sisa.py"):
+        mome.load(sisa, backbone=backbone)
+    monkeypatch.chdir(root)
+    assert mome.load(sisa)(torch.zeros(3, 3, 16, 8)).shape == (3, 2 * 96)
 
 
 STATEFUL = """
@@ -108,6 +138,9 @@ def plain("""
         ("params.yaml", [("neighbours: 2", "neighbours: a")], "attacks.own.crowding.neighbours"),
         ("params.yaml", [("crowding: {", "rmia: {")], "rmia is already an attack's name"),
         ("attacks/crowding.py", [("references: list[mome.Observed], ", "")], "2 positional"),
+        ("params.yaml", [("weight: [0, 5]", "weight: [0, heavy]")], "core.objective.weight.*heavy"),
+        ("params.yaml", [("weight: [0, 5]", "wieght: 1")], "core.objective.wieght"),
+        ("objectives/spread.py", [("step.loss +", "step.los +")], r"spread\.py, line 10"),
         ("params.yaml", [("factor: [", "factr: [")], "baselines.shrink.factr is not a setting"),
     ],
 )

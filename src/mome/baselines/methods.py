@@ -12,9 +12,12 @@ from typing import Any
 
 import numpy as np
 import torch
+from torch import nn
 
 from mome.base.errors import InputError
-from mome.base.progress import log
+from mome.base.files import Json
+from mome.base.progress import warn
+from mome.baselines.saving import save_result
 from mome.baselines.task import Unlearning
 from mome.config.model import Model, TransReID
 from mome.config.recipe import Recipe
@@ -39,15 +42,21 @@ class Method:
     path: Path | None
     seeds: list[int]
 
-    def __call__(self, task: Unlearning) -> None:
+    def __call__(self, task: Unlearning) -> nn.Module:
+        """Run the method, and return its own module or else the network that it changed."""
         task.resumable = self.path is None
         with custom.blaming(self.path) if self.path else nullcontext():
             try:
                 returned = self.function(task)
             except torch.linalg.LinAlgError as error:  # A matrix that is not finite causes this.
                 raise FloatingPointError from error
-        if returned is not None:
-            raise InputError(f"{self.path}: change task.network in place, and return nothing.")
+        if returned is not None and not isinstance(returned, nn.Module):
+            raise InputError(
+                f"{self.path}: the method returned {type(returned).__name__}. Return a torch "
+                "module, or change task.network and return nothing.",
+                "module-bad-output",
+            )
+        return task.network if returned is None else returned
 
 
 def bind(name: str, settings: Mapping[str, Any], study: Path) -> Method:
@@ -79,41 +88,34 @@ def run_baseline(
     seed: int,
     pretrained: Path | None = None,
 ) -> None:
-    """Run a method on Original and save the result, marked if any value was not finite."""
+    """Run a method on Original and save the result. One that diverges does not stop the study."""
     retain, forget = (full.subset(with_role(roles, role)) for role in ("retain", "forget"))
     network, (seed, *_) = load_network(original), method.seeds or [seed]
-    with runtime.computing():
-        task, diverged = (
-            Unlearning(network, retain, forget, train, runtime, seed, pretrained),
-            False,
-        )
-        try:
-            method(task)
-        except FloatingPointError:
-            diverged = True
-    tensors = task.network.state_dict()
-    shapes = {name: tensor.shape for name, tensor in task.initial.state_dict().items()}
-    for name in sorted((shapes.keys() | tensors.keys()) - {"projection"}):
-        if name not in tensors or tensors[name].shape != shapes.get(name):
-            raise InputError(
-                f"baselines: the method added, removed or reshaped {name}. Leave task.network "
-                "with the tensors that it began with; merge any adapter into them."
-            )
-    diverged |= bool(task.skipped) or not all(t.isfinite().all() for t in tensors.values())
-    if diverged:
-        log.warning("the method diverged, and the tables will say so")
-    training = {
-        "seed": seed,
-        "steps": task.updates,
-        "passes": task.passes,
-        "skipped": task.skipped,
-        "curve": task.curve,
-        "notes": _printable(task.notes),
-        "diverged": diverged,
-        "runtime": runtime.record(),
-    }
     data = sorted({full.digest, *MODEL.read_header(original)["data"]})
-    save_network(output, task.network, {"data": data, "training": training})
+
+    def header(diverged: bool) -> Json:
+        training = {
+            "seed": seed,
+            "steps": task.updates,
+            "passes": task.passes,
+            "skipped": task.skipped,
+            "curve": task.curve,
+            "notes": _printable(task.notes),
+            "diverged": diverged,
+            "runtime": runtime.record(),
+        }
+        return {"data": data, "training": training}
+
+    with runtime.computing():
+        task = Unlearning(network, retain, forget, train, runtime, seed, pretrained)
+        try:
+            model = method(task)
+            if task.skipped:
+                raise FloatingPointError
+            save_result(output, model, task, method.path, header(diverged=False))
+        except FloatingPointError:
+            warn("the method diverged, and the tables will say so", "baseline-diverged")
+            save_network(output, task.network, header(diverged=True))  # Nothing loads this file.
 
 
 def _printable(notes: object) -> dict[str, str]:

@@ -2,7 +2,7 @@
 
 import copy
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -20,7 +20,8 @@ from mome.datasets.pack import Pack
 from mome.engine import checkpoints
 from mome.engine.checkpoints import State
 from mome.measure.cost import TRAINED
-from mome.models.network import Network, Output
+from mome.models.network import ModelSpec, Network, Output
+from mome.models.user_module import as_output
 from mome.numerics.runtime import Runtime
 from mome.numerics.streams import Streams
 from mome.train.batches import Batch, BatchLoader
@@ -39,7 +40,7 @@ def constant_lr_recipe(**settings: Any) -> Recipe:
 
 
 class Unlearning:
-    """A method changes `network` in place, and returns nothing.
+    """A method changes `network` in place, or returns a module of its own.
 
     `retain` and `forget` are loaders: `.batch(n)` is the nth augmented batch, with `images`,
     `cameras` and `labels`, and `.per_epoch` the number of batches in a pass. Drawing a batch also
@@ -59,8 +60,9 @@ class Unlearning:
     ) -> None:
         runtime.activate()
         self._pretrained, self._packs = pretrained, (retain, forget)
-        self._train, self._runtime, self._streams = train, runtime, Streams(seed)
-        self._criteria: dict[float, Criterion] = {}
+        self._train, self.runtime, self._streams = train, runtime, Streams(seed)
+        self._criteria: dict[tuple[float, tuple[str, ...]], Criterion] = {}
+        self._triplet_weight = 1.0
         self.passes = 0  # This counts images through a network, for `measure.cost`.
         checkpoints.carry(lambda: {"passes": self.passes}, vars(self).update)
         self.updates, self.skipped = 0, 0
@@ -74,8 +76,31 @@ class Unlearning:
 
         It has classes for the retained identities only, so every label of `forget` is then -1.
         """
-        setup = Setup(self.initial.spec.model, self._train, self._runtime, self._pretrained)
+        setup = Setup(self.initial.spec.model, self._train, self.runtime, self._pretrained)
         self._begin_from(init_network(self._packs[0], setup, self._streams)[0])
+
+    @property
+    def identities(self) -> list[str]:
+        """These are the names of `network`'s classes, which the labels of a batch index."""
+        return list(self.initial.spec.identities)
+
+    def new_network(self, identities: Iterable[str]) -> tuple[Network, BatchLoader]:
+        """Return an untrained network for some retained identities, and a loader of their images.
+
+        Its classes, and the loader's labels, are those identities in sorted order.
+        """
+        names, retain = set(identities), self._packs[0]
+        if len(names) < 2 or (unknown := names - set(identities_of(retain.images))):
+            problem = "fewer than 2" if len(names) < 2 else f"{min(unknown)}, who is not retained"
+            raise InputError(
+                f"task.new_network needs retained identities, and was given {problem}.",
+                "bad-identities",
+            )
+        pack = retain.subset([image for image in retain.images if image.identity in names])
+        spec, role = self.initial.spec, f"network/{pack.digest}"
+        setup = Setup(spec.model, self._train, self.runtime, self._pretrained)
+        network, _ = init_network(pack, setup, Streams(self._streams.key(role)), spec.cameras)
+        return self._place(network), self._loader(pack, role, spec=network.spec)
 
     def _begin_from(self, network: Network) -> None:
         self.initial, (retain, forget) = network, self._packs
@@ -93,14 +118,16 @@ class Unlearning:
             self.passes += len(output.logits[0]) * (TRAINED if learns else 1)
 
         network.register_forward_hook(count)
-        return self._runtime.place(network)
+        return self.runtime.place(network)
 
-    def _loader(self, pack: Pack, role: str, *, by_identity: bool = True) -> BatchLoader:
+    def _loader(
+        self, pack: Pack, role: str, *, by_identity: bool = True, spec: ModelSpec | None = None
+    ) -> BatchLoader:
         train = self._train
         if not by_identity or len(identities_of(pack.images)) < train.batch_identities:
             train = train.model_copy(update={"batch_size": train.images_per_batch})
         return BatchLoader(
-            pack, self.initial.spec, train, self._streams, role, self._runtime.device
+            pack, spec or self.initial.spec, train, self._streams, role, self.runtime.device
         )
 
     def carry(self, state: State) -> State:
@@ -124,7 +151,7 @@ class Unlearning:
                 elif torch.is_tensor(old) and old.shape == value.shape and old.dtype == value.dtype:
                     old.copy_(value)  # The method may also hold this tensor under another name.
                 else:
-                    state[key] = value.to(self._runtime.device)
+                    state[key] = value.to(self.runtime.device)
 
         get()
         checkpoints.carry(get, put)
@@ -137,7 +164,7 @@ class Unlearning:
         rows = np.sort(order[: math.ceil(retain_share * len(order))])
         images = [*forget.images, *(retain.images[row] for row in rows)]
         pack = Pack(images, np.concatenate([forget.pixels, retain.pixels[rows]]))
-        forgotten = torch.arange(len(images), device=self._runtime.device) < len(forget.images)
+        forgotten = torch.arange(len(images), device=self.runtime.device) < len(forget.images)
         return self._loader(pack, "mixture", by_identity=False), forgotten
 
     @property
@@ -157,18 +184,26 @@ class Unlearning:
 
     def run(self, batch: Batch, module: nn.Module | None = None) -> Output:
         """Run `network`, or `module`, on a batch at the study's precision."""
-        with self._runtime.autocast():
+        with self.runtime.autocast():
             return (self.network if module is None else module)(batch.images, batch.cameras)
 
-    def criterion(self, smoothing: float = 0.0) -> Criterion:
-        """Return the backbone's training loss, as a function of an output and its labels."""
-        if smoothing not in self._criteria:
-            seed = self._streams.key("centres")
-            self._criteria[smoothing] = make_criterion(self.initial.spec, smoothing, seed)
-        return self._criteria[smoothing]
+    def criterion(
+        self, smoothing: float = 0.0, module: nn.Module | None = None
+    ) -> Callable[[Output, Tensor], Tensor]:
+        """Return the backbone's training loss, as a function of an output and its labels.
+
+        Inside `train`, it weights the triplet loss as the recipe says.
+        """
+        spec = module.spec if isinstance(module, Network) else self.initial.spec
+        if (key := (smoothing, tuple(spec.identities))) not in self._criteria:
+            self._criteria[key] = make_criterion(spec, smoothing, self._streams.key("centres"))
+        criterion = self._criteria[key]
+        return lambda output, labels: criterion(output, labels, self._triplet_weight)
 
     def loss(self, batch: Batch, smoothing: float = 0.0, module: nn.Module | None = None) -> Tensor:
-        return self.criterion(smoothing)(self.run(batch, module), batch.labels)
+        output = self.run(batch, module)
+        output = output if isinstance(output, Output) else as_output(output)
+        return self.criterion(smoothing, module)(output, batch.labels)
 
     def passing_over(self, loader: BatchLoader) -> Iterator[tuple[Batch, Output]]:
         """Run every image once, unaugmented, through `network` in evaluation mode."""
@@ -190,12 +225,15 @@ class Unlearning:
     ) -> None:
         """Minimise `objective(step)` over the parameters of `network`, or of `module`."""
         module, steps = self.network if module is None else module, recipe.length(per_epoch)
-        optimiser = Optimiser(module, recipe, clip_norm or self._train.clip_norm)
+        optimiser = Optimiser(
+            self.runtime.place(module), recipe, clip_norm or self._train.clip_norm
+        )
         train_step = TrainStep("unlearning", module, objective, optimiser)
         if module is not self.network:  # The network's running statistics may still move.
             checkpoints.carry(self.network.state_dict, self.network.load_state_dict)
         for smoothing in (0.0, recipe.label_smoothing):  # A checkpoint restores their state.
-            self.criterion(smoothing)
+            self.criterion(smoothing, module)
+        self._triplet_weight = recipe.triplet_weight
         with checkpoints.using_checkpoints(checkpoints.current() if self.resumable else None):
             train([train_step], steps, after_step)
         self.curve += [(self.updates + step, loss) for step, loss in train_step.curve]

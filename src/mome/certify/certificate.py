@@ -13,7 +13,7 @@ from mome.base.formats import Format, damaged_file_error
 from mome.config.model import Model
 from mome.config.recipe import Recipe
 from mome.config.section import Count, Natural, Section
-from mome.config.training import Distill, Train
+from mome.config.training import Distill, Train, UserObjective
 from mome.config.validation import validate_stored
 
 FORMAT = Format("certificate", 1)
@@ -65,6 +65,7 @@ class TrainedRun(Section):
     seed: Natural
     recipe: Recipe
     distill: Distill | None
+    objective: UserObjective | None = None  # It is written only if the run had one.
     runtime: NativeRuntime | PortableRuntime
     environment: dict[str, Any]
     milestones: list[Milestone]

@@ -66,6 +66,7 @@ class Isolation:
         cotrain = self._cotrain.model_copy(update={"batches": batches})
         run = Cotraining(retain, full, self._setup, self._core, cotrain, self._teachers, self._seed)
         batch, objective = run.loader.batch, run.train_step.objective
+        run.train_step.remedy = None  # Some perturbations make Step 2 diverge on purpose.
         if change == "nan":
             run.loader.batch = lambda n: (b := batch(n))._replace(images=b.images * torch.nan)  # type: ignore[method-assign, assignment]
         if change == "huge":

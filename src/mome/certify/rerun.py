@@ -15,6 +15,7 @@ from mome.datasets.pack import Pack
 from mome.engine.custom import trust, trusted
 from mome.models.weights import digest_module
 from mome.numerics.streams import Streams
+from mome.train.divergence import Diverged
 from mome.train.run import Setup, TrainingRun
 
 
@@ -48,10 +49,11 @@ class Rerun:
     def _train(self, setup: Setup) -> RerunResult:
         name, record = self.name, self.record
         log.info(f"training {name} again")
-        streams = Streams(record.seed)
+        pack, streams = Pack.open(self.pack), Streams(record.seed)
         run = TrainingRun(
-            Pack.open(self.pack), setup, record.recipe, streams, self.teachers, record.distill
+            pack, setup, record.recipe, streams, self.teachers, record.distill, record.objective
         )
+        run.train_step.remedy = None  # A replay skips whatever updates the certified run did.
         expected = {milestone.step: milestone.digest for milestone in record.milestones}
 
         def compare(step: int, digest: str) -> None:
@@ -70,7 +72,10 @@ class Rerun:
         ]:
             extra = f"the certificate lists milestones that {name} does not have"
             return RerunResult(run.steps, extra, is_rounding=False)
-        run.save(self.output)
+        try:
+            run.save(self.output)
+        except Diverged:
+            return RerunResult(run.steps, f"{name} is not finite", is_rounding=False)
         return RerunResult(run.steps)
 
 

@@ -65,8 +65,9 @@ def _why_uncertified(header: Json, retain: Pack, ablations: Sequence[str]) -> st
 
 def _run_record(path: Path) -> Json:
     training = MODEL.read_header(path)["training"]
+    keys = ("seed", "recipe", "distill", "objective", "runtime", "environment")
     return {
-        **{key: training[key] for key in ("seed", "recipe", "distill", "runtime", "environment")},
+        **{key: training[key] for key in keys if key in training},
         "milestones": [{"step": step, "digest": digest} for step, digest in training["milestones"]],
         "digest": digest_tensors(read_tensors(path)),
     }

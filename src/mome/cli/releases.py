@@ -28,16 +28,23 @@ def import_checkpoint(
     overrides: Overrides = None,
 ) -> None:
     """Convert a checkpoint from the TransReID repository into a release, with no certificate."""
-    from mome.config.params import parse_settings
+    from mome.config.params import parse_settings, with_overrides
+    from mome.config.values import flattened, parse_yaml
     from mome.release.imported import import_release
     from mome.study.presets import preset_text
 
     settings = parse_settings(preset_text(preset, overrides or []), preset)
-    description = import_release(checkpoint, settings.model, settings.data, output)
+    given = flattened(parse_yaml(with_overrides("{}", overrides or []), "--set"))
+    heads_given, vit = "model.transreid.heads" in given, settings.model.transreid
+    description = import_release(
+        checkpoint, settings.model, settings.data, output, heads_given=heads_given
+    )
     print(
         f"Wrote {output}: embeddings of {description.embedding_width} numbers, from "
         f"{description.height} x {description.width} images and {len(description.cameras)} camera "
-        "rows. It has no certificate."
+        "rows. It has no certificate.\nThe file does not record these, so they come from the "
+        f"preset and --set: the image size, stride {vit.stride}, shift {vit.shift}, camera weight "
+        f"{vit.camera_weight:g} and {vit.heads} heads."
     )
 
 
@@ -56,6 +63,10 @@ def verify(
         Path | None, typer.Option(metavar="DIR", help="Take the retained data from this bundle.")
     ] = None,
     backbone: Backbone = None,
+    objective: Annotated[
+        list[Path] | None,
+        typer.Option(metavar="FILE", help="The code of Core's own objective, which is then run."),
+    ] = None,
     column: Column = None,
     coincidence: Annotated[
         list[str] | None,
@@ -93,6 +104,7 @@ def verify(
             request=request,
             images=images,
             backbone=backbone,
+            objective=objective or [],
             column=column,
             coincidences=coincidence or [],
             strict=strict,

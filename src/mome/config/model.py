@@ -2,10 +2,19 @@
 
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, SerializerFunctionWrapHandler, model_serializer, model_validator
+from pydantic import Field, model_validator
 
 from mome.config.recipe import Recipe
-from mome.config.section import Count, Natural, NonNegative, Positive, Section, Share, Text
+from mome.config.section import (
+    Count,
+    Natural,
+    NonNegative,
+    Positive,
+    RecordedSection,
+    Section,
+    Share,
+    Text,
+)
 
 OWN_BACKBONES = ("transreid", "agw", "clipreid", "small_resnet")
 
@@ -150,7 +159,7 @@ class SmallResNet(Section):
     """The stride of the first convolution."""
 
 
-class Model(Section):
+class Model(RecordedSection):
     """The network that every method trains."""
 
     backbone: Text
@@ -176,15 +185,12 @@ class Model(Section):
     source_digest: str | None = None
     """The digest of your own backbone's file. mome fills this in."""
 
+    ADDED_LATER = ("mirror",)
+
     @property
     def is_custom(self) -> bool:
         """Whether `backbone` is `FILE.py:FUNCTION`."""
         return ".py:" in self.backbone or self.backbone.endswith(".py")
-
-    @model_serializer(mode="wrap")
-    def _as_format_1(self, dump: SerializerFunctionWrapHandler) -> dict[str, Any]:
-        """Write `mirror` only if it is set, so that releases from before it replay unchanged."""
-        return {key: value for key, value in dump(self).items() if key != "mirror" or value}
 
     @model_validator(mode="after")
     def _parts_agree(self) -> Self:

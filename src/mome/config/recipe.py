@@ -4,10 +4,10 @@ from typing import Literal, Self
 
 from pydantic import model_validator
 
-from mome.config.section import Count, NonNegative, OpenUnit, Positive, Section, Share
+from mome.config.section import Count, NonNegative, OpenUnit, Positive, RecordedSection, Share
 
 
-class Recipe(Section):
+class Recipe(RecordedSection):
     """How long a model trains, and with which optimiser."""
 
     steps: Count | None = None
@@ -32,6 +32,10 @@ class Recipe(Section):
     """The learning rate of biases, as a multiple of `lr`."""
     frozen: Literal["nothing", "backbone", "everything"] = "nothing"
     """What does not train. `backbone` trains only the heads. Not for a payload or a baseline."""
+    triplet_weight: NonNegative = 1.0
+    """The weight of the triplet loss, beside the identity loss. Class deletion has no triplets."""
+
+    ADDED_LATER = ("triplet_weight",)
 
     @model_validator(mode="after")
     def _one_length(self) -> Self:

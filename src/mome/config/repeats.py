@@ -7,7 +7,8 @@ from typing import Any
 from pydantic import Field
 
 from mome.config.section import AnySeeds, Section
-from mome.config.values import flattened, lookup
+from mome.config.training import Core
+from mome.config.values import flattened, lookup, overridden
 from mome.config.variants import Row, is_swept, rows_of
 
 
@@ -34,7 +35,9 @@ def extract_sweeps(params: Any) -> Any:
     if not isinstance(params, dict):
         return params
     params, sweep = deepcopy(params), {}
-    core, original = params.get("core"), params.get("original")
+    # Once the sweeps are extracted, a list that remains in `core` is the value of one setting.
+    core = None if "core_sweep" in params else params.get("core")
+    original = params.get("original")
     for key, values in flattened(core, "core.").items() if isinstance(core, dict) else ():
         parent, _, leaf = key.rpartition(".")
         if values and is_swept(leaf, values):
@@ -51,6 +54,16 @@ def extract_sweeps(params: Any) -> Any:
             raise ValueError("original.seed lists a number twice; remove the repeat")
         params["original"]["seed"], *repeats["original"] = seeds
     return params
+
+
+def is_core_at(core: Core, point: Mapping[str, Any]) -> bool:
+    """Return whether `core` already has the values of this point of its sweep."""
+    try:
+        moved = overridden(core, {key.removeprefix("core."): v for key, v in point.items()})
+    except (KeyError, TypeError, ValueError):
+        return False
+    filled_in = {"objective": {"source_digest"}}
+    return moved.model_dump(exclude=filled_in) == core.model_dump(exclude=filled_in)
 
 
 def core_rows(sweep: Mapping[str, list[Any]]) -> dict[str, Row]:

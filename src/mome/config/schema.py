@@ -10,7 +10,7 @@ from mome.config.data import CLASS_FORMATS, Data, Split
 from mome.config.head import CertifiedRemoval
 from mome.config.model import Model
 from mome.config.relearning import Relearning
-from mome.config.repeats import Repeats, core_rows, extract_sweeps
+from mome.config.repeats import Repeats, core_rows, extract_sweeps, is_core_at
 from mome.config.section import (
     Count,
     Natural,
@@ -30,7 +30,7 @@ from mome.config.training import (
     Train,
     Violations,
 )
-from mome.config.values import flattened, overridden
+from mome.config.values import overridden
 from mome.config.variants import Baselines, Experiments
 
 PaperPreset = Literal[
@@ -109,12 +109,12 @@ class Settings(Section):
 
     @model_validator(mode="after")
     def _each_core_is_valid(self) -> Self:
-        first_values = flattened(self.core.model_dump(), "core.")
-        if any(v[:1] != [first_values.get(key, ...)] for key, v in self.core_sweep.items()):
+        first_values = {key: values[0] for key, values in self.core_sweep.items() if values}
+        if len(first_values) < len(self.core_sweep) or not is_core_at(self.core, first_values):
             raise ValueError(
                 "mome fills in core_sweep itself. Remove it, and list the values in core"
             )
-        if self.core_sweep and not self.research:
+        if len(core_rows(self.core_sweep)) > 1 and not self.research:
             raise ValueError("core lists values to sweep, which needs research. Give one value")
         for row in core_rows(self.core_sweep).values():
             try:

@@ -1,8 +1,15 @@
 """The base class of every section of the settings, and the types of their values."""
 
-from typing import Annotated, TypeVar
+from typing import Annotated, Any, ClassVar, TypeVar
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    ConfigDict,
+    Field,
+    SerializerFunctionWrapHandler,
+    model_serializer,
+)
 
 T = TypeVar("T")
 
@@ -36,3 +43,19 @@ class Section(BaseModel):
     model_config = ConfigDict(
         extra="forbid", strict=True, frozen=True, allow_inf_nan=False, use_attribute_docstrings=True
     )
+
+
+class RecordedSection(Section):
+    """A section that model files and certificates record.
+
+    A setting in `ADDED_LATER` is written only if it is not at its default. A study that does not
+    use it therefore writes the same bytes as it did before the setting existed.
+    """
+
+    ADDED_LATER: ClassVar[tuple[str, ...]] = ()
+
+    @model_serializer(mode="wrap")
+    def _omit_unused(self, dump: SerializerFunctionWrapHandler) -> dict[str, Any]:
+        fields = type(self).model_fields
+        unused = [(name, fields[name].default) for name in self.ADDED_LATER]
+        return {name: value for name, value in dump(self).items() if (name, value) not in unused}

@@ -1,8 +1,10 @@
 """The sections that say how each model is trained."""
 
-from typing import Annotated, Literal, Self
+import json
+from pathlib import PurePath
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, Field, model_validator
+from pydantic import AfterValidator, ConfigDict, Field, model_validator
 
 from mome.config.recipe import Recipe, SharpRecipe
 from mome.config.section import (
@@ -11,6 +13,7 @@ from mome.config.section import (
     NonNegative,
     Positive,
     Probability,
+    RecordedSection,
     Section,
     SeveralSeeds,
     Text,
@@ -88,15 +91,57 @@ class Distill(Section):
     """The temperature of the relational loss."""
 
 
-class Core(Section):
+class UserObjective(Section):
+    """A loss function in a file of yours. Every other key is a setting of that function."""
+
+    model_config = ConfigDict(extra="allow")
+
+    function: Text
+    """The function, as `FILE.py:FUNCTION`. It takes a `mome.Step` and returns the loss."""
+    source_digest: str | None = None
+    """The digest of that file, which mome fills in."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _names_a_function(cls, values: Any) -> Any:
+        if isinstance(values, cls):
+            return values
+        if not isinstance(values, dict) or not isinstance(values.get("function"), str):
+            raise ValueError("write {function: FILE.py:FUNCTION}, followed by its settings")
+        try:
+            json.dumps(values, allow_nan=False)
+        except (TypeError, ValueError):
+            raise ValueError("settings are finite numbers, text, true, false or null") from None
+        return values
+
+    @property
+    def file_name(self) -> str:
+        return PurePath(self.function.rpartition(":")[0]).name
+
+    def record(self) -> dict[str, Any]:
+        """Return what a model's file records. The digest stands for the path on this machine."""
+        function = f"{self.file_name}:{self.function.rpartition(':')[2]}"
+        return dict(sorted((self.model_dump() | {"function": function}).items()))
+
+
+class Core(RecordedSection):
     """The model that never sees the forgotten people. A list of values here is a sweep."""
 
     recipe: Recipe
     """The recipe of Core, which the shadows, the planted violations and co-training share."""
     distill: Distill = Distill()
+    objective: UserObjective | None = None
+    """Your own loss for Step 1, as `{function: FILE.py:FUNCTION, SETTING: VALUE}`."""
+
+    ADDED_LATER = ("objective",)
+
+    @property
+    def uses_teachers(self) -> bool:
+        """Whether Core reads its teachers. An objective may do so without distillation."""
+        return bool(self.distill.weight or self.objective)
 
 
-class Cotrain(Section):
+class Cotrain(RecordedSection):
     """Co-training, in which the paper's Step 2 trains a light payload beside Core."""
 
     batches: Natural = 1
@@ -119,6 +164,10 @@ class Cotrain(Section):
     """An ablation that shares their BatchNorm statistics. It forfeits the certificate."""
     no_isolation: bool = False
     """An ablation that lets Step 2's gradients reach Core. It forfeits the certificate."""
+    objective: UserObjective | None = None
+    """Your own loss for Step 2, written as `core.objective` is."""
+
+    ADDED_LATER = ("objective",)
 
     @property
     def ablations(self) -> list[str]:

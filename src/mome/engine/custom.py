@@ -6,21 +6,24 @@ import sys
 import traceback
 import types
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, get_type_hints
 
 from pydantic import PydanticUserError, create_model
 
 from mome.base.errors import CheckFailed, InputError, is_transient, suggest
-from mome.base.files import digest_text, expand_home, read_text
+from mome.base.files import digest_json, digest_text, expand_home, read_text
 from mome.base.places import is_study
 from mome.config.recipe import Recipe
 from mome.config.section import Section
 from mome.config.validation import validate
 from mome.engine.source import PACKAGE, reach
 
+PACKAGE_PREFIX = "mome_custom_"
+
 _TRUSTED: dict[str, Path] = {}
+_ALLOWED: set[Path] = set()
 _NO_ROOM = (0, errno.EDQUOT, errno.EFBIG, errno.ENOSPC)  # A failed write of tensors has errno 0.
 
 
@@ -39,6 +42,12 @@ def source_digest(path: Path) -> str:
     return digest_text("\0".join(texts))
 
 
+def syntax_digest(path: Path) -> str:
+    """Digest the same files as a job's key does, so that a new comment changes nothing."""
+    modules = reach([path], _study_of(path)).modules
+    return digest_json(sorted(d for name, d in modules.items() if not name.startswith("mome.")))
+
+
 def _helpers(path: Path) -> set[Path]:
     files = reach([path], _study_of(path)).files
     return {file for file in files if PACKAGE not in file.parents} - {path}
@@ -50,6 +59,7 @@ def _study_of(path: Path) -> Path | None:
 
 def trust(path: Path) -> str:
     """Let models that record this file's digest run it. A model file alone can never run code."""
+    allow(path)
     _TRUSTED[digest := source_digest(path)] = path
     _TRUSTED[digest_text(read_text(path))] = path  # Models of 0.2.0 record this digest.
     return digest
@@ -59,7 +69,28 @@ def trusted(digest: str | None) -> Path | None:
     path = _TRUSTED.get(digest or "")
     if path and path.is_file() and digest in (source_digest(path), digest_text(read_text(path))):
         return path
+    for path in sorted(_ALLOWED):
+        with suppress(InputError, OSError):
+            if digest == syntax_digest(path):
+                return path
     return None
+
+
+def allow(path: Path) -> None:
+    """Let a method's saved module use this file's classes. The file is not read until one does."""
+    _ALLOWED.add(path)
+
+
+def require_trusted(digest: str | None, what: str, file: str, option: str = "backbone") -> Path:
+    """Return the trusted file with this digest. `option` is how a user can offer it."""
+    if path := trusted(digest):
+        return path
+    raise InputError(
+        f"{what} is the code in {file} with digest {(digest or '')[:12]}, which mome runs only "
+        "when told to. Work in the study that names that version of the file, or read it and pass "
+        f"it with --{option} FILE, or as {option}=FILE in Python.",
+        "untrusted-code",
+    )
 
 
 @contextmanager
@@ -85,9 +116,9 @@ def blaming(path: Path) -> Iterator[None]:
         ) from None
 
 
-def load_function(path: Path, name: str) -> Callable[..., Any]:
-    """Load a function from a file, which may import others beside it or in its study."""
-    package = f"mome_custom_{digest_text(f'{path}{source_digest(path)}')[:16]}"
+def load_module(path: Path) -> types.ModuleType:
+    """Run a user's file once. It may import others beside it or in its study."""
+    package = f"{PACKAGE_PREFIX}{digest_text(f'{path}{source_digest(path)}')[:16]}"
     if (key := f"{package}.{path.stem}") not in sys.modules:
         folders = map(str, filter(None, [path.parent, _study_of(path)]))
         sys.path += [folder for folder in folders if folder not in sys.path]
@@ -101,7 +132,11 @@ def load_function(path: Path, name: str) -> Callable[..., Any]:
         except BaseException:
             del sys.modules[key]
             raise
-    known = {attr: value for attr, value in vars(sys.modules[key]).items() if callable(value)}
+    return sys.modules[key]
+
+
+def load_function(path: Path, name: str) -> Callable[..., Any]:
+    known = {attr: value for attr, value in vars(load_module(path)).items() if callable(value)}
     if name not in known:
         raise InputError(
             f"{path} has no function {name}.{suggest(name, known)}", "no-such-function"
@@ -145,15 +180,15 @@ def arguments_for(
     try:
         checked = validate(schema, values, "params.yaml", under=key, as_json=True)
     except InputError as error:
-        if key.startswith("baselines.") and "should be a valid array" in str(error):
+        if key.startswith(("baselines.", "core.")) and "should be a valid array" in str(error):
             advice = "A list is a sweep, so write one list as [[1, 2]]."
             raise InputError(f"{error} {advice}", "bad-setting") from None
         raise
     arguments = {name: getattr(checked, name) for name in fields}
+    # A function that had a setting before recipes gained one of that name keeps it to itself.
+    recipe_keys = Recipe.model_fields.keys() - (fields.keys() & Recipe.ADDED_LATER)
     for name in recipes:
-        arguments[name] = Recipe(
-            **{field: getattr(checked, field) for field in Recipe.model_fields}
-        )
+        arguments[name] = Recipe(**{field: getattr(checked, field) for field in recipe_keys})
     return arguments
 
 

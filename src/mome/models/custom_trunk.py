@@ -15,14 +15,7 @@ class CustomTrunk(nn.Module):
     def __init__(self, settings: Model, size: tuple[int, int]) -> None:
         super().__init__()
         file, _, name = settings.backbone.rpartition(":")
-        if (path := custom.trusted(settings.source_digest)) is None:
-            raise InputError(
-                f"this model's backbone is the code in {Path(file).name} with digest "
-                f"{(settings.source_digest or '')[:12]}, which mome runs only when told to. Work "
-                "in the study that names that version of the file, or read it and pass it with "
-                "--backbone FILE, or to mome.load as backbone=FILE.",
-                "untrusted-code",
-            )
+        path = custom.require_trusted(settings.source_digest, "the backbone", Path(file).name)
         build = custom.load_function(path, name)
         options = custom.arguments_for(build, 2, settings.options, "model.options")
         where = f"model.backbone: {name} in {path}"

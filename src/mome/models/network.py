@@ -47,6 +47,9 @@ class Output(NamedTuple):
     def embedding(self) -> Tensor:
         return join_features(self.features)
 
+    def is_finite(self) -> bool:
+        return all(tensor.isfinite().all() for tensor in (*self.features, *self.logits))
+
 
 def join_features(features: Sequence[Tensor]) -> Tensor:
     """Return the embedding, in which the local features together count as much as the global."""

@@ -15,14 +15,16 @@ from mome.models.public_weights import fill_block
 from mome.models.state_dicts import StateDictReader, read_state_dict
 from mome.models.transreid import Block, TransReID
 
+_VIT_BASE = (768, 12, 4, 12)  # ViT-B and DeiT-B have this width, depth, MLP ratio and heads.
 _STATISTICS = [0.5, 0.5, 0.5]
 
 
 @torch.no_grad()
-def read_transreid(path: Path, model: Model, data: Data) -> Network:
+def read_transreid(path: Path, model: Model, data: Data, *, heads_given: bool) -> Network:
     """Take the stride, shift and camera weight from the settings, since the file lacks them.
 
-    The file does not name its classes either, so they are numbered.
+    The file does not name its classes either, so they are numbered. Nor does it tell the number
+    of attention heads, which the user must have given unless the model is a ViT-B.
     """
     if model.backbone != "transreid":
         raise InputError(
@@ -77,6 +79,13 @@ def read_transreid(path: Path, model: Model, data: Data) -> Network:
         file.fill(head.get_submodule("classifier"), f"classifier{suffix}")
         shifts.append(f"bottleneck{suffix}bias")
     file.refuse_rest(last, "base.norm.", "base.fc.", *shifts)
+    if not heads_given and (vit.width, vit.depth, vit.mlp_ratio, vit.heads) != _VIT_BASE:
+        raise InputError(
+            f"{path} does not record its number of attention heads, and a wrong number gives a "
+            "wrong model. Give `mome import` --set model.transreid.heads=N. DeiT-S, which is 384 "
+            "wide, has 6.",
+            "heads-unknown",
+        )
     return network.eval()
 
 

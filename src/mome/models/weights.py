@@ -13,6 +13,7 @@ from mome.base.files import Json, atomic_write, canonical_json
 from mome.base.formats import Format, damaged_file_error, layout_of
 from mome.config.validation import validate
 from mome.models.network import ModelSpec, Network
+from mome.models.user_module import UserNetwork, rebuild
 
 MODEL = Format("model", 1)
 
@@ -65,7 +66,14 @@ def save_network(path: Path, network: Network, header: Json) -> None:
 
 def load_network(path: Path) -> Network:
     """Load a network on the CPU, in evaluation mode."""
-    spec = validate(ModelSpec, MODEL.read_header(path).get("blueprint"), str(path))
+    header = MODEL.read_header(path)
+    spec = validate(ModelSpec, header.get("blueprint"), str(path))
+    if described := header.get("module"):  # A user's method returned a module of its own.
+        try:
+            module = rebuild(described["layers"], read_tensors(path), spec, described["source"])
+            return UserNetwork(spec, module, described["width"]).eval()
+        except (LookupError, TypeError) as error:
+            raise damaged_file_error(path, f"its module cannot be rebuilt: {error!r}") from None
     with torch.random.fork_rng(devices=[]):
         network = Network(spec)
     if entry := layout_of(path)[0].get("projection"):

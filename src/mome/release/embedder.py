@@ -16,7 +16,8 @@ from mome.config.model import Model
 from mome.config.params import load_settings
 from mome.datasets.decode import decode
 from mome.datasets.photos import Photo, Photos, content_of, each_photo
-from mome.engine.custom import locate, trust
+from mome.engine.custom import trust
+from mome.engine.user_code import trust_study_code
 from mome.models.network import index_names, join_features
 from mome.models.weights import digest_module
 from mome.release.folder import WEIGHTS, Description, Release
@@ -169,15 +170,13 @@ def load(
     return model.requires_grad_(False).eval()
 
 
-def trust_backbone(file: Path | None) -> None:
-    """Allow this backbone file to run, or else the one that the working folder's study names."""
-    here = Path.cwd()
-    if file is not None:
-        if not file.is_file():
-            raise InputError(
-                f"there is no backbone file {file}. Correct the path.", "no-backbone-file"
-            )
-        trust(file.resolve())
-    elif (here / "dvc.yaml").is_file() and not (here / "bundle.json").exists():
+def trust_backbone(file: Path | None, objectives: Sequence[Path] = ()) -> None:
+    """Allow these files to run, or if there are none, those of the study in the working folder."""
+    here, given = Path.cwd(), [*filter(None, [file]), *objectives]
+    for path in given:
+        if not path.is_file():
+            raise InputError(f"there is no file {path}. Correct the path.", "missing-code-file")
+        trust(path.resolve())
+    if not given and (here / "dvc.yaml").is_file() and not (here / "bundle.json").exists():
         with suppress(InputError, OSError):  # a model that needs the file reports that itself
-            trust(locate(load_settings(here / "params.yaml").model.backbone, here, "")[0])
+            trust_study_code(load_settings(here / "params.yaml"), here)

@@ -7,7 +7,7 @@ from pathlib import Path
 from mome.base.errors import InputError, format_list
 from mome.base.formats import Format
 from mome.config.data import Data
-from mome.config.model import Model
+from mome.config.model import Model, TransReID
 from mome.datasets.manifest import ImageRecord, cameras_of, identities_of, list_digest
 from mome.models.network import Network
 from mome.models.transreid_import import read_transreid
@@ -18,11 +18,13 @@ HEADS_FILE = "heads.safetensors"
 HEADS = Format("heads", 1)
 
 
-def import_release(checkpoint: Path, model: Model, data: Data, folder: Path) -> Description:
+def import_release(
+    checkpoint: Path, model: Model, data: Data, folder: Path, *, heads_given: bool
+) -> Description:
     """Write the release with its classifiers beside it, so that a study can use it as Original."""
     if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
         raise InputError(f"{folder} already exists. Name a new or empty folder.")
-    network = read_transreid(checkpoint, model, data)
+    network = read_transreid(checkpoint, model, data, heads_given=heads_given)
     folder = folder.resolve()
     folder.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=folder.parent, prefix=f".{folder.name}.") as temporary:
@@ -39,7 +41,11 @@ def imported_original(
     source: Path, model: Model, data: Data, full: Sequence[ImageRecord]
 ) -> Network:
     """Load a checkpoint or an imported release, and name its classes after `full`'s identities."""
-    network = _from_release(source) if source.is_dir() else read_transreid(source, model, data)
+    if source.is_dir():
+        network = _from_release(source)
+    else:  # The default number of heads may just have been left in place.
+        changed = model.transreid.heads != TransReID().heads
+        network = read_transreid(source, model, data, heads_given=changed)
     spec, where = network.spec, f"original.checkpoint: {source}"
     in_file, in_study = (
         {"backbone": m.backbone, "height": size[0], "width": size[1]}

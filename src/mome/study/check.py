@@ -1,6 +1,7 @@
 """These checks find what is wrong with a study without training. Both engines run them first."""
 
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 from mome.base.errors import InputError, Problems, collect_errors, format_list
@@ -8,17 +9,22 @@ from mome.base.files import Json, digest_json, write_text
 from mome.base.formats import header_of
 from mome.base.progress import log, warn
 from mome.config.model import OWN_BACKBONES
+from mome.config.repeats import core_rows
+from mome.config.schema import Settings
+from mome.config.values import overridden
 from mome.datasets.manifest import ImageRecord, describe_counts, with_role
 from mome.datasets.splits.feasibility import require_measurable, trainable_roles
 from mome.datasets.splits.protocols import recut
 from mome.datasets.splits.roles import FULL
 from mome.engine.cluster.environment import has_bf16, idle_gpu, require_working_cuda
+from mome.engine.user_code import with_objective_digests
 from mome.models.hub import download
 from mome.numerics.arithmetic import PORTABLE
 from mome.study.graph import KINDS
 from mome.study.study import Study
 
 COUNTED = ("query", "gallery", "forget", "retain", "held_out", "control", "validation", "excluded")
+_SHAPE_AN_OBJECTIVE = {"precision", "data", "model", "train", "teachers", "core", "cotrain"}
 
 
 def check(study: Study, *, fetch: bool = False, try_gpu: bool = True) -> Json:
@@ -46,6 +52,8 @@ def check(study: Study, *, fetch: bool = False, try_gpu: bool = True) -> Json:
         _warn_of_trained_weights(study)
         downloaded = _download_weights(study) if fetch and not problems else None
         _check_model(study, first, downloaded or study.local_pretrained)
+        if first is not None:
+            _check_objectives(study, first)
     for check_own_code in (_check_methods, _check_attacks):
         with collect_errors(problems):
             check_own_code(study)
@@ -194,7 +202,8 @@ def _check_model(study: Study, roles: list[ImageRecord] | None, weights: Path | 
         from mome.study.sample import sample_of
 
         with sample_of(study, roles, weights) as (retain, full, setup):
-            try_backbone(retain, full, setup, settings.core, settings.cotrain)
+            core = settings.core.model_copy(update={"objective": None})  # It has its own trial.
+            try_backbone(retain, full, setup, core, settings.cotrain)
 
     def try_the_checkpoint(checkpoint: Path, full: list[ImageRecord]) -> None:
         from mome.release.imported import imported_original
@@ -214,6 +223,25 @@ def _check_model(study: Study, roles: list[ImageRecord] | None, weights: Path | 
         job, full = study.graph.jobs_with_source("checkpoint")[0], with_role(roles, *FULL)
         depends_on = [study.environment(job), study.settings_of(job), full]
         _try_once(study, depends_on, lambda: try_the_checkpoint(checkpoint, full))
+
+
+def _check_objectives(study: Study, roles: list[ImageRecord]) -> None:
+    """Try the user's objectives for a few steps, at each point of Core's sweep."""
+
+    def try_the_objectives(settings: Settings) -> None:
+        from mome.certify.objective_trial import try_objectives
+        from mome.study.sample import sample_of
+
+        with sample_of(study, roles) as (retain, full, setup):
+            teachers = len(settings.teachers.seeds)
+            try_objectives(retain, full, setup, settings.core, settings.cotrain, teachers)
+
+    for point in core_rows(study.settings.core_sweep).values():
+        settings = with_objective_digests(overridden(study.settings, point.swept), study.root)
+        if settings.core.objective or settings.cotrain.objective:
+            tried = settings.model_dump(include=_SHAPE_AN_OBJECTIVE)
+            code = study.environment(study.graph.jobs_of("core")[0])["code"]
+            _try_once(study, [code, tried], partial(try_the_objectives, settings))
 
 
 def _check_methods(study: Study) -> None:

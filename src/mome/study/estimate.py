@@ -28,8 +28,9 @@ from mome.switch.attach import attach_difference
 from mome.train.batches import run_inference
 from mome.train.cotrain import Cotraining
 from mome.train.loop import TrainStep
+from mome.train.objective import BatchObjective
 from mome.train.optimiser import Optimiser
-from mome.train.run import Setup, make_objective, plain_run
+from mome.train.run import Setup, plain_run
 
 _ENOUGH_SECONDS = 2.0  # of one kind of step
 _START_SECONDS = 4.0  # of a job: Python, torch and its inputs
@@ -151,7 +152,7 @@ def _measure(
     dense = attach_difference(network, network, {})
     dense.mode = "full"
     optimiser = Optimiser(dense.payload.parameters(), recipe, setup.train.clip_norm)
-    objective = make_objective(dense, plain.loader, recipe, runtime)
+    objective = BatchObjective(dense, plain.loader, recipe, runtime)
     timed("dense", stepping(TrainStep("dense", dense.payload, objective, optimiser)))
     timed("image", lambda _: list(run_inference(network, full, range(len(full.images)), runtime)))
     seconds["image"] /= len(full.images)

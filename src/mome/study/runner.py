@@ -11,7 +11,7 @@ import subprocess
 import sys
 import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 
 from mome.base.errors import CheckFailed, InputError, exit_on_bad_input, format_list, is_transient
@@ -24,6 +24,7 @@ from mome.engine.cluster.machines import record_machine
 from mome.engine.dvc import is_forcing
 from mome.engine.guard import ImportGuard
 from mome.engine.logs import logging_to
+from mome.engine.monitor import monitoring
 from mome.engine.running import build_lock
 from mome.engine.snakemake import FORCED, is_forced
 from mome.engine.spec import Files, JobSpec
@@ -142,7 +143,9 @@ def _build(
             job = _job(study, spec, drafts)
             imports = ImportGuard(study.code_of(spec).files, study.root)
             resuming = using_checkpoints(checkpoints if spec.resumes else None)
-            with resuming, _as_command(job.spec), imports.watching(main), job.computing():
+            # The isolation trials, which do not resume, are too short to be worth watching.
+            watched = monitoring(study.root, spec.name) if spec.resumes else nullcontext()
+            with resuming, watched, _as_command(job.spec), imports.watching(main), job.computing():
                 main(job)
         guard.require_same_inputs()
     checkpoints.discard_others()

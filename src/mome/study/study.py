@@ -35,6 +35,12 @@ from mome.engine.source import Code
 from mome.engine.spec import JobSpec
 from mome.engine.store import StoreEntry
 from mome.engine.templates import value_of
+from mome.engine.user_code import (
+    OBJECTIVE_SECTIONS,
+    method_files,
+    objective_file,
+    with_objective_digests,
+)
 from mome.models.hub import weight_files
 from mome.numerics.arithmetic import PORTABLE
 from mome.study.graph import StudyGraph
@@ -88,6 +94,10 @@ class Study(Project):
             file, _ = custom.locate(self.settings.model.backbone, root, "model.backbone")
             self._backbone = [file]
             self.settings = overridden(self.settings, {"model.source_digest": custom.trust(file)})
+        self.settings = with_objective_digests(self.settings, root)
+        self._has_user_methods = any(FUNCTION in m for m in self.settings.baselines.values())
+        for file in method_files(self.settings, root):
+            custom.allow(file)
         stages = definition(root, self.settings.research)
         graph = StudyGraph(stages, params, variants_of(self.settings), read)
         super().__init__(root, params, graph, read_only=read_only)
@@ -205,6 +215,15 @@ class Study(Project):
             yield RUNTIME
         if "mome.models.custom_trunk" in imported.modules:
             yield from self._backbone
+        if "mome.train.objective" in imported.modules:
+            sections = (name for name in OBJECTIVE_SECTIONS if name in job.params)
+            files = (objective_file(self.settings_for(job), name, self.root) for name in sections)
+            yield from filter(None, files)
+        if "mome.models.user_module" in imported.modules and self._has_user_methods:
+            # The model that a method wrote may use classes from that method's file.
+            for maker in map(self.graph.maker_of, self.graph.inputs(job)):
+                if maker and "method" in maker.sources:
+                    yield from method_files(self.settings_for(maker), self.root)
         if "method" in job.sources:
             for name, method in self.settings_for(job).baselines.items():
                 if FUNCTION in method:
@@ -303,7 +322,7 @@ class Study(Project):
 
     def _settings_and_values(self, job: JobSpec) -> tuple[Settings, Json]:
         if (key := canonical_json(job.overrides)) not in self._variant_settings:
-            settings = overridden(self.settings, job.overrides)
+            settings = with_objective_digests(overridden(self.settings, job.overrides), self.root)
             self._variant_settings[key] = settings, self.params | settings.model_dump()
         return self._variant_settings[key]
 

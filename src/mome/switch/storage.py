@@ -42,7 +42,12 @@ def load_full(core_path: Path, payload_path: Path) -> Network:
     """Load Full as a plain network, in evaluation mode."""
     core = load_network(core_path)
     payload, spec = load_payload(payload_path, "network", digest_module(core))
-    full = Switch(core, payload).merge()
+    return merged_network(Switch(core, payload), spec)
+
+
+def merged_network(switch: Switch, spec: ModelSpec) -> Network:
+    """Return a copy of a switch's network in Full mode, with Full's classes and cameras."""
+    full = switch.merge()
     assert isinstance(full, Network)
     full.spec = spec
     return full

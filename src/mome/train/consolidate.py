@@ -9,11 +9,12 @@ from mome.models.weights import MODEL, load_network
 from mome.numerics.runtime import Runtime
 from mome.numerics.streams import Streams
 from mome.switch.attach import attach_difference
-from mome.switch.storage import save_payload
+from mome.switch.storage import merged_network, save_payload
 from mome.train.batches import BatchLoader
+from mome.train.divergence import require_finite_network
 from mome.train.loop import TrainStep, train
+from mome.train.objective import BatchObjective
 from mome.train.optimiser import Optimiser
-from mome.train.run import make_objective
 
 
 def consolidate(
@@ -37,10 +38,13 @@ def consolidate(
         loader = BatchLoader(full, spec, settings, Streams(seed), "consolidate", runtime.device)
         payload = switch.payload
         optimiser = Optimiser(payload, recipe, settings.clip_norm)
-        objective = make_objective(switch, loader, recipe, runtime)
-        train_step = TrainStep("payload", payload, objective, optimiser)
+        objective = BatchObjective(switch, loader, recipe, runtime)
+        remedy = f"Lower consolidate.recipe.lr, which is {recipe.lr:g}."
+        train_step = TrainStep("payload", payload, objective, optimiser, remedy=remedy)
         steps = loader.steps(recipe)
-        train([train_step], steps)
+        train([train_step], steps, snapshot=lambda: merged_network(switch, spec))
+        train_step.require_progress(finished=True)
+        require_finite_network(merged_network(switch, spec), full, runtime, remedy)
 
     data = {full.digest}.union(*(MODEL.read_header(p)["data"] for p in (core_path, original_path)))
     training = {

@@ -8,10 +8,16 @@ from torch.nn import functional
 
 from mome.engine.checkpoints import carry
 from mome.models.network import ModelSpec, Output
-from mome.train.losses import identity_loss, reid_loss, triplet_loss, weighted_triplet_loss
+from mome.train.losses import (
+    identity_loss,
+    reid_loss,
+    triplet_loss,
+    weighted,
+    weighted_triplet_loss,
+)
 
-Criterion = Callable[[Output, Tensor], Tensor]
-"""A criterion takes a batch's output and labels, and returns the loss."""
+Criterion = Callable[[Output, Tensor, float], Tensor]
+"""A criterion takes a batch's output, its labels and the triplet loss's weight."""
 
 _CENTRE_LR = 0.5
 _CLIP_IDENTITY_WEIGHT = 0.25
@@ -44,25 +50,29 @@ class CentreLoss:
 def make_criterion(spec: ModelSpec, smoothing: float, seed: int) -> Criterion:
     model, centres = spec.model, CentreLoss(len(spec.identities), seed)
 
-    def classification(output: Output, labels: Tensor) -> Tensor:
+    def classification(output: Output, labels: Tensor, triplet_weight: float) -> Tensor:
         return identity_loss(output.logits, labels, smoothing)
 
-    def agw(output: Output, labels: Tensor) -> Tensor:
+    def agw(output: Output, labels: Tensor, triplet_weight: float) -> Tensor:
         (pooled,) = output.extras
-        loss = classification(output, labels) + weighted_triplet_loss(pooled, labels)
+        loss = identity_loss(output.logits, labels, smoothing)
+        loss = loss + weighted(weighted_triplet_loss(pooled, labels), triplet_weight)
         return loss + model.agw.centre_weight * centres(pooled, labels)
 
-    def clipreid(output: Output, labels: Tensor) -> Tensor:
+    def clipreid(output: Output, labels: Tensor, triplet_weight: float) -> Tensor:
         earlier, to_prompts = output.extras
         *heads, text = (
             functional.cross_entropy(logits, labels, label_smoothing=smoothing)
             for logits in (*output.logits, to_prompts)
         )
-        triplets = (triplet_loss(f, labels, _CLIP_MARGIN) for f in (earlier, *output.features))
+        triplets = (
+            weighted(triplet_loss(features, labels, _CLIP_MARGIN), triplet_weight)
+            for features in (earlier, *output.features)
+        )
         return text + _CLIP_IDENTITY_WEIGHT * sum(heads) + sum(triplets)
 
-    def bag_of_tricks(output: Output, labels: Tensor) -> Tensor:
-        return reid_loss(output, labels, smoothing)
+    def bag_of_tricks(output: Output, labels: Tensor, triplet_weight: float) -> Tensor:
+        return reid_loss(output, labels, smoothing, triplet_weight)
 
     if model.task == "classification":
         return classification

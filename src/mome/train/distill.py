@@ -35,7 +35,8 @@ class Distillation:
                 cameras = index_names((i.camera for i in pack.images), teacher.spec.cameras)
                 self._online.append((teacher, cameras.to(runtime.device)))
 
-    def __call__(self, batch: Batch, output: Output) -> Tensor:
+    def __call__(self, batch: Batch, output: Output) -> tuple[Tensor, Tensor]:
+        """Return the loss, and the teachers' features of the batch."""
         if self._cached is None:
             student, teachers = self._run_online(batch)
         else:
@@ -44,7 +45,7 @@ class Distillation:
             loss = cosine_distillation(student, teachers)
         else:
             loss = relational_distillation(student, teachers, self._settings.temperature)
-        return self._settings.weight * loss
+        return self._settings.weight * loss, teachers
 
     def _run_online(self, batch: Batch) -> tuple[Tensor, Tensor]:
         """Run the student and the teachers on the batch in evaluation mode, as the paper does."""

@@ -37,6 +37,11 @@ def weighted_triplet_loss(features: Tensor, labels: Tensor) -> Tensor:
     return functional.softplus(((positive - negative) * distances).sum(1)).mean()
 
 
+def weighted(loss: Tensor, weight: float) -> Tensor:
+    """Skip a weight of 1, so that the default recipe runs the operations that were certified."""
+    return loss if weight == 1 else weight * loss
+
+
 def combine_branches(losses: Tensor) -> Tensor:
     """Give half the weight to the global branch, which is first, and half to any local ones."""
     return losses[0] if len(losses) == 1 else (losses[0] + losses[1:].mean(0)) / 2
@@ -53,10 +58,15 @@ def identity_loss(logits: Sequence[Tensor], labels: Tensor, smoothing: float = 0
     return combine_branches(identity_losses(logits, labels, smoothing).mean(1))
 
 
-def reid_loss(output: Output, labels: Tensor, smoothing: float) -> Tensor:
+def reid_loss(
+    output: Output, labels: Tensor, smoothing: float, triplet_weight: float = 1
+) -> Tensor:
     """Return the identity loss plus the triplet loss, over all branches."""
     identity = identity_losses(output.logits, labels, smoothing)
-    return combine_branches(identity.mean(1) + triplet_loss(torch.stack(output.features), labels))
+    return combine_branches(
+        identity.mean(1)
+        + weighted(triplet_loss(torch.stack(output.features), labels), triplet_weight)
+    )
 
 
 def cosine_distillation(student: Tensor, teachers: Tensor) -> Tensor:

@@ -68,11 +68,11 @@ class Optimiser:
         module = trained if isinstance(trained, nn.Module) else nn.ParameterList(trained)
         self.parameters: list[Tensor] = [p for p in module.parameters() if p.requires_grad]
         self._recipe, self._clip_norm, self._clamp = recipe, clip_norm, clamp
-        biases, peak_lr = set(map(id, _biases(module))), recipe.lr * lr_factor
+        biases, self._peak_lr = set(map(id, _biases(module))), recipe.lr * lr_factor
         self._by_peak_lr: dict[float, list[int]] = {}
         for index, parameter in enumerate(self.parameters):
             factor = recipe.bias_factor if id(parameter) in biases else 1.0
-            self._by_peak_lr.setdefault(peak_lr * factor, []).append(index)
+            self._by_peak_lr.setdefault(self._peak_lr * factor, []).append(index)
         self._flat = [_flat(parameter.detach()) for parameter in self.parameters]
         self._state = [self._fresh_state(parameter) for parameter in self._flat]
 
@@ -85,6 +85,10 @@ class Optimiser:
     @property
     def state(self) -> list[Tensor]:
         return [tensor for tensors in self._state for tensor in tensors]
+
+    def lr(self, step: int, steps: int) -> float:
+        """Return the learning rate of the weights at this step."""
+        return self._peak_lr * lr_multiplier(step, steps, self._recipe.warmup, self._recipe.drops)
 
     def gradient_norm(self) -> Tensor:
         return nn.utils.get_total_norm(_gradients(self.parameters))

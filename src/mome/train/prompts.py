@@ -63,6 +63,9 @@ def learn_prompts(
         return contrastive_loss(images[rows], texts.float(), labels[rows])
 
     optimiser = Optimiser(vectors, settings.recipe, clip_norm=torch.inf)
-    train([TrainStep("prompts", vectors, objective, optimiser)], order.steps(settings.recipe))
+    remedy = f"Lower model.clipreid.prompts.recipe.lr, which is {settings.recipe.lr:g}."
+    train_step = TrainStep("prompt", vectors, objective, optimiser, remedy=remedy)
+    train([train_step], order.steps(settings.recipe))
+    train_step.require_progress(finished=True)
     with torch.no_grad(), runtime.autocast():
         return torch.cat([encoder(part).float() for part in vectors[0].split(_PROMPTS_AT_ONCE)])

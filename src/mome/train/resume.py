@@ -8,13 +8,16 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from mome.base.errors import InputError
 from mome.base.files import Json, digest_json
 from mome.base.formats import Format, damaged_file_error
 from mome.base.progress import log
+from mome.config.validation import validate
 from mome.engine.checkpoints import Checkpoints, State
+from mome.engine.monitor import current_monitor
+from mome.models.network import ModelSpec, Network
 from mome.models.weights import digest_tensors, read_tensors, write_tensors
 
 CHECKPOINT = Format("checkpoint", 1)
@@ -23,6 +26,7 @@ TERMINATED = 128 + signal.SIGTERM
 Part = tuple[Callable[[], State], Callable[[State], object]]
 
 _KEPT = 2
+_SNAPSHOT = "snapshot"  # This part holds a network for scoring, and is not restored.
 
 
 def _rng_state() -> State:
@@ -39,7 +43,15 @@ def _set_rng_state(state: State) -> None:
 class Resumable:
     """Saves and restores one run of the loop. A job may have several, which are numbered."""
 
-    def __init__(self, checkpoints: Checkpoints, parts: Sequence[Part], steps: int) -> None:
+    def __init__(
+        self,
+        checkpoints: Checkpoints,
+        parts: Sequence[Part],
+        steps: int,
+        model: nn.Module | Callable[[], Network],
+    ) -> None:
+        """`model` is the first part's module, or a function that builds a network to score."""
+        self._model = model
         checkpoints.runs += 1
         self._checkpoints, self._run, self._steps = checkpoints, checkpoints.runs, steps
         self._parts = [*parts, *checkpoints.carried, (_rng_state, _set_rng_state)]
@@ -62,9 +74,11 @@ class Resumable:
             states = json.loads(header["values"])
             for name, tensor in tensors.items():
                 part, _, key = name.partition("/")
-                states[int(part)][key] = tensor
+                if part != _SNAPSHOT:
+                    states[int(part)][key] = tensor
             for (_, restore), state in zip(self._parts, states, strict=True):
                 restore(state)
+            _announce(file)
             log.info(f"resumed after step {header['step']} of {self._steps}")
             return header["step"]
         return 0
@@ -98,9 +112,16 @@ class Resumable:
         values = [{k: v for k, v in state.items() if not isinstance(v, Tensor)} for state in states]
         header: Json = {"step": done, "values": json.dumps(values)}  # Text can hold infinity.
         file = self._checkpoints.folder / f"{self._run}-{done:09d}.safetensors"
+        if isinstance(self._model, Network):
+            header["model"] = {"part": "0", "blueprint": self._model.spec.model_dump()}
+        elif not isinstance(self._model, nn.Module):
+            network = self._model()
+            header["model"] = {"part": _SNAPSHOT, "blueprint": network.spec.model_dump()}
+            tensors |= {f"{_SNAPSHOT}/{name}": t for name, t in network.state_dict().items()}
         header["digest"] = _digest(header, tensors)
         with self._checkpoints.saving():
             write_tensors(file, tensors, CHECKPOINT.metadata(header))
+        _announce(file)
         for old in self._files()[_KEPT:]:
             old.unlink()
 
@@ -117,6 +138,36 @@ class Resumable:
             signal.signal(signal.SIGTERM, before)
         if self._terminated:  # The signal came after the last step had checked for it.
             raise SystemExit(TERMINATED)
+
+
+def load_checkpoint_model(path: Path) -> tuple[Network, int]:
+    """Return the network in a running job's checkpoint, in evaluation mode, and its step.
+
+    That is Core for a co-training, and Full for a consolidation.
+    """
+    header = CHECKPOINT.read_header(path)
+    no_model = InputError(f"{path} holds no network that can be scored.", "checkpoint-no-model")
+    if "model" not in header:
+        raise no_model
+    with torch.random.fork_rng(devices=[]):
+        network = Network(validate(ModelSpec, header["model"]["blueprint"], str(path)))
+    prefix = f"{header['model']['part']}/"
+    tensors = {
+        n.removeprefix(prefix): t for n, t in read_tensors(path).items() if n.startswith(prefix)
+    }
+    saved = {name for name in tensors if not name.startswith("#")}
+    if (saved ^ network.state_dict().keys()) - dict(network.named_buffers()).keys():
+        raise no_model  # A user's method has changed the network's layers.
+    try:
+        network.load_state_dict(tensors, strict=False)
+    except RuntimeError:
+        raise no_model from None
+    return network.eval(), header["step"]
+
+
+def _announce(checkpoint: Path) -> None:
+    if monitor := current_monitor():
+        monitor.checkpoint = checkpoint
 
 
 def _digest(header: Json, tensors: dict[str, Tensor]) -> str:

@@ -4,12 +4,12 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from torch import Tensor, nn
+from torch import Tensor
 
 from mome.base.files import Json
 from mome.config.model import Model
 from mome.config.recipe import Recipe
-from mome.config.training import Core, Distill, Train
+from mome.config.training import Core, Distill, Train, UserObjective
 from mome.datasets.pack import Pack
 from mome.engine.checkpoints import State, carry
 from mome.engine.cluster.environment import hardware, versions
@@ -21,9 +21,10 @@ from mome.numerics.runtime import Runtime
 from mome.numerics.streams import Streams
 from mome.train.batches import BatchLoader
 from mome.train.classifier_init import init_classifier
-from mome.train.criteria import make_criterion
 from mome.train.distill import Distillation
+from mome.train.divergence import require_finite_network
 from mome.train.loop import Objective, TrainStep, train
+from mome.train.objective import BatchObjective, bind_objective
 from mome.train.optimiser import Optimiser
 from mome.train.prompts import learn_prompts
 
@@ -53,10 +54,15 @@ class TrainingRun:
         streams: Streams,
         teacher_files: Sequence[Path] = (),
         distill: Distill | None = None,
+        user_objective: UserObjective | None = None,
     ) -> None:
         self.runtime = runtime = setup.runtime
-        if distill is None or not distill.weight:
+        if not (distill and (distill.weight or user_objective)):
             teacher_files = ()
+        self._pack, user_loss = pack, bind_objective(user_objective, "core.objective")
+        lr_key = "core.recipe.lr" if distill else "the lr in this model's recipe"
+        self._remedy = f"Lower {lr_key}, which is {recipe.lr:g}"
+        self._remedy += ", or correct core.objective." if user_objective else "."
         with runtime.computing():
             network, initial = init_network(pack, setup, streams)
             teachers = [load_network(file) for file in teacher_files]
@@ -69,12 +75,16 @@ class TrainingRun:
             distillation = None
             if distill and teachers:
                 distillation = Distillation(network, teachers, pack, distill, runtime)
-            objective = make_objective(network, loader, recipe, runtime, distillation)
+            self.objective = BatchObjective(
+                network, loader, recipe, runtime, distillation, user_loss
+            )
+            objective: Objective = self.objective
             if recipe.frozen == "backbone":
                 objective = _freeze_backbone(network, objective)
             optimiser = Optimiser(network, recipe, setup.train.clip_norm)
             batches = int(recipe.frozen != "everything")
-            self.train_step = TrainStep("step 1", network, objective, optimiser, batches)
+            name = "Core" if distill else "training"
+            self.train_step = TrainStep(name, network, objective, optimiser, batches, self._remedy)
 
         # `data` has the digest of every list of images that has shaped this network.
         inherited = (MODEL.read_header(file)["data"] for file in teacher_files)
@@ -91,6 +101,7 @@ class TrainingRun:
             **({"chain": initial["chain"]} if "chain" in initial else {}),
             "teachers": teacher_digests,
             "distill": distill.model_dump() if distill else None,
+            **({"objective": user_objective.record()} if user_objective else {}),
         }
 
     def _restore(self, state: State) -> None:
@@ -112,6 +123,9 @@ class TrainingRun:
         return self
 
     def save(self, path: Path) -> None:
+        """Write the model file, unless the run has diverged."""
+        self.train_step.require_progress(finished=True)
+        require_finite_network(self.network, self._pack, self.runtime, self._remedy)
         training = {**self._inputs, **self.train_step.history(), "milestones": self.milestones}
         save_network(path, self.network, {"data": sorted(self.data), "training": training})
 
@@ -125,7 +139,8 @@ def core_run(
     retain: Pack, setup: Setup, core: Core, teachers: Sequence[Path], seed: int
 ) -> TrainingRun:
     """Set up Step 1 alone, which gives Core. With another seed, it gives a shadow."""
-    return TrainingRun(retain, setup, core.recipe, Streams(seed), teachers, core.distill)
+    streams = Streams(seed)
+    return TrainingRun(retain, setup, core.recipe, streams, teachers, core.distill, core.objective)
 
 
 def matched_recipe(plain: Recipe, core: Recipe) -> Recipe:
@@ -133,14 +148,21 @@ def matched_recipe(plain: Recipe, core: Recipe) -> Recipe:
     return plain.model_copy(update={"steps": core.steps, "epochs": core.epochs})
 
 
-def init_network(pack: Pack, setup: Setup, streams: Streams) -> tuple[Network, Json]:
-    """Return the untrained network on its device, and a record of where its weights came from."""
+def init_network(
+    pack: Pack, setup: Setup, streams: Streams, cameras: list[str] | None = None
+) -> tuple[Network, Json]:
+    """Return the untrained network on its device, and a record of where its weights came from.
+
+    It knows the pack's identities, and the pack's cameras unless `cameras` lists others.
+    """
     runtime = setup.runtime
     if setup.retrofit:
         network, data = load_network(setup.retrofit), MODEL.read_header(setup.retrofit)["data"]
         initial = {"origin": "mome", "source": None, "digest": digest_module(network), "data": data}
         return runtime.place(network).train(), initial
     spec = ModelSpec.of(setup.model, pack.size, pack.images)
+    if cameras is not None:
+        spec = spec.model_copy(update={"cameras": cameras})
     streams.seed_torch("init")
     trunk = init_trunk(spec, setup.pretrained)
     if runtime.portable:  # Another version of a library may draw more numbers for its layers.
@@ -152,26 +174,6 @@ def init_network(pack: Pack, setup: Setup, streams: Streams) -> tuple[Network, J
     if initial["origin"] == "release":
         init_classifier(network, pack, runtime)
     return network, initial
-
-
-def make_objective(
-    module: nn.Module,
-    loader: BatchLoader,
-    recipe: Recipe,
-    runtime: Runtime,
-    distillation: Distillation | None = None,
-) -> Objective:
-    """Return the default objective: the backbone's own loss, plus distillation if there is any."""
-    criterion = make_criterion(loader.spec, recipe.label_smoothing, loader.key("centres"))
-
-    def objective(number: int) -> Tensor:
-        batch = loader.batch(number)
-        with runtime.autocast():
-            output = module(batch.images, batch.cameras)
-        loss = criterion(output, batch.labels)
-        return loss if distillation is None else loss + distillation(batch, output)
-
-    return objective
 
 
 def _freeze_backbone(network: Network, objective: Objective) -> Objective:

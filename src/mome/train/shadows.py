@@ -22,7 +22,7 @@ def redrawn_shadow(
     roles = assign_roles([image._replace(role="train") for image in full.images], split, seed)
     retain = full.subset(with_role(roles, "retain"))
     with tempfile.TemporaryDirectory() as folder:
-        files = {s: Path(folder, f"{s}.safetensors") for s in teachers.seeds if core.distill.weight}
+        files = {s: Path(folder, f"{s}.safetensors") for s in teachers.seeds if core.uses_teachers}
         for teacher_seed, file in files.items():
             plain_run(retain, setup, teachers.recipe, teacher_seed).train().save(file)
         run = core_run(retain, setup, core, list(files.values()), seed)

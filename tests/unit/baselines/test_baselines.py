@@ -269,3 +269,9 @@ def test_a_method_that_restarts_owes_nothing_to_original_or_the_forgotten(task, 
         assert done.network.spec.identities == [*"bdfh"]
         assert moved(done).any()
     assert len(digests) == 1
+
+
+def test_a_method_follows_its_recipes_triplet_weight(task):
+    start = task()
+    identity_only = gradient(start, losses.cross_entropy(start, start.retain.batch(0)))
+    close(moved(ran(task(), "finetune", **PLAIN, triplet_weight=0)), -0.1 * identity_only)

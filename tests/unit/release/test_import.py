@@ -13,6 +13,7 @@ import transreid_file
 from errors import codes_in, raises_code
 from mome.config.params import parse_settings
 from mome.models.network import index_names
+from mome.models.pretrained import PRETRAINED, write_pretrained
 from mome.release.imported import imported_original
 from mome.study.presets import preset_text
 
@@ -111,3 +112,36 @@ def test_as_original_its_rows_are_the_identities_in_numeric_order(cli, tmp_path)
     other = settings.data.model_copy(update={"height": 32})
     with raises_code("original-mismatch", "height 16", 32):
         imported_original(tmp_path / "release", settings.model, other, full)
+
+
+def test_the_number_of_heads_is_asked_for(cli, tmp_path):
+    torch.save(transreid_file.checkpoint(), checkpoint := tmp_path / "model.pth")
+    shape = {"width": 8, "depth": 3, "patch": 4, "stride": 3, "shift": 3}
+    sets = [word for k, v in shape.items() for word in ("--set", f"model.transreid.{k}={v}")]
+    command = [
+        "import",
+        checkpoint,
+        "--preset",
+        "quick",
+        "-o",
+        tmp_path / "release",
+        *SETS[:4],
+        *sets,
+    ]
+    command += ["--set", "model.transreid.mlp_ratio=4", "--set", "model.transreid.parts=4"]
+    command += ["--set", "model.transreid.camera_weight=3"]
+    status, _, error = cli(*command)
+    assert status == 2
+    assert "heads-unknown" in codes_in(error)
+    assert not (tmp_path / "release").exists()
+    assert cli(*command, "--set", "model.transreid.heads=2")[0] == 0
+
+
+def test_a_checkpoint_as_initial_weights_gets_a_remedy_that_works(cli, tmp_path):
+    imported(cli, tmp_path, transreid_file.checkpoint())
+    model = parse_settings(preset_text("market", transreid_file.SETTINGS), "test").model
+    weights = tmp_path / "weights.safetensors"
+    with raises_code("pretrained-is-reid-model", "mome import"):
+        write_pretrained(weights, model, (16, 10), tmp_path / "model.pth")
+    write_pretrained(weights, model, (16, 10), tmp_path / "release/core.safetensors")
+    assert PRETRAINED.read_header(weights)["origin"] == "mome"

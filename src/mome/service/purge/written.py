@@ -7,6 +7,7 @@ from pathlib import Path, PurePosixPath
 from mome.base.files import Json
 from mome.config.values import parse_yaml
 from mome.engine.graph import DIGESTS
+from mome.engine.monitor import EVENT_FILES, EVENTS_FOLDER, PROGRESS_FOLDER
 from mome.engine.spec import JobSpec
 from mome.service.purge import dvc
 from mome.study.graph import KINDS
@@ -51,10 +52,14 @@ class JobFiles:
         path = PurePosixPath(_DRAFT.sub(r"\1", name))
         if str(path) in self._outputs or path.name == ".snakemake_timestamp":
             return True
+        if name.startswith(f"{EVENTS_FOLDER}/"):
+            return path.match(EVENT_FILES) and self._is_job(path.parts[2])
+        if str(path.parent) == PROGRESS_FOLDER:
+            return path.suffix == ".json" and self._is_job(path.stem)
         if name.startswith("logs/last/"):
             return path.suffix == ".log"
         if str(path.parent) == "logs" and path.suffix == ".log":
-            return re.sub(r"(?<=^score)_.*|@.*", "", path.stem) in self._stages and _is_log(file)
+            return self._is_job(path.stem) and _is_log(file)
         if path.parts[0] != "results" or len(path.parts) < 3 or path.parts[1] not in self._stages:
             return False
         if path.parts[1] == "digests":
@@ -63,6 +68,9 @@ class JobFiles:
             )
         killed = file.name != path.name
         return killed or file in self._headers
+
+    def _is_job(self, name: str) -> bool:
+        return re.sub(r"(?<=^score)_.*|@.*", "", name) in self._stages
 
 
 def _is_unrelated(study: Study, job: JobSpec) -> bool:

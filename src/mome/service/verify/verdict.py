@@ -227,6 +227,11 @@ class Verifier:
             for model in models
             if model.is_custom
         ]
+        self._notes += [
+            Note(f"Core's objective is the code of {objective.function}: read what else it loads.")
+            for segment in self.segments
+            if (objective := segment.certificate.core.objective)
+        ]
         doubts = sorted({note.doubt for note in self._notes if note.doubt})
         word = "Verified" + ", given those initial weights" * ("start" in doubts)
         word += ", but for the certificate's fields below" * bool(self._unconfirmed_fields)

@@ -1,5 +1,6 @@
 """`mome.verify` trains a release again from its retained images, and gives a verdict."""
 
+import os
 import tempfile
 from collections.abc import Sequence
 from pathlib import Path
@@ -19,6 +20,7 @@ from mome.service.verify.record import VerificationRecord
 from mome.service.verify.segments import Unreplayable
 from mome.service.verify.verdict import Verification, Verifier
 from mome.study.study import Study
+from mome.train.objective import bind_objective
 
 
 def verify(
@@ -28,6 +30,7 @@ def verify(
     request: PathLike | None = None,
     images: PathLike | None = None,
     backbone: PathLike | None = None,
+    objective: PathLike | Sequence[PathLike] = (),
     column: str | None = None,
     coincidences: Sequence[str] = (),
     strict: bool = False,
@@ -51,10 +54,12 @@ def verify(
         if holds_other_weights(folder):
             raise Mismatch(f"{WEIGHTS} is not what was certified", "weights-differ")
         verifier.open(_path(bundle), [Path(place) for place in others], _path(signer))
-        trust_backbone(_path(backbone))
+        objectives = [objective] if isinstance(objective, str | os.PathLike) else objective
+        trust_backbone(_path(backbone), [Path(file) for file in objectives])
         to_replay = verifier.skip_confirmed(earlier) if earlier else verifier.segments
         for segment in to_replay:  # report missing data now, and not after hours of training
             _ = segment.located
+            bind_objective(segment.certificate.core.objective, "core.objective")
         if request:
             verifier.check_request(Path(request), column, coincidences)
         with tempfile.TemporaryDirectory(prefix="mome-replay-") as scratch:
