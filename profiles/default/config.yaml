@@ -1,5 +1,8 @@
-# Snakemake reads this by itself. A dry run gives each job's real cause, in place of its reasons.
+# Snakemake reads this profile by itself.
+# A dry run gives each job's real cause, so Snakemake's own reasons are left out.
 quiet: [host, reason]
-# So that the same command goes on after a kill. Each job has a lock of its own, which dies with it.
+# These let the same command resume after a kill. Each job has its own lock, which dies with it.
 rerun-incomplete: true
 nolock: true
+# The default scheduler needs a solver program, which often fails on Apple silicon.
+scheduler: greedy

@@ -3,15 +3,16 @@
 # gives yours. docs/researcher/cluster.md explains the rest.
 
 executor: slurm
-config: [cluster=True] # tells the Snakefile that this machine's hardware is not the jobs'
+config: [cluster=True] # This tells the Snakefile that jobs run on other hardware.
 jobs: 50
-local-cores: 2 # for the stages that do not compute with torch, which run where Snakemake does
-slurm-requeue: true # a job that is pre-empted or loses its node goes on from its checkpoint
-retries: 5 # and so does one that was cancelled or ran out of time
+local-cores: 2 # The stages that do not use torch run on the login node.
+slurm-requeue: true # A job that is pre-empted or loses its node resumes from its checkpoint.
+retries: 5 # So does a job that was cancelled or ran out of time.
 keep-going: true
 latency-wait: 60
 rerun-incomplete: true
 nolock: true
+scheduler: greedy # The default needs a solver program, which does not run on every machine.
 quiet: [host, reason]
 
 default-resources:
@@ -20,7 +21,7 @@ default-resources:
   # constraint: a100
   mem_mb: 32000
   runtime: 240 # minutes
-  # SIGTERM two minutes before the time limit, which is time for a last checkpoint.
+  # A job gets SIGTERM two minutes before its time limit, so that it can save a checkpoint.
   slurm_extra: "'--signal=TERM@120'"
 
 # Each stage that computes with torch asks for one GPU, unless `device` is cpu or you set `gres`.

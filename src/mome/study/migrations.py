@@ -23,6 +23,8 @@ from mome.study.version_stamp import STAMP, is_outdated
 Texts = dict[str, str]
 """The texts of a study's files, by path. `dvc.yaml` stands for the whole graph."""
 
+_PATTERN_FILES = (".dvcignore", ".gitattributes", ".gitignore")
+
 
 class Upgrade(NamedTuple):
     backup: Path | None
@@ -98,14 +100,14 @@ def _merge(
     if new is None:
         conflicts.append(f"{name} has your edits, but this version's stages no longer use it.")
         return edited
-    if new == base or (base is None and not name.startswith("stages/")):
+    if new == base or (base is None and not name.startswith(("stages/", *_PATTERN_FILES))):
         return edited
     if name.endswith(".yaml"):
         old, yours, ours = (parse_yaml(text or "", name) or {} for text in (base, edited, new))
         if name.startswith("profiles/"):  # A profile describes the user's cluster, so theirs wins.
             return with_values(edited, merge_values(old, yours, ours, []))
         return with_values(new, _merge_graph(name, old, yours, ours, conflicts))
-    text, marked = merge_text(base or "", edited, new, union=name.startswith("."))
+    text, marked = merge_text(base or "", edited, new, union=name in _PATTERN_FILES)
     if marked and is_same_code(base or "", edited):
         return new
     if marked:

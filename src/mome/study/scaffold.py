@@ -20,6 +20,7 @@ _STUDY_FILES = (
     ".dvc/.gitignore",
     ".dvc/config",
     ".dvcignore",
+    ".gitattributes",
     ".gitignore",
     "data/README.md",
     "profiles/*/config.yaml",
@@ -81,6 +82,8 @@ def use(root: Path, preset: str, overrides: Sequence[str] = ()) -> Path | None:
 def init(root: Path, preset: str = "quick", overrides: Sequence[str] = ()) -> None:
     """Make `root` a study. The folder may exist and hold data, but no file is overwritten."""
     text, files = preset_text(preset, overrides), study_files()
+    files[".github/workflows/mome-diff.yml"] = template() / "workflow/github/mome-diff.yml"
+    attributes = read_text(files.pop(".gitattributes"))
     if root.exists() and not root.is_dir():
         raise InputError(f"{root} is a file. Name a new folder.", "not-a-folder")
     for name in ["params.yaml", *files]:
@@ -94,6 +97,9 @@ def init(root: Path, preset: str = "quick", overrides: Sequence[str] = ()) -> No
     for name, source in files.items():
         (root / name).parent.mkdir(parents=True, exist_ok=True)
         shutil.copyfile(source, root / name)
+    if (existing := root / ".gitattributes").exists():  # Its lines come last, and so still win.
+        attributes += read_text(existing)
+    write_text(existing, attributes)
     arrange(root, parse_settings(text, preset).research)
     write_text(root / "params.yaml", text)
     _put_under_git(root)
