@@ -44,6 +44,10 @@ class StoreEntry:
     def paths(self) -> list[Path]:
         return self._paths(self.folder)
 
+    def in_store(self, store: Path) -> "StoreEntry":
+        """Return the entry of the same job in another store."""
+        return StoreEntry(store, self.folder.parent.name, self.folder.name, self._outputs)
+
     def lock(self) -> FileLock:
         """Return the entry's lock. If two jobs have the same key, one waits for the other."""
         self.folder.parent.mkdir(parents=True, exist_ok=True)

@@ -4,6 +4,7 @@ import shutil
 from pathlib import Path
 
 from mome.engine.garbage import unused_entries
+from mome.engine.shared_store import stores_used_by
 from mome.service.forgetting import ledger_of
 from mome.service.purge.inventory import LISTS
 from mome.service.recording import keep_releases
@@ -26,6 +27,10 @@ def garbage_of(study: Study) -> list[Path]:
 def collect(study: Study, entries: list[Path]) -> None:
     """Remove entries, but keep their image lists, which tell a later purge whom a model saw."""
     keep_releases(study)
+    names = {entry.parts[-2:] for entry in entries}
+    for store in stores_used_by(study.home):
+        for shared in (shared for shared in store.entries() if shared.parts[-2:] in names):
+            store.leave(study.home, shared)
     for entry in entries:
         for file in entry.glob("*.csv"):
             if header := own_header(file):
