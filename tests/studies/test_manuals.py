@@ -3,9 +3,7 @@
 import errno
 import json
 import re
-import shlex
 import shutil
-import sys
 
 import pytest
 
@@ -175,14 +173,16 @@ def test_gc_keeps_what_a_job_a_committed_lock_or_a_release_uses(small, cli, monk
 
 
 def test_a_launcher_that_leaves_no_outputs_has_failed(own, monkeypatch):
-    change(own, "core.recipe.lr=0.001")
+    """It is tried again first, because `srun` ends with status 0 when its node is lost."""
+    change(own, "core.recipe.lr=0.001", "cluster.retries=1")
     monkeypatch.setattr(launch, "_LATENCY", 1)
-    monkeypatch.setenv("MOME_LAUNCHER", shlex.join([sys.executable, "-c", "pass"]))
+    monkeypatch.setenv("MOME_LAUNCHER", "sh -c 'echo >> submitted'")
     with pytest.raises(CheckFailed, match="core@42"):
         build(own)
     shutil.rmtree(own / "results/core")
     with raises_code("launcher-no-outputs", "core@42", kind=CheckFailed):
         build(own)
+    assert (own / "submitted").read_text() == "\n" * (1 + 2)
 
 
 def test_a_passing_io_error_is_waited_out(own, monkeypatch):

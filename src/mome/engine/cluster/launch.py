@@ -2,10 +2,14 @@
 
 import os
 import shlex
+import signal
 import subprocess
 import sys
 import time
+from contextlib import suppress
 from pathlib import Path
+
+import psutil
 
 from mome.base.errors import CheckFailed, InputError
 from mome.base.progress import log
@@ -37,24 +41,53 @@ def launch(settings: Settings, job: JobSpec, root: Path) -> None:
     for attempt in range(1 + settings.cluster.retries):
         log.info(f"submitting{' again' if attempt else ''}: {shlex.join(command)}")
         try:
-            status = subprocess.run(
-                command, cwd=root, env=os.environ | {LAUNCHER: "", ON_CLUSTER: "1"}
-            ).returncode
+            status = run_until_stopped(command, root, os.environ | {LAUNCHER: "", ON_CLUSTER: "1"})
         except FileNotFoundError:
             raise InputError(
                 f"cluster.launcher: there is no program {command[0]}.", "bad-launcher"
             ) from None
-        if status in (0, _BAD_INPUT):
+        # `srun` can end with status 0 when its node is lost, so only the outputs prove success.
+        if status == 0 and _wait_for_outputs(root, job):
+            return
+        if status == _BAD_INPUT:
             break
     if status:
         log.error(f"ended with status {status}; see {job.log}")
         raise SystemExit(status if status > 0 else 128 - status)
-    if not _wait_for_outputs(root, job):
-        raise CheckFailed(
-            f"the launcher ended with status 0, but {job.name} has not written its outputs. "
-            "cluster.launcher must wait for the job, as srun does, in a folder that both share.",
-            "launcher-no-outputs",
-        )
+    raise CheckFailed(
+        f"the launcher ended with status 0, but {job.name} has not written its outputs. "
+        "cluster.launcher must wait for the job, as srun does, in a folder that both share.",
+        "launcher-no-outputs",
+    )
+
+
+def run_until_stopped(command: list[str], root: Path, environment: dict[str, str]) -> int:
+    """Run a command and return its status. On Ctrl-C or SIGTERM, stop it and end this process.
+
+    Everything that the command started gets SIGTERM, because `srun` outlives a single Ctrl-C.
+    """
+    received: list[int] = []
+    stopping: list[psutil.Process] = []
+
+    def stop(number: int, _: object) -> None:
+        received.append(number)
+        stopping.extend(psutil.Process().children(recursive=True))
+        for child in stopping:
+            with suppress(psutil.Error):
+                child.terminate()
+
+    handlers = {number: signal.getsignal(number) for number in (signal.SIGINT, signal.SIGTERM)}
+    try:
+        for number in (number for number in handlers if handlers[number] != signal.SIG_IGN):
+            signal.signal(number, stop)
+        status = subprocess.run(command, cwd=root, env=environment).returncode
+    finally:
+        for number, handler in handlers.items():
+            signal.signal(number, handler)
+    if received:
+        psutil.wait_procs(stopping, timeout=_LATENCY)
+        raise SystemExit(128 + received[0])
+    return status
 
 
 def _wait_for_outputs(root: Path, job: JobSpec) -> bool:
