@@ -237,7 +237,8 @@ def _check_objectives(study: Study, roles: list[ImageRecord]) -> None:
             try_objectives(retain, full, setup, settings.core, settings.cotrain, teachers)
 
     for point in core_rows(study.settings.core_sweep).values():
-        settings = with_objective_digests(overridden(study.settings, point.swept), study.root)
+        settings = overridden(study.settings, point.swept | {"core_sweep": {}})
+        settings = with_objective_digests(settings, study.root)
         if settings.core.objective or settings.cotrain.objective:
             tried = settings.model_dump(include=_SHAPE_AN_OBJECTIVE)
             code = study.environment(study.graph.jobs_of("core")[0])["code"]
