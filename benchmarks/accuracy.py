@@ -16,7 +16,7 @@ from pathlib import Path
 from mome.config.schema import Settings
 from mome.datasets.manifest import ImageRecord, with_role
 from mome.datasets.pack import Pack, pack_files
-from mome.measure.retrieval import measure
+from mome.measure.retrieval import measure_retrieval
 from mome.models.pretrained import write_pretrained
 from mome.numerics.arithmetic import arithmetic
 from mome.numerics.runtime import Runtime
@@ -37,7 +37,7 @@ def trained(row: str, seed: int, own: Settings, roles: list[ImageRecord], setup:
         run = plain_run(retain, setup, own.references.recipe, seed)
     run.train().save(folder / str(seed))
     test = with_role(roles, "query", "gallery")
-    return measure(run.network, pack, test, setup.runtime)["retrieval"]["map"]
+    return measure_retrieval(run.network, pack, test, setup.runtime)["retrieval"]["map"]
 
 
 def compare(

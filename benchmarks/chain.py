@@ -17,7 +17,7 @@ from mome.base.progress import log_to_terminal
 from mome.certify.write_release import write_release
 from mome.datasets.manifest import ImageRecord, describe_counts, identities_of, shuffled, with_role
 from mome.datasets.pack import Pack, pack_files
-from mome.measure.retrieval import measure
+from mome.measure.retrieval import measure_retrieval
 from mome.models.pretrained import write_pretrained
 from mome.numerics.arithmetic import arithmetic
 from mome.numerics.runtime import Runtime
@@ -63,7 +63,7 @@ def measured(study: Study, pack: Pack, folder: Path, row: str) -> Json:
     seconds = time.process_time() - began
     run.save(core)
     write_release(folder / row / "release", core, [], retain)
-    found = measure(run.network, pack, test, setup.runtime)["retrieval"]
+    found = measure_retrieval(run.network, pack, test, setup.runtime)["retrieval"]
     return {**describe_counts(retain.images), "steps": steps, "cpu_seconds": seconds, **found}
 
 

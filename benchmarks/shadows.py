@@ -11,7 +11,7 @@ from feed import stepping
 from mome.datasets.manifest import read_list, with_role
 from mome.datasets.pack import Pack
 from mome.engine.cluster.environment import resolve_precision
-from mome.measure.retrieval import measure as measure_retrieval
+from mome.measure.retrieval import measure_retrieval
 from mome.models.weights import load_network
 from mome.numerics.runtime import Runtime
 from mome.study.study import Study

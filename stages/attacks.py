@@ -1,4 +1,8 @@
-"""Run the membership attacks on one split's scores."""
+"""Runs the membership attacks (entropy, RMIA, U-LiRA and any of the user's) on one split.
+
+An attack tries to tell the forgotten images from unseen ones. It reads each model's scores, and is
+calibrated on the reference retrains.
+"""
 
 from mome.study.job import Job, run
 

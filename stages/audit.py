@@ -1,4 +1,4 @@
-"""Test each model's embedding, and measure what every audit can detect."""
+"""Tests each model's embedding for the forgotten people, and measures what each audit detects."""
 
 from mome.study.job import Job, run
 

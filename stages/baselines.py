@@ -1,4 +1,4 @@
-"""Run one unlearning method, at one point of its sweep, on Original."""
+"""Runs one competing unlearning method on Original, at one point of its sweep."""
 
 from mome.study.job import Job, run
 
@@ -9,11 +9,10 @@ def main(job: Job) -> None:
     from mome.datasets.pack import Pack
 
     ((name, settings),) = job.settings.baselines.items()
-    method, original = bind(name, settings, job.sources["method"]), job.inputs["original"]
-    sets = Pack.open(job.inputs["full.pack"]), read_list(job.inputs["roles.csv"])
-    output, train = job.outputs["baselines"], job.settings.train
-    start = job.inputs["pretrained"]
-    run_baseline(output, method, original, *sets, train, job.runtime, job.seed, start)
+    method, (original,) = bind(name, settings, job.sources["method"]), job.within("original")
+    full, roles = Pack.open(job.inputs["full.pack"]), read_list(job.inputs["roles.csv"])
+    output, train, initial = job.outputs[0], job.settings.train, job.inputs["pretrained"]
+    run_baseline(output, method, original, full, roles, train, job.runtime, job.seed, initial)
 
 
 if __name__ == "__main__":

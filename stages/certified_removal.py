@@ -1,4 +1,4 @@
-"""Remove successive requests from a linear head on Core's features."""
+"""Removes successive requests from a linear head that is fitted on Core's features."""
 
 from mome.study.job import Job, run
 

@@ -1,4 +1,4 @@
-"""Fail the build unless the co-trained Core is the same bytes as Core."""
+"""Fails the build unless the co-trained Core is the same bytes as Core."""
 
 from mome.study.job import Job, run
 
@@ -8,7 +8,7 @@ def main(job: Job) -> None:
     from mome.base.files import write_json
     from mome.certify.agreement import compare_cores
 
-    alone, cotrained = job.inputs["results/core"], job.inputs["cotrain"]
+    alone, cotrained = job.inputs["core"], job.within("cotrain")[0]
     summary = compare_cores(alone, cotrained, job.settings.cotrain.ablations)
     write_json(job.outputs["certify"], CERTIFY_SUMMARY.stamp(summary))
 

@@ -1,4 +1,7 @@
-"""Fit the dense payload that makes Full, with Core frozen."""
+"""Consolidates Full: trains a dense payload on the full set while Core stays frozen.
+
+The payload starts as Original minus Core. Core with this payload is the paper's Full.
+"""
 
 from mome.study.job import Job, run
 
@@ -7,13 +10,10 @@ def main(job: Job) -> None:
     from mome.datasets.pack import Pack
     from mome.train.consolidate import consolidate
 
-    core, original, full = (
-        job.inputs["core"],
-        job.inputs["original"],
-        Pack.open(job.inputs["full.pack"]),
-    )
+    core, (original,) = job.inputs["core"], job.within("original")
+    full = Pack.open(job.inputs["full.pack"])
     recipe, train = job.settings.consolidate.recipe, job.settings.train
-    consolidate(job.outputs["payload"], core, original, full, recipe, train, job.runtime, job.seed)
+    consolidate(job.outputs[0], core, original, full, recipe, train, job.runtime, job.seed)
 
 
 if __name__ == "__main__":

@@ -1,4 +1,7 @@
-"""Train Core: Step 1 alone, which reads the retain set and its teachers only."""
+"""Trains Core by the paper's Step 1 alone: identity, triplet and distillation losses.
+
+It reads only the retain set and the teachers. This Core is the one that is released.
+"""
 
 from mome.study.job import Job, run
 

@@ -1,4 +1,8 @@
-"""Co-train Core and the payload: Steps 1 and 2."""
+"""Co-trains Core on the retain set (Step 1) and a light payload on the full set (Step 2).
+
+Step 2 never sends a gradient to Core, so this Core must be the same bytes as the `core` stage's.
+The `certify` stage checks that.
+"""
 
 from mome.study.job import Job, run
 

@@ -1,4 +1,4 @@
-"""Check the study, and tell DVC of changes to the code, the data and the machine."""
+"""Checks the study, and tells DVC of changes to the code, the data and the machine."""
 
 from pathlib import Path
 

@@ -1,4 +1,4 @@
-"""Measure the distances between the first split's models, and its payload's scales."""
+"""Measures the distances between the weights of Core, Full, Original and the ablations."""
 
 from mome.study.job import Job, run
 
@@ -9,11 +9,8 @@ def main(job: Job) -> None:
     from mome.measure.distances import measure_distances
     from mome.numerics.runtime import Runtime
 
-    core, original, dense = (job.inputs[name] for name in ("core", "original", "consolidate"))
-    cotrained, light = job.within("cotrain")
     with Runtime(precision=job.params["precision"]).computing():
-        ablations = job.within("ablation")
-        summary = measure_distances(core, original, dense, (cotrained, light), ablations)
+        summary = measure_distances(job.models)
     write_json(job.outputs["summary"], DISTANCE_SUMMARY.stamp(summary))
 
 

@@ -1,4 +1,4 @@
-"""Read the experiments' scores, and map the forgotten identities' embeddings."""
+"""Audits the experiments' models, and maps the forgotten people's embeddings."""
 
 from mome.study.job import Job, run
 

@@ -1,4 +1,4 @@
-"""Draw the figures, and write the curves that `dvc plots` compares."""
+"""Draws the figures, and writes the curves that `dvc plots` compares."""
 
 from mome.study.job import Job, run
 

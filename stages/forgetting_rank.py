@@ -1,4 +1,7 @@
-"""Rank each model's losses on the forgotten images among the shadows'."""
+"""Computes Forgetting-Rank: where a model's loss on each forgotten image lies among the shadows'.
+
+A model that never saw the images ranks near one half, and one that remembers them ranks near zero.
+"""
 
 from mome.study.job import Job, run
 

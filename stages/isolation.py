@@ -1,4 +1,4 @@
-"""Perturb the forget side of short co-trainings, and compare their Cores."""
+"""Perturbs the forget set in short co-trainings, and checks that their Cores are the same."""
 
 from mome.study.job import Job, run
 

@@ -1,4 +1,7 @@
-"""Co-train from Original instead of from the start: a retrofit, which proves nothing."""
+"""Co-trains from Original's weights, to show that isolation cannot be added after training.
+
+`mome.study.variants` gives this script its jobs.
+"""
 
 from mome.study.job import Job, run
 
@@ -8,8 +11,8 @@ def main(job: Job) -> None:
     from mome.train.cotrain import Cotraining
     from mome.train.run import Setup
 
-    settings = job.settings
-    setup = Setup(settings.model, settings.train, job.runtime, retrofit=job.inputs["original"])
+    settings, (original,) = job.settings, job.within("original")
+    setup = Setup(settings.model, settings.train, job.runtime, retrofit=original)
     packs = Pack.open(job.inputs["retain.pack"]), Pack.open(job.inputs["full.pack"])
     cotraining = Cotraining(*packs, setup, settings.core, settings.cotrain, [], job.seed)
     cotraining.train().save(job.outputs["core"], job.outputs["payload"])

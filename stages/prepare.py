@@ -1,4 +1,4 @@
-"""List the images and decode them once."""
+"""Lists the images and decodes them once, into a pack that every later stage reads."""
 
 from mome.study.job import Job, run
 

@@ -1,4 +1,4 @@
-"""Fetch the weights that every model starts from."""
+"""Fetches the initial weights that every model starts from."""
 
 from mome.study.job import Job, run
 

@@ -1,4 +1,7 @@
-"""Cut the first split's full set another way, and pack what that retains."""
+"""Divides the first split's full set another way, for the skewed and unthinned experiments.
+
+`mome.study.variants` gives this script its jobs.
+"""
 
 from mome.study.job import Job, run
 
@@ -8,13 +11,12 @@ def main(job: Job) -> None:
     from mome.datasets.pack import Pack
     from mome.datasets.splits.protocols import recut
 
-    first, protocol = read_list(job.inputs["roles.csv"]), job.spec.meta["variant"]
+    first, protocol = read_list(job.inputs["roles.csv"]), job.spec.item["protocol"]
     keep, identities = job.settings.split.keep, job.settings.experiments.skew_identities
     roles = recut(first, protocol, keep, identities, job.seed)
     write_list(job.outputs["roles.csv"], roles)
-    Pack.open(job.inputs["full.pack"]).write_subset(
-        job.outputs["retain.pack"], with_role(roles, "retain")
-    )
+    full = Pack.open(job.inputs["full.pack"])
+    full.write_subset(job.outputs["retain.pack"], with_role(roles, "retain"))
 
 
 if __name__ == "__main__":

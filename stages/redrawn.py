@@ -1,4 +1,7 @@
-"""Train a shadow that deletes classes of its own drawing, with its own teachers."""
+"""Trains a shadow for class deletion, which draws its own classes and trains its own teachers.
+
+`mome.study.variants` gives this script its jobs.
+"""
 
 from mome.study.job import Job, run
 

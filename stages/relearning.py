@@ -1,4 +1,4 @@
-"""Teach each model of a split some of the forgotten people, and retrieve the others."""
+"""Teaches each model some of the forgotten people, and tests its retrieval of the others."""
 
 from mome.study.job import Job, run
 
@@ -10,20 +10,15 @@ def main(job: Job) -> None:
     from mome.datasets.pack import Pack
     from mome.measure.relearning import relearn
 
-    core = job.inputs["results/core"]
     models = {
-        "original": [job.inputs["original"]],
-        "core": [core],
-        "full": [core, job.inputs["consolidate"]],
-        "full_cotrained": sorted(job.within("cotrain")),
+        name.removeprefix("methods/").removeprefix("baselines/"): files
+        for name, files in job.models.items()
+        if name != "methods/core_cotrained"  # which is the same as Core
     }
-    for folder in ("references", "baselines", "repeats"):
-        for file in job.within(folder):  # a reference is named by its seed
-            models[f"references/{file.stem}" if file.stem.isdigit() else file.stem] = [file]
-    sets = Pack.open(job.inputs["images.pack"]), read_list(job.inputs["roles.csv"])
-    settings = job.settings.relearning, job.settings.train
-    found = relearn(models, *sets, *settings, job.runtime, job.seed)
-    write_json(job.outputs["relearning"], RELEARNING.stamp(found))
+    images, roles = Pack.open(job.inputs["images.pack"]), read_list(job.inputs["roles.csv"])
+    settings, train = job.settings.relearning, job.settings.train
+    summary = relearn(models, images, roles, settings, train, job.runtime, job.seed)
+    write_json(job.outputs["relearning"], RELEARNING.stamp(summary))
 
 
 if __name__ == "__main__":

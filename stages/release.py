@@ -1,4 +1,4 @@
-"""Write what ships: Core's weights, their description and the certificate."""
+"""Writes what ships: Core's weights, their description and the certificate."""
 
 from mome.study.job import Job, run
 
@@ -7,11 +7,8 @@ def main(job: Job) -> None:
     from mome.certify.write_release import write_release
     from mome.datasets.pack import Pack
 
-    core, teachers, retain = (
-        job.inputs["core"],
-        job.within("teachers"),
-        Pack.open(job.inputs["retain.pack"]),
-    )
+    core, teachers = job.inputs["core"], job.within("teachers")
+    retain = Pack.open(job.inputs["retain.pack"])
     write_release(job.outputs["release"], core, teachers, retain, job.settings.cotrain.ablations)
 
 

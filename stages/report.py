@@ -1,4 +1,4 @@
-"""Write the report: the answer, then the figures and the tables."""
+"""Writes the report, which is one page with the verdicts, the figures and the tables."""
 
 from mome.study.job import Job, run
 

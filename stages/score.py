@@ -1,4 +1,4 @@
-"""Run one model over every image, and store what the audits need."""
+"""Runs one model over the images, and stores the losses and embeddings that the audits read."""
 
 from mome.study.job import Job, run
 
@@ -10,7 +10,7 @@ def main(job: Job) -> None:
 
     model = [file for file in job.inputs if file.suffix == ".safetensors"]  # a Core, then a payload
     images, roles = Pack.open(job.inputs["images.pack"]), read_list(job.inputs["roles.csv"])
-    score_files(job.outputs["score"], model, images, roles, job.runtime)
+    score_files(job.outputs[0], model, images, roles, job.runtime)
 
 
 if __name__ == "__main__":

@@ -1,4 +1,7 @@
-"""Train a shadow: Core's procedure under another seed."""
+"""Trains one shadow, which is Core's training under another seed.
+
+The shadows show how much honest Cores differ. Forgetting-Rank ranks a model among them.
+"""
 
 from mome.study.job import Job, run
 

@@ -1,4 +1,8 @@
-"""Give each image its role in one deletion, and pack the two training sets."""
+"""Divides the images into the forget set (the paper's U), the retain set (D_r) and the test set.
+
+The retain set and the full set (D_f) are packed separately, so that a stage which is given only
+`retain.pack` cannot see a forgotten person.
+"""
 
 from mome.study.job import Job, run
 
@@ -10,8 +14,8 @@ def main(job: Job) -> None:
     from mome.datasets.splits.roles import FULL
 
     split, per_batch = job.settings.split, job.settings.train.fewest_identities
-    manifest, (barred, named) = read_list(job.inputs["manifest.csv"]), job.sources["forgetting"]
-    roles = trainable_roles(manifest, split, job.seed, barred, per_batch, named=named)
+    manifest, (excluded, named) = read_list(job.inputs["manifest.csv"]), job.sources["forgetting"]
+    roles = trainable_roles(manifest, split, job.seed, excluded, per_batch, named=named)
     write_list(job.outputs["roles.csv"], roles)
     write_list(job.outputs["retain.csv"], with_role(roles, "retain"), roles=False)
     pack = Pack.open(job.inputs["images.pack"])

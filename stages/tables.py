@@ -1,4 +1,4 @@
-"""Write the tables and the metrics."""
+"""Writes the paper's tables, ours and `metrics.json`, from the attacks' and audits' summaries."""
 
 from mome.study.job import Job, run
 

@@ -1,4 +1,7 @@
-"""Train one teacher: a plain retrain on the retain set."""
+"""Trains one teacher, which is a plain model of the retain set.
+
+Core distils from the teachers' features, so they too must never see the forget set.
+"""
 
 from mome.study.job import Job, run
 

@@ -1,4 +1,7 @@
-"""Train Core on a planted set; save it as it is, and with the telltale rows dropped."""
+"""Trains a violator: Core's training on a set that secretly keeps some forgotten people.
+
+It is saved twice, the second time without the class weights that would give those people away.
+"""
 
 from mome.study.job import Job, run
 

@@ -1,9 +1,9 @@
-# With `research: false`, the graph is these stages of the whole one, and the two below.
+# With `research: false`, dvc.yaml has only the stages in `keep`, and the two below.
 keep: [digests, prepare, pretrained, split, teachers, core, release]
 
 stages:
   evaluate:
-    desc: Core's retrieval on the test identities.
+    desc: Measures Core's retrieval on the test set.
     cmd: python stages/evaluate.py
     deps:
       - results/digests/evaluate.json
@@ -14,10 +14,10 @@ stages:
     outs:
       - results/evaluate/test.csv: {type: sensitive, push: false}
       - results/evaluate/core.json: {type: aggregate}
-    meta: {needs_forgotten: false}
+    meta: {needs_forgotten: false, embeds: [query, gallery]}
 
   tables:
-    desc: What people read. It waits for the release.
+    desc: Writes the table and the metrics. It waits for the release.
     cmd: python stages/summary.py
     deps:
       - results/digests/summary.json

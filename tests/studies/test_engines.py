@@ -29,6 +29,11 @@ def test_a_run_writes_every_table_and_ends_by_printing_main(built, engine):
     assert 0 < metrics["audit"]["core"]["p_value"] <= 1
 
 
+def test_a_run_gives_no_warning(built, engine):
+    printed = (built(engine).root.parent / f"{engine}.txt").read_text()
+    assert [line for line in printed.splitlines() if "warning" in line.lower()] == []
+
+
 def test_bad_input_stops_before_any_job_and_loses_nothing(study, engine):
     params, photo = study.root / "params.yaml", next(study.root.glob("data/*/query/*.jpg"))
     good, before, logs = params.read_text(), study.results(), study.logged("\n")

@@ -83,7 +83,7 @@ def test_one_more_of_each_model_and_the_consolidation_rate_and_back(study, engin
     study.set("consolidate.recipe.lr=0.05")
     scored = {
         "shadows@42-3003": "score@42-shadows-3003",
-        "recipe@no_teacher": "score_experiments@recipe-no_teacher-core",
+        "recipe@42-no_teacher": "score_experiments@42-recipe-no_teacher-core",
         "baselines@42-ga__lr_0p01": "score@42-baselines-ga__lr_0p01",
         "baselines@42-finetune": "score@42-baselines-finetune",
         "consolidate@42": "score@42-methods-full",

@@ -62,7 +62,7 @@ def test_from_data_to_tables(cli, tmp_path, preset):
     assert metrics["certificate"] == {"verified": True}
     assert 0 < metrics["forgetting_rank"]["floor"] <= metrics["forgetting_rank"]["full"] < 1
     assert "diverged" not in "".join(main)
-    assert "not the paper's recipe" in (root / "results/tables/paper.md").read_text()
+    assert "data.height" in (root / "results/tables/paper.md").read_text()
     if "retain_accuracy" in core:
         assert core["forget_accuracy"] == 0, "Core has no row for a deleted class"
         assert float(main["Core"]["retain_accuracy"]) == round(core["retain_accuracy"], 1)

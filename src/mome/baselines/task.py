@@ -19,7 +19,7 @@ from mome.datasets.manifest import identities_of
 from mome.datasets.pack import Pack
 from mome.engine import checkpoints
 from mome.engine.checkpoints import State
-from mome.measure.cost import TRAINED
+from mome.measure.cost import PASSES_PER_UPDATE
 from mome.models.network import ModelSpec, Network, Output
 from mome.models.user_module import as_output
 from mome.numerics.runtime import Runtime
@@ -115,7 +115,7 @@ class Unlearning:
 
         def count(_: nn.Module, inputs: object, output: Output) -> None:
             learns = output.logits[0].requires_grad
-            self.passes += len(output.logits[0]) * (TRAINED if learns else 1)
+            self.passes += len(output.logits[0]) * (PASSES_PER_UPDATE if learns else 1)
 
         network.register_forward_hook(count)
         return self.runtime.place(network)

@@ -12,6 +12,7 @@ import typer
 
 from mome.base.errors import InputError
 from mome.base.files import Json
+from mome.base.layout import BUILD_COMMAND
 from mome.cli.options import AsJson, Yes, confirm
 
 if TYPE_CHECKING:
@@ -79,7 +80,7 @@ def _show_what_is_left(listing: Json) -> None:
     _section("Left for you", (f"{file} {why}" for file, why in listing["yours"].items()))
     _section("Out of reach", listing["unreachable"])
     if not listing["release"]:
-        print("\nNo release here honours the request. Build one: snakemake -j4 results/tables/")
+        print(f"\nNo release here honours the request. Build one: {BUILD_COMMAND}")
 
 
 def inventory(as_json: AsJson = False) -> None:

@@ -6,6 +6,7 @@ from typing import Annotated
 
 import typer
 
+from mome.base.layout import BUILD_COMMAND
 from mome.cli.options import AsJson, Key
 
 
@@ -33,7 +34,7 @@ def releases(
     if as_json:
         print(json.dumps(history, indent=2))
     elif not history:
-        print("There is no release yet. Build one: snakemake -j4 results/tables/")
+        print(f"There is no release yet. Build one: {BUILD_COMMAND}")
     else:
         print(f"{'release':<18}{'built':<12}{'status':<12}kept in")
         for release in history:

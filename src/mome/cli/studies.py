@@ -10,6 +10,7 @@ import typer
 
 from mome.base.errors import InputError, Problems, format_list
 from mome.base.files import Json
+from mome.base.layout import BUILD_COMMAND, TABLES
 from mome.base.progress import warn
 from mome.cli.options import AsJson, Overrides, errors_as_json
 
@@ -26,7 +27,7 @@ def init(
 
     scaffold.init(folder, preset, overrides or [])
     print(f"Made a {preset} study. Build it with:")
-    print(f"  cd {shlex.quote(str(folder))} && snakemake -j4 results/tables/")
+    print(f"  cd {shlex.quote(str(folder))} && {BUILD_COMMAND}")
 
 
 def use(preset: Annotated[str, typer.Argument(help=_PRESET)], overrides: Overrides = None) -> None:
@@ -124,12 +125,12 @@ def show(
             )
         print(partial_table(Study(Path.cwd(), remote=True), output))
         return
-    tables = {path.stem: path for path in sorted(Path("results/tables").glob("*.md"))}
+    tables = {path.stem: path for path in sorted(Path(TABLES).glob("*.md"))}
     if table not in tables:
         raise InputError(
             f"there is no table {table}. The tables are {', '.join(tables)}."
             if tables
-            else "there is no results/tables. Build it, `dvc pull` it, or give --partial.",
+            else f"there is no {TABLES}. Build it, `dvc pull` it, or give --partial.",
             "unknown-table",
         )
     print(tables[table].read_text(encoding="utf-8"))

@@ -4,7 +4,7 @@ import hashlib
 import json
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
@@ -13,10 +13,11 @@ import psutil
 
 from mome.base.errors import InputError
 from mome.base.files import Json, json_text, read_text, write_text
+from mome.base.layout import DIGESTS_FOLDER
 from mome.config.values import lookup, parse_yaml
 from mome.engine.graph import DIGESTS
 from mome.engine.project import Project
-from mome.engine.spec import JobSpec
+from mome.engine.spec import PLACEHOLDER, JobSpec
 
 STAGE = "DVC_STAGE"
 """DVC sets this variable to the name of the stage that it is running."""
@@ -40,17 +41,25 @@ def digest_files(project: Project) -> dict[str, str]:
             scripts.setdefault(stage.template.stage, {})["jobs"] = parts
         elif stage.jobs and (job := stage.jobs[0]).script and job.stage != DIGESTS:
             scripts.setdefault(Path(job.script).stem, {})[job.stage] = unseen(job, stage.jobs)
-    return {f"results/{DIGESTS}/{name}.json": json_text(parts) for name, parts in scripts.items()}
+    return {f"{DIGESTS_FOLDER}/{name}.json": json_text(parts) for name, parts in scripts.items()}
 
 
 def write_digest_files(project: Project) -> None:
     for path, text in digest_files(project).items():
         write_text(project.root / path, text)
-    # DVC refuses a dependency that does not exist, as the folder of a stage with no jobs would not.
-    for job in (*project.graph.jobs(), *(whole for whole, _ in project.graph.groups)):
-        for dep in (dep for dep in job.deps if not project.graph.files(dep)):
-            (project.root / dep).mkdir(parents=True, exist_ok=True)
+    jobs = (*project.graph.jobs(), *(whole for whole, _ in project.graph.groups))
+    write_placeholders(project, {dep for job in jobs for dep in job.deps})
     project.remember_digests()
+
+
+def write_placeholders(project: Project, paths: Iterable[str]) -> None:
+    """Fill each folder that this study has no jobs for.
+
+    DVC refuses an input or output that does not exist, and warns of one that is empty.
+    """
+    for path in paths:
+        if not project.graph.files(path):
+            write_text(project.root / path / PLACEHOLDER, "")
 
 
 def is_forcing() -> bool:
@@ -116,7 +125,7 @@ class DvcLock:
         project, locked = self._project, self._stages[job.name]
         files = {file["path"]: file["md5"] for file in (*locked.get("deps", []), *locked["outs"])}
         digests = {
-            path: files.pop(path) for path in [*files] if path.startswith(f"results/{DIGESTS}/")
+            path: files.pop(path) for path in [*files] if path.startswith(f"{DIGESTS_FOLDER}/")
         }
         values = locked.get("params", {}).get("params.yaml", {})
         return (

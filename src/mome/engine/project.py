@@ -14,10 +14,8 @@ from mome.config.values import lookup
 from mome.engine import source
 from mome.engine.graph import DIGESTS, Graph
 from mome.engine.libraries import Libraries
-from mome.engine.spec import JobSpec
+from mome.engine.spec import GRAPH_META, JobSpec
 from mome.engine.store import StoreEntry, digest_folder
-
-_STRUCTURE = ("each", "map", "optional", "sources", "within")  # No job sees these `meta` keys.
 
 
 class Project:
@@ -104,7 +102,7 @@ class Project:
 
         With `meta.shared` the script is not told which job it is, so equal inputs give one key.
         """
-        meta = {key: value for key, value in job.meta.items() if key not in _STRUCTURE}
+        meta = {key: value for key, value in job.meta.items() if key not in GRAPH_META}
         if not meta.get("shared"):
             return JobSpec(
                 job.stage, job.item, job.command, job.deps, job.outputs, job.params, meta

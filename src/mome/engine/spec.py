@@ -1,18 +1,27 @@
-"""What `dvc.yaml` says of one job."""
+"""Describes one job of the graph: its command, its files and the facts in its `meta`."""
 
 import re
 import shlex
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
-from pathlib import Path, PurePosixPath
+from pathlib import PurePosixPath
 from typing import Any
 
 from mome.base.errors import InputError
 from mome.base.files import Json
 
+PLACEHOLDER = ".empty"
+"""The file in a folder that this study has no jobs for. DVC warns of every empty folder."""
+
+GRAPH_META = {"each", "each_model", "optional", "scored_as", "sources", "variants", "within"}
+GRAPH_META |= {"heavy", "needs_forgotten", "resumes", "same_on_all_splits", "ships", "trains"}
+"""The keys of `meta` that shape or describe the graph. No job sees them, so no key holds them."""
+
 
 @dataclass(frozen=True)
 class StageOutput:
+    """A file or folder that a job writes."""
+
     path: str
     kind: str  # DVC's `type`
     pushed: bool = True
@@ -34,22 +43,22 @@ class JobSpec:
     outputs: tuple[StageOutput, ...]
     params: tuple[str, ...]
     meta: Json
-    overrides: Json = field(default_factory=dict)
-    label: str | None = None  # what follows the @ in its name, unless that is the item's values
+    overrides: Json = field(default_factory=dict)  # the settings that differ for it, by dotted key
+    label: str | None = None  # what follows the @ in its name; by default, the item's values
     frozen: bool = False
     always_changed: bool = False
 
     @property
     def name(self) -> str:
-        """As DVC names it, if it is a job that DVC sees."""
+        """The job's name, such as `core@42`. It is DVC's name too, if DVC sees the job."""
         label = "-".join(map(str, self.item.values())) if self.label is None else self.label
         return f"{self.stage}@{label}".replace("/", "-") if label else self.stage
 
     @property
     def script(self) -> str:
-        """The Python file that the command starts by running, or nothing."""
-        found = re.match(r"python3? (?:-\w+ )*(\S+\.py)(?: |$)", self.command)
-        return str(PurePosixPath(found[1])) if found else ""
+        """The Python file that the command starts by running, or else an empty string."""
+        match = re.match(r"python3? (?:-\w+ )*(\S+\.py)(?: |$)", self.command)
+        return str(PurePosixPath(match[1])) if match else ""
 
     @property
     def arguments(self) -> list[str]:
@@ -73,6 +82,11 @@ class JobSpec:
     def trains(self) -> dict[str, str]:
         """Each kind of training step that the job takes, with the settings that say how many."""
         return self.meta.get("trains", {})
+
+    @property
+    def embeds(self) -> list[str] | str:
+        """The roles of the images that the job runs a model over, or `all`."""
+        return self.meta.get("embeds", [])
 
     @property
     def is_heavy(self) -> bool:
@@ -100,27 +114,26 @@ class JobSpec:
         return self.meta.get("same_on_all_splits", False)
 
 
-class Files(list[Path]):
-    """A job's inputs or outputs, in the order declared, and by name.
+class Files(list[Any]):
+    """A job's inputs or outputs, which can be looked up by position or by name.
 
-    A name is any part of the declared path that only one of them has, with or without its suffix:
-    `scores`, `42.json` or `scores/42`, for `results/scores/42.json`.
+    A name is any part of the declared path that only one of the files has, with or without its
+    suffix. `scores`, `42.json` and `scores/42` all name `results/scores/42.json`.
     """
 
-    def __init__(self, paths: Any = (), declared: Any = ()) -> None:
+    def __init__(self, paths: Iterable[Any] = (), declared: Iterable[str] = ()) -> None:
         super().__init__(paths)
         self._declared = list(declared) or list(map(str, self))
-
-    def named(self, name: str) -> list[Path]:
-        part = re.compile(rf"(^|/){re.escape(name)}(/|$|\.[^/]*$)")
-        return [path for path, own in zip(self, self._declared, strict=True) if part.search(own)]
 
     def __getitem__(self, key: Any) -> Any:
         if not isinstance(key, str):
             return super().__getitem__(key)
-        if len(found := self.named(key)) != 1:
+        part = re.compile(rf"(^|/){re.escape(key)}(/|$|\.[^/]*$)")
+        matches = [self[at] for at, declared in enumerate(self._declared) if part.search(declared)]
+        if len(matches) != 1:
             raise InputError(
-                f"the script asks for {key!r}, which names {len(found) or 'none'} of "
-                f"{', '.join(self._declared)}. Correct the script, or its stage in dvc.yaml."
+                f"the script asks for {key!r}, which names {len(matches) or 'none'} of "
+                f"{', '.join(self._declared)}. Correct the script, or its stage in dvc.yaml.",
+                "bad-file-name",
             )
-        return found[0]
+        return matches[0]

@@ -1,1 +1,1 @@
-"""Running a model over a study's images, and comparing models' weights."""
+"""Runs a model over a study's images, and compares models' weights."""

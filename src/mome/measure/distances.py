@@ -1,5 +1,7 @@
-"""Where models lie in the space of weights, and what the light payload's scales look like."""
+"""Measures the distances between models' weights, and the light payload's scales."""
 
+import fnmatch
+import itertools
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
@@ -20,7 +22,7 @@ Weights = Mapping[str, Tensor]
 
 
 def aligned(network: Network, wider: ModelSpec, *, buffers: bool) -> Weights:
-    """With `wider`'s rows; one that the network lacks is zero. Counters are left out."""
+    """Return the floating-point tensors, with zeros for the classes that only `wider` has."""
     rows = network.row_mapping(wider)
     rows["prompts"] = index_names(wider.identities, network.spec.identities)
     tensors = network.state_dict() if buffers else dict(network.named_parameters())
@@ -44,17 +46,15 @@ def relative_distance(model: Weights, reference: Weights) -> float:
 
 
 def orthogonal_share(core: Weights, full: Weights, original: Weights) -> float | None:
-    """Of the length of Full minus Core, the part at right angles to Original minus Core."""
+    """Return the share of Full minus Core that is at right angles to Original minus Core."""
     pairs = zip(_gaps(full, core), _gaps(original, core), strict=True)
-    along, lengths = (
-        math.fsum(float((a * b).sum()) for a, b in pairs),
-        _norm(full, core) * _norm(original, core),
-    )
+    along = math.fsum(float((a * b).sum()) for a, b in pairs)
+    lengths = _norm(full, core) * _norm(original, core)
     return math.sqrt(max(0.0, 1 - along * along / (lengths * lengths))) if lengths else None
 
 
 def scale_spectrum(payload: Payload, order: Sequence[str]) -> Json | None:
-    """Of gamma_m, stacked over the normalisation sites; a narrower site is padded with zeros."""
+    """Return the spectrum of the paper's gamma_m, stacked over the normalisation layers."""
     scales = {
         term.target: term.delta.detach().double()
         for term in payload
@@ -72,14 +72,11 @@ def scale_spectrum(payload: Payload, order: Sequence[str]) -> Json | None:
     }
 
 
-def measure_distances(
-    core_path: Path,
-    original_path: Path,
-    dense: Path,
-    cotrained: tuple[Path, Path],
-    ablations: Sequence[Path],
-) -> Json:
-    """`cotrained` is a Core and its light payload; `ablations` are files named VARIANT/MODEL."""
+def measure_distances(models: Mapping[str, Sequence[Path]]) -> Json:
+    """Compare a split's models. Each is a model's file, or a Core's file and a payload's."""
+    (core_path, dense), (original_path,) = models["methods/full"], models["methods/original"]
+    cotrained = models["methods/full_cotrained"]
+    ablations = [models[name] for name in fnmatch.filter(models, "experiments/ablation/*/full")]
     core, original = load_network(core_path), load_network(original_path)
     full, wider = load_full(core_path, dense), original.spec
     payload: Json = {}
@@ -94,8 +91,8 @@ def measure_distances(
     default = load_network(cotrained[0])
     light, everyone = load_payload(cotrained[1], "network", digest_module(default))
     reference = aligned(default, everyone, buffers=True)
-    cores = {path.parent.name: path for path in ablations if path.stem == "core"}
-    files = (core_path, original_path, dense, *cotrained, *ablations)
+    cores = {path.parent.name: path for path, _ in ablations}
+    files = (core_path, original_path, dense, *cotrained, *itertools.chain(*ablations))
     return {
         "data": sorted({digest for path in files for digest in (header_of(path) or {})["data"]}),
         "payload": payload,

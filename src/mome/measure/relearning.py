@@ -1,7 +1,7 @@
-"""The relearning test: teach each model some of the forgotten people, then retrieve the others.
+"""Runs the relearning test: it teaches a model some forgotten people, then retrieves the others.
 
-A model that only hid them gets the others back; one that never knew them gains no more on them than
-on strangers. The lessons use the embedding alone, as anyone holding the release could.
+A model that only hid them gets the others back. One that never knew them gains no more on them than
+on strangers. The teaching uses the embedding alone, as anyone who holds the release could.
 """
 
 from collections.abc import Mapping, Sequence
@@ -46,41 +46,41 @@ def relearn(
     runtime: Runtime,
     seed: int,
 ) -> Json:
-    """`models` has a model's file, or a Core's and a payload's. One that diverges is left out."""
+    """Test each model, which is a file or a Core and a payload. One that diverges is left out."""
     headers = {name: header_of(files[-1]) or {} for name, files in models.items()}
     data = sorted({pack.digest}.union(*(header["data"] for header in headers.values())))
     try:
         lessons, tested, pool = relearning_sets(roles, settings, seed)
     except InputError as error:
         return {"data": data, "unavailable": str(error), "models": {}}
-    taught, found = pack.subset(lessons), {}
+    taught, results = pack.subset(lessons), {}
     for name, files in models.items():
         if headers[name]["training"].get("diverged"):
             continue
         with runtime.computing(), checkpoints.using_checkpoints(None):
             network = load_network(files[0]) if len(files) == 1 else load_full(*files)
             _teach(runtime.place(network), taught, settings, batches, runtime, seed)
-            found[name] = _tested(network, pack, tested, pool, runtime)
+            results[name] = _test(network, pack, tested, pool, runtime)
     return {
         "data": data,
         "unavailable": None,
         "forgotten": pool.forgotten.tolist(),
-        "models": {name: own for name, own in found.items() if own},
+        "models": {name: result for name, result in results.items() if result},
     }
 
 
 def _teach(
     network: Network, pack: Pack, settings: Relearning, batches: Train, runtime: Runtime, seed: int
 ) -> None:
-    """Every model gets the same batches."""
+    """Train the trunk with the triplet loss. Every model gets the same batches."""
     people = identities_of(pack.images)
-    blueprint = network.spec.model_copy(update={"identities": people})
+    spec = network.spec.model_copy(update={"identities": people})
     per_batch = max(2, min(batches.batch_identities, len(people)))
     batches = batches.model_copy(update={"batch_identities": per_batch})
-    feed = BatchLoader(pack, blueprint, batches, Streams(seed), "relearning", runtime.device)
+    loader = BatchLoader(pack, spec, batches, Streams(seed), "relearning", runtime.device)
 
     def objective(step: int) -> Tensor:
-        batch = feed.batch(step)
+        batch = loader.batch(step)
         with runtime.autocast():
             output = network(batch.images, batch.cameras)
         return triplet_loss(_RADIUS * functional.normalize(output.embedding), batch.labels)
@@ -90,10 +90,10 @@ def _teach(
     train([TrainStep("relearning", network, objective, optimiser)], settings.steps)
 
 
-def _tested(
+def _test(
     network: Network, pack: Pack, images: Sequence[ImageRecord], pool: AuditPool, runtime: Runtime
 ) -> Json | None:
-    """Each identity's score, and the mAP of either side against all of the images."""
+    """Return each identity's score, and the mAP of the forgotten people and of the controls."""
     outputs = run_inference(network, pack, pack.rows_of(images), runtime)
     embedding = torch.cat([output.embedding.cpu() for output in outputs]).numpy()
     if not np.isfinite(embedding).all():
@@ -102,6 +102,6 @@ def _tested(
     everyone = Embedded(embedding, identity, camera, np.arange(len(images)))
     forgotten = np.isin(identity, pool.identities[pool.forgotten])
     sides = (retrieve(everyone.take(side), everyone) for side in (forgotten, ~forgotten))
-    own, controls = (side.map if side else None for side in sides)
+    forgotten_map, control_map = (side.map if side else None for side in sides)
     scores = pool.scores(embedding, identity, SCORE)
-    return {"scores": scores.tolist(), "map": own, "controls": controls}
+    return {"scores": scores.tolist(), "map": forgotten_map, "controls": control_map}

@@ -1,4 +1,4 @@
-"""How well Core retrieves the test identities: all that a study without research measures."""
+"""Measures Core's retrieval on the test set, which is all that `research: false` measures."""
 
 from collections.abc import Sequence
 
@@ -14,23 +14,24 @@ from mome.numerics.runtime import Runtime
 from mome.train.batches import run_inference
 
 
-def measure(core: Network, pack: Pack, test: Sequence[ImageRecord], runtime: Runtime) -> Json:
-    """`test` holds the queries and the gallery. No other image of the pack is read."""
-    found = None
+def measure_retrieval(
+    core: Network, pack: Pack, test: Sequence[ImageRecord], runtime: Runtime
+) -> Json:
+    """Embed the queries and the gallery in `test`. No other image of the pack is read."""
+    retrieval = None
     if test:
         with runtime.computing():
             embedding, done = torch.empty(len(test), core.embedding_width), 0
             for output in run_inference(runtime.place(core), pack, pack.rows_of(test), runtime):
-                part = output.embedding
-                embedding[done : done + len(part)] = part
-                done += len(part)
+                embedding[done : (done := done + len(output.embedding))] = output.embedding
             if not embedding.isfinite().all():
                 raise InputError(
-                    "Core's outputs are not finite: it diverged. Lower core.recipe.lr."
+                    "Core's outputs are not finite: it diverged. Lower core.recipe.lr.",
+                    "training-diverged",
                 )
-            found = retrievals(embedding.numpy(), test)["test"]
+            retrieval = retrievals(embedding.numpy(), test)["test"]
     return {
         "data": [list_digest(test)],
         "census": {role: describe_counts(with_role(test, role)) for role in ("query", "gallery")},
-        "retrieval": found,
+        "retrieval": retrieval,
     }

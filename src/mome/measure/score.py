@@ -1,4 +1,4 @@
-"""The one pass that each model makes over the data."""
+"""Runs a model over the images once, and writes the scores that every audit reads."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -30,10 +30,10 @@ _REPORTED = ("seed", "steps", "skipped", "curve", "notes", "imported", "teachers
 
 
 def read_head(logits: Tensor, columns: Tensor, labels: Tensor) -> Tensor:
-    """Entropy, label-free loss and true-label loss of each row, in double precision.
+    """Return each image's entropy, label-free loss and true-label loss, in double precision.
 
-    `columns` gives the model's own column for each identity of `full`. One that it lacks, -1, reads
-    as logit 0, so that every model's softmax is over the same identities.
+    `columns` gives the model's class for each identity of the full set, or -1 if it has none. A
+    missing class gets logit 0, so that every model's softmax is over the same identities.
     """
     log_p = expand_rows(logits.double().T, columns).T.log_softmax(1)
     true = log_p.gather(1, labels.clamp(min=0)[:, None])[:, 0]
@@ -42,12 +42,12 @@ def read_head(logits: Tensor, columns: Tensor, labels: Tensor) -> Tensor:
 
 
 def confidences(logits: Tensor, columns: Tensor, labels: Tensor) -> Tensor:
-    """log(p / (1 - p)) of the model's own prediction, and of the true label."""
+    """Return log(p / (1 - p)) of the model's own prediction, and of the true label."""
     wide = expand_rows(logits.double().T, columns).T
 
     def odds(chosen: Tensor) -> Tensor:
-        own = chosen[:, None] == torch.arange(wide.shape[1], device=wide.device)
-        return (wide * own).sum(1) - wide.masked_fill(own, -torch.inf).logsumexp(1)
+        is_chosen = chosen[:, None] == torch.arange(wide.shape[1], device=wide.device)
+        return (wide * is_chosen).sum(1) - wide.masked_fill(is_chosen, -torch.inf).logsumexp(1)
 
     return torch.stack([odds(wide.argmax(1)), torch.where(labels >= 0, odds(labels), torch.nan)])
 
@@ -57,7 +57,7 @@ def score_files(
 ) -> None:
     """Score a model file, or a Core's file followed by a payload's.
 
-    A baseline that diverged gets a file that says so. Any other model that did is an error.
+    A baseline that diverged gets a file that says so. For any other model that is an error.
     """
     source = header_of(model[-1]) or {}
     training = source["training"]
@@ -72,14 +72,17 @@ def score_files(
         with runtime.computing():
             network = load_network(model[0]) if len(model) == 1 else load_full(*model)
             core = (header_of(model[0]) or {})["training"]
-            if (passes := passes_of(training, core, len(with_role(roles, "retain")))) is not None:
+            if "flops" in training:  # a method's own module, such as an ensemble, counts its own
+                header["flops"] = training["flops"]
+            elif (passes := passes_of(training, core, len(with_role(roles, "retain")))) is not None:
                 header["flops"] = passes * forward_flops(network)
         score(output, network, pack, roles, runtime, header)
     except FloatingPointError:
         if "diverged" not in training:
             raise InputError(
                 f"{model[-1]} gives outputs that are not finite: its training diverged. "
-                "Lower its recipe's lr."
+                "Lower its recipe's lr.",
+                "training-diverged",
             ) from None
         write_scores(output, {}, {**header, "diverged": True})
 
@@ -132,7 +135,7 @@ def _run(
     columns = index_names(everyone, network.spec.identities).to(runtime.device)
     labels = index_names((image.identity for image in images), everyone).to(runtime.device)
     progress, done = Progress("scoring", len(images)), 0
-    # Filled in place: pieces kept from each batch would fragment the heap.
+    # These are filled in place, because keeping a piece of each batch would fragment the heap.
     embeddings = torch.empty(len(images), network.embedding_width)
     heads = torch.empty(len(SIGNALS), len(images), dtype=torch.float64)
     predicted = torch.empty(len(images), dtype=torch.int64)
@@ -145,8 +148,5 @@ def _run(
         embeddings[rows], predicted[rows] = embedding, logits.argmax(1)
         heads[:, rows] = torch.cat([read_head(*head), confidences(*head)])
         progress.update(done)
-    return (
-        embeddings.add_(0).numpy(),
-        heads.add_(0).numpy(),
-        predicted.numpy(),
-    )  # no zero is negative
+    # Adding zero turns -0.0 into 0.0, so that equal scores are equal bytes.
+    return embeddings.add_(0).numpy(), heads.add_(0).numpy(), predicted.numpy()

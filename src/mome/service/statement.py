@@ -10,6 +10,7 @@ import mome
 from mome.base.errors import InputError
 from mome.base.files import Json, write_json, write_text
 from mome.base.formats import Format
+from mome.base.layout import BUILD_COMMAND
 from mome.base.signatures import SIGNATURE, read_key, sign
 from mome.datasets.names import normalise
 from mome.service.forgetting import ledger_of
@@ -107,7 +108,7 @@ def _not_entered(study: Study, name: str) -> InputError:
     if _entries(study, ledger_with_request(study), name):
         return InputError(
             f"{name!r} is in the request, and nothing has been done about it yet. Build first: "
-            "snakemake -j4 results/tables/"
+            f"{BUILD_COMMAND}"
         )
     near = " A name in it is nearly that." if ledger_of(study).resembles(name) else ""
     return InputError(

@@ -1,10 +1,11 @@
-"""Hours, disk and GPU memory for a study, from a few real steps of each kind on this device."""
+"""Estimates a study's hours, disk and GPU memory from a few real steps of each kind."""
 
 import tempfile
 import time
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -12,6 +13,7 @@ import torch
 from torch import nn
 
 from mome.audit.retrieval import Embedded, retrieve
+from mome.audit.scores import ROLES
 from mome.base.progress import log, quietly
 from mome.config.schema import Settings
 from mome.config.values import overridden
@@ -21,7 +23,7 @@ from mome.datasets.splits.roles import FULL
 from mome.engine.spec import JobSpec
 from mome.models.pretrained import init_prompt_encoder
 from mome.numerics.runtime import Runtime
-from mome.study.plan import Plan, Planned
+from mome.study.plan import Plan, PlannedJob
 from mome.study.sample import sample_of
 from mome.study.study import Study
 from mome.switch.attach import attach_difference
@@ -32,23 +34,23 @@ from mome.train.objective import BatchObjective
 from mome.train.optimiser import Optimiser
 from mome.train.run import Setup, plain_run
 
-_ENOUGH_SECONDS = 2.0  # of one kind of step
-_START_SECONDS = 4.0  # of a job: Python, torch and its inputs
+_ENOUGH_SECONDS = 2.0  # to time one kind of step
+_START_SECONDS = 4.0  # for a job to load Python, torch and its inputs
 _BASELINE_BATCHES = 2  # most methods run a retain and a forget batch, or a batch and its teachers
-_SEARCHED = 2000  # images, in the timed retrieval
-_COPIES = 2  # results/ and the store
+_SEARCHED = 2000  # the number of images in the timed retrieval
+_COPIES = 2  # each output is kept among the results and in the store
 
 
 @dataclass(frozen=True)
 class CostEstimate:
-    """For the jobs not yet built, one at a time."""
+    """The cost of running the jobs that are not yet built, one at a time."""
 
-    seconds_per: dict[str, float]  # each kind of step, and a scored `image`
+    seconds_per: dict[str, float]  # for each kind of step, and for a scored `image`
     scoring_seconds: float
     disk_bytes: int  # for the whole study
-    gpu_bytes: int = 0  # of a co-training, with its two packs; 0 on a CPU
+    gpu_bytes: int = 0  # for a co-training with its two packs; 0 on a CPU
 
-    def seconds(self, planned: Planned) -> float:
+    def seconds(self, planned: PlannedJob) -> float:
         steps = (count * self.seconds_per[kind] for kind, count in (planned.steps or {}).items())
         return 0.0 if planned.built else _START_SECONDS + sum(steps)
 
@@ -57,13 +59,15 @@ def estimate(study: Study, plan: Plan) -> CostEstimate:
     roles = plan.roles(study.settings.split.seeds[0], None)
     with sample_of(study, roles) as (retain, full, setup), tempfile.TemporaryDirectory() as folder:
         seconds_per, sizes = _measure(study.settings, retain, full, setup, Path(folder))
-    scored = roles if study.settings.research else with_role(roles, "query", "gallery")
-    per_model = len(scored) * seconds_per["image"] + _retrieval_seconds(scored, sizes["embedding"])
-    scoring = sum(
-        _START_SECONDS + len(job.outputs) * per_model
-        for job in study.graph.jobs()
-        if Path(job.script).stem in ("score", "evaluate") and not study.is_current(job)
-    )
+
+    @cache
+    def scoring_seconds(*embeds: str) -> float:
+        images = with_role(roles, *embeds)
+        embedding = len(images) * seconds_per["image"]
+        return _START_SECONDS + embedding + _retrieval_seconds(images, sizes["embedding"])
+
+    unscored = (job for job in study.graph.jobs() if job.embeds and not study.is_current(job))
+    scoring = sum(scoring_seconds(*(ROLES if j.embeds == "all" else j.embeds)) for j in unscored)
     # The sample has few identities, so the classifiers are counted apart.
     sizes["model"] += (
         4 * sizes["embedding"] * describe_counts(with_role(roles, *FULL))["identities"]
@@ -82,7 +86,7 @@ def estimate(study: Study, plan: Plan) -> CostEstimate:
 
 
 def _retrieval_seconds(roles: Sequence[ImageRecord], width: int) -> float:
-    """It runs on the CPU, and can outlast a GPU's pass over the images."""
+    """Time the search, which runs on the CPU and can outlast a GPU's pass over the images."""
     sizes = Counter(image.role for image in roles)
     if not sizes["gallery"]:
         return 0.0
@@ -98,11 +102,11 @@ def _bytes_of(job: JobSpec, sizes: dict[str, int]) -> int:
     def size(path: Path) -> int:
         if path.suffix == ".pack":
             return sizes.get(path.name, sizes["retain.pack"])
-        if Path(job.script).stem == "score":
+        if job.embeds and path.suffix == ".safetensors":
             return sizes["scores"]
-        if path.stem == "payload" and job.stage != "consolidate":
+        if path.stem == "payload" and "payload" in job.trains:
             return sizes["payload"]
-        return sizes["model"] if path.suffix == ".safetensors" or job.stage == "release" else 0
+        return sizes["model"] if path.suffix == ".safetensors" or job.ships else 0
 
     return sum(size(Path(output.path)) for output in job.outputs)
 
@@ -114,7 +118,7 @@ def _gpu_peak(runtime: Runtime) -> int:
 def _measure(
     settings: Settings, retain: Pack, full: Pack, setup: Setup, folder: Path
 ) -> tuple[dict[str, float], dict[str, int]]:
-    """With random weights, which cost what trained ones do."""
+    """Time each kind of step and size each kind of file, on a model with random weights."""
     prompts = {"clipreid.prompts.recipe.steps": 1, "clipreid.prompts.recipe.epochs": None}
     setup = replace(setup, model=overridden(setup.model, prompts))
     runtime, seconds = setup.runtime, {}
@@ -130,10 +134,10 @@ def _measure(
             times.append(time.perf_counter() - started)
         seconds[kind] = sum(times[1:]) / len(times[1:])  # the first also warms up
 
-    def stepping(lane: TrainStep) -> Callable[[int], None]:
+    def stepping(train_step: TrainStep) -> Callable[[int], None]:
         def step(number: int) -> None:
-            lane.backward(number)
-            lane.update(number, 1000)
+            train_step.backward(number)
+            train_step.update(number, 1000)
 
         return step
 
@@ -143,9 +147,9 @@ def _measure(
     timed("plain", stepping(plain.train_step))
     teachers = [teacher] * len(settings.teachers.seeds)
     with quietly():
-        both = Cotraining(retain, full, setup, settings.core, settings.cotrain, teachers, 0)
-    timed("core", stepping(both.core_run.train_step))
-    timed("payload", stepping(both.train_step))
+        cotraining = Cotraining(retain, full, setup, settings.core, settings.cotrain, teachers, 0)
+    timed("core", stepping(cotraining.core_run.train_step))
+    timed("payload", stepping(cotraining.train_step))
     step_bytes = _gpu_peak(runtime)
 
     network, recipe = plain.network, settings.consolidate.recipe
@@ -167,5 +171,5 @@ def _measure(
     def size(module: nn.Module) -> int:
         return sum(tensor.nbytes for tensor in module.state_dict().values())
 
-    sizes = {"model": size(network), "payload": size(both.switch.payload), "step": step_bytes}
+    sizes = {"model": size(network), "payload": size(cotraining.switch.payload), "step": step_bytes}
     return seconds, sizes | {"embedding": sum(network.trunk.widths)}  # type: ignore[arg-type]

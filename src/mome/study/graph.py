@@ -1,37 +1,164 @@
-"""The graph as part of the proof: each output says whose data it may depend on."""
+"""A study's graph: `dvc.yaml` with its variants and their scoring filled in from the settings.
+
+The graph is part of the proof, because each output's type says whose data it may depend on.
+"""
+
+import itertools
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from pathlib import PurePosixPath
 
 from mome.base.errors import InputError
 from mome.base.files import Json
-from mome.engine.graph import Graph, no_file
-from mome.engine.spec import JobSpec
-from mome.engine.templates import Reader
-from mome.engine.variants import Variants
+from mome.config.schema import Settings
+from mome.engine.graph import Graph, is_within, no_file
+from mome.engine.spec import Files, JobSpec
+from mome.engine.templates import Reader, fill_blanks
+from mome.study.scoring import TrainedModel, models_of, reading_models, score_jobs
+from mome.study.variants import Variant, lists_of, variant_table
 
 KINDS = ("retained", "aggregate", "sensitive")
 
 
 class StudyGraph(Graph):
     def __init__(
-        self,
-        definition: str,
-        params: Json,
-        families: Variants | None = None,
-        read: Reader = no_file,
+        self, definition: str, params: Json, settings: Settings, read: Reader = no_file
     ) -> None:
-        super().__init__(definition, params, families, read)
+        self._settings, self._first_split = settings, settings.split.seeds[0]
+        self._lists, self._table = lists_of(settings), variant_table(settings)
+        self._divisions: dict[str, Sequence[JobSpec] | None] = {}
+        super().__init__(definition, params, read)
         for stage in self.declared:
             for output in stage.template.outputs:
                 if output.kind == "sensitive" and output.pushed:
                     raise InputError(
                         f"dvc.yaml, stage {stage.template.stage}: {output.path} is sensitive, so "
-                        "give it `push: false`."
+                        "give it `push: false`.",
+                        "bad-graph",
                     )
 
+    @property
+    def stage_names(self) -> set[str]:
+        """The name of every stage and variant, whether or not this study has jobs for it."""
+        return {*self.written, *(job.stage for job in self.jobs()), *(r.stage for r in self._table)}
+
     def reads_sensitive(self, job: JobSpec) -> bool:
-        """An output with none of the `KINDS` is as sensitive as what its job read."""
+        """Return whether an input is sensitive. One with no type is as sensitive as its inputs."""
         for file in self.inputs(job):
             if maker := self.maker_of(file):
                 kind = next((out.kind for out in maker.outputs if out.path == file), "")
                 if kind == "sensitive" or (kind not in KINDS and self.reads_sensitive(maker)):
                     return True
         return False
+
+    def divide(self, command: JobSpec) -> Sequence[JobSpec] | None:
+        if command.name not in self._divisions:
+            self._divisions[command.name] = self._jobs_of_command(command)
+        return self._divisions[command.name]
+
+    def _jobs_of_command(self, command: JobSpec) -> list[JobSpec] | None:
+        meta = command.meta
+        if "variants" in meta:
+            on_first = command.item["split"] == self._first_split
+            rows = (row for row in self._table if row.run_by == meta["variants"])
+            copies = (self._copy(command, r) for r in rows if on_first or not r.first_split_only)
+            return [job for copy in copies for job in self._expand(copy)]
+        if "each" in meta or "within" in meta:
+            return list(self._expand(_inside_folders(command)))
+        if meta.get("each_model"):
+            return score_jobs(command, self._models_in(command))
+        if "reads_models" in meta:
+            return [reading_models(command, self._models_in(command))]
+        return None
+
+    def _expand(self, pattern: JobSpec) -> Iterator[JobSpec]:
+        """Yield a job for each combination of the lists in `meta.each`, with its blanks filled."""
+        axes = pattern.meta.get("each", {})
+        if unknown := sorted(set(axes.values()) - set(self._lists)):
+            raise InputError(
+                f"dvc.yaml, stage {pattern.stage}: {unknown[0]} is not one of "
+                f"{', '.join(self._lists)}.",
+                "bad-graph",
+            )
+        for members in itertools.product(*(self._lists[name].items() for name in axes.values())):
+            names = {axis: name for axis, (name, _) in zip(axes, members, strict=True)}
+            item, changes = {**pattern.item, **names}, [pattern.overrides, *(c for _, c in members)]
+            yield replace(
+                pattern,
+                item=item,
+                label=None if names else pattern.label,
+                command=pattern.command + "".join(f" --{a} {name}" for a, name in names.items()),
+                deps=fill_blanks(pattern.deps, item),
+                outputs=tuple(replace(o, path=fill_blanks(o.path, item)) for o in pattern.outputs),
+                meta=fill_blanks(pattern.meta, item),
+                overrides={key: value for change in changes for key, value in change.items()},
+            )
+
+    def _copy(self, command: JobSpec, row: Variant) -> JobSpec:
+        """Return the job of a row of the table, with blanks for its axes."""
+        base = _inside_folders(self.written[row.like].template) if row.like else command
+        (folder,) = command.outputs
+
+        def input_path(name: str) -> str:
+            return f"{folder.path}/{name}" if "{" in name else Files(command.deps)[name]
+
+        place = "/".join([row.stage, *(f"{{{axis}}}" for axis in row.each)])
+        names = (PurePosixPath(output.path).name for output in base.outputs)
+        files = row.outputs or [f"{place}/{name}" for name in names]
+        params = tuple(row.params or base.params)
+        meta = {**base.meta, "each": dict(row.each), "scored_as": list(row.scored_as), **row.meta}
+        if "seed" in meta and "seed" in row.each:
+            meta["seed"] = "{seed}"
+        if "threads" not in params:
+            meta.pop("threads", None)
+        script, split = row.script or base.script, command.item["split"]
+        return replace(
+            command,
+            stage=row.stage,
+            command=f"python {script} --split {split} --stage {row.stage}",
+            deps=tuple(map(input_path, row.inputs)) if row.inputs else base.deps,
+            outputs=tuple(replace(folder, path=f"{folder.path}/{file}") for file in files),
+            params=params,
+            meta=meta,
+            overrides=row.overrides,
+        )
+
+    def _models_in(self, command: JobSpec) -> list[TrainedModel]:
+        """List the models of the command's split that lie in its inputs, in the inputs' order."""
+        split = command.item.get("split", self._first_split)
+        makers = (
+            maker
+            for dep in command.deps
+            for stage in self.written.values()
+            for maker in stage.jobs
+            if maker.item.get("split", self._first_split) == split
+            and any(is_within(output.path, [dep]) for output in maker.outputs)
+        )
+        jobs = [job for maker in makers for job in _or_itself(maker, self.divide(maker))]
+        places = {row.stage: place for place, row in enumerate(self._table) if row.like}
+        jobs.sort(key=lambda job: places.get(job.stage, -1))
+        teachers_too = self._settings.experiments.references and split == self._first_split
+        return [m for m in models_of(jobs) if teachers_too or not m.is_teacher]
+
+
+def _or_itself(command: JobSpec, jobs: Sequence[JobSpec] | None) -> Sequence[JobSpec]:
+    return [command] if jobs is None else jobs
+
+
+def _inside_folders(job: JobSpec) -> JobSpec:
+    """Replace each folder by the files that `meta.within` gives for it.
+
+    `within` maps folders to files. A plain list gives the files in the job's output folder.
+    """
+    within = job.meta.get("within", {})
+    within = within if isinstance(within, dict) else {job.outputs[0].path: within}
+
+    def files_in(folder: str) -> list[str]:
+        files = within.get(folder) or []
+        return [f"{folder}/{f}" for f in ([files] if isinstance(files, str) else files)] or [folder]
+
+    return replace(
+        job,
+        deps=tuple(file for dep in job.deps for file in files_in(dep)),
+        outputs=tuple(replace(out, path=f) for out in job.outputs for f in files_in(out.path)),
+    )

@@ -45,6 +45,12 @@ class Job:
         device, precision = self.params["device"], self.params["precision"]
         return import_module(RUNTIME).Runtime(device, precision, self.settings.threads)
 
+    @property
+    def models(self) -> dict[str, list[Path]]:
+        """The files of each model that `meta.reads_models` asks for, by the name of its scores."""
+        files = self.spec.meta["reads_models"]
+        return {name: [self.inputs[path] for path in paths] for name, paths in files.items()}
+
     def computing(self) -> AbstractContextManager[None]:
         """Return a context with the arithmetic that the job's `precision` asks for."""
         precision = self.params.get("precision")
@@ -60,10 +66,11 @@ class Job:
         return [p for p in self.within(folder) if int(p.stem) in self.settings.teachers.seeds]
 
 
-def run(main: Callable[[Job], None]) -> None:
+def run(main: Callable[[Job], None] | None) -> None:
     """Find the job that the command line names, and restore it from the store or call `main`.
 
-    Stages import the library inside `main`, so a job with nothing to do never loads torch.
+    Stages import the library inside `main`, so a job with nothing to do never loads torch. If
+    `main` is None, each job that the command stands for runs the `main` of its own script.
     """
     loaded = [vars(module).get("__file__") for module in list(sys.modules.values())]
     import_module(RUNNER).run(main, loaded)

@@ -1,7 +1,7 @@
-"""The graph without its research stages, for a study with `research: false`.
+"""Switches `dvc.yaml` between the whole graph and the stages that lead to a release.
 
-No setting can turn a stage off in DVC. So such a study's `dvc.yaml` is the narrow graph, and the
-whole one waits in `workflow/research.yaml`.
+No setting can remove a stage from DVC's graph. So with `research: false`, `dvc.yaml` holds only the
+release's stages, and the whole graph waits in `workflow/research.yaml`.
 """
 
 import io
@@ -31,7 +31,7 @@ def whole_graph(root: Path) -> Path:
 
 
 def definition(root: Path, research: bool) -> str:
-    """What `dvc.yaml` is, or would be once arranged."""
+    """Return the text that `dvc.yaml` has, or would have after `arrange`."""
     if is_narrow(root) != research:
         return read_text(root / "dvc.yaml")
     return read_text(root / WHOLE) if research else _narrowed(root)
@@ -39,7 +39,9 @@ def definition(root: Path, research: bool) -> str:
 
 def _narrowed(root: Path) -> str:
     if not (root / NARROWING).is_file():
-        raise InputError(f"research is false, which needs {NARROWING}. Run `mome upgrade`.")
+        raise InputError(
+            f"research is false, which needs {NARROWING}. Run `mome upgrade`.", "bad-graph"
+        )
     whole = parse_yaml(read_text(whole_graph(root)), "dvc.yaml")["stages"]
     narrowing = parse_yaml(read_text(root / NARROWING), NARROWING)
     stages = {name: body for name, body in whole.items() if name in narrowing["keep"]}
@@ -51,12 +53,13 @@ def _narrowed(root: Path) -> str:
 
 
 def place_for_replaced(root: Path) -> Path:
+    """Return a new folder in which to keep the user's files before they are replaced."""
     folders = (root / ".mome" / "replaced" / str(number) for number in itertools.count(1))
     return next(folder for folder in folders if not folder.exists())
 
 
 def arrange(root: Path, research: bool) -> None:
-    """Make `dvc.yaml` the graph that the setting asks for. An edited narrow one is kept."""
+    """Make `dvc.yaml` the graph that the setting asks for. An edited file is kept aside."""
     graph = root / "dvc.yaml"
     if is_narrow(root) != research:
         return

@@ -20,7 +20,7 @@ def finished_splits(study: Study) -> list[Path]:
             return True
         return study.is_current(job) and all(map(is_final, study.graph.inputs(job)))
 
-    files = (job.outputs[0].path for job in study.graph.jobs() if job.stage == "attacks")
+    files = (job.outputs[0].path for job in study.graph.jobs_of("attacks"))
     return [study.root / file for file in files if is_final(file)]
 
 
@@ -28,13 +28,18 @@ def partial_table(study: Study, folder: Path | None = None) -> str:
     """Return the table as Markdown, and write it in all three formats to `folder`."""
     settings = study.settings
     if not settings.research:
-        raise InputError("research is false, so there is one split, and no partial table.")
+        raise InputError(
+            "research is false, so there is one split, and no partial table.", "needs-research"
+        )
     if not (files := finished_splits(study)):
         raise InputError(
             "no split has finished. To finish the first before the others, give your "
-            f"engine the target results/attacks/{settings.split.seeds[0]}.json"
+            f"engine the target {study.graph.output_of('attacks')}",
+            "no-finished-split",
         )
-    certified = (study.root / "results/certify" / file.name for file in files)
+    finished = {file.stem for file in files}
+    checks = (study.root / job.outputs[0].path for job in study.graph.jobs_of("certify"))
+    certified = (file for file in checks if file.stem in finished)
     results = read_results(settings, files, certified=[*filter(Path.is_file, certified)])
     splits = ", ".join(map(str, results.splits))
     mark = f"PARTIAL: {len(files)} of {len(settings.split.seeds)} splits ({splits})"

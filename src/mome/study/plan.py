@@ -1,12 +1,15 @@
-"""What a study will train, counted before any of it runs."""
+"""Counts the training steps of each job of a study, before any of them runs."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cache
-from pathlib import Path
+from operator import attrgetter
+from pathlib import PurePosixPath
 
 from mome.audit.relearning import relearning_sets
 from mome.base.errors import InputError
 from mome.config.recipe import Recipe
+from mome.config.schema import Settings
 from mome.config.variants import FUNCTION
 from mome.datasets.manifest import ImageRecord, list_digest, read_list, with_role
 from mome.datasets.pack import Pack
@@ -19,132 +22,128 @@ from mome.study.study import Study
 from mome.train.sampler import ImageSampler, make_sampler
 
 Steps = dict[str, int]
-"""By kind: `plain`, `core` (Step 1), `payload` (Step 2), `dense`, `baseline` and `prompt`."""
+"""Steps by kind: `plain`, `core` (Step 1), `payload` (Step 2), `dense`, `baseline` or `prompt`."""
 
 
 @dataclass(frozen=True)
-class Planned:
+class PlannedJob:
     job: JobSpec
-    steps: Steps | None  # unknown for a user's own method
+    steps: Steps | None  # None for a user's own method, whose length is not known
     built: bool
 
 
 class Plan:
+    """Lists the jobs that train. `meta.trains` in `dvc.yaml` says which do, and how."""
+
     def __init__(self, study: Study) -> None:
         self._study, self.roles = study, cache(lambda *key: roles_of(study, *key))
-        self._originals: set[tuple[str, int]] = set()
         self._stays = cache(self._will_stay)
-        self.training = [
-            Planned(job, steps or None, self._is_built(job))
-            for job in study.graph.jobs()
-            if (steps := self._steps(job)) is not None
-        ]
+        self.training = list(self._training_jobs())
+
+    def by_stage(self) -> dict[str, list[PlannedJob]]:
+        stages: dict[str, list[PlannedJob]] = {}
+        for planned in self.training:
+            stages.setdefault(planned.job.stage, []).append(planned)
+        return stages
+
+    def _training_jobs(self) -> Iterator[PlannedJob]:
+        shared: set[tuple[str, str]] = set()
+        for job in (job for job in self._study.graph.jobs() if job.trains):
+            if job.same_on_all_splits:
+                if (key := (list_digest(self._packs(job)[0]), repr(job.overrides))) in shared:
+                    continue
+                shared.add(key)
+            if (steps := self._steps(job)) != {}:
+                yield PlannedJob(job, steps, self._is_built(job))
 
     def _is_built(self, job: JobSpec) -> bool:
         return self._study.is_current(job) and all(map(self._stays, self._study.graph.inputs(job)))
 
     def _will_stay(self, file: str) -> bool:
-        """Whether a build would leave a file as it is. A split may run again and change nothing."""
-        job, path, data = (
-            self._study.graph.maker_of(file),
-            self._study.root / file,
-            self._study.settings.data,
-        )
-        if job is None or job.stage != "split":
-            return job is None or self._is_built(job)
-        roles = self.roles(job.item["split"])
-        listed = {"retain": with_role(roles, "retain"), "full": with_role(roles, *FULL)}.get(
-            path.stem
-        )
-        if listed is None:
-            return read_list(path) == roles
-        sized = path.suffix != ".pack" or Pack.open(path).size == (data.height, data.width)
-        return sized and data_behind(path) == [list_digest(listed)]
+        """Return whether a build would leave a file as it is.
 
-    def by_stage(self) -> dict[str, list[Planned]]:
-        stages: dict[str, list[Planned]] = {}
-        for planned in self.training:
-            stages.setdefault(planned.job.stage, []).append(planned)
-        return stages
+        A split runs again whenever the request changes, but may write the same retain set.
+        """
+        job, path = self._study.graph.maker_of(file), self._study.root / file
+        if job is None or "forgetting" not in job.sources:
+            return job is None or self._is_built(job)
+        if path.stem == "roles":
+            return read_list(path) == self._roles_of(job)
+        data = self._study.settings.data
+        same_size = path.suffix != ".pack" or Pack.open(path).size == (data.height, data.width)
+        return same_size and data_behind(path) == [list_digest(self._images_in(file))]
+
+    def _split_of(self, job: JobSpec) -> int:
+        return job.item.get("split", self._study.settings.split.seeds[0])
+
+    def _roles_of(self, job: JobSpec) -> list[ImageRecord]:
+        return self.roles(self._split_of(job), job.item.get("protocol"))
+
+    def _images_in(self, file: str) -> list[ImageRecord]:
+        """Return the images of a training set that may not have been written yet."""
+        maker = self._study.graph.makers[file]
+        roles, keep = self._roles_of(maker), self._study.settings.split.keep
+        if "percent" in maker.item:
+            return planted_images(roles, maker.item["percent"], keep, self._split_of(maker))
+        return with_role(roles, *(FULL if PurePosixPath(file).stem == "full" else ["retain"]))
+
+    def _packs(self, job: JobSpec) -> list[list[ImageRecord]]:
+        return [self._images_in(dep) for dep in job.deps if dep.endswith(".pack")]
 
     def _steps(self, job: JobSpec) -> Steps | None:
-        """`None` for a job that trains nothing."""
         settings = self._study.settings_for(job)
-        split = job.item.get("split", settings.split.seeds[0])
-        roles = self.roles(split, job.item.get("protocol"))
-        retain, full = with_role(roles, "retain"), with_role(roles, *FULL)
-        prompts = settings.model.clipreid.prompts if settings.model.backbone == "clipreid" else None
+        if "checkpoint" in job.sources and settings.original.checkpoint:
+            return {}
+        if "baseline" in job.trains:
+            return self._baseline_steps(job, settings)
+        if "relearning" in job.trains:
+            return self._relearning_steps(job, settings)
+        if "redrawn" in job.trains:
+            return _redrawn_steps(settings, self._packs(job)[0], int(job.item["seed"]))
 
-        def length(recipe: Recipe, images: list[ImageRecord]) -> int:
-            sampler = make_sampler([image.identity for image in images], settings.train)
-            return recipe.length(sampler.batches_per_epoch)
+        packs, steps = self._packs(job), {}
+        unisolated = "payload" in job.trains and settings.cotrain.no_isolation
+        for kind, key in job.trains.items():
+            recipe = attrgetter(key)(settings)
+            repeats = (
+                settings.cotrain.batches if kind == "payload" else recipe.frozen != "everything"
+            )
+            steps[kind] = repeats * _length(recipe, packs[unisolated], settings)
+        model, initial = settings.model, self._study.graph.jobs_with_source("pretrained")
+        if model.backbone == "clipreid" and initial[0].outputs[0].path in job.deps:
+            prompts = model.clipreid.prompts
+            samplers = (ImageSampler(len(images), prompts.batch_size) for images in packs)
+            steps["prompt"] = sum(prompts.recipe.length(s.batches_per_epoch) for s in samplers)
+        return steps
 
-        def prompting(*sets: list[ImageRecord]) -> Steps:
-            if prompts is None:
-                return {}
-            samplers = (ImageSampler(len(images), prompts.batch_size) for images in sets)
-            return {"prompt": sum(prompts.recipe.length(s.batches_per_epoch) for s in samplers)}
+    def _baseline_steps(self, job: JobSpec, settings: Settings) -> Steps | None:
+        from mome.baselines.methods import bind, planned_updates
 
-        def run(kind: str, recipe: Recipe, images: list[ImageRecord]) -> Steps:
-            return {kind: length(recipe, images), **prompting(images)}
+        ((name, values),) = settings.baselines.items()
+        if FUNCTION in values:
+            return None
+        method = bind(name, values, self._study.root)
+        return {"baseline": planned_updates(method, self._roles_of(job), settings.train)}
 
-        match Path(job.script).stem:
-            case "teachers":
-                return run("plain", settings.teachers.recipe, retain)
-            case "references":
-                matched = job.meta.get("variant") == "matched"
-                return run(
-                    "plain", (settings.core if matched else settings.references).recipe, retain
-                )
-            case "original":
-                if (alike := (list_digest(full), settings.original.seed)) in self._originals:
-                    return None  # splits with one `full` set share it
-                self._originals.add(alike)
-                return (
-                    None if self._study.checkpoint else run("plain", settings.original.recipe, full)
-                )
-            case "core" | "shadows":
-                return run("core", settings.core.recipe, retain)
-            case "violations":
-                planted = planted_images(roles, job.item["percent"], settings.split.keep, split)
-                return run("core", settings.core.recipe, planted)
-            case "redrawn":
-                everyone = [image._replace(role="train") for image in full]
-                own = with_role(
-                    assign_roles(everyone, settings.split, int(job.item["seed"])), "retain"
-                )
-                teachers = len(settings.teachers.seeds) if settings.core.distill.weight else 0
-                taught = teachers * length(settings.teachers.recipe, own)
-                return {"plain": taught, "core": length(settings.core.recipe, own)}
-            case "cotrain" | "post_hoc" as script:
-                steps = length(
-                    settings.core.recipe, full if settings.cotrain.no_isolation else retain
-                )
-                payload = {"payload": steps * settings.cotrain.batches}
-                if script == "post_hoc":
-                    return {
-                        "plain": steps * (settings.core.recipe.frozen != "everything"),
-                        **payload,
-                    }
-                return {"core": steps, **payload, **prompting(retain, full)}
-            case "consolidate":
-                return {"dense": length(settings.consolidate.recipe, full)}
-            case "relearning":
-                try:
-                    relearning_sets(roles, settings.relearning, split)
-                except InputError:
-                    return None
-                files = self._study.graph.inputs(job)
-                models = (
-                    sum(file.endswith(".safetensors") for file in files) - 1
-                )  # co-training has two
-                return {"plain": models * settings.relearning.steps}
-            case "baselines":
-                from mome.baselines.methods import bind, planned_updates
+    def _relearning_steps(self, job: JobSpec, settings: Settings) -> Steps:
+        try:
+            relearning_sets(self._roles_of(job), settings.relearning, self._split_of(job))
+        except InputError:
+            return {}
+        models = job.meta["reads_models"].keys() - {"methods/core_cotrained"}
+        return {"plain": len(models) * settings.relearning.steps}
 
-                ((name, values),) = settings.baselines.items()
-                if FUNCTION in values:
-                    return {}
-                method = bind(name, values, self._study.root)
-                return {"baseline": planned_updates(method, roles, settings.train)}
-        return None
+
+def _length(recipe: Recipe, images: list[ImageRecord], settings: Settings) -> int:
+    sampler = make_sampler([image.identity for image in images], settings.train)
+    return recipe.length(sampler.batches_per_epoch)
+
+
+def _redrawn_steps(settings: Settings, full: list[ImageRecord], seed: int) -> Steps:
+    everyone = [image._replace(role="train") for image in full]
+    retain = with_role(assign_roles(everyone, settings.split, seed), "retain")
+    teachers = len(settings.teachers.seeds) if settings.core.uses_teachers else 0
+    return {
+        "plain": teachers * _length(settings.teachers.recipe, retain, settings),
+        "core": _length(settings.core.recipe, retain, settings),
+    }

@@ -1,5 +1,7 @@
 """Reads the inputs that the `tables`, `figures` and `report` stages share."""
 
+from pathlib import Path
+
 from mome.report.gather import read_results
 from mome.report.results import Results
 from mome.study.job import Job
@@ -12,10 +14,15 @@ def results_of(job: Job) -> Results:
         ranks=job.within("forgetting_rank"),
         audits=job.within("audit/summary"),
         certified=job.within("certify"),
-        isolation=job.inputs["isolation"],
+        isolation=_only(job, "isolation"),
         release=job.inputs["release"],
-        experiments=job.inputs["experiments"],
-        distances=job.inputs["distances"],
-        removal=job.inputs["certified_removal"],
+        experiments=_only(job, "experiments"),
+        distances=_only(job, "distances"),
+        removal=_only(job, "certified_removal"),
         departures=job.sources["preset"],
     )
+
+
+def _only(job: Job, folder: str) -> Path | None:
+    """Return the one summary in an input folder, or None if the study leaves that stage out."""
+    return next(iter(job.within(folder)), None)

@@ -5,6 +5,7 @@ import atexit
 import gc
 import itertools
 import os
+import runpy
 import shlex
 import shutil
 import subprocess
@@ -21,7 +22,7 @@ from mome.engine.checkpoints import Checkpoints, using_checkpoints
 from mome.engine.cluster.gpus import claim_gpu
 from mome.engine.cluster.launch import ON_CLUSTER, launch
 from mome.engine.cluster.machines import record_machine
-from mome.engine.dvc import is_forcing
+from mome.engine.dvc import is_forcing, write_placeholders
 from mome.engine.guard import ImportGuard
 from mome.engine.logs import logging_to
 from mome.engine.monitor import monitoring
@@ -39,7 +40,7 @@ SHOW_LATER = "MOME_SHOW_LATER"
 Main = Callable[[Job], None]
 
 
-def run(main: Main, loaded: Sequence[str | None] = ()) -> None:
+def run(main: Main | None, loaded: Sequence[str | None] = ()) -> None:
     """Run the job that the command line names. `loaded` are the files that its script loaded."""
     # Collecting garbage while torch loads, and again at exit, is a fifth of a small job's time.
     gc.set_threshold(100_000)
@@ -55,10 +56,9 @@ def run(main: Main, loaded: Sequence[str | None] = ()) -> None:
         # BLAS reads these once, as it loads, and its results can depend on them.
         for variable in ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"):
             os.environ[variable] = str(whole.meta.get("threads", 1))
-        for output in whole.outputs if specs != [whole] else ():
-            (study.root / output.path).mkdir(parents=True, exist_ok=True)
+        write_placeholders(study, (output.path for output in whole.outputs))
         for spec in specs:
-            execute(study, spec, main)
+            execute(study, spec, main or runpy.run_path(str(root / spec.script))["main"])
         if "show" in whole.meta and SHOW_LATER not in os.environ:
             show(study, whole)
             study.policy.record(compare=True)
@@ -205,7 +205,8 @@ def _chosen_jobs(study: Study, script: str) -> tuple[JobSpec, list[JobSpec]]:
     """Return the job that the command line names, with its parts if DVC runs several as one."""
     groups = [(whole, list(parts)) for whole, parts in study.graph.groups if whole.script == script]
     jobs = [job for job in study.graph.jobs() if job.script == script]
-    known = [*groups, *((job, [job]) for job in jobs)]
+    commands = {whole.command for whole, _ in groups}
+    known = [*groups, *((job, [job]) for job in jobs if job.command not in commands)]
     matching = [(job, parts) for job, parts in known if job.arguments == sys.argv[1:]]
     if not matching:  # the user may give only some of its options, in any order
         parser = argparse.ArgumentParser(description=sys.modules["__main__"].__doc__)
@@ -218,12 +219,13 @@ def _chosen_jobs(study: Study, script: str) -> tuple[JobSpec, list[JobSpec]]:
             for job in jobs
             if all(f"/{job.options.get(key)}".endswith(f"/{value}") for key, value in given.items())
         ]
-    if len(ordinary := [(job, parts) for job, parts in matching if "each" not in job.meta]) == 1:
+    ordinary = [(job, parts) for job, parts in matching if job.stage == Path(script).stem]
+    if len(ordinary) == 1:  # a variant has to be asked for by name
         matching = ordinary
     if len(matching) != 1:
-        commands = "".join(f"\n  {job.command}" for job, _ in (matching or known)[:20])
+        choices = "".join(f"\n  {job.command}" for job, _ in (matching or known)[:20])
         problem = "several jobs match" if matching else "no job of this study matches"
-        raise InputError(f"{problem} those options. Run one of:{commands}", "no-such-job")
+        raise InputError(f"{problem} those options. Run one of:{choices}", "no-such-job")
     return matching[0]
 
 

@@ -55,7 +55,6 @@ from mome.study.policy import (
 )
 from mome.study.presets import changed_from
 from mome.study.provenance import data_behind
-from mome.study.variants import variants_of
 from mome.study.version_stamp import require_current_version
 
 if TYPE_CHECKING:
@@ -99,7 +98,7 @@ class Study(Project):
         for file in method_files(self.settings, root):
             custom.allow(file)
         stages = definition(root, self.settings.research)
-        graph = StudyGraph(stages, params, variants_of(self.settings), read)
+        graph = StudyGraph(stages, params, self.settings, read)
         super().__init__(root, params, graph, read_only=read_only)
         self.remote = bool(launcher_of(self.settings)) if remote is None else remote
         self.warnings: list[str] = []  # about the data and the request; `check` prints them

@@ -1,18 +1,125 @@
-"""The variants that a study asks for, each as the settings that it overrides.
+"""The table of variants: the paper's models again, with a setting, a seed or the data changed.
 
-`meta.each` and `meta.map` in `dvc.yaml` name these families.
+A stage of `dvc.yaml` that has `meta.variants` runs the rows that name it. Each row gives one job
+for every combination of the lists in its `each`, so it has none unless the settings ask for them.
 """
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
 
 from mome.base.files import Json
 from mome.config.repeats import core_rows
 from mome.config.schema import Settings
 from mome.config.variants import baseline_runs
-from mome.engine.variants import Variants
 
-_LOW_RATE = 0.1  # of Core's, for a retrofit
-_RETROFIT_LENGTH = 0.25  # the paper's 30 epochs of 120
+Lists = Mapping[str, Mapping[str, Json]]
+"""The lists that `each` can name. Each member has a name, and the settings that it overrides."""
 
-_ONE_CORE: Json = {"core_sweep": {}}  # a variant's Core is no point of the sweep
+
+@dataclass(frozen=True)
+class Variant:
+    """One row of the table. Its text may use `{split}` and the axes of `each` as blanks."""
+
+    stage: str
+    """The name of its jobs, of their logs and of their Snakemake rule."""
+    run_by: str
+    """The `meta.variants` of the stage that runs it under DVC, and in whose folder it writes."""
+    like: str | None = None
+    """The stage whose script, inputs, settings and outputs it copies; by default, `run_by`'s."""
+    each: Mapping[str, str] = field(default_factory=dict)
+    """The list for each of its axes. An axis that is called `seed` gives the job's seed."""
+    scored_as: Sequence[str] = ()
+    """The name of each output's scores."""
+    first_split_only: bool = False
+    overrides: Json = field(default_factory=dict)
+    """The settings that all of its jobs change."""
+    script: str | None = None
+    params: Sequence[str] | None = None
+    inputs: Sequence[str] | None = None
+    """Each is the name of an input of the stage that runs it, or a path that has a blank."""
+    outputs: Sequence[str] | None = None
+    """By default, they are those of `like`, in a folder that is named after the stage and axes."""
+    meta: Json = field(default_factory=dict)
+
+
+_MODEL_PARAMS = ("device", "precision", "threads", "model", "train", "core")
+_PROTOCOL_RETAIN = "protocols/split/{protocol}/retain.pack"
+
+
+def variant_table(settings: Settings) -> list[Variant]:
+    """Return every row. The tables list a method's repeats in this order."""
+    core = settings.core.recipe
+    matched = {"references.recipe.steps": core.steps, "references.recipe.epochs": core.epochs}
+    # fmt: off
+    return [
+        # The plain retrains.
+        Variant("references", "references", each={"seed": "references"},
+                outputs=["{seed}.safetensors"], scored_as=["references/{seed}"]),
+        Variant("references_retrain", "references",
+                outputs=["retrain.safetensors"], scored_as=["methods/retrain"]),
+        Variant("references_matched", "references", overrides=matched,
+                outputs=["retrain_matched.safetensors"], scored_as=["methods/retrain_matched"]),
+
+        # Core at the other values that its settings list, and each method under further seeds.
+        Variant("core_sweep", "retained", "core", {"row": "cores"}, ["methods/{row}"]),
+        Variant("repeat_sweep", "retained", "core", {"row": "cores", "seed": "core_seeds"},
+                ["methods/{row}__seed_{seed}"]),
+        Variant("repeat_original", "sensitive", "original", {"seed": "originals"},
+                ["methods/original__seed_{seed}"]),
+        Variant("repeat_matched", "retained", "references", {"seed": "matched"},
+                ["methods/retrain_matched__seed_{seed}"], overrides=matched,
+                outputs=["repeat_matched/{seed}.safetensors"]),
+        Variant("repeat_cotrain", "sensitive", "cotrain", {"seed": "cotrainings"},
+                ["", "methods/full_cotrained__seed_{seed}"]),
+        Variant("repeat_consolidate", "sensitive", "consolidate", {"seed": "consolidations"},
+                ["methods/full__seed_{seed}"]),
+
+        # Shadows for class deletion, each of which deletes classes that it draws itself.
+        Variant("redrawn", "sensitive", "shadows", {"seed": "redrawn"}, ["redrawn/{seed}"],
+                script="stages/redrawn.py", inputs=["full.pack", "pretrained"],
+                params=[*_MODEL_PARAMS, "teachers", "split.fraction", "split.keep",
+                        "split.controls", "split.validation"],
+                meta={"shared": True, "trains": {"redrawn": "split"}}),
+
+        # Co-training with one part changed, Core with fewer teachers, and co-training that starts
+        # from Original.
+        Variant("ablation", "sensitive", "cotrain", {"variant": "ablation"},
+                _pair("ablation/{variant}"), first_split_only=True),
+        Variant("recipe", "retained", "core", {"variant": "recipe"},
+                ["experiments/recipe/{variant}/core"], first_split_only=True),
+        Variant("post_hoc", "sensitive", "cotrain", {"variant": "post_hoc"},
+                _pair("post_hoc/{variant}"), first_split_only=True,
+                script="stages/post_hoc.py", inputs=["retain.pack", "full.pack", "original"],
+                params=[*_MODEL_PARAMS, "cotrain"],
+                meta={"trains": {"plain": "core.recipe", "payload": "core.recipe"}}),
+
+        # The skewed and the unthinned retain sets, and the models that train on each.
+        Variant("protocols", "sensitive", None, {"protocol": "protocols"}, first_split_only=True,
+                script="stages/protocols.py", inputs=["roles.csv", "full.pack"],
+                params=["split.keep", "experiments.skew_identities"],
+                outputs=["protocols/split/{protocol}/roles.csv", _PROTOCOL_RETAIN]),
+        Variant("protocol_teachers", "sensitive", "teachers",
+                {"protocol": "protocols", "seed": "teachers"}, first_split_only=True,
+                inputs=[_PROTOCOL_RETAIN, "pretrained"],
+                outputs=["protocols/teachers/{protocol}/{seed}.safetensors"]),
+        Variant("protocol_references", "sensitive", "references",
+                {"protocol": "protocols", "seed": "retrains"},
+                ["experiments/protocol_references/{protocol}/{seed}"], first_split_only=True,
+                inputs=[_PROTOCOL_RETAIN, "pretrained"],
+                outputs=["protocols/references/{protocol}/{seed}.safetensors"]),
+        Variant("protocol_cotrain", "sensitive", "cotrain", {"protocol": "protocols"},
+                _pair("protocol_cotrain/{protocol}"), first_split_only=True,
+                inputs=[_PROTOCOL_RETAIN, "full.pack", "pretrained",
+                        "protocols/teachers/{protocol}"]),
+    ]
+    # fmt: on
+
+
+def _pair(experiment: str) -> list[str]:
+    return [f"experiments/{experiment}/core", f"experiments/{experiment}/full"]
+
+
+_NO_SWEEP: Json = {"core_sweep": {}}  # a variant's Core need not be a point of the study's sweep
 
 _ABLATIONS: dict[str, Json] = {
     "no_isolation": {"cotrain.no_isolation": True},
@@ -24,47 +131,55 @@ _ABLATIONS: dict[str, Json] = {
     "shared_stream": {"cotrain.shared_stream": True},
 }
 
+_RETROFIT_LR = 0.1  # as a share of Core's learning rate
+_RETROFIT_LENGTH = 0.25  # as a share of Core's length: the paper's 30 epochs of 120
 
-def variants_of(settings: Settings) -> Variants:
-    experiments, teachers = settings.experiments, settings.teachers.seeds
+
+def lists_of(settings: Settings) -> Lists:
+    """Return the lists that `each` can name, in the table above and in `dvc.yaml`."""
+    experiments, teachers, repeats = settings.experiments, settings.teachers.seeds, settings.repeats
+
+    def with_teachers(seeds: list[int]) -> Json:
+        return {"teachers.seeds": seeds, "experiments.references": False}
+
     recipes: dict[str, Json] = {
-        "no_teacher": {"core.distill.weight": 0.0},
-        "one_teacher": {"teachers.seeds": teachers[:1], "experiments.references": False},
+        "no_teacher": {"core.distill.weight": 0.0, **with_teachers([])},
+        "one_teacher": with_teachers(teachers[:1]),
     }
     protocols = [name for name in experiments.chosen("recipe") if name not in recipes]
+    _, *other_cores = core_rows(settings.core_sweep).items()
 
     def chosen(experiment: str, variants: dict[str, Json]) -> dict[str, Json]:
         names = (name for name in experiments.chosen(experiment) if name in variants)
-        return {name: variants[name] | _ONE_CORE for name in names}
+        return {name: variants[name] | _NO_SWEEP for name in names}
 
-    def plain(names: list) -> dict[str, Json]:
+    def unchanged(names: Iterable[object]) -> dict[str, Json]:
         return {str(name): {} for name in names}
 
-    repeats, (_, *cores) = settings.repeats, core_rows(settings.core_sweep).items()
     return {
-        "originals": {
-            str(seed): {"original.seed": seed, "repeats.original": []} for seed in repeats.original
-        },
-        "matched": plain(repeats.retrain_matched),
-        "cotrainings": plain(repeats.full_cotrained),
-        "consolidations": plain(repeats.full),
-        "cores": {key: row.swept | _ONE_CORE for key, row in cores},
-        "core_seeds": plain(repeats.core_sweep),
+        "teachers": unchanged(teachers),
+        "references": unchanged(settings.references.seeds),
+        "shadows": unchanged(settings.shadows.seeds),
+        "redrawn": unchanged(settings.shadows.redrawn),
+        "violations": unchanged(settings.violations.percents),
         "baselines": {
             key: {"baselines": {row.method: row.settings}}
             for key, row in baseline_runs(settings.baselines).items()
         },
+        "cores": {key: row.swept | _NO_SWEEP for key, row in other_cores},
+        "core_seeds": unchanged(repeats.core_sweep),
+        "originals": {
+            str(seed): {"original.seed": seed, "repeats.original": []} for seed in repeats.original
+        },
+        "matched": unchanged(repeats.retrain_matched),
+        "cotrainings": unchanged(repeats.full_cotrained),
+        "consolidations": unchanged(repeats.full),
         "ablation": chosen("ablation", _ABLATIONS),
         "recipe": chosen("recipe", recipes),
         "post_hoc": chosen("post_hoc", _retrofits(settings)),
-        "protocols": plain([*protocols, *experiments.chosen("skew")]),
-        "teachers": plain(teachers),
-        "references": plain(settings.references.seeds),
-        "shadows": plain(settings.shadows.seeds),
-        "violations": plain(settings.violations.percents),
-        "retrains": plain([settings.split.seeds[0], *settings.references.seeds]),
-        "teachers_as_references": plain(teachers if experiments.references else []),
-        "redrawn": plain(settings.shadows.redrawn),
+        "protocols": unchanged([*protocols, *experiments.chosen("skew")]),
+        "retrains": unchanged([settings.split.seeds[0], *settings.references.seeds]),
+        "teachers_as_references": unchanged(teachers if experiments.references else []),
     }
 
 
@@ -72,7 +187,7 @@ def _retrofits(settings: Settings) -> dict[str, Json]:
     recipe = settings.core.recipe
     length = "steps" if recipe.steps else "epochs"
     short = {f"core.recipe.{length}": max(1, round(_RETROFIT_LENGTH * getattr(recipe, length)))}
-    slow = {**short, "core.recipe.lr": _LOW_RATE * recipe.lr}
+    slow = {**short, "core.recipe.lr": _RETROFIT_LR * recipe.lr}
     return {
         "naive": {**slow, "cotrain.no_isolation": True},
         "frozen": {**slow, "core.recipe.frozen": "everything"},

@@ -143,11 +143,6 @@ def core_run(
     return TrainingRun(retain, setup, core.recipe, streams, teachers, core.distill, core.objective)
 
 
-def matched_recipe(plain: Recipe, core: Recipe) -> Recipe:
-    """Return a plain retrain's recipe with the length of Core's."""
-    return plain.model_copy(update={"steps": core.steps, "epochs": core.epochs})
-
-
 def init_network(
     pack: Pack, setup: Setup, streams: Streams, cameras: list[str] | None = None
 ) -> tuple[Network, Json]:

@@ -6,14 +6,18 @@ from pathlib import Path
 import pytest
 from dvc.repo import Repo
 
-from mome.base.errors import InputError
+from errors import raises_code
+from mome.base import layout
 from mome.config.values import parse_yaml
 from mome.engine.dvc import digest_files
+from mome.engine.snakemake import Rules
 from mome.engine.spec import Files
 from mome.study import scaffold
 from mome.study.engines import write_digests
-from mome.study.graph import StudyGraph
+from mome.study.graph import KINDS, StudyGraph
 from mome.study.study import Study
+from mome.study.variants import variant_table
+from own import change
 from workspace import Workspace
 
 ROOT = Path(__file__).parents[3]
@@ -25,6 +29,16 @@ def study(tmp_path, monkeypatch):
     settings = ["split.seeds=[5, 6]", "data.generated.images=4", "precision=fp32"]
     scaffold.init(tmp_path / "study", overrides=settings)
     return Study(tmp_path / "study")
+
+
+@pytest.fixture(scope="module")
+def everything(tmp_path_factory):
+    """A study with every kind of variant but `redrawn`, which needs classes. Nothing is built."""
+    repeats = "{retrain_matched: [7], full: [7], full_cotrained: [7], core_sweep: [7]}"
+    settings = ["split.seeds=[5, 6]", "core.distill.weight=[1, 2]", "original.seed=[0, 1]"]
+    root = tmp_path_factory.mktemp("everything")
+    scaffold.init(root, "quick-all", [*settings, f"repeats={repeats}"])
+    return Study(root)
 
 
 OWN = """
@@ -60,7 +74,7 @@ def test_the_reader_expands_the_graph_as_dvc_does(study):
             s.name: (s.cmd, paths(s.deps), paths(s.outs), s.frozen) for s in repo.index.stages
         }
     wholes = [whole for whole, _ in graph.groups]
-    seen = [*wholes, *(job for stage in graph.stages if not stage.groups for job in stage.jobs)]
+    seen = [*wholes, *(job for stage in graph.declared if not stage.groups for job in stage.jobs)]
     ours = {
         job.name: (
             job.command.removeprefix("cd stages && "),
@@ -75,9 +89,69 @@ def test_the_reader_expands_the_graph_as_dvc_does(study):
 
 def test_every_stage_watches_its_own_code_under_dvc(study):
     stages, told = parse_yaml((ROOT / "dvc.yaml").read_text(), "")["stages"], digest_files(study)
-    for stage in study.graph.stages[1:]:
-        watched = json.loads(told[stages[name := stage.template.stage]["deps"][0]])
-        assert name in watched or stage.jobs[0].name in watched["jobs"]
+    for stage in study.graph.declared:
+        if (name := stage.template.stage) != "digests":
+            watched = json.loads(told[stages[name]["deps"][0]])
+            assert name in watched or [job.name for job in stage.jobs] == list(watched["jobs"])
+
+
+def test_the_graph_is_short_and_starts_with_the_papers_stages():
+    text = (ROOT / "dvc.yaml").read_text()
+    stages = list(parse_yaml(text, "")["stages"])
+    papers = "split teachers core cotrain consolidate shadows attacks forgetting_rank tables"
+    assert stages[:9] == papers.split()
+    assert len(stages) <= 30
+    assert len(text.splitlines()) <= 400
+
+
+def test_the_architecture_page_points_to_code_that_exists():
+    table = (ROOT / "docs/reference/architecture.md").read_text().partition("## The graph")[0]
+    rows = [line.split("|")[2:4] for line in table.splitlines() if ".py`" in line]
+    assert len(rows) == 8
+    for scripts, library in rows:
+        for folder, cell in (("stages", scripts), ("src/mome", library)):
+            for file in re.findall(r"`(\S+\.py)`", cell):
+                assert (ROOT / folder / file).is_file()
+
+
+@pytest.mark.parametrize(
+    ("path", "stage", "name"),
+    [
+        (layout.DIGESTS_FOLDER, "digests", 0),
+        (layout.MANIFEST, "prepare", "manifest"),
+        (layout.INITIAL_WEIGHTS, "pretrained", 0),
+        (layout.RELEASE, "release", 0),
+        (layout.TABLES, "tables", 0),
+        (layout.METRICS, "tables", "metrics"),
+        (layout.roles_list(5), "split", "roles"),
+        (layout.retain_list(5), "split", "retain.csv"),
+    ],
+)
+def test_the_fixed_paths_are_the_graphs(everything, path, stage, name):
+    assert everything.graph.output_of(stage, name) == path
+
+
+def test_every_variant_has_jobs_and_one_snakemake_rule(everything):
+    rows = {row.stage for row in variant_table(everything.settings)} - {"redrawn"}
+    assert rows <= {rule.template.stage for rule in Rules(everything, None).stages}
+
+
+def test_every_model_but_a_teacher_is_scored(everything):
+    graph = everything.graph
+    scored = {dep for job in graph.jobs() if job.embeds for dep in job.deps}
+    models = (job for job in graph.jobs() if job.trains and "teachers" not in job.stage)
+    files = {out.path for job in models for out in job.outputs if ".safetensors" in out.path}
+    assert files - scored == set()
+
+
+def test_a_variant_may_not_read_more_than_its_stage_declares(study):
+    graph = study.root / "dvc.yaml"
+    start = graph.read_text().index("  retained_variants:")
+    before, after = graph.read_text()[:start], graph.read_text()[start:]
+    graph.write_text(before + after.replace(', "results/teachers/${item.split}"', "", 1))
+    change(study.root, "experiments.recipe=[no_teacher]")
+    with raises_code("bad-graph", "recipe@5-no_teacher", "results/teachers/5"):
+        Study(study.root)
 
 
 def test_no_key_holds_the_scheduler_and_the_engine_knows_no_unlearning(study):
@@ -95,26 +169,47 @@ def test_no_key_holds_the_scheduler_and_the_engine_knows_no_unlearning(study):
         assert not re.search(r"forget|ledger|retain|teacher|identit", file.read_text()), file
 
 
-def test_what_is_declared_retained_reads_nothing_else(study):
-    kinds = {out.path: out.kind for job in study.graph.jobs() for out in job.outputs}
-    jobs = [job for job in study.graph.jobs() if {out.kind for out in job.outputs} == {"retained"}]
-    assert {"teachers", "references", "core", "shadows", "release"} <= {job.stage for job in jobs}
-    assert {kinds[file] for job in jobs for file in study.graph.inputs(job)} == {"retained"}
+def test_what_is_declared_retained_reads_nothing_else(everything):
+    graph = everything.graph
+    kinds = {out.path: out.kind for job in graph.jobs() for out in job.outputs}
+    assert set(kinds.values()) == set(KINDS)
+    jobs = [job for job in graph.jobs() if {out.kind for out in job.outputs} == {"retained"}]
+    retained = {"teachers", "references", "core", "shadows", "release", "core_sweep", "recipe"}
+    assert retained <= {job.stage for job in jobs}
+    assert {kinds[file] for job in jobs for file in graph.inputs(job)} == {"retained"}
 
 
 @pytest.mark.parametrize(
-    ("stage", "message"),
+    ("stage", "code", "named"),
     [
-        ("{cmd: python a.py, out: [a]}", "`out` is not supported"),
-        ("{foreach: 3, do: {cmd: a}}", "foreach must be a list"),
-        ("{deps: [a]}", "give it a `cmd`"),
-        ("{cmd: python a.py, outs: [{a.csv: {type: sensitive}}]}", "push: false"),
-        ("{cmd: python a.py, params: [absent]}", "absent is missing"),
+        ("{cmd: python a.py, out: [a]}", "bad-graph", "`out`"),
+        ("{foreach: 3, do: {cmd: a}}", "bad-graph", "foreach"),
+        ("{deps: [a]}", "bad-graph", "`cmd`"),
+        ("{cmd: python a.py, outs: [{a.csv: {type: sensitive}}]}", "bad-graph", "push: false"),
+        ("{cmd: python a.py, outs: [a], meta: {each: {row: rows}}}", "bad-graph", "rows"),
+        ("{cmd: python a.py, params: [absent]}", "missing-setting", "absent"),
     ],
 )
-def test_the_reader_refuses_what_it_does_not_implement(stage, message):
-    with pytest.raises(InputError, match=message):
-        StudyGraph(f"stages: {{a: {stage}}}", {})
+def test_the_reader_refuses_what_it_does_not_implement(everything, stage, code, named):
+    with raises_code(code, named):
+        StudyGraph(f"stages: {{a: {stage}}}", {}, everything.settings)
+
+
+def test_a_users_stage_can_run_for_each_member_of_a_list(everything):
+    stage = """
+    matrix: {split: [5]}
+    cmd: python a.py
+    deps: ["results/shadows/${item.split}"]
+    outs: [own]
+    meta:
+      each: {seed: shadows}
+      within: {"results/shadows/${item.split}": "{seed}.safetensors", own: "{seed}.json"}
+    """
+    first, *others = StudyGraph(f"stages:\n  a:{stage}", {}, everything.settings).jobs()
+    assert len(others) == 3
+    assert first.command == "python a.py --seed 3001"
+    assert first.deps == ("results/shadows/5/3001.safetensors",)
+    assert first.outputs[0].path == "own/3001.json"
 
 
 def test_dvc_is_told_of_defaults_and_of_a_folders_files(study):
@@ -125,9 +220,14 @@ def test_dvc_is_told_of_defaults_and_of_a_folders_files(study):
 
 
 def test_the_matched_retrain_follows_cores_length_only(study):
-    job = next(job for job in study.graph.jobs() if job.stage == "references_matched")
-    of_core = [key for key in study.settings_of(job) if key.startswith("core")]
-    assert of_core == ["core.recipe.steps", "core.recipe.epochs"]
+    def settings_after(*changes):
+        change(study.root, *changes)
+        changed = Study(study.root)
+        return changed.settings_of(changed.graph.jobs_of("references_matched")[0])
+
+    before = settings_after()
+    assert settings_after("core.recipe.lr=0.5") == before
+    assert settings_after("core.recipe.steps=77")["references.recipe"]["steps"] == 77
 
 
 def test_a_stages_libraries_are_found_through_its_imports(study):
@@ -145,5 +245,5 @@ def test_an_input_has_the_name_of_any_part_of_its_path_that_is_its_own():
     files = Files("abc", declared)
     assert [files["retain.pack"], files["1/retain.csv"], files["teachers"], files[0]] == [*"abca"]
     for name, count in [("retain", "2"), ("teach", "none")]:
-        with pytest.raises(InputError, match=f"names {count} of"):
+        with raises_code("bad-file-name", repr(name), count):
             files[name]

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 from mome.base.files import Json, digest_file, real_path
+from mome.base.layout import DIGESTS_FOLDER, RELEASE, RESULTS, retain_list
 from mome.base.places import is_study
 from mome.certify.evidence import Evidence
 from mome.datasets.exposure import Exposure
@@ -27,11 +28,11 @@ from mome.study.provenance import own_header
 from mome.study.study import Study
 
 STORE, LISTS = ".mome/store", ".mome/lists"
-BUILT = ("results", "logs", *PRIVATE)
+BUILT = (RESULTS, "logs", *PRIVATE)
 """The study writes these folders."""
 
 _PUBLISHED = tuple(
-    f"results/{n}" for n in ("tables", "figures", "plots", "report.html", "metrics.json")
+    f"{RESULTS}/{n}" for n in ("tables", "figures", "plots", "report.html", "metrics.json")
 )
 _NOT_DATA = (".git", ledger.FOLDER, ledger.MARKER, ".mome/replaced", running.GATE)
 _DESCRIBED = (".csv", ".pack", ".safetensors")
@@ -83,7 +84,7 @@ class Inventory:
         paths = list(walk(self._root, self._is_apart))
         files = [file for file in paths if not file.is_symlink() and file.is_file()]
         described = [f for f in files if self._within(f, *BUILT) or f.suffix in _DESCRIBED]
-        described += self._root.glob("results/split/*/retain.csv")  # even behind a link
+        described += self._root.glob(retain_list("*"))  # even behind a link
         self._headers = {file: header for file in described if (header := own_header(file))}
         self._written = JobFiles(study, self._headers)
         self.lists = read_lists(self._headers.items())
@@ -132,7 +133,7 @@ class Inventory:
     @property
     def current_release(self) -> str | None:
         """This is the digest of `results/release`, if that release may stay."""
-        header = own_header(self._root / "results/release/core.safetensors")
+        header = own_header(self._root / RELEASE / "core.safetensors")
         clean = not self.lineage.of_file(header)
         return header["described"]["digest"] if header and clean else None
 
@@ -187,7 +188,7 @@ class Inventory:
                 self._take_kept(file, exposure)
             elif file not in self._written and not published:
                 self._take_stray(file, exposure)
-            elif not self._within(file, "results", LISTS) or self._within(file, "results/digests"):
+            elif not self._within(file, RESULTS, LISTS) or self._within(file, DIGESTS_FOLDER):
                 groups = (group for place, group in _GROUPS.items() if self._within(file, place))
                 self.built[file] = next(groups, _RECORDS)
             elif not exposure or self._is_clean(file):

@@ -5,10 +5,11 @@ from collections.abc import Mapping
 from pathlib import Path, PurePosixPath
 
 from mome.base.files import Json
+from mome.base.layout import RESULTS
 from mome.config.values import parse_yaml
 from mome.engine.graph import DIGESTS
 from mome.engine.monitor import EVENT_FILES, EVENTS_FOLDER, PROGRESS_FOLDER
-from mome.engine.spec import JobSpec
+from mome.engine.spec import PLACEHOLDER, JobSpec
 from mome.service.purge import dvc
 from mome.study.graph import KINDS
 from mome.study.narrowing import definition
@@ -26,10 +27,13 @@ class JobFiles:
         self._root, self._headers = study.root, headers
         whole = parse_yaml(definition(study.root, research=True), "dvc.yaml")["stages"]
         jobs = list(study.graph.jobs())
-        self._stages = {*whole, *(job.stage for job in jobs), "evaluate", "protocols"}
+        # A study that version 0.3.0 built may still hold `results/repeats/`.
+        self._stages = {*whole, *study.graph.stage_names, "evaluate", "repeats"}
         # A user's stage that reads nothing of ours writes nothing that is ours to remove.
         unrelated = {o.path for job in jobs if _is_unrelated(study, job) for o in job.outputs}
         outputs = {output.path for job in jobs for output in job.outputs} | {j.log for j in jobs}
+        placeholders = (study.root / RESULTS).rglob(PLACEHOLDER)
+        outputs |= {file.relative_to(study.root).as_posix() for file in placeholders}
         for file, header in headers.items():
             if header["format"] == "mome-record":  # It may be from settings that have changed.
                 for number, output in enumerate(header["outputs"]):
@@ -60,7 +64,7 @@ class JobFiles:
             return path.suffix == ".log"
         if str(path.parent) == "logs" and path.suffix == ".log":
             return self._is_job(path.stem) and _is_log(file)
-        if path.parts[0] != "results" or len(path.parts) < 3 or path.parts[1] not in self._stages:
+        if path.parts[0] != RESULTS or len(path.parts) < 3 or path.parts[1] not in self._stages:
             return False
         if path.parts[1] == "digests":
             return path.suffix == ".json" and (
