@@ -17,6 +17,7 @@ from mome.cli import (
     releases,
     results,
     serving,
+    status,
     store,
     studies,
 )
@@ -28,6 +29,7 @@ _PIPELINE = (
     studies.upgrade,
     studies.research,
     studies.check,
+    status.status,
     studies.show,
     studies.compare,
     results.diff,

@@ -38,9 +38,9 @@ def _gate(home: Path) -> Iterator[None]:
 
 
 @contextmanager
-def build_lock(home: Path) -> Iterator[None]:
+def build_lock(home: Path, job: str = "") -> Iterator[None]:
     """Mark a build as running. Each job holds this lock, and so does Snakemake throughout."""
-    lock = FileLock(home / FOLDER / f"{uuid.uuid4().hex}.build", thread_local=False)
+    lock = FileLock(home / FOLDER / f"{uuid.uuid4().hex}-{job}.build", thread_local=False)
     with _gate(home):
         lock.acquire()
     try:
@@ -48,6 +48,12 @@ def build_lock(home: Path) -> Iterator[None]:
     finally:
         lock.release()
         Path(lock.lock_file).unlink(missing_ok=True)
+
+
+def running_jobs(home: Path) -> set[str]:
+    """Return the names of the jobs that are running, on any machine that shares the study."""
+    held = filter(is_held, home.glob(f"{FOLDER}/*.build"))
+    return {lock.stem.partition("-")[2] for lock in held} - {""}
 
 
 def publish_lock(home: Path) -> BaseFileLock:
