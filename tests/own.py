@@ -16,6 +16,7 @@ PEOPLE = ["007", "7", "Zoë Li", *(f"p{number} [x]" for number in range(13))]
 FIRST = ["007", "Zoë Li"]
 SMALL = [
     "device=cpu",
+    "cluster.jobs=1",  # test_parallel_repro.py covers the default.
     "precision=fp32",
     "data.height=16",
     "data.width=8",

@@ -29,6 +29,7 @@ FEWEST_INSTRUCTIONS = {
 }
 TINY = [
     "device=cpu",
+    "cluster.jobs=1",  # test_parallel_repro.py covers the default.
     "precision=fp32",
     "data.generated={train_identities: 20, test_identities: 6, images: 6, cameras: 2}",
     "data.height=16",

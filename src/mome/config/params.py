@@ -14,7 +14,7 @@ from mome.config.schema import Settings
 from mome.config.validation import M, validate
 from mome.config.values import parse_yaml
 
-_PATHS = ("data.root", "split.request")
+_PATHS = ("cluster.store", "data.root", "split.request")
 _NULLS = ("", "~", "null", "Null", "NULL")
 
 

@@ -62,6 +62,11 @@ class Cluster(Section):
 
     launcher: Text | None = None
     """The command through which DVC submits a job, such as `srun`."""
+    jobs: Count | Literal["auto"] = "auto"
+    """How many jobs `dvc repro` keeps in flight. `auto` is 50 with a launcher, and otherwise as
+    many as this machine has cores or GPUs for."""
+    store: Text | None = None
+    """A folder outside the study, through which studies share trained models."""
     retries: Natural = 3
     """How many times a job is tried again after a transient failure."""
     checkpoint_seconds: NonNegative = 300.0

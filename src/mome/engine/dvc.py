@@ -2,14 +2,10 @@
 
 import hashlib
 import json
-import os
-import re
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
-
-import psutil
 
 from mome.base.errors import InputError
 from mome.base.files import Json, json_text, read_text, write_text
@@ -21,8 +17,6 @@ from mome.engine.spec import PLACEHOLDER, JobSpec
 
 STAGE = "DVC_STAGE"
 """DVC sets this variable to the name of the stage that it is running."""
-
-_FORCING = re.compile(r"-[a-zA-Z]*f[a-zA-Z]*|--force(-downstream)?")
 
 
 def digest_files(project: Project) -> dict[str, str]:
@@ -60,16 +54,6 @@ def write_placeholders(project: Project, paths: Iterable[str]) -> None:
     for path in paths:
         if not project.graph.files(path):
             write_text(project.root / path / PLACEHOLDER, "")
-
-
-def is_forcing() -> bool:
-    """Return whether DVC was given `--force`, which it does not tell the stage."""
-    with suppress(psutil.Error):
-        for parent in psutil.Process().parents() if STAGE in os.environ else ():
-            words = parent.cmdline()
-            if "dvc" in (Path(word).stem for word in words[:3]):
-                return any(map(_FORCING.fullmatch, words[2:]))
-    return False
 
 
 def dvc_cache_folder(root: Path) -> Path:

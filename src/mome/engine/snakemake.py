@@ -21,7 +21,7 @@ from mome.base.errors import InputError
 from mome.base.files import write_text
 from mome.engine.dry_run import DryRun
 from mome.engine.dvc import DvcLock
-from mome.engine.graph import DIGESTS, Stage
+from mome.engine.graph import DIGESTS, Graph, Stage
 from mome.engine.project import Project
 from mome.engine.spec import JobSpec
 from mome.engine.templates import is_scalar
@@ -32,20 +32,34 @@ FORCED = "MOME_FORCE"
 LAST_LOG = "MOME_LOG"
 """This variable names the rule's log, which holds only the latest run of the job."""
 
+FOR_DVC = "MOME_DVC_STAGES"
+"""When Snakemake builds for `dvc repro`, this variable lists DVC's stages, one per line."""
+
+
+def dvc_stages(graph: Graph) -> dict[str, tuple[JobSpec, ...]]:
+    """Return the jobs that each of DVC's stages runs, by DVC's name for the stage."""
+    groups = {whole.name: jobs for whole, jobs in graph.groups}
+    grouped = {job.name for jobs in groups.values() for job in jobs}
+    return {job.name: (job,) for job in graph.jobs() if job.name not in grouped} | groups
+
 
 class Rules:
     """Makes a rule for each stage, or for each of its jobs if wildcards cannot tell them apart.
 
     A frozen job that has its outputs has no rule, since Snakemake would find a reason to run it.
+    Nor has a job that `dvc repro` did not ask for.
     """
 
     def __init__(self, project: Project, workflow: Any) -> None:
         self._project, self._workflow = project, workflow
+        stages = dvc_stages(project.graph)
+        asked = os.environ[FOR_DVC].split("\n") if FOR_DVC in os.environ else stages
+        wanted = {job.name for name in asked for job in stages[name]}
         self.stages = [
             rule
             for stage in project.graph.stages
             if stage.template.stage != DIGESTS
-            for rule in _rules_of(stage)
+            for rule in _rules_of(stage, wanted)
             if not all(job.frozen and project.is_current(job) for job in rule.jobs)
         ]
         self._jobs = [job for stage in self.stages for job in stage.jobs]
@@ -176,7 +190,7 @@ def _trigger(job: JobSpec) -> str:
     return f".snakemake/keys/{re.sub(r'[{}]', '_', job.name)}"
 
 
-def _rules_of(stage: Stage) -> Iterator[Stage]:
+def _rules_of(stage: Stage, wanted: set[str]) -> Iterator[Stage]:
     template = stage.template
 
     def fills_the_template(job: JobSpec) -> bool:
@@ -196,12 +210,12 @@ def _rules_of(stage: Stage) -> Iterator[Stage]:
         template.stage.isidentifier()
         and (not template.item or template.outputs)
         and told_apart
-        and not any(job.frozen for job in stage.jobs)
+        and all(job.name in wanted and not job.frozen for job in stage.jobs)
         and all(map(fills_the_template, stage.jobs))
     ):
         yield stage
         return
-    for job in stage.jobs:
+    for job in (job for job in stage.jobs if job.name in wanted):
         yield Stage(
             replace(job, stage=re.sub(r"\W", "_", job.name), item={}), stage.description, (job,)
         )

@@ -16,10 +16,12 @@ from mome.engine.cluster.requeue import keep_requeuing
 from mome.engine.dvc import write_digest_files
 from mome.engine.graph import Stage
 from mome.engine.running import build_lock
-from mome.engine.snakemake import Rules
+from mome.engine.snakemake import FOR_DVC, Rules
 from mome.study.check import check
 from mome.study.narrowing import is_narrow
+from mome.study.parallel_repro import LOGIN_SLOTS
 from mome.study.runner import SHOW_LATER, show
+from mome.study.sharing import share_finished_jobs
 from mome.study.study import Study
 
 GPU_SLOTS = "gpu_slots"
@@ -42,6 +44,7 @@ def write_digests(root: Path) -> None:
             )
         check(study)
         study.policy.record()
+        share_finished_jobs(study)
         write_digest_files(study)
 
 
@@ -64,7 +67,9 @@ class SnakemakeStudy(Rules):
         path = os.environ.get("PATH", "")
         os.environ["PATH"] = f"{Path(sys.executable).parent}{os.pathsep}{path}"
         os.environ[SHOW_LATER] = "1"
-        os.environ[LAUNCHER] = ""  # Snakemake submits jobs itself.
+        self._for_dvc = FOR_DVC in os.environ
+        if not self._for_dvc:
+            os.environ[LAUNCHER] = ""  # Snakemake submits jobs itself.
         log_to_terminal()
         with exit_on_bad_input():
             _refuse_config(workflow.config)
@@ -95,7 +100,12 @@ class SnakemakeStudy(Rules):
 
     def _start(self, study: Study) -> None:
         _until_exit.enter_context(build_lock(study.home))
+        if self._for_dvc:  # DVC's first stage has checked the study, and a launcher submits jobs.
+            if study.device == "cuda":
+                os.environ[GPU_EXPECTED] = "1"
+            return
         check(study, fetch=True)
+        share_finished_jobs(study)
         where = "the cluster" if study.remote else f"{study.device} in {study.precision}"
         log.info(f"Training on {where}.")
         if study.device != "cpu":
@@ -114,6 +124,8 @@ class SnakemakeStudy(Rules):
 
     def resources(self, stage: Stage) -> dict[str, Any]:
         """A job that computes with torch takes a whole GPU, unless Slurm's `gres` asks for it."""
+        if self._for_dvc and self._study.remote:
+            return {LOGIN_SLOTS: int(self.is_local(stage))}
         if "device" not in stage.template.params or self._study.settings.device == "cpu":
             return {}
         if self._study.remote:
@@ -130,6 +142,8 @@ class SnakemakeStudy(Rules):
         return not stage.template.is_heavy
 
     def show_results(self) -> None:
+        if self._for_dvc:  # DVC's last stage shows them.
+            return
         study = Study(self._study.root, remote=self._study.remote)
         jobs = [job for job in self._jobs if study.is_managed(job)]
         for job in jobs:

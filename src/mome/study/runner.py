@@ -22,16 +22,18 @@ from mome.engine.checkpoints import Checkpoints, using_checkpoints
 from mome.engine.cluster.gpus import claim_gpu
 from mome.engine.cluster.launch import ON_CLUSTER, launch
 from mome.engine.cluster.machines import record_machine
-from mome.engine.dvc import is_forcing, write_placeholders
+from mome.engine.dvc import write_placeholders
 from mome.engine.guard import ImportGuard
 from mome.engine.logs import logging_to
 from mome.engine.monitor import monitoring
 from mome.engine.running import build_lock
-from mome.engine.snakemake import FORCED, is_forced
+from mome.engine.snakemake import is_forced
 from mome.engine.spec import Files, JobSpec
 from mome.engine.store import StoreEntry
 from mome.study.input_guard import InputGuard
 from mome.study.job import Job
+from mome.study.parallel_repro import build_ahead
+from mome.study.sharing import sharing
 from mome.study.study import Study
 
 SHOW_LATER = "MOME_SHOW_LATER"
@@ -51,11 +53,10 @@ def run(main: Main | None, loaded: Sequence[str | None] = ()) -> None:
         study = Study(root)
         whole, specs = _chosen_jobs(study, script.relative_to(root).as_posix())
         ImportGuard({script, *study.code_of(whole).files}, study.root).refuse(loaded)
-        if is_forcing():
-            os.environ[FORCED] = "*"
         # BLAS reads these once, as it loads, and its results can depend on them.
         for variable in ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"):
             os.environ[variable] = str(whole.meta.get("threads", 1))
+        build_ahead(study, whole)
         write_placeholders(study, (output.path for output in whole.outputs))
         for spec in specs:
             execute(study, spec, main or runpy.run_path(str(root / spec.script))["main"])
@@ -66,7 +67,7 @@ def run(main: Main | None, loaded: Sequence[str | None] = ()) -> None:
 
 def execute(study: Study, spec: JobSpec, main: Main | None) -> None:
     """Run a job's `main`, or else its shell command, and try again after a transient I/O error."""
-    with logging_to(study.root, spec), build_lock(study.home):
+    with logging_to(study.root, spec), build_lock(study.home, spec.name):
         for attempt in itertools.count():
             try:
                 log.info(_execute(study, spec, main))
@@ -109,7 +110,7 @@ def _execute(study: Study, spec: JobSpec, main: Main | None) -> str:
         entry = study.entry(spec)
         if "device" in spec.params:
             record_machine(study.home, study.settings, study.machine)
-        with entry.lock():
+        with entry.lock(), nullcontext() if fresh else sharing(study, spec, entry):
             if fresh or not entry.is_intact():
                 ending = _build(study, spec, main, entry, guard)
             _checkpoints(study, spec, entry).discard()
