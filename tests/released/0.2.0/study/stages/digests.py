@@ -1,8 +1,0 @@
-"""Check the study, and tell DVC of changes to the code, the data and the machine."""
-
-from pathlib import Path
-
-from mome.pipeline.engines import write_digests
-
-if __name__ == "__main__":
-    write_digests(Path(__file__).absolute().parent.parent)
