@@ -10,6 +10,7 @@ import torch
 
 from mome.numerics import exact
 from mome.numerics.compiled import cache
+from mome.numerics.compiled import products as compiled_products
 from mome.numerics.dispatch import activations as tables
 from mome.numerics.dispatch import native, products
 from mome.numerics.dispatch.registry import KERNELS
@@ -73,6 +74,14 @@ def product(draw):
     a, b = draw.tensor(*batch, rows, terms), draw.tensor(*batch, terms, columns)
     # A sum's order is free here, and with it the sign of a zero.
     return [KERNELS["mm"](a, b) + 0, KERNELS["addmm"](draw.packed(columns), a, b) + 0]
+
+
+def large_product(draw):
+    batch, rows, columns = draw.pick([], [], [2]), draw.size(), draw.pick(draw.size(), 70)
+    terms = draw.pick(draw.size(), draw.size(), 4095)
+    a, b = draw.tensor(*batch, rows, terms), draw.tensor(*batch, terms, columns)
+    bias, scale = draw.optional(columns), products._step_scale(terms)
+    return [products._rounded_product(a, b, bias, scale) + 0]
 
 
 def rounding(draw):
@@ -140,7 +149,8 @@ def optimisers(draw):
     return [*results, weights[0], first[0]]
 
 
-CASES = [product, rounding, sums, layer_norm, batch_norm, activations, softmax, optimisers]
+CASES = [product, large_product, rounding, sums, layer_norm, batch_norm]
+CASES += [activations, softmax, optimisers]
 
 
 class CountedLoops:
@@ -156,7 +166,8 @@ class CountedLoops:
 
 
 @pytest.fixture
-def loops():
+def loops(monkeypatch):
+    monkeypatch.setattr(compiled_products, "_integers_are_faster", lambda: True)
     assert cache.load_loops() is not None
     with np.errstate(all="ignore"):
         yield CountedLoops(cache.load_loops())

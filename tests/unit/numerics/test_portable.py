@@ -21,6 +21,7 @@ from mome.certify.golden.operations import OPERATIONS, RANDOM_OPERATIONS, comput
 from mome.certify.golden.runs import RUNS, STEPS, resumed_digest, trained_digest
 from mome.config.model import OWN_BACKBONES
 from mome.numerics import dispatch, exact, functions
+from mome.numerics.compiled import cache
 from mome.numerics.dispatch import Unportable, native, products
 from mome.numerics.dispatch.registry import KERNELS
 from mome.numerics.draws import Draws
@@ -91,6 +92,7 @@ def test_each_kernel_computes_what_torch_does(name):
 @pytest.mark.parametrize("backend", [(torch.bfloat16, True), (torch.float32, False), None], ids=str)
 @pytest.mark.parametrize("name", ["convolutions", "large convolutions", "batched products"])
 def test_every_backend_gives_the_same_bytes(monkeypatch, name, backend):
+    monkeypatch.setattr(cache, "load_loops", lambda: None)
     monkeypatch.setattr(native, "chosen", {})
     monkeypatch.setattr(
         native, "candidates", lambda _: [native.Backend(*backend)] if backend else []
@@ -106,6 +108,7 @@ def test_a_backend_that_loses_a_bit_of_a_large_partial_sum_is_passed_over(monkey
             return sum((x @ y / 2).floor() * 2 for x, y in halves).to(self.dtype)
 
     plain = native.Backend(torch.float32, False)
+    monkeypatch.setattr(cache, "load_loops", lambda: None)
     monkeypatch.setattr(native, "chosen", {})
     monkeypatch.setattr(native, "candidates", lambda _: [Lossy(dtype, True), plain])
     assert GOLDEN_CASES["large products"](PORTABLE) == stored_digests()["large products"]

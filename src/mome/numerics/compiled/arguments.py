@@ -8,6 +8,7 @@ import math
 import threading
 from collections.abc import Callable
 from functools import lru_cache, wraps
+from itertools import accumulate
 from typing import Any
 
 import numpy as np
@@ -82,6 +83,13 @@ def workspace(floats: int) -> int:
         _workspace.memory = np.empty(floats + 16, np.float32)
         _workspace.size, _workspace.address = floats, -(-_workspace.memory.ctypes.data // 64) * 64
     return _workspace.address
+
+
+def workspaces(*floats: int) -> list[int]:
+    """Divide the scratch memory into parts of these sizes, each of which starts a cache line."""
+    *starts, size = accumulate((-(-part // 16) * 16 for part in floats), initial=0)
+    address = workspace(size)
+    return [address + 4 * start for start in starts]
 
 
 @lru_cache(256)

@@ -10,16 +10,15 @@ import json
 import os
 import subprocess
 import sys
-import tempfile
 from functools import cache
 from pathlib import Path
 from types import SimpleNamespace
 
 from filelock import FileLock
-from platformdirs import user_cache_path
 
 from mome.base.files import atomic_write, digest_file, digest_json
 from mome.base.progress import log, warn
+from mome.base.user_cache import user_cache
 
 Loops = SimpleNamespace
 """The compiled functions of `loops/`, by name. They take addresses in place of arrays."""
@@ -58,21 +57,7 @@ def cache_file() -> Path:
 
     sources = [digest_file(file) for file in (*sorted(_LOOPS.glob("*.py")), _SERIES)]
     key = digest_json([sources, llvmlite.__version__, llvm.get_process_triple(), _processor()])
-    return _cache_folder() / f"kernels-{key[:24]}.bin"
-
-
-def _cache_folder() -> Path:
-    """Return the user's cache folder or, if that is read-only, a private temporary folder."""
-    usual = user_cache_path("mome")
-    for folder in (usual, Path(tempfile.gettempdir()) / f"mome-cache-{os.getuid()}"):
-        try:
-            folder.mkdir(0o700, parents=True, exist_ok=True)
-        except OSError:
-            continue
-        # The folder holds code that we run, so nobody else may have put it in a shared place.
-        if os.access(folder, os.W_OK) and (folder == usual or folder.lstat().st_uid == os.getuid()):
-            return folder
-    raise OSError(f"{usual} is not writable; set XDG_CACHE_HOME to a folder that is")
+    return user_cache() / f"kernels-{key[:24]}.bin"
 
 
 def _read(file: Path) -> bytes | None:

@@ -108,6 +108,8 @@ def _kernel_named(name: str) -> Kernel | None:
 
 def _kernel_of(func: Any) -> Kernel:
     name = func.overloadpacket.__name__
+    if name == "detach":  # torch always sends it here, and this binding is the quickest way back.
+        return Tensor.detach
     if func.namespace == "profiler" or name.removesuffix("_") in EXACT:
         return func
     has_kernel = partial(torch._C._dispatch_has_kernel_for_dispatch_key, func.name())

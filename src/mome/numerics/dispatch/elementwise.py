@@ -29,6 +29,22 @@ for _name in ("add", "sub"):
     portable_kernel(f"{_name}_")(_scaling(getattr(Tensor, f"{_name}_")))
 
 
+def _scaling_lists(operation: Any) -> Kernel:
+    def unfused(tensors: list[Tensor], others: Any, alpha: float = 1) -> None:
+        operation(tensors, others if alpha == 1 else _times(others, alpha))
+
+    return unfused
+
+
+def _times(others: Any, alpha: float) -> Any:
+    return others * alpha if isinstance(others, Tensor) else [other * alpha for other in others]
+
+
+# An optimiser counts each parameter's updates with these.
+portable_kernel("_foreach_add_")(_scaling_lists(torch._foreach_add_))
+portable_kernel("_foreach_sub_")(_scaling_lists(torch._foreach_sub_))
+
+
 @portable_kernel("rsub")
 def rsub(a: Tensor, b: Any, alpha: float = 1) -> Tensor:
     return torch.rsub(a if alpha == 1 else a * alpha, b)

@@ -61,17 +61,25 @@ def _fp64_product(a: Tensor, b: Tensor, bias: Tensor | None = None) -> Tensor:
     return result if bias is None else result.add_(bias)
 
 
+@compiled_as(compiled.rounded_product)
+def _rounded_product(a: Tensor, b: Tensor, bias: Tensor | None, scale: float) -> Tensor:
+    operands = _round_vectors(a, (-1,), 0, scale), _round_vectors(b, (-2,), 0, scale)
+    result = exact_product(Product("matmul"), *operands)
+    return result if bias is None else result.add_(bias)
+
+
 @portable_kernel("mm", "bmm")
 def product(a: Tensor, b: Tensor, bias: Tensor | None = None) -> Tensor:
     if not a.is_floating_point():
         result = a @ b
     elif a.numel() * b.shape[-1] <= _FP64_LIMIT or a.dtype == torch.float64:
         return _fp64_product(a, b, bias)
+    elif a.shape[-1] <= _MAX_TERMS and a.dtype == b.dtype == torch.float32:
+        return _rounded_product(a, b, bias, _step_scale(a.shape[-1]))
     else:
         count = -(-a.shape[-1] // _MAX_TERMS)
         pairs = zip(a.float().chunk(count, -1), b.float().chunk(count, -2), strict=True)
-        operands = ((_round_along(a, (-1,)), _round_along(b, (-2,))) for a, b in pairs)
-        pieces = (exact_product(Product("matmul"), *pair) for pair in operands)
+        pieces = (_rounded_product(a, b, None, _step_scale(a.shape[-1])) for a, b in pairs)
         result = reduce(Tensor.add_, pieces).to(a.dtype)
     return result if bias is None else result.add_(bias)
 

@@ -104,9 +104,9 @@ def nll_loss(
     """Return the NLL loss. `reduction` is 0 for none, 1 for the mean and 2 for the sum."""
     weights = _weights(x, labels, classes, ignored)
     chosen = x.gather(-1, (labels * (labels != ignored))[..., None])[..., 0]
-    losses, weight = torch.where(weights != 0, -chosen * weights, 0), _total(weights)
+    losses, weight = torch.where(weights != 0, -chosen * weights, 0), summed(weights)
     if reduction:
-        losses = _total(losses) / weight if reduction == 1 else _total(losses)
+        losses = summed(losses) / weight if reduction == 1 else summed(losses)
     return losses, weight
 
 

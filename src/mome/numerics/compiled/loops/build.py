@@ -8,11 +8,12 @@ from llvmlite import binding as llvm
 
 from mome.numerics.compiled.loops import (  # noqa: F401  each exports its loops
     activations,
+    large_products,
     losses,
     normalisation,
     optimisers,
-    products,
     rounding,
+    small_products,
     sums,
 )
 from mome.numerics.compiled.loops.primitives import EXPORTED
@@ -32,6 +33,7 @@ def compile_loops(processor: str, features: str) -> tuple[dict[str, list[str]], 
         if not symbol.is_declaration and not symbol.name.startswith("mome_"):
             symbol.linkage = "internal"
 
+    llvm.set_option("", "-force-vector-interleave=1")  # Most rows are too short to unroll.
     target = llvm.Target.from_triple(llvm.get_process_triple())
     machine = target.create_target_machine(processor, features, opt=3, jit=True)
     module.triple, module.data_layout = machine.triple, str(machine.target_data)

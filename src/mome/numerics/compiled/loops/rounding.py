@@ -26,7 +26,7 @@ from mome.numerics.compiled.loops.primitives import (
 
 
 @inlined
-def _to_bf16(x: Number) -> Number:
+def to_bf16(x: Number) -> Number:
     """Round a number that is not NaN to 8 significant bits, ties to even."""
     bits = bits_of_float(x)
     return float_from_bits(int32(bits + 0x7FFF + ((bits >> 16) & 1)) & -0x10000)
@@ -38,7 +38,7 @@ def _step(squares: Number, window: Number, scale: Number) -> Number:
 
 
 @helper
-def _grid_shift(squares: Number, window: Number, scale: Number, max_error: Number) -> Number:
+def grid_shift(squares: Number, window: Number, scale: Number, max_error: Number) -> Number:
     """Return the number whose addition and subtraction rounds to the grid, or 0 if in doubt."""
     low = _step(squares * (1 - float64(max_error)), window, scale)
     high = _step(squares * (1 + float64(max_error)), window, scale)
@@ -46,7 +46,7 @@ def _grid_shift(squares: Number, window: Number, scale: Number, max_error: Numbe
 
 
 @in_any_order
-def _sum_of_squares(x: Floats, count: int) -> Number:
+def sum_of_squares(x: Floats, count: int) -> Number:
     total = 0.0
     for i in range(count):
         total += x[i] * x[i]
@@ -54,9 +54,34 @@ def _sum_of_squares(x: Floats, count: int) -> Number:
 
 
 @helper
+def column_shifts(
+    x: Floats,
+    squares: Doubles,
+    shifts: Floats,
+    rows: int,
+    width: int,
+    stride: int,
+    scale: Number,
+    max_error: Number,
+) -> bool:
+    """Fill `shifts` with each column's `grid_shift`, and return whether all of them are certain."""
+    for i in range(width):
+        squares[i] = 0
+    for r in range(rows):
+        row = at(x, r * stride)
+        for i in range(width):
+            squares[i] += row[i] * row[i]
+    for i in range(width):
+        shifts[i] = grid_shift(squares[i], float32(1), scale, max_error)
+        if not shifts[i]:
+            return False
+    return True
+
+
+@helper
 def _round(x: Floats, out: Floats, count: int, shift: Number) -> None:
     for i in range(count):
-        out[i] = _to_bf16(x[i] + shift - shift)
+        out[i] = to_bf16(x[i] + shift - shift)
 
 
 @exported
@@ -79,9 +104,9 @@ def round_rows(
         for group in range(groups):
             first, largest = (image * pixels * groups + group) * length, 0.0
             for pixel in range(pixels):
-                squares = _sum_of_squares(at(x, first + pixel * groups * length), length)
+                squares = sum_of_squares(at(x, first + pixel * groups * length), length)
                 largest = squares if squares > largest or squares != squares else largest
-            shift = _grid_shift(largest, window, scale, max_error)
+            shift = grid_shift(largest, window, scale, max_error)
             if not shift:
                 return 1
             runs, run = (1, pixels * length) if groups == 1 else (pixels, length)
@@ -105,25 +130,18 @@ def round_columns(
 ) -> int:
     """Round matrices x rows x width, with one grid for each column of each matrix."""
     for matrix in range(matrices):
-        for i in range(width):
-            squares[i] = 0
-        for r in range(matrix * rows, (matrix + 1) * rows):
-            row = at(x, r * width)
-            for i in range(width):
-                squares[i] += row[i] * row[i]
-        for i in range(width):
-            shifts[i] = _grid_shift(squares[i], float32(1), scale, max_error)
-            if not shifts[i]:
-                return 1
+        first = at(x, matrix * rows * width)
+        if not column_shifts(first, squares, shifts, rows, width, width, scale, max_error):
+            return 1
         for r in range(matrix * rows, (matrix + 1) * rows):
             row, result = at(x, r * width), at(out, r * width)
             for i in range(width):
-                result[i] = _to_bf16(row[i] + shifts[i] - shifts[i])
+                result[i] = to_bf16(row[i] + shifts[i] - shifts[i])
     return 0
 
 
 @exported
 def round_to_bf16(x: Floats, count: int) -> int:
     for i in range(count):
-        x[i] = _to_bf16(x[i]) if x[i] == x[i] else x[i]
+        x[i] = to_bf16(x[i]) if x[i] == x[i] else x[i]
     return 0

@@ -5,12 +5,10 @@ fill a processor's vector registers. Operands are rounded as they are copied int
 """
 
 from mome.numerics.compiled.loops.primitives import (
-    LANES,
     Doubles,
     Floats,
     Longs,
     Number,
-    add_scaled,
     at,
     bits_of_float,
     exported,
@@ -20,12 +18,15 @@ from mome.numerics.compiled.loops.primitives import (
     inlined,
     int32,
     power_above,
+)
+from mome.numerics.compiled.loops.vectors import (
+    add_scaled,
     store_as_floats,
     store_on_grid,
-    zero_vector,
+    zero_doubles,
 )
 
-_ROWS = 6
+_ROWS, _LANES = 6, 8
 
 
 @helper
@@ -42,19 +43,19 @@ def _pack(
     x: Floats, panel: Doubles, terms: int, term_stride: int, lanes: int, stride: int, shift: Number
 ) -> None:
     """Round up to 8 vectors into a panel of terms x 8. Spare lanes repeat the last vector."""
-    if stride == 1 and lanes >= LANES:  # With these constants, LLVM loads all lanes at once.
+    if stride == 1 and lanes >= _LANES:  # With these constants, LLVM loads all lanes at once.
         for k in range(terms):
-            store_on_grid(at(panel, k * LANES), at(x, k * term_stride), 1, LANES - 1, shift)
+            store_on_grid(at(panel, k * _LANES), at(x, k * term_stride), 1, _LANES - 1, shift)
     else:
         for k in range(terms):
-            store_on_grid(at(panel, k * LANES), at(x, k * term_stride), stride, lanes - 1, shift)
+            store_on_grid(at(panel, k * _LANES), at(x, k * term_stride), stride, lanes - 1, shift)
 
 
 @inlined
 def _tile(a: Doubles, b: Doubles, terms: int, out: Floats, stride: int) -> None:
-    c0 = c1 = c2 = c3 = c4 = c5 = zero_vector()
+    c0 = c1 = c2 = c3 = c4 = c5 = zero_doubles()
     for k in range(terms):
-        left, right = at(a, k * LANES), at(b, k * LANES)
+        left, right = at(a, k * _LANES), at(b, k * _LANES)
         c0, c1 = add_scaled(c0, left[0], right), add_scaled(c1, left[1], right)
         c2, c3 = add_scaled(c2, left[2], right), add_scaled(c3, left[3], right)
         c4, c5 = add_scaled(c4, left[4], right), add_scaled(c5, left[5], right)
@@ -67,7 +68,7 @@ def _tile(a: Doubles, b: Doubles, terms: int, out: Floats, stride: int) -> None:
 
 
 @exported
-def product(
+def small_product(
     a: Floats,
     b: Floats,
     bias: Floats,
@@ -87,14 +88,14 @@ def product(
     b_batch, b_term, b_column = sizes[7], sizes[8], sizes[9]
     a_shift = _grid_shift(a, batch * rows * terms, step_share)
     b_shift = _grid_shift(b, batch * terms * columns, step_share)
-    padded, b_panels = (columns + LANES - 1) & -LANES, at(panels, terms * LANES)
+    padded, b_panels = (columns + _LANES - 1) & -_LANES, at(panels, terms * _LANES)
     for n in range(batch):
-        for j in range(0, columns, LANES):
+        for j in range(0, columns, _LANES):
             source, panel = at(b, n * b_batch + j * b_column), at(b_panels, j * terms)
             _pack(source, panel, terms, b_term, columns - j, b_column, b_shift)
         for i in range(0, rows, _ROWS):
             _pack(at(a, n * a_batch + i * a_row), panels, terms, a_term, rows - i, a_row, a_shift)
-            for j in range(0, columns, LANES):
+            for j in range(0, columns, _LANES):
                 _tile(panels, at(b_panels, j * terms), terms, at(tiles, j), padded)
             for r in range(min(_ROWS, rows - i)):
                 sums, result = at(tiles, r * padded), at(out, (n * rows + i + r) * columns)
