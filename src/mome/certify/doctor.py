@@ -1,5 +1,6 @@
 """Checks that this machine gives the golden digests, and reports what it will use."""
 
+import json
 import platform
 from collections import Counter
 from collections.abc import Callable, Iterator
@@ -13,6 +14,7 @@ from mome.certify.golden.runs import RUNS, resumed_digest, trained_digest
 from mome.datasets.decode import decoder, jpeg_fingerprint
 from mome.engine.cluster import environment
 from mome.numerics.arithmetic import PORTABLE, VERSION
+from mome.numerics.compiled import cache
 from mome.numerics.dispatch import native
 from mome.numerics.runtime import Runtime
 
@@ -22,12 +24,13 @@ Check = tuple[str, Callable[[], str], Callable[[], str]]
 _STEPS = 4
 
 
-def _checks(device: str) -> Iterator[Check]:
+def _golden_checks(device: str) -> Iterator[Check]:
     digests = stored_digests()
     for name, case in GOLDEN_CASES.items():
         yield name, partial(case, Runtime(device, PORTABLE)), partial(digests.__getitem__, name)
-    if device == "cpu":
-        return
+
+
+def _resume_checks(device: str) -> Iterator[Check]:
     for precision in ("fp32", "bf16", PORTABLE):
         for name in RUNS:
             run = name, Runtime(device, precision), _STEPS
@@ -43,8 +46,8 @@ def _fault(compute: Callable[[], str], expect: Callable[[], str]) -> str | None:
     return None if digest == expected else f"gave {digest[:16]}, not {expected[:16]}"
 
 
-def _examine_device(device: str) -> Json:
-    checks, faults = list(_checks(device)), {}
+def _examine_device(device: str, *, resume: bool) -> Json:
+    checks, faults = [*_golden_checks(device), *(_resume_checks(device) if resume else ())], {}
     progress = Progress(f"checking the {device}", len(checks))
     native.chosen.clear()
     for done, (name, *ways) in enumerate(checks, start=1):
@@ -58,16 +61,22 @@ def _examine_device(device: str) -> Json:
 def examine() -> Json:
     """Return a report that names no file, host or user. `ok` says whether every check passed."""
     device = environment.resolve_device("auto")
-    devices = {name: _examine_device(name) for name in dict.fromkeys(["cpu", device])}
+    names = dict.fromkeys(["cpu", device])
+    devices = {name: _examine_device(name, resume=name != "cpu") for name in names}
     return {
         "ok": not any(result["faults"] for result in devices.values()),
         "mome": mome.__version__,
         "arithmetic": VERSION,
         "python": f"{platform.python_version()} on {platform.system()}",
         "libraries": environment.versions(environment.PINNED),
+        "compiled_kernels": cache.load_loops() is not None,
         "decoder": f"{decoder()}; {jpeg_fingerprint()}",
         **environment.hardware(device),
         "idle_gpu": environment.idle_gpu() if device == "cpu" else None,
         "auto_precision": environment.resolve_precision("auto", device),
         "devices": devices,
     }
+
+
+if __name__ == "__main__":  # `engine.cluster.gpu_trial` runs this before a GPU's first use.
+    print(json.dumps(_examine_device("cuda", resume=False)["faults"]))

@@ -31,6 +31,7 @@ def _lines(report: dict) -> list[str]:
         "Libraries": _listed(report["libraries"], "{} {}"),
         "Decoder": report["decoder"],
         "Processor": f"{report['processor']} ({' '.join(report['processor_features'])})",
+        "Kernels": "compiled" if report["compiled_kernels"] else "not compiled, and so slower",
         "Overrides": _listed(report["kernel_overrides"], "{}={}"),
         "GPU": report["gpu"] or (report["idle_gpu"] and f"unused: {report['idle_gpu']}") or "none",
         "auto": f"is {report['device']} for device, and {report['auto_precision']} for precision",
@@ -39,7 +40,7 @@ def _lines(report: dict) -> list[str]:
     for device, result in report["devices"].items():
         passed = f"{result['checks'] - len(result['faults'])} of {result['checks']} checks pass"
         lines.append(
-            f"{device:11}{passed}. Kernels: {_listed(result['kernels'], '{} for {} shapes')}"
+            f"{device:11}{passed}. Backends: {_listed(result['kernels'], '{} for {} shapes')}"
         )
         lines += (f"  {name}: {fault}" for name, fault in result["faults"].items())
     failed = "This machine fails those checks. Do not trust that device, and please report this."

@@ -56,7 +56,7 @@ except Exception as error:  # the lines after the first are advice on debugging
     raise SystemExit(str(error).strip().partition("\\n")[0] or repr(error))
 """
 _TIMEOUT_SECONDS = 300  # Torch loads slowly from a network filesystem.
-_BUSY = re.compile("out of memory|busy or unavailable")
+BUSY = re.compile("out of memory|busy or unavailable")
 
 
 class _Gpu(NamedTuple):
@@ -171,7 +171,7 @@ def require_working_cuda() -> None:
 
 def _unusable() -> str | None:
     """Return why torch cannot use the GPU. Being busy is no reason: the CPU would retrain all."""
-    return None if (fault := _torch_fault()) is None or _BUSY.search(fault) else fault
+    return None if (fault := _torch_fault()) is None or BUSY.search(fault) else fault
 
 
 @cache

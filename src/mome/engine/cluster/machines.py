@@ -13,6 +13,7 @@ from mome.base.files import Json, digest_json, write_json
 from mome.base.formats import Format
 from mome.config.schema import Settings
 from mome.engine.cluster import environment
+from mome.engine.cluster.gpu_trial import resolve_portable_device
 
 MACHINE = Format("machine", 1)
 FOLDER = ".mome/machines"
@@ -25,7 +26,9 @@ class Machine(NamedTuple):
 
     @classmethod
     def this(cls, settings: Settings) -> "Machine":
-        device = environment.resolve_device(settings.device)
+        portable = settings.precision == "portable"
+        resolve = resolve_portable_device if portable else environment.resolve_device
+        device = resolve(settings.device)
         precision = environment.resolve_precision(settings.precision, device)
         return cls(device, precision, environment.hardware(device))
 
