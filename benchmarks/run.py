@@ -7,7 +7,6 @@
 """
 
 import argparse
-import os
 import subprocess
 import sys
 import tempfile
@@ -17,6 +16,7 @@ from pathlib import Path
 
 from mome.base.errors import exit_on_bad_input
 from mome.numerics.allocator import keeping_freed_memory
+from mome.numerics.threads import configure_threads
 from mome.study import scaffold
 from mome.study.study import Study
 
@@ -74,8 +74,7 @@ def main() -> None:
         parser.error(f"--market: there is no folder {given.market}")
     if given.quick and not (given.quick / "params.yaml").is_file():
         parser.error(f"--quick: {given.quick} is not a study")
-    for variable in ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"):
-        os.environ[variable] = "1"
+    configure_threads(1)
 
     print("| Work | Ours | Baseline | Result |\n|---|---:|---:|---:|")
     for name in given.names or NAMES:

@@ -15,6 +15,8 @@ from mome.base.files import Json
 from mome.engine.cluster.environment import CUBLAS_WORKSPACE
 from mome.numerics.arithmetic import PORTABLE, VERSION, arithmetic, is_portable
 from mome.numerics.dispatch import portable_dispatch
+from mome.numerics.mixed_precision import autocast
+from mome.numerics.threads import set_torch_threads, using_threads
 
 M = TypeVar("M", bound=nn.Module)
 
@@ -36,7 +38,8 @@ class Runtime:
     @contextmanager
     def computing(self) -> Iterator[None]:
         """Activate this runtime, and keep its arithmetic in force for the block."""
-        with arithmetic(self.precision), portable_dispatch() if self.portable else nullcontext():
+        dispatch = portable_dispatch() if self.portable else nullcontext()
+        with arithmetic(self.precision), using_threads(self.threads), dispatch:
             self.activate()
             yield
 
@@ -44,7 +47,7 @@ class Runtime:
         if self.portable and not is_portable():
             message = "portable arithmetic is in force only inside `with runtime.computing():`."
             raise InputError(message, "arithmetic-not-active")
-        torch.set_num_threads(self.threads)
+        set_torch_threads(self.threads)
         if self.device != "cuda":
             return
         os.environ.setdefault(*CUBLAS_WORKSPACE)
@@ -52,7 +55,7 @@ class Runtime:
             raise InputError(
                 "device: torch cannot use this machine's GPU. Install a build of torch that "
                 "matches the driver, or set device to cpu.",
-                "gpu-unusable",
+                "unusable-gpu",
             )
         torch.cuda.init()
         # With this flag, torch would dispatch other operations on a GPU than on a CPU.
@@ -68,7 +71,7 @@ class Runtime:
     def place(self, module: M) -> M:
         return module.to(self.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
 
-    def autocast(self) -> torch.autocast:
-        # The cache is off because its keys are tensors, and a switch makes new ones at every call.
-        bf16 = self.precision == "bf16"
-        return torch.autocast(self.device, torch.bfloat16, enabled=bf16, cache_enabled=False)
+    @contextmanager
+    def autocast(self) -> Iterator[None]:
+        with autocast(self.device, enabled=self.precision == "bf16"):
+            yield

@@ -33,9 +33,7 @@ def weights(path):
 
 @pytest.mark.parametrize("runtime", RUNTIMES)
 @pytest.mark.parametrize("backbone", toys.BACKBONES | toys.PAPERS)
-def test_core_is_the_same_bytes_with_step_2_on_and_off(tmp_path, monkeypatch, backbone, runtime):
-    if backbone == "agw":  # torch's bf16 gradient is wrong for a strided map one pixel wide
-        monkeypatch.setattr(toys, "SIZE", (32, 16))
+def test_core_is_the_same_bytes_with_step_2_on_and_off(tmp_path, backbone, runtime):
     setup = toys.setup((toys.BACKBONES | toys.PAPERS)[backbone], **runtime)
     teachers = toys.teachers(tmp_path, setup)
     alone = tmp_path / "alone.safetensors"
