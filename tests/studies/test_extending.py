@@ -12,6 +12,8 @@ from errors import codes_in, raises_code
 from inprocess import build, make, shortened
 from mome.config.values import parse_yaml
 from mome.engine import custom
+from mome.models.weights import MODEL
+from own import change, contents
 from workspace import TINY
 
 PAGE = (Path(__file__).parents[2] / "docs/researcher/extend.md").read_text()
@@ -46,11 +48,16 @@ def test_the_examples_build_and_their_release_verifies(root, cli, tmp_path, monk
     assert methods["shrink"] == methods["shrink__factor_0p9"] != methods["shrink__factor_0p5"]
 
     assert "Core (objective.weight 5)" in (root / "results/tables/sweep.md").read_text()
-    assert methods["core__objective_weight_5"]["entropy"] != methods["core"]["entropy"]
-    assert json.loads((root / "results/certify/42.json").read_text())["identical"]
+    assert methods["core__objective_weight_5"]["auc_entropy"] != methods["core"]["auc_entropy"]
+    assert json.loads((root / "results/certify/42.json").read_text())["same_bytes"]
+    for model, follows in [("shadows/42/3001", True), ("teachers/42/1001", False)]:
+        training = MODEL.read_header(root / f"results/{model}.safetensors")["training"]
+        assert ("objective" in training) == follows
 
-    assert 0 < methods["sisa"]["map"] <= 1
+    assert 0 < methods["sisa"]["map"] <= 100
     assert 0 < methods["sisa"]["auc_crowding"] < 1
+    per_update = [methods[name]["flops"] / methods[name]["updates"] for name in ("sisa", "shrink")]
+    assert per_update[0] <= per_update[1], "each update passes through one shard only"
     assert "sisa" in json.loads((root / "results/relearning/42.json").read_text())["models"]
 
     assert 0 < methods["average"]["auc_crowding"] < 1
@@ -115,38 +122,56 @@ class Remembers(nn.BatchNorm2d):
 def plain("""
 
 
+BACKBONE, PARAMS = "models/plain.py", "params.yaml"
+
+
 @pytest.mark.parametrize(
-    ("file", "edits", "message"),
+    ("file", "edits", "code", "named"),
     [
-        ("models/plain.py", [(", nn.Flatten()", "")], r"shape \(2, width\), not \(2, 96, 1, 1\)"),
-        ("models/plain.py", [("inputs = 3", "inputs = 1")], "fails on 16 x 8 images"),
+        (BACKBONE, [(", nn.Flatten()", "")], "backbone-output-shape", "(2, 96, 1, 1)"),
+        (BACKBONE, [("inputs = 3", "inputs = 1")], "backbone-cannot-build", "16 x 8"),
         (
-            "models/plain.py",
+            BACKBONE,
             [("nn.ReLU()", "nn.LeakyReLU(__import__('random').random())")],
-            "replay",
+            "backbone-not-deterministic",
+            BACKBONE,
         ),
         (
-            "models/plain.py",
+            BACKBONE,
             [("nn.BatchNorm2d(o", "Remembers(o"), ("def plain(", STATEFUL)],
-            "Step 2",
+            "backbone-leaks",
+            BACKBONE,
         ),
-        ("models/plain.py", [("nn.BatchNorm2d(outputs),", "")], "one embedding in both modes"),
-        ("models/plain.py", [("nn.ReLU", "nn.Relu")], r"plain\.py, line 13: AttributeError"),
-        ("models/plain.py", [("def plain", "def plane")], "no function plain. Did you mean plane"),
-        ("methods/shrink.py", [("import mome", "import mome(")], r"shrink\.py, line 3"),
-        ("params.yaml", [("channels: 24", "channels: wide")], "model.options.channels should be"),
-        ("params.yaml", [("neighbours: 2", "neighbours: a")], "attacks.own.crowding.neighbours"),
-        ("params.yaml", [("crowding: {", "rmia: {")], "rmia is already an attack's name"),
-        ("attacks/crowding.py", [("references: list[mome.Observed], ", "")], "2 positional"),
-        ("params.yaml", [("weight: [0, 5]", "weight: [0, heavy]")], "core.objective.weight.*heavy"),
-        ("params.yaml", [("weight: [0, 5]", "wieght: 1")], "core.objective.wieght"),
-        ("objectives/spread.py", [("step.loss +", "step.los +")], r"spread\.py, line 10"),
-        ("params.yaml", [("factor: [", "factr: [")], "baselines.shrink.factr is not a setting"),
+        (BACKBONE, [("nn.BatchNorm2d(outputs),", "")], "backbone-not-switchable", BACKBONE),
+        (BACKBONE, [("nn.ReLU", "nn.Relu")], "user-code-failed", "plain.py, line 13"),
+        (BACKBONE, [("def plain", "def plane")], "no-such-function", "plane"),
+        (
+            "methods/shrink.py",
+            [("import mome", "import mome(")],
+            "syntax-error",
+            "shrink.py, line 3",
+        ),
+        (PARAMS, [("channels: 24", "channels: wide")], "bad-setting", "model.options.channels"),
+        (PARAMS, [("neighbours: 2", "neighbours: a")], "bad-setting", "crowding.neighbours"),
+        (PARAMS, [("crowding: {", "rmia: {")], "bad-setting", "rmia"),
+        ("attacks/crowding.py", [("references: list[mome.Observed], ", "")], "bad-signature", "2"),
+        (PARAMS, [("[0, 5]", "[0, heavy]")], "bad-setting", "core.objective.weight"),
+        ("objectives/spread.py", [("step.loss", "step.los")], "user-code-failed", "line 10"),
+        (PARAMS, [("factor: [", "factr: [")], "bad-setting", "baselines.shrink.factr"),
     ],
 )
-def test_check_names_what_is_wrong(root, cli, file, edits, message):
+def test_check_names_what_is_wrong(root, cli, file, edits, code, named):
     for old, new in edits:
         edit(root / file, old, new)
     status, _, error = cli("check", "--json", cwd=root)
     assert status == 2
-    assert re.search(message, error), error
+    assert code in codes_in(error)
+    assert named in error
+
+
+def test_a_core_that_diverges_gives_no_release(own):
+    release = contents(own / "results/release")
+    change(own, "core.recipe.lr=1e11")
+    with raises_code("training-diverged", "core.recipe.lr"):
+        build(own)
+    assert contents(own / "results/release") == release

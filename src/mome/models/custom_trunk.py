@@ -22,7 +22,8 @@ class CustomTrunk(nn.Module):
         with custom.blaming(path):
             self.net = build(*size, **options)
         if not isinstance(self.net, nn.Module):
-            raise InputError(f"{where} must return a torch module, not {type(self.net).__name__}.")
+            message = f"{where} must return a torch module, not {type(self.net).__name__}."
+            raise InputError(message, "backbone-cannot-build")
         try:
             with custom.blaming(path), torch.no_grad():
                 output = self.net.eval()(torch.zeros(2, 3, *size))
@@ -30,7 +31,8 @@ class CustomTrunk(nn.Module):
             raise
         except (RuntimeError, TypeError, ValueError) as error:
             cause = " ".join(str(error).split())[:300]
-            raise InputError(f"{where} fails on {size[0]} x {size[1]} images ({cause})") from None
+            message = f"{where} fails on {size[0]} x {size[1]} images ({cause})"
+            raise InputError(message, "backbone-cannot-build") from None
         if not isinstance(output, Tensor) or output.ndim != 2 or len(output) != 2:
             actual = tuple(output.shape) if isinstance(output, Tensor) else type(output).__name__
             raise InputError(

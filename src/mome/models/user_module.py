@@ -31,6 +31,12 @@ class _Embedding(nn.Module):
         super().__init__()
         self.module, self.widths = module, [width]
 
+    @property
+    def camera_embed(self) -> Tensor | None:
+        """This is any layer's camera embedding, which tells `mome embed` that cameras matter."""
+        tables = (getattr(layer, "camera_embed", None) for layer in self.module.modules())
+        return next((table for table in tables if table is not None), None)
+
     def forward(self, images: Tensor, cameras: Tensor) -> list[Tensor]:
         return as_output(self.module(images, cameras)).features
 

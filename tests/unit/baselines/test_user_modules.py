@@ -91,6 +91,7 @@ def test_a_network_with_other_layers_survives_its_file(tmp_path, body, model):
     torch.testing.assert_close(outputs(loaded).embedding, outputs(module).embedding)
     torch.testing.assert_close(outputs(loaded).logits[0], outputs(module).logits[0])
     assert MODEL.read_header(saved)["training"]["flops"] > 0
+    assert (loaded.trunk.camera_embed is not None) == (model.backbone == "transreid")
 
 
 def test_a_model_file_never_runs_code_by_itself(tmp_path, monkeypatch):
