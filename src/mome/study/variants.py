@@ -140,7 +140,7 @@ def lists_of(settings: Settings) -> Lists:
     experiments, teachers, repeats = settings.experiments, settings.teachers.seeds, settings.repeats
 
     def with_teachers(seeds: list[int]) -> Json:
-        return {"teachers.seeds": seeds, "experiments.references": False}
+        return {"teachers.seeds": seeds, "experiments": {}}  # Some experiments need more teachers.
 
     recipes: dict[str, Json] = {
         "no_teacher": {"core.distill.weight": 0.0, **with_teachers([])},

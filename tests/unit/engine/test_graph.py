@@ -136,6 +136,15 @@ def test_every_variant_has_jobs_and_one_snakemake_rule(everything):
     assert rows <= {rule.template.stage for rule in Rules(everything, None).stages}
 
 
+def test_every_variants_settings_are_valid(everything):
+    variants = [
+        job
+        for job in everything.graph.jobs()
+        if job.stage in ("recipe", "ablation", "post_hoc", "core_sweep")
+    ]
+    assert all(everything.settings_for(job) != everything.settings for job in variants)
+
+
 def test_every_model_but_a_teacher_is_scored(everything):
     graph = everything.graph
     scored = {dep for job in graph.jobs() if job.embeds for dep in job.deps}
