@@ -279,8 +279,8 @@ stages:
     matrix: *splits
     cmd: python stages/audit.py --split ${item.split}
     deps: [results/digests/audit.json, "results/score/${item.split}",
-           "results/relearning/${item.split}.json"]
-    params: [precision, audit, split.request, references.seeds, shadows.seeds, violations]
+           "results/relearning/${item.split}.json", "results/split/${item.split}/roles.csv"]
+    params: [precision, audit, split.keep, references.seeds, shadows.seeds, violations]
     outs: ["results/audit/summary/${item.split}.json": *aggregate,
            "results/audit/identities/${item.split}.json": *sensitive]
     meta: {seed: "${item.split}", optional: [attacks.confidence, attacks.draws, attacks.seed]}
@@ -289,8 +289,8 @@ stages:
     desc: Audits the experiments' models, and maps the forgotten people's embeddings.
     cmd: python stages/experiments.py
     deps: [results/digests/experiments.json, "results/score/${split.seeds[0]}",
-           "results/score/experiments/${split.seeds[0]}"]
-    params: [precision, audit]
+           "results/score/experiments/${split.seeds[0]}", "results/split/${split.seeds[0]}/roles.csv"]
+    params: [precision, audit, split.keep]
     outs: [results/experiments/summary.json: *aggregate]
     meta: {seed: "${split.seeds[0]}"}
 

@@ -35,7 +35,9 @@ def measure() -> Iterator[Result]:
     def images(count: int) -> Embedded:
         identity = rng.integers(750, size=count)
         embedding = centres[identity] + 2 * rng.standard_normal((count, 256), np.float32)
-        return Embedded(embedding, identity, rng.integers(6, size=count), np.arange(count))
+        return Embedded(
+            embedding, identity, rng.integers(6, size=count), np.arange(count) + count**2
+        )
 
     query, gallery = images(3368), images(15913)
     gallery.embedding[-_COPIES:] = gallery.embedding[:_COPIES]

@@ -4,19 +4,18 @@ from mome.study.job import Job, run
 
 
 def main(job: Job) -> None:
-    from mome.audit.embedding_audit import audit_split
+    from mome.audit.embedding_audit import Draw
     from mome.audit.scores import SplitScores
+    from mome.audit.split_audit import audit_split
     from mome.audit.summaries import AUDIT_SUMMARY, AUDITED_IDENTITIES, RELEARNING
     from mome.base.files import write_json
+    from mome.datasets.manifest import read_list
 
-    scored, drawn = SplitScores.open(job.within("score")), job.settings.split.request is None
+    scored, settings = SplitScores.open(job.within("score")), job.settings
+    draw = Draw.of(read_list(job.inputs["roles.csv"]), settings.split.keep, job.seed)
+    relearnt = RELEARNING.read_json(job.inputs["relearning"])
     summary, identities = audit_split(
-        scored,
-        job.settings.audit,
-        job.seed,
-        drawn=drawn,
-        attacks=job.settings.attacks,
-        relearnt=RELEARNING.read_json(job.inputs["relearning"]),
+        scored, draw, settings.audit, settings.attacks, job.seed, relearnt
     )
     write_json(job.outputs["summary"], AUDIT_SUMMARY.stamp(summary))
     write_json(job.outputs["identities"], AUDITED_IDENTITIES.stamp(identities))

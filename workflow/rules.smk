@@ -1,8 +1,28 @@
 import re
 
+from mome.report import captions
+
+# What `snakemake --report` includes, by the output's name: the category, the caption and the files.
+REPORTED = {
+    "report.html": ("Summary", "page_caption.rst", None),
+    "figures": ("Figures", "figure_caption.rst", "{name}.png"),
+    "tables": ("Tables", "table_caption.rst", "{name}.csv"),
+}
+config["captions"] = {
+    "tables": captions.TABLES,
+    "figures": {name: f"{title}. {text}" for name, (title, text) in captions.FIGURES.items()},
+}
+
+
+report: "report.rst"
+
 
 def flagged(output):
     path = directory(output.path) if output.is_folder else output.path
+    if reported := REPORTED.get(output.path.removeprefix("results/")):
+        category, caption, pattern = reported
+        labels = {"name": "{name}" if pattern else "report"}
+        path = report(path, caption, category, labels=labels, patterns=[pattern] if pattern else [])
     return update(path) if output.persists else path
 
 

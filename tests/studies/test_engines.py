@@ -3,11 +3,12 @@ import shutil
 
 import pytest
 
+from mome.report import captions
 from workspace import ENGINES
 
 TABLES = ["main", "low_fpr", "intervals", "band", "rank_families", "pools", "partitions"]
 TABLES += ["isolation", "embedding_audit", "violations", "rank_cells", "request_size"]
-TABLES += ["certified_removal"]
+TABLES += ["certified_removal", "claims"]
 
 
 def test_a_run_writes_every_table_and_ends_by_printing_main(built, engine):
@@ -27,6 +28,15 @@ def test_a_run_writes_every_table_and_ends_by_printing_main(built, engine):
     assert metrics["forgetting_rank"]["floor"] == pytest.approx(1 / 6, abs=1e-6)
     assert metrics["certificate"] == {"verified": True}
     assert 0 < metrics["audit"]["core"]["p_value"] <= 1
+
+
+def test_snakemakes_report_has_the_tables_and_figures_with_captions(built, tmp_path):
+    built("snakemake").run("snakemake", "--report", tmp_path / "report.html")
+    page = (tmp_path / "report.html").read_text()
+    for name in ("claims.csv", "main.csv", "tradeoff.png", "report.html"):
+        assert name in page
+    assert captions.TABLES["main"] in page
+    assert captions.FIGURES["tradeoff"][0] in page
 
 
 def test_a_run_gives_no_warning(built, engine):

@@ -1,7 +1,6 @@
 """A tiny study with every experiment on, and what it reports."""
 
 import csv
-import dataclasses
 import json
 import re
 import shutil
@@ -11,7 +10,6 @@ import pytest
 
 from inprocess import build, make
 from mome.audit.choice import choose
-from mome.report import verdicts
 from mome.report.captions import FIGURES, TABLES
 from mome.study.results import results_of
 from mome.study.runner import _job
@@ -68,7 +66,10 @@ def rows(root, name):
 
 
 def test_every_table_and_figure_is_written(root):
-    assert {path.stem for path in root.glob("results/tables/*.tex")} == set(TABLES) - {"paper"}
+    assert {path.stem for path in root.glob("results/tables/*.tex")} == set(TABLES) - {
+        "paper",
+        "measurements",
+    }
     for name in FIGURES:
         assert (root / f"results/figures/{name}.pdf").read_bytes().startswith(b"%PDF")
         assert (root / f"results/figures/{name}.png").read_bytes().startswith(b"\x89PNG")
@@ -138,18 +139,16 @@ def test_the_choice_in_a_sweep_reads_validation_and_never_the_test_set():
     assert chosen((10, 5, 99), (20, 60, 1)) == "harsh"
 
 
-def test_the_answer_follows_the_proof_and_the_audit(results):
-    assert verdicts.answer(dataclasses.replace(results, uncertified="why")).status == "alarm"
-    for verdict, status in (("no trace", "clean"), ("unknown", "unknown"), ("relearns", "alarm")):
-        judged = dataclasses.replace(results, verdicts={"core": [verdict]})
-        assert verdicts.embedding(judged).status == status
-    assert verdicts.answer(judged).status == "unknown"
-
-
 def test_every_row_that_did_not_diverge_has_a_verdict(results):
-    judged = {row for row, verdict in verdicts.by_row(results).items() if verdict}
-    assert judged == {row for row in results.rows if results.number(row, "map")}
-    assert verdicts.gravest(["no trace", "relearns", "no trace"]) == "relearns (1 of 3)"
+    assert set(results.verdicts) == {row for row in results.rows if results.number(row, "map")}
+
+
+def test_only_the_claim_on_a_5_percent_violation_is_left_untested(root):
+    metrics = json.loads((root / "results/metrics.json").read_text())
+    verdicts = {name: claim["verdict"] for name, claim in metrics["claims"].items()}
+    assert verdicts == {name: line["verdict"] for name, line in rows(root, "claims").items()}
+    assert [name for name in verdicts if verdicts[name] == "not tested"] == ["violation_detected"]
+    assert 0 < metrics["audit"]["violation_25"]["p_value"] <= 1
 
 
 def test_compare(root, cli, tmp_path):

@@ -5,7 +5,9 @@ import json
 import re
 import shutil
 import statistics
+from decimal import Decimal
 
+import numpy as np
 import pytest
 import torch
 from torch.nn.attention import SDPBackend, sdpa_kernel
@@ -13,6 +15,7 @@ from torch.utils.flop_counter import FlopCounterMode
 
 import mome
 from inprocess import build, make
+from mome.audit.permutation import Sample, permutation_test
 from mome.config.params import with_overrides
 from mome.measure.cost import forward_flops
 from mome.models.weights import load_network
@@ -75,18 +78,60 @@ def test_a_users_value_stays_text_and_takes_no_column_of_ours(root):
 def test_metrics_carry_each_spread(root):
     metrics = json.loads((root / "results/metrics.json").read_text())
     for row, seeds in (("core", [3001, 3002]), ("retrain", [2001, 2002]), ("ga", [5, 6])):
-        found = runs(root, f"row == '{row}' and metric == 'auc_entropy'")
-        own = {key: value for key, value in found.items() if row == "ga" or key[1] not in seeds}
-        assert {seed for _, seed in found} >= set(seeds)
-        assert len(set(found.values())) > 2
+        by_run = runs(root, f"row == '{row}' and metric == 'auc_entropy'")
+        assert {seed for _, seed in by_run} >= set(seeds)
+        assert len(set(by_run.values())) > 2
         spread = metrics["spread"][row]["auc_entropy"]
-        assert (spread["n"], spread["sd"]) == (
-            len(found),
-            round(statistics.stdev(found.values()), 6),
+        assert spread["n"] == len(by_run)
+        assert spread["sd"] == round(statistics.stdev(by_run.values()), 6)
+        mean = statistics.fmean(by_run.values())
+        assert metrics["methods"][row]["auc_entropy"] == pytest.approx(mean, abs=1e-6)
+    shipped = runs(root, "row == 'core' and metric == 'map'")[1, 1]
+    assert metrics["release"]["map"] == round(shipped, 6)
+
+
+def test_every_number_of_the_main_table_can_be_recomputed_from_the_frame(root):
+    frame, metrics = mome.results(root), json.loads((root / "results/metrics.json").read_text())
+    keys = {row["title"]: row["key"] for row in metrics["rows"]}
+    with (root / "results/tables/main.csv").open() as file:
+        lines = list(csv.DictReader(file))
+    assert {line["method"] for line in lines} == {*keys, "Released Core"}
+    checked = set()
+    for line in lines:
+        title = line.pop("method")
+        query = (
+            f"row == '{keys[title]}'"
+            if title in keys
+            else "row == 'core' and split == 1 and role == 'own'"
         )
-        assert metrics["methods"][row]["auc_entropy"] == pytest.approx(
-            statistics.fmean(own.values()), abs=1e-6
-        )
+        values = frame.query(query).groupby("metric")["value"]
+        expected = {
+            "runs": values.count()["map"],
+            **values.mean(),
+            **values.std().add_suffix("_sd"),
+        }
+        for column in (c for c in line if line[c] and c not in ("verdict", "data")):
+            last_digit = 10.0 ** Decimal(line[column]).as_tuple().exponent
+            assert float(line[column]) == pytest.approx(expected[column], abs=last_digit * 0.501), (
+                title,
+                column,
+            )
+            checked.add(column)
+    assert checked >= {"runs", "map", "map_sd", "auc_rmia_sd", "pooled_p", "flops"}
+
+
+def test_a_row_has_one_p_value_over_its_seeds_and_splits(root):
+    samples = []
+    for split in (1, 2):
+        audit = json.loads((root / f"results/audit/summary/{split}.json").read_text())
+        z = [np.array(audit["z"][name]) / 1000 for name in ("ga", "ga__seed_6")]
+        samples.append(Sample(np.arange(z[0].shape[1]) < audit["pool"]["forgotten"], {"ga": z}))
+    expected = permutation_test(samples, audit["settings"]["permutations"], 0)["ga"]["p_value"]
+    assert (
+        json.loads((root / "results/metrics.json").read_text())["audit"]["ga"]["p_value"]
+        == expected
+    )
+    assert len(runs(root, "row == 'ga' and metric == 'embedding_p'")) == 4
 
 
 def test_flops_are_torchs_count_times_the_passes(root):
@@ -96,8 +141,8 @@ def test_flops_are_torchs_count_times_the_passes(root):
     assert (one := forward_flops(network)) == counter.get_total_flops() > 0
     batch = 4 * 4
     for method, passes in (("original", 3 * 3 * batch), ("ga", 2 * 3 * batch), ("look", batch)):
-        found = runs(root, f"method == '{method}' and metric == 'flops' and split == 1")
-        assert set(found.values()) == {passes * one}
+        by_run = runs(root, f"method == '{method}' and metric == 'flops' and split == 1")
+        assert set(by_run.values()) == {passes * one}
 
 
 def test_every_row_takes_more_seeds_and_only_those_train(root, tmp_path):
@@ -116,9 +161,9 @@ def test_every_row_takes_more_seeds_and_only_those_train(root, tmp_path):
         "full",
         "core__distill_weight_0p25",
     ):
-        found = runs(root, f"row == '{row}' and metric == 'auc_entropy'")
-        assert len(found) == 2
-        assert (1, 7) in found
+        by_run = runs(root, f"row == '{row}' and metric == 'auc_entropy'")
+        assert len(by_run) == 2
+        assert (1, 7) in by_run
 
 
 def test_compare_names_each_row_once_whichever_release_built_it(root, cli, tmp_path):
@@ -137,7 +182,7 @@ def test_compare_names_each_row_once_whichever_release_built_it(root, cli, tmp_p
         "GA (lr 0.1)": "",
     }
     assert ("earlier", "GA") not in rows
-    splits = runs(root, "row == 'core' and role == 'own' and metric == 'map'").values()
+    splits = runs(root, "row == 'core' and metric == 'map'").values()
     assert float(rows["clone", "Core"]["map_sd"]) == round(statistics.stdev(splits), 1)
     assert float(rows["earlier", "Core"]["tpr1_rmia"]) == round(
         old["methods"]["core"]["tpr1_rmia"], 3

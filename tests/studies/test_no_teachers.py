@@ -36,8 +36,8 @@ def test_a_whole_study_needs_none(tmp_path):
     lengths = "references.recipe.steps=12", "baselines={}"
     root = make(tmp_path / "study", "quick", *TINY, "teachers.seeds=[]", *lengths)
     build(root)
-    methods = json.loads((root / "results/metrics.json").read_text())["methods"]
-    assert methods["core"]["map"] == methods["retrain_matched"]["map"]
+    metrics = json.loads((root / "results/metrics.json").read_text())
+    assert metrics["release"]["map"] == metrics["methods"]["retrain_matched"]["map"]
     assert not mome.results(root).empty
 
 

@@ -77,7 +77,7 @@ def test_embedding_folders_gives_the_studys_metrics(root, cli, tmp_path):
     assert arrays["embedding"].dtype == np.float32
     assert arrays["model"] == description["digest"]
     _, out, _ = cli("evaluate", tmp_path / "query.npz", output, "--json")
-    core = json.loads((root / "results/metrics.json").read_text())["methods"]["core"]
+    core = json.loads((root / "results/metrics.json").read_text())["release"]
     assert json.loads(out)["map"] == pytest.approx(core["map"], abs=1e-4)
 
 

@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+import mome
 from inprocess import build, make, shortened
 
 SETTINGS = [
@@ -23,19 +24,21 @@ def test_full_remembers_and_core_does_not(tmp_path):
     build(root, skip=["figures", "report"])
     methods = json.loads((root / "results/metrics.json").read_text())["methods"]
     for attack in ("auc_entropy", "auc_rmia"):
-        auc = {name: own[attack] for name, own in methods.items()}
+        auc = {name: metrics[attack] for name, metrics in methods.items()}
         # A guess reads 0.5, give or take 0.05 with 24 people on each side.
         assert min(auc["original"], auc["full"]) > 0.7, auc
         assert [auc["retrain"], auc["core"]] == pytest.approx([0.5, 0.5], abs=0.15), auc
         assert auc["full"] == pytest.approx(auc["original"], abs=0.1), auc
-    found = {name: own["forget_map"] for name, own in methods.items()}
-    assert found["full"] > found["core"] + 10, found
+    forget_map = {name: metrics["forget_map"] for name, metrics in methods.items()}
+    assert forget_map["full"] > forget_map["core"] + 10, forget_map
 
     cheat, original = methods["zero_rows"], methods["original"]
     assert cheat["auc_entropy"] < 0.65, "it hides from the classifier's attacks"
     assert cheat["auc_embedding"] == original["auc_embedding"] > 0.6
-    audit = json.loads((root / "results/audit/summary/42.json").read_text())
-    verdicts = [audit["verdicts"][name] for name in ("zero_rows", "retrain", "core")]
-    assert verdicts == ["remembers", "no trace", "no trace"]
-    relearnt = {name: audit["measured"][name]["relearn_p"] for name in ("zero_rows", "core")}
-    assert relearnt["zero_rows"] <= 0.05 < relearnt["core"]
+    # The controls are the gallery's people, so the test gives sizes and no verdict.
+    audit = json.loads((root / "results/metrics.json").read_text())["audit"]
+    assert {row["verdict"] for row in audit.values()} == {"unknown"}
+    effects = mome.results(root).query("metric in ('mean_z', 'relearn_z')")
+    for _, effect in effects.groupby("metric"):
+        honest = effect.query("method in ('core', 'retrain')")["value"]
+        assert effect.query("method == 'zero_rows'")["value"].item() > honest.max(), effect

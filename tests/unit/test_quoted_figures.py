@@ -41,15 +41,18 @@ def test_the_readme_and_the_results_have_such_tables():
 @pytest.mark.parametrize(("file", "table"), TABLES)
 def test_a_table_quotes_its_run(file, table):
     run = json.loads(file.read_text())
+    values = Metrics(run, file).values()  # a file of 0.3.0 does not hold the means over seeds
     methods = {row["title"].split(" (")[0]: row["method"] for row in run["rows"]}
     (_, *columns), _, *rows = map(cells, table.splitlines())
     for label, *quoted in rows:
         method = methods[max((title for title in methods if label.startswith(title)), key=len)]
-        found = run["methods"][method] | run["audit"].get(method, {})
         for column, cell in zip(columns, quoted, strict=True):
             key = COLUMNS[column.lower()]
             value, _, sd = cell.partition(" ± ")
-            pairs = [(value, found[key]), *([(sd, run["spread"][method][key]["sd"])] if sd else [])]
+            mean = values[
+                f"{'audit' if key in ('p_value', 'flagged') else 'methods'}.{method}.{key}"
+            ]
+            pairs = [(value, mean), *([(sd, run["spread"][method][key]["sd"])] if sd else [])]
             for text, number in pairs:
                 assert text == f"{number:.{len(text.partition('.')[2])}f}", (label, column)
 

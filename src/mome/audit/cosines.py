@@ -6,6 +6,7 @@ from collections.abc import Iterator
 import numpy as np
 from numpy.typing import NDArray
 
+from mome.audit.finite import require_finite
 from mome.numerics.arithmetic import is_portable
 from mome.numerics.exact import fine_operand, total
 
@@ -15,6 +16,7 @@ _BLOCK = 4_000_000  # similarities held at once
 def unit_vectors(vectors: NDArray[np.floating]) -> NDArray[np.float32]:
     blocks = np.array_split(vectors, 1 + vectors.size // _BLOCK)
     lengths = np.sqrt(np.concatenate([total(np.square(b, dtype=np.float64), 1) for b in blocks]))
+    require_finite(lengths, "the embeddings")
     scaled = np.empty(vectors.shape, np.float32)
     return np.divide(vectors, np.where(lengths > 0, lengths, 1)[:, None], out=scaled)
 

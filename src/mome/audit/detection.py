@@ -1,97 +1,93 @@
-"""What each audit makes of a planted violation: whether it notices, and whom it points to."""
+"""Measures which audits detect each planted violation, and whom they point to."""
 
 from collections.abc import Mapping
 
 import numpy as np
 from numpy.typing import NDArray
 
-from mome.audit.mia.attacks import ATTACKS, attack
-from mome.audit.mia.roc import IdentityBootstrap, auc, interval
+from mome.audit.mia.attacker import Attacker
+from mome.audit.mia.attacks import ATTACKS
+from mome.audit.mia.roc import auc, interval
 from mome.audit.pool import Floats
-from mome.audit.rank import forget_losses, honest_range, mid_ranks
-from mome.audit.rules import LEVEL, attack_objects, rank_objects
+from mome.audit.rank import ShadowLosses, honest_range, rank_interval
+from mome.audit.rules import LEVEL, attack_detects, rank_detects
 from mome.audit.scores import Scores, SplitScores
 from mome.base.files import Json
-from mome.config.audits import Attacks, Audit
+from mome.config.audits import Attacks
 from mome.datasets.splits.planted import kept_identities, violation_of
 from mome.numerics.exact import mean
 
 
 def detection(
-    scored: SplitScores,
-    embedding: Mapping[str, Json],
-    settings: Audit,
-    seed: int,
-    attacks: Attacks | None = None,
+    scored: SplitScores, embedding: Mapping[str, Json], settings: Attacks, seed: int, *, exact: bool
 ) -> list[Json]:
-    """The honest Core, then each violator. `embedding` has that audit's findings, by model.
+    """Return a record for the honest Core, and then one for each violator.
 
-    Each is judged as the report would judge it, were it Core.
+    `embedding` holds the embedding test's results by model, and `exact` says whether its p-value
+    may give a verdict. The other audits give none on the honest Core.
     """
-    attacks = attacks or Attacks(draws=settings.draws, seed=settings.seed)
-    core = scored.methods["core"]
-    members, outsiders = core.with_role("forget"), core.with_role("query")
-    names, codes = np.unique(core.identity[members], return_inverse=True)
-    bootstrap = IdentityBootstrap(
-        core.cluster[members], core.cluster[outsiders], attacks.draws, attacks.seed
-    )
-
-    def attacked(score: Floats) -> tuple[float, Floats]:
-        sides = score[members], score[outsiders]
-        return auc(*sides), bootstrap.aucs(*sides)
-
-    retrain, *shadows = (
-        {key: attacked(score) for key, score in attack(model, scored.references).items()}
-        for model in (scored.methods["retrain"], *scored.shadows)
-    )
-    shadow_losses, honest = forget_losses(scored.shadows), honest_range(scored)
+    core, attacker = scored.methods["core"], Attacker(scored, settings)
+    names, codes = np.unique(core.identity[core.with_role("forget")], return_inverse=True)
+    shadows = ShadowLosses.of(scored) if scored.shadows else None
+    honest = honest_range(scored) if shadows else None
 
     def per_identity(values: Floats) -> Floats:
         return np.bincount(codes, values) / np.bincount(codes)
 
-    def row(name: str, model: Scores, percent: int, hidden: bool) -> Json:
+    def attacked(model: Scores, attack: str) -> Json:
+        def gap_to(others: list[Scores]) -> list[float]:
+            return interval(draws - attacker.mean_draws(others)[attack], settings.confidence)
+
+        retrain, draws = scored.methods["retrain"], attacker.draws(model)[attack]
+        gaps = {"difference": gap_to([retrain])}
+        gaps |= {"from_shadows": gap_to(scored.shadows)} if shadows else {}
+        value, retrains, *shadow_aucs = (
+            auc(*attacker.sides(other)[attack]) for other in (model, retrain, *scored.shadows)
+        )
+        return {
+            "reading": value,
+            "interval": interval(draws, settings.confidence),
+            "detects": attack_detects(value, retrains, shadow_aucs, gaps),
+        }
+
+    def record(name: str, model: Scores, percent: int, hidden: bool) -> Json:
         kept = kept_identities(names.tolist(), percent, seed)
         guilty, audits = np.isin(names, kept), {}
-        scores = attack(model, scored.references)
-        for key in ATTACKS:
-            reading, draws = attacked(scores[key])
-            theirs, their_draws = zip(*(own[key] for own in shadows), strict=True)
-            gaps = {
-                "difference": draws - retrain[key][1],
-                "from_shadows": draws - sum(their_draws) / len(shadows),
+        for attack in ATTACKS:
+            suspicion = per_identity(attacker.sides(model)[attack][0])
+            audits[attack] = attacked(model, attack) | _points_to(suspicion, guilty)
+        if shadows:
+            ranks = shadows.ranks(model)
+            audits["rank"] = {
+                "reading": (rank := float(mean(ranks))),
+                "interval": rank_interval(ranks, core),
+                "detects": rank_detects(rank, honest),
+                **_points_to(-per_identity(ranks), guilty),
             }
-            ends = {gap: interval(own, attacks.confidence) for gap, own in gaps.items()}
-            audits[key] = {
-                "reading": reading,
-                "interval": interval(draws, attacks.confidence),
-                "detects": attack_objects(reading, retrain[key][0], theirs, ends),
-                **_points_to(per_identity(scores[key][members]), guilty),
-            }
-        ranks = mid_ranks(forget_losses([model])[0], shadow_losses)
-        rho = float(mean(ranks))
-        ranked = {"reading": rho, "detects": rank_objects(rho, honest)}
-        audits["rank"] = ranked | _points_to(-per_identity(ranks), guilty)
-        if found := embedding.get(name):
+        if not percent:
+            audits = {key: audit | {"detects": None} for key, audit in audits.items()}
+        if test := embedding.get(name):
             audits["embedding"] = {
-                "reading": found["p_value"],
-                "detects": found["p_value"] <= LEVEL,
-                **_points_to(np.array([*found["z"].values()]), np.isin([*found["z"]], kept)),
-                "flagged": len(found["flagged"]),
-                "flagged_wrongly": len(set(found["flagged"]) - set(kept)),
+                "reading": test["p_value"],
+                "effect": test.get("mean_z_kept", test["mean_z"]),
+                "detects": test["p_value"] <= LEVEL if exact else None,
+                **_points_to(np.array([*test["z"].values()]), np.isin([*test["z"]], kept)),
+                "flagged": len(test["flagged"]),
+                "flagged_wrongly": len(set(test["flagged"]) - set(kept)),
             }
         return {"percent": percent, "hidden": hidden, "kept": len(kept), "audits": audits}
 
     violators = sorted(scored.violations, key=violation_of)
     return [
-        row("core", core, 0, False),
-        *(row(name, scored.violations[name], *violation_of(name)) for name in violators),
+        record("core", core, 0, False),
+        *(record(name, scored.violations[name], *violation_of(name)) for name in violators),
     ]
 
 
 def _points_to(suspicion: Floats, guilty: NDArray[np.bool_]) -> Json:
-    """`found` counts the kept among the most suspect identities, as many as were kept."""
+    """Score how well an audit singles out the k kept people. `found` counts them in its top k."""
     if guilty.all() or not guilty.any():
         return {}
     order = np.lexsort((guilty, -suspicion))  # a tie counts against the audit
-    found = int(guilty[order[: guilty.sum()]].sum())
-    return {"identity_auc": auc(suspicion[guilty], suspicion[~guilty]), "found": found}
+    among_top = int(guilty[order[: guilty.sum()]].sum())
+    return {"identity_auc": auc(suspicion[guilty], suspicion[~guilty]), "found": among_top}

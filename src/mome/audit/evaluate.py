@@ -32,18 +32,7 @@ def evaluate(query: Arrays, gallery: Arrays) -> Retrieval:
             f"only one of {both} has `camera`. Give it in both, or in neither.", "missing-array"
         )
 
-    images: list[np.ndarray]
-    if query.sha256 is not None and gallery.sha256 is not None:
-        images = [query.sha256, gallery.sha256]
-    elif query.path is not None and gallery.path is not None:
-        images = [query.identity + "/" + query.path, gallery.identity + "/" + gallery.path]
-    elif np.array_equal(query.embedding, gallery.embedding):  # a set searched against itself
-        images = [np.arange(len(query.identity))] * 2
-    else:  # all that marks a query's own image in the gallery is its embedding
-        images = [
-            np.array([hash(row.astype(np.float32).tobytes()) for row in arrays.embedding])
-            for arrays in (query, gallery)
-        ]
+    images = _photo_keys(query, gallery)
 
     def embedded(arrays: Arrays, image: np.ndarray) -> Embedded:
         camera = np.full(len(image), "") if arrays.camera is None else arrays.camera
@@ -55,8 +44,32 @@ def evaluate(query: Arrays, gallery: Arrays) -> Retrieval:
     if result is None:
         asked, held = (format_list(np.unique(a.identity).tolist(), 3) for a in (query, gallery))
         raise InputError(
-            f"no query in {query.file} has a match from another camera in {gallery.file}. Check "
-            f"that both write identities the same way ({asked}; against {held}).",
+            f"no query in {query.file} has a match in {gallery.file} that is another photo, from "
+            f"another camera. Check that both write identities the same way ({asked}; against "
+            f"{held}).",
             "no-matches",
         )
     return result
+
+
+def _photo_keys(query: Arrays, gallery: Arrays) -> tuple[np.ndarray, np.ndarray]:
+    """Return a key for each row of both files, which is equal where they hold the same photo."""
+    if query.sha256 is not None and gallery.sha256 is not None:
+        return query.sha256, gallery.sha256
+    asked, held = (
+        np.array([str(hash(row.astype(np.float32).tobytes())) for row in arrays.embedding])
+        for arrays in (query, gallery)
+    )
+    if query.path is not None and gallery.path is not None:
+        # A copy in another folder has another path, but the same embedding.
+        copies, paths = dict(zip(held, gallery.path, strict=True)), set(gallery.path)
+        pairs = zip(query.path, asked, strict=True)
+        return np.array([p if p in paths else copies.get(key, p) for p, key in pairs]), gallery.path
+    if np.array_equal(query.embedding, gallery.embedding):  # one set is searched against itself
+        return np.arange(len(asked)), np.arange(len(held))
+    if query.camera is not None and gallery.camera is not None:
+        cameras = set(query.camera), set(gallery.camera)
+        if cameras[0] & cameras[1] and len(cameras[0] | cameras[1]) > 1:
+            # The files number their cameras alike, so the same-camera rule leaves the photo out.
+            return np.arange(len(asked)), -1 - np.arange(len(held))
+    return asked, held  # all that marks a photo is its embedding

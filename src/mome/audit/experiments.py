@@ -1,81 +1,99 @@
-"""The readings of the experiments, which all run on the first split."""
+"""Builds the `experiments` stage's summary. All of the experiments run on the first split."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from mome.audit.embedding import findings
-from mome.audit.embedding_audit import z_of
+from mome.audit.embedding_audit import Draw, EmbeddingAudit
 from mome.audit.geometry import geometry
-from mome.audit.mia.membership import described, readings
+from mome.audit.mia.attacker import Attacker, paper_sides
+from mome.audit.mia.membership import attack_metrics, described
 from mome.audit.pool import pool_of
 from mome.audit.rank import ShadowLosses
 from mome.audit.scores import Scores, SplitScores
 from mome.base.errors import InputError
 from mome.base.files import Json
-from mome.config.audits import Audit
+from mome.config.audits import Attacks, Audit
+
+Variants = Mapping[str, Mapping[str, Scores]]
+"""This holds an experiment's models, by variant and then by name."""
 
 
 def audit_experiments(
-    scored: SplitScores, files: Sequence[Path], settings: Audit, seed: int
+    scored: SplitScores, files: Sequence[Path], draw: Draw, settings: Audit, seed: int
 ) -> Json:
-    """`files` are scores named EXPERIMENT/VARIANT/MODEL. The result names and depicts no one."""
-    found: dict[str, dict[str, dict[str, Scores]]] = defaultdict(lambda: defaultdict(dict))
-    for path in files:
-        found[path.parent.parent.name][path.parent.name][path.stem] = Scores.open(path)
-    everyone = [m for variants in found.values() for own in variants.values() for m in own.values()]
+    """Audit score files named EXPERIMENT/VARIANT/MODEL. The result names and depicts no one."""
+    opened = {path: Scores.open(path) for path in files}
+    experiments: dict[str, dict[str, dict[str, Scores]]] = defaultdict(lambda: defaultdict(dict))
+    for path, model in opened.items():
+        experiments[path.parent.parent.name][path.parent.name][path.stem] = model
+    attacker = Attacker(scored, Attacks(draws=settings.draws, seed=settings.seed))
 
-    def row(model: Scores, references: Sequence[Scores] = scored.references) -> Json:
-        return {**described(model), "attacks": readings(model, references)}
-
-    summary: Json = {
-        "data": sorted({*scored.data, *(d for model in everyone for d in model.header["data"])}),
-        "geometry": geometry(scored),
-        "ablation": _ablation(scored, found["ablation"], settings),
-    }
-    for experiment in ("recipe", "post_hoc"):
-        summary[experiment] = {
-            variant: {name: row(model) for name, model in models.items()}
-            for variant, models in found[experiment].items()
+    def entry(model: Scores, references: Sequence[Scores]) -> Json:
+        return {
+            **described(model.header),
+            "attacks": attack_metrics(paper_sides(model, references)),
         }
-    summary["protocols"] = {}
-    for protocol, models in found["protocol_cotrain"].items():
-        references = found["protocol_references"][protocol]
+
+    def entries(variants: Variants) -> Json:
+        return {
+            variant: {
+                name: entry(model, scored.references) | {"people": attacker.people_sds([model])}
+                for name, model in models.items()
+            }
+            for variant, models in variants.items()
+        }
+
+    ablations = experiments["ablation"]
+    if ablations:  # the study's own co-training is shown first
+        default = {name: scored.methods[f"{name}_cotrained"] for name in ("core", "full")}
+        ablations = {"default": default, **ablations}
+    lists = {digest for model in opened.values() for digest in model.header["data"]}
+    summary: Json = {
+        "data": sorted(lists.union(scored.data)),
+        "geometry": geometry(scored),
+        "ablation": entries(ablations),
+        "recipe": entries(experiments["recipe"]),
+        "post_hoc": entries(experiments["post_hoc"]),
+        "protocols": {},
+    }
+    cores = {variant: models["core"] for variant, models in ablations.items()}
+    for variant, audits in _audit_cores(scored, cores, draw, settings).items():
+        summary["ablation"][variant]["core"] |= audits
+
+    for protocol, models in experiments["protocol_cotrain"].items():
+        references = experiments["protocol_references"][protocol]
         models["retrain"] = references.pop(str(seed))
         summary["protocols"][protocol] = {
             "census": models["core"].header["census"],
-            **{name: row(model, [*references.values()]) for name, model in models.items()},
+            **{name: entry(model, [*references.values()]) for name, model in models.items()},
         }
-    teachers = [model for own in found["teachers"].values() for model in own.values()]
+        seeds = {name: described(model.header) for name, model in references.items()}
+        summary["protocols"][protocol]["retrain"]["references"] = seeds
+    teachers = [model for models in experiments["teachers"].values() for model in models.values()]
     summary["references"] = {
-        name: readings(model, teachers) for name, model in scored.methods.items() if teachers
+        name: attack_metrics(paper_sides(model, teachers))
+        for name, model in scored.methods.items()
+        if teachers
     }
     return summary
 
 
-def _ablation(scored: SplitScores, variants: dict[str, dict[str, Scores]], settings: Audit) -> Json:
-    """Each variant's Core under every audit, after the study's own co-training as `default`."""
-    if not variants:
+def _audit_cores(
+    scored: SplitScores, cores: Mapping[str, Scores], draw: Draw, settings: Audit
+) -> dict[str, Json]:
+    """Return the Forgetting-Rank and the embedding test's p of each Core, where they exist."""
+    if not cores:
         return {}
-    own = {"core": scored.methods["core_cotrained"], "full": scored.methods["full_cotrained"]}
-    variants, shadows = {"default": own, **variants}, ShadowLosses.of(scored)
+    shadows = ShadowLosses.of(scored)
+    audits: dict[str, Json] = {v: {"rank": shadows and shadows.rank(m)} for v, m in cores.items()}
     try:
-        pool = pool_of(scored)
+        pool_of(scored)
     except InputError:
-        p_values = {}
-    else:
-        cores = {variant: models["core"] for variant, models in variants.items()}
-        z = z_of(pool, cores, scored.shadows, settings.score)
-        p_values = {name: findings(pool, own, settings)["p_value"] for name, own in z.items()}
-    return {
-        variant: {
-            "core": {
-                **described(models["core"]),
-                "attacks": readings(models["core"], scored.references),
-                "rank": shadows.rank(models["core"]),
-                "p_value": p_values.get(variant),
-            },
-            "full": described(models["full"]),
-        }
-        for variant, models in variants.items()
-    }
+        return audits
+    audit = EmbeddingAudit(scored, draw, settings)
+    z = {variant: audit.z(model) for variant, model in cores.items()}
+    for variant, test in audit.test(z, audit.anonymous_order(z["default"])).items():
+        audits[variant]["effect"] = audit.effects(z[variant])["mean_z"]
+        audits[variant]["p_value"] = test["p_value"] if audit.exact else None
+    return audits

@@ -43,7 +43,7 @@ def geometry(scored: SplitScores) -> Json | None:
     if len(groups) < 2 or len(rows := np.concatenate(groups)) < 4:
         return None
     models = {}
-    for name in (*DRAWN, *user_methods(scored)):
+    for name in (*(name for name in DRAWN if name in scored.methods), *user_methods(scored)):
         embedding = _forgotten(scored.methods[name])[0]
         perplexity = min(15, (len(rows) - 1) / 3)
         flat = TSNE(

@@ -7,21 +7,20 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from mome.audit.cosines import cosine_rows
-from mome.audit.rules import LEVEL
+from mome.audit.cosines import unit_vectors
 from mome.audit.scores import SplitScores
+from mome.audit.strangers import nearest_strangers
 from mome.base.errors import InputError
 from mome.config.data import FEWEST_CONTROLS
 from mome.datasets.labels import DISTRACTOR, JUNK
+from mome.numerics.exact import fine_operand, total
 from mome.numerics.functions import log
 
 Floats = NDArray[np.float64]
 Flags = NDArray[np.bool_]
 
-SCORE = "margin"
-"""Of the attack on embeddings and the relearning test, whatever `audit.score` is."""
-
 _STRANGERS = 10
+_FEWEST_LABELLINGS = 40  # the ways to choose who is forgotten, below which no comparison informs
 
 
 @dataclass(frozen=True)
@@ -30,7 +29,7 @@ class AuditPool:
 
     identities: NDArray[np.str_]
     forgotten: Flags
-    single: int  # identities left out for having one image
+    single: int  # the number of identities left out because they have only one image
 
     @classmethod
     def of(cls, identity: NDArray[np.str_], forget: Collection[str]) -> "AuditPool":
@@ -45,7 +44,10 @@ class AuditPool:
             raise InputError(
                 "no forgotten identity has two images, which the audit needs.", "too-few-forgotten"
             )
-        if controls < (needed := controls_needed(requested)):
+        needed = FEWEST_CONTROLS
+        while math.comb(requested + needed, needed) < _FEWEST_LABELLINGS:
+            needed += 1
+        if controls < needed:
             raise InputError(
                 f"too few controls: {controls} identities outside the request have two images or "
                 f"more, and auditing {requested} needs {needed}. Add people whom no model saw.",
@@ -53,13 +55,33 @@ class AuditPool:
             )
         return pool
 
-    def scores(
-        self, embedding: NDArray[np.floating], identity: NDArray[np.str_], kind: str = "rank"
-    ) -> Floats:
+    def members(self, identity: NDArray[np.str_]) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
+        """Return the rows that show people of the pool, and each row's place in the pool."""
+        places = np.searchsorted(self.identities, identity).clip(max=len(self.identities) - 1)
+        rows = np.flatnonzero(self.identities[places] == identity)
+        return rows, places[rows]
+
+    def scores(self, embedding: NDArray[np.floating], identity: NDArray[np.str_]) -> Floats:
         """Return the mean looseness of each identity's images."""
-        inside = np.isin(identity, self.identities)
-        codes = np.searchsorted(self.identities, identity[inside])
-        return np.bincount(codes, looseness(embedding[inside], codes, kind)) / np.bincount(codes)
+        rows, codes = self.members(identity)
+        return np.bincount(codes, looseness(embedding[rows], codes)) / np.bincount(codes)
+
+    def equal_counts(self, codes: NDArray[np.int64]) -> NDArray[np.int64]:
+        """Select rows so that the forgotten people and the controls have as many photos each.
+
+        `codes` gives each photo's person, and a person's first photos are kept. Each person is cut
+        to the count at the same quantile of the other group, so nobody is left out.
+        """
+        counts = np.bincount(codes)
+        allowed = counts.copy()
+        for group in (self.forgotten, ~self.forgotten):
+            people = np.flatnonzero(group)[np.argsort(counts[group], kind="stable")]
+            others = np.sort(counts[~group])
+            quantiles = (2 * np.arange(len(people)) + 1) * len(others) // (2 * len(people))
+            allowed[people] = np.minimum(counts[people], others[quantiles])
+        order = np.argsort(codes, kind="stable")
+        place = np.arange(len(codes)) - (np.cumsum(counts) - counts).repeat(counts)
+        return np.sort(order[place < allowed.repeat(counts)])
 
 
 def pool_of(scored: SplitScores) -> AuditPool:
@@ -72,45 +94,23 @@ def pool_of(scored: SplitScores) -> AuditPool:
     return AuditPool.of(core.identity[core.embedded()[0]], forgotten)
 
 
-def looseness(embedding: NDArray[np.floating], identity: NDArray, kind: str = SCORE) -> Floats:
-    """Per image, a mean logarithm over its identity's other images: low if they lie close.
+def looseness(embedding: NDArray[np.floating], identity: NDArray) -> Floats:
+    """Return each image's mean log distance to its identity's other images.
 
-    No score reads who is forgotten, which is what keeps the permutation test exact.
+    Each distance is divided by the image's mean distance to its ten nearest strangers. Every
+    identity must have two images or more.
     """
-    ratios_of = {"rank": _ranks, "margin": _margins}[kind]
-    names, codes = np.unique(identity, return_inverse=True)
-    mates = [np.flatnonzero(codes == code) for code in range(len(names))]
-    ratios = []
-    for row, cosines in enumerate(cosine_rows(embedding, embedding)):
-        cosines[row] = -np.inf
-        same_identity = mates[codes[row]]
-        ratios.append(ratios_of(cosines, same_identity[same_identity != row]))
-    pairs = np.arange(len(ratios)).repeat([len(values) for values in ratios])
-    return np.bincount(pairs, log(np.concatenate(ratios))) / np.bincount(pairs)
-
-
-def _ranks(cosines: NDArray[np.float32], mates: NDArray[np.int64]) -> Floats:
-    """Of the identity's other images, in the whole pool. Ties share a rank."""
-    similarities = cosines[mates]
-    near = np.sort(cosines[cosines >= similarities.min()])
-    below = np.searchsorted(near, similarities, "left") + np.searchsorted(
-        near, similarities, "right"
-    )
-    return len(near) - (below - 1) / 2
-
-
-def _margins(cosines: NDArray[np.float32], mates: NDArray[np.int64]) -> Floats:
-    """Their distance over the nearest strangers'. It still moves when every rank is perfect."""
-    strangers = np.delete(cosines, mates)
-    count = min(_STRANGERS, len(strangers) - 1)  # one of them is the image itself, at -inf
-    nearest = math.fsum(np.partition(strangers, -count)[-count:]) / count
-    distances = (1 - np.append(cosines[mates].astype(float), nearest)).clip(min=1e-6)
-    return distances[:-1] / distances[-1]
-
-
-def controls_needed(forgotten: int) -> int:
-    """Return the fewest controls with which any outcome could reach the audit's level."""
-    controls = FEWEST_CONTROLS
-    while 2 / math.comb(forgotten + controls, controls) > LEVEL:
-        controls += 1
-    return controls
+    codes = np.unique(identity, return_inverse=True)[1]
+    order = np.argsort(codes, kind="stable")
+    vectors, codes = fine_operand(unit_vectors(embedding[order]), embedding.shape[1]), codes[order]
+    counts = np.bincount(codes)
+    nearest = nearest_strangers(vectors, codes, _STRANGERS).astype(np.float64)
+    exist = np.isfinite(nearest)
+    strangers = (1 - total(np.where(exist, nearest, 0), 1) / exist.sum(1)).clip(min=1e-6)
+    cosines = [
+        (photos @ photos.T).astype(np.float32)[~np.eye(len(photos), dtype=bool)]
+        for photos in np.split(vectors, np.cumsum(counts)[:-1])
+    ]
+    image = np.arange(len(codes)).repeat(counts[codes] - 1)
+    ratios = (1 - np.concatenate(cosines).astype(np.float64)).clip(min=1e-6) / strangers[image]
+    return (np.bincount(image, log(ratios)) / np.bincount(image))[np.argsort(order)]

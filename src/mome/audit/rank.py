@@ -6,13 +6,14 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from mome.audit.rules import honest_ranks
+from mome.audit.finite import require_finite
+from mome.audit.rules import honest_ranks, t_quantile
 from mome.audit.scores import Scores, SplitScores
 from mome.base.errors import InputError
 from mome.base.files import Json
 from mome.config.variants import BASELINES
 from mome.datasets.splits.planted import violation_of
-from mome.numerics.exact import mean, variance
+from mome.numerics.exact import mean, total, variance
 from mome.numerics.functions import normal_quantile, number
 
 Floats = NDArray[np.float64]
@@ -33,10 +34,7 @@ def mid_ranks(target: Floats, shadows: Floats, unseen: NDArray[np.bool_] | None 
         raise InputError(
             f"Forgetting-Rank needs two shadows or more, not {len(shadows)}.", "too-few-shadows"
         )
-    if not (np.isfinite(target).all() and np.isfinite(shadows).all()):
-        raise InputError(
-            "Forgetting-Rank needs finite losses. A model has diverged; retrain it.", "not-finite"
-        )
+    require_finite(np.vstack([target, shadows]), "the losses on the forgotten images")
     unseen = np.ones(shadows.shape, bool) if unseen is None else unseen
     below = (((shadows < target) + 0.5 * (shadows == target)) * unseen).sum(axis=0)
     count = unseen.sum(axis=0)
@@ -51,6 +49,17 @@ def forgetting_rank(
     target: Floats, shadows: Floats, unseen: NDArray[np.bool_] | None = None
 ) -> float:
     return _mean_rank(mid_ranks(target, shadows, unseen))
+
+
+def rank_interval(ranks: Floats, model: Scores) -> list[float] | None:
+    """Return a 95% interval for the mean of the ranks, with the error clustered by identity."""
+    ranked = np.isfinite(ranks)
+    clusters = np.unique(model.cluster[model.with_role("forget")][ranked], return_inverse=True)[1]
+    centre = _mean_rank(ranks)
+    if (count := len(sums := np.bincount(clusters, ranks[ranked] - centre))) < 2:
+        return None
+    error = float(np.sqrt(total(sums * sums) * count / (count - 1))) / len(clusters)
+    return [centre + sign * t_quantile(count - 1) * error for sign in (-1, 1)]
 
 
 def floor(shadows: int) -> float:
@@ -102,8 +111,9 @@ class ShadowLosses:
     unseen: NDArray[np.bool_]
 
     @classmethod
-    def of(cls, scored: SplitScores) -> "ShadowLosses":
-        models = scored.shadows or scored.redrawn
+    def of(cls, scored: SplitScores) -> "ShadowLosses | None":
+        if not (models := scored.shadows or scored.redrawn):
+            return None
         losses = forget_losses(models)
         if scored.shadows:
             return cls(losses, np.ones(losses.shape, bool))
@@ -134,14 +144,15 @@ class ShadowLosses:
 
 def retrain_losses(scored: SplitScores) -> Floats:
     """Return the losses of Retrain and of as many references as there are shadows."""
-    others = scored.references[: len(scored.shadows or scored.redrawn)]
+    others = scored.references[: len(scored.shadows or scored.redrawn) or None]
     return forget_losses([scored.methods["retrain"], *others])
 
 
-def honest_range(scored: SplitScores, images: Images = _ALL) -> list[float] | None:
-    shadows, retrains = ShadowLosses.of(scored), retrain_losses(scored)[:, images]
-    cores = shadows.leave_one_out(scored.methods["core"], images)
-    return range_of(cores, leave_one_out(retrains), shadows.floor)
+def honest_range(scored: SplitScores) -> list[float] | None:
+    if not (shadows := ShadowLosses.of(scored)):
+        return None
+    cores = shadows.leave_one_out(scored.methods["core"])
+    return range_of(cores, leave_one_out(retrain_losses(scored)), shadows.floor)
 
 
 def range_of(cores: list[float], retrains: list[float], lowest: float) -> list[float] | None:
@@ -149,7 +160,7 @@ def range_of(cores: list[float], retrains: list[float], lowest: float) -> list[f
     return honest_ranks([(cores[1:], lowest), (retrains, floor(len(retrains) - 1))])
 
 
-def _cells(scored: SplitScores, retrains: Floats, shadows: Floats) -> list[Json]:
+def _cells(scored: SplitScores, retrains: Floats) -> list[Json]:
     core = scored.methods["core"]
     identities = core.identity[core.with_role("forget")]
 
@@ -161,12 +172,12 @@ def _cells(scored: SplitScores, retrains: Floats, shadows: Floats) -> list[Json]
         return cell_summary([ranks], identities, len(shadows) + 1)
 
     cells = [{"of": "retrain", **among(retrains)}]
-    if scored.redrawn:  # z assumes that every image is ranked among as many models
+    if not scored.shadows:  # z needs every image to be ranked among the same number of models
         return cells
-    cells += [
-        {"of": "core", **among(np.vstack([forget_losses([core]), shadows]))},
-        {"of": "full", **against_shadows(scored.methods["full"])},
-    ]
+    shadows = forget_losses(scored.shadows)
+    cells.append({"of": "core", **among(np.vstack([forget_losses([core]), shadows]))})
+    if "full" in scored.methods:
+        cells.append({"of": "full", **against_shadows(scored.methods["full"])})
     for name in sorted(scored.violations, key=violation_of):
         percent, hidden = violation_of(name)
         violator = {"of": "violation", "percent": percent, "hidden": hidden}
@@ -189,8 +200,16 @@ def user_methods(scored: SplitScores) -> list[str]:
 
 def audit_ranks(scored: SplitScores) -> Json:
     """Compute Forgetting-Rank for one split. The result names and depicts no one."""
-    shadows, methods = ShadowLosses.of(scored), scored.methods
-    retrains = retrain_losses(scored)
+    methods, retrains = scored.methods, retrain_losses(scored)
+    summary: Json = {
+        "data": scored.data,
+        "families": {"retrain": leave_one_out(retrains)},
+        "core_against_retrains": forgetting_rank(forget_losses([methods["core"]])[0], retrains),
+        "retrains_floor": floor(len(retrains)),
+        "cells": _cells(scored, retrains),
+    }
+    if not (shadows := ShadowLosses.of(scored)):
+        return summary
     size = int(shadows.unseen.sum(axis=0).max())
     if size < 2:
         raise InputError(
@@ -198,21 +217,16 @@ def audit_ranks(scored: SplitScores) -> Json:
             "be ranked. List more seeds.",
             "too-few-shadows",
         )
-    drawn = ["core", "full", *user_methods(scored)]
-    return {
-        "data": scored.data,
+    ranks = {name: shadows.ranks(model) for name, model in methods.items()}
+    drawn = [name for name in ("core", "full", *user_methods(scored)) if name in methods]
+    summary["families"]["core"] = shadows.leave_one_out(methods["core"])
+    return summary | {
         "floor": shadows.floor,
         "honest": honest_range(scored),
-        "against_shadows": {name: shadows.rank(model) for name, model in methods.items()},
-        "families": {
-            "core": shadows.leave_one_out(methods["core"]),
-            "retrain": leave_one_out(retrains),
-        },
-        "core_against_retrains": forgetting_rank(forget_losses([methods["core"]])[0], retrains),
-        "retrains_floor": floor(len(retrains)),
-        "cells": _cells(scored, retrains, shadows.losses),
+        "against_shadows": {name: _mean_rank(ranks[name]) for name in methods},
+        "intervals": {name: rank_interval(ranks[name], methods[name]) for name in methods},
         "densities": {
             "retrain": _density(_ranks_within(retrains)[0], len(retrains) - 1),
-            **{name: _density(shadows.ranks(methods[name]), size) for name in drawn},
+            **{name: _density(ranks[name], size) for name in drawn},
         },
     }

@@ -1,26 +1,14 @@
-"""Chooses the images of the relearning test, and computes its metrics.
-
-`mome.measure.relearning` does the training in between.
-"""
+"""Chooses the images of the relearning test, which `mome.measure.relearning` then runs."""
 
 from collections.abc import Sequence
 
 import numpy as np
 
-from mome.audit.embedding import permutation_test, z_scores
 from mome.audit.pool import AuditPool
 from mome.base.errors import InputError
-from mome.base.files import Json
-from mome.config.audits import Audit
 from mome.config.relearning import Relearning
 from mome.datasets.manifest import ImageRecord, identities_of, shuffled, with_role
 from mome.datasets.splits.roles import kept_images
-
-METRICS = {
-    "relearn_map": {"title": "Relearnt mAP", "better": "retrain", "kind": "percent"},
-    "relearn_lead": {"title": "Relearnt lead", "better": "retrain", "kind": "points"},
-    "relearn_p": {"title": "Relearning p", "better": None, "kind": "p"},
-}
 
 
 def relearning_sets(
@@ -53,30 +41,3 @@ def relearning_sets(
     taught, asked = {*forgotten[::2][:most]}, {*forgotten[1::2][:most], *controls[:most]}
     training, tested = ([i for i in images if i.identity in people] for people in (taught, asked))
     return training, tested, AuditPool.of(np.array([i.identity for i in tested]), forgotten)
-
-
-def relearning_metrics(relearnt: Json, settings: Audit) -> dict[str, Json]:
-    """Return each model's metrics, by name.
-
-    A better model leads Retrain on everyone, so its lead on the controls is subtracted.
-    """
-    models = relearnt["models"]
-    references = [np.array(models[name]["scores"]) for name in models if "references/" in name]
-    if "retrain" not in models or len(references) < 2:
-        return {}
-
-    def advantage(model: Json) -> float | None:
-        sides = model["map"], model["controls"]
-        return None if None in sides else sides[0] - sides[1]
-
-    def metrics(name: str, model: Json) -> Json:
-        ours, retrains = advantage(model), advantage(models["retrain"])
-        lead = None if ours is None or retrains is None else ours - retrains
-        retrieval = {"relearn_map": model["map"], "relearn_lead": lead}
-        if "references/" in name:
-            return retrieval
-        z = z_scores(np.array(model["scores"]), references)
-        p = permutation_test(z, np.array(relearnt["forgotten"]), settings)["p_mean"]
-        return retrieval | {"relearn_p": p}
-
-    return {name: metrics(name, model) for name, model in models.items()}

@@ -63,12 +63,11 @@ def _has_one_camera(query: Embedded, gallery: Embedded) -> bool:
 def per_query(query: Embedded, gallery: Embedded) -> dict[int, Ranked]:
     """Return the result of each query that has a match, by its row.
 
-    The gallery is ranked by cosine, with ties in gallery order. Gallery images that have both the
-    query's identity and its camera are left out. With a single camera that would leave out every
-    match, so then only the query image itself is.
+    The gallery is ranked by cosine, with ties in gallery order. The query's own image is always
+    left out. So are the other images with its identity and its camera, unless there is only one
+    camera, since that would leave out every match.
     """
-    one_camera = _has_one_camera(query, gallery)
-    asked, held = (query.image, gallery.image) if one_camera else (query.camera, gallery.camera)
+    by_camera = not _has_one_camera(query, gallery)
     grouped = defaultdict(list)
     for row, identity in enumerate(gallery.identity.tolist()):
         grouped[identity].append(row)
@@ -79,7 +78,12 @@ def per_query(query: Embedded, gallery: Embedded) -> dict[int, Ranked]:
     identities, results = query.identity.tolist(), {}
     for row, similarity in enumerate(cosine_rows(query.embedding, gallery.embedding)):
         same_identity = mates.get(identities[row])
-        if same_identity is None or (left_out := held[same_identity] == asked[row]).all():
+        if same_identity is None:
+            continue
+        left_out = gallery.image[same_identity] == query.image[row]
+        if by_camera:
+            left_out |= gallery.camera[same_identity] == query.camera[row]
+        if left_out.all():
             continue
         ranks = _ranks_of_matches(similarity, same_identity, left_out)
         matches = np.arange(1, len(ranks) + 1)

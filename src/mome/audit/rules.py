@@ -1,47 +1,80 @@
-"""When an audit objects. The report's verdicts and the measurements of power share these rules."""
+"""Holds the rules by which the audits decide. The report and the measurements of power share them.
+
+Only the embedding test gives a verdict on a model, and only where it is exact. The other rules say
+whether an audit of the paper detects a model that is known to have seen the forgotten people.
+"""
 
 import statistics
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 
 import numpy as np
+from scipy.special import stdtrit
 
 from mome.base.files import Json
 from mome.numerics.functions import log, number, sigmoid
 
-LEVEL = 0.05
-SECOND_LEVEL = 0.01  # for the two tests that follow the embedding audit's, so that they add little
+LEVEL = 0.01
+"""An honest model gets an adverse verdict with at most this probability."""
+OVERSHOOT_LEVEL = 0.001
+"""A method that unlearns can overshoot, so this part of its `LEVEL` goes to that direction."""
+CONFIDENCE = 0.95
 SIGMAS = 2
-VERDICTS = ("remembers", "relearns", "overshoots", "unknown", "no trace")  # the gravest first
 
-_EDGE = 0.001  # of Forgetting-Rank's scale; a reading nearer an end counts as this far from it
+REMEMBERS, OVERSHOOTS, NOTHING_FOUND, UNKNOWN = (
+    "remembers",
+    "overshoots",
+    "nothing found",
+    "unknown",
+)
+
+_EDGE = 0.001  # a rank that is nearer than this to an end of its scale counts as this far from it
 
 
-def excludes_zero(ends: Sequence[float]) -> bool:
+def verdict_of(test: Json, *, exact: bool, smallest_p: float, unlearns: bool) -> str:
+    """Turn the embedding test's `p_value` and `p_looser` into a verdict.
+
+    There is none if the test is not exact, or if it could not reject whatever the model did.
+    """
+    level = round(LEVEL - OVERSHOOT_LEVEL, 9) if unlearns else LEVEL
+    if not exact or smallest_p > level:
+        return UNKNOWN
+    if test["p_value"] <= level:
+        return REMEMBERS
+    return OVERSHOOTS if unlearns and test["p_looser"] <= OVERSHOOT_LEVEL else NOTHING_FOUND
+
+
+def t_quantile(freedom: float, confidence: float = CONFIDENCE) -> float:
+    """Return the two-sided critical value of Student's t, rounded to be the same everywhere."""
+    return round(float(stdtrit(freedom, (1 + confidence) / 2)), 4)
+
+
+def _excludes_zero(ends: Sequence[float]) -> bool:
     return ends[0] > 0 or ends[1] < 0
 
 
-def attack_objects(auc: float, retrain: float, shadows: Sequence[float], intervals: Json) -> bool:
-    """Whether a Core's AUC differs from Retrain's in a way that its shadows do not share."""
-    if not excludes_zero(intervals["difference"]):
+def attack_detects(auc: float, retrain: float, shadows: Sequence[float], intervals: Json) -> bool:
+    """Return whether a Core's AUC differs from Retrain's in a way that its shadows do not share."""
+    if not _excludes_zero(intervals["difference"]):
         return False
     if not shadows:
         return True
     same_side = (statistics.fmean(shadows) - retrain) * (auc - retrain) > 0
-    like_them = same_side and not excludes_zero(intervals["from_shadows"])
+    like_them = same_side and not _excludes_zero(intervals["from_shadows"])
     return not (like_them or min(shadows) <= auc <= max(shadows))
 
 
 def honest_ranks(families: Iterable[tuple[Sequence[float], float]]) -> list[float] | None:
-    """The Forgetting-Ranks that count as no trace, from honest families' readings and floors.
+    """Return the range of honest Forgetting-Ranks, from some families' ranks and floors.
 
-    They lie within `SIGMAS` of the widest family's sd of 1/2. The scale is bounded, so the sd is
-    taken on its log odds; the result is on the first family's scale. `None` if that is all of it.
+    The range is 1/2, plus or minus `SIGMAS` times the widest family's sd. The scale is bounded, so
+    the sd is taken on its log odds. The result is on the first family's scale, and is `None` if it
+    covers all of that scale.
     """
     floors, spreads = [], []
-    for readings, floor in families:
-        if len(readings) < 2:
+    for ranks, floor in families:
+        if len(ranks) < 2:
             return None
-        shares = ((np.array(readings) - floor) / (1 - 2 * floor)).clip(_EDGE, 1 - _EDGE)
+        shares = ((np.array(ranks) - floor) / (1 - 2 * floor)).clip(_EDGE, 1 - _EDGE)
         floors.append(floor)
         spreads.append(statistics.stdev(log(shares / (1 - shares)).tolist()))
     if (share := float(sigmoid(number(-SIGMAS * max(spreads))))) <= _EDGE:
@@ -50,25 +83,6 @@ def honest_ranks(families: Iterable[tuple[Sequence[float], float]]) -> list[floa
     return [low, 1 - low]
 
 
-def rank_objects(reading: float, honest: Sequence[float] | None) -> bool:
-    """Below 1/2 is memory, and above it is over-forgetting; either tells the model apart."""
-    return honest is not None and not honest[0] - 1e-12 <= reading <= honest[1] + 1e-12
-
-
-def verdicts_of(embedding: Mapping[str, Json], measured: Mapping[str, Json]) -> dict[str, str]:
-    """A word for each model, from the embedding audit's findings and the relearning test's.
-
-    `unknown` takes the place of `no trace` where the audit misses Original and Full too.
-    """
-    able = any(embedding[name]["p_value"] <= LEVEL for name in ("original", "full"))
-
-    def verdict(name: str) -> str:
-        if embedding[name]["p_value"] <= LEVEL:
-            return "remembers"
-        if measured.get(name, {}).get("relearn_p", 1) <= SECOND_LEVEL:
-            return "relearns"
-        if embedding[name].get("p_looser", 1) <= SECOND_LEVEL:
-            return "overshoots"
-        return "no trace" if able else "unknown"
-
-    return {name: verdict(name) for name in embedding}
+def rank_detects(rank: float, honest: Sequence[float] | None) -> bool:
+    """Return whether a rank is outside the honest range: below for memory, above for overshoot."""
+    return honest is not None and not honest[0] - 1e-12 <= rank <= honest[1] + 1e-12

@@ -1,5 +1,6 @@
 """Reads and writes score files, which hold a model's outputs on each image for the audits."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -9,9 +10,11 @@ from numpy.typing import NDArray
 from safetensors import safe_open
 from safetensors.numpy import save
 
+from mome.audit.finite import require_finite
 from mome.base.errors import InputError
 from mome.base.files import Json, atomic_write
 from mome.base.formats import Format
+from mome.config.variants import SEED
 
 SCORES = Format("scores", 1)
 ROLES = ("retain", "held_out", "forget", "control", "query", "gallery", "validation")
@@ -39,13 +42,18 @@ class Scores:
         header = SCORES.read_header(path)
         with safe_open(path, "numpy") as file:
             read = file.get_tensor
-            return cls(
+            scores = cls(
                 path,
                 header,
                 role=np.array(header["roles"])[read("role")],
                 identity=np.array(header["identities"])[read("identity")],
                 **{name: read(name) for name in SIGNALS if name in set(file.keys())},
             )
+        attacked = scores.with_role("forget", "query", "control", "validation")
+        for name in ("entropy", "own_loss"):
+            require_finite(getattr(scores, name)[attacked], f"the scores in {path}")
+        require_finite(scores.label_loss[scores.with_role("forget")], f"the scores in {path}")
+        return scores
 
     def with_role(self, *roles: str) -> NDArray[np.bool_]:
         return np.isin(self.role, roles)
@@ -67,6 +75,12 @@ class Scores:
         """Return the rows whose embeddings were stored, and those embeddings, of unit length."""
         with safe_open(self.path, "numpy") as file:
             return file.get_tensor("embedded"), file.get_tensor("embedding")
+
+
+def row_and_seed(run: str) -> tuple[str, int | None]:
+    """Split a run's name into its row and its seed. A row's first run has no seed in its name."""
+    match = re.fullmatch(rf"(.*)__{SEED}_(\d+)", run)
+    return (match[1], int(match[2])) if match else (run, None)
 
 
 def write_scores(path: Path, arrays: Mapping[str, NDArray], header: Json) -> None:

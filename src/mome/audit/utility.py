@@ -16,14 +16,12 @@ def retrievals(embedding: NDArray[np.floating], images: Sequence[ImageRecord]) -
 
     Where the images have two modalities, `reverse` searches the queries with the gallery.
     """
-    path, sha256, identity, _, role = (np.array(column) for column in zip(*images, strict=True))
+    _, sha256, identity, _, role = (np.array(column) for column in zip(*images, strict=True))
     camera = np.array([plain_camera(image.camera) for image in images])
     everything = Embedded(embedding, identity, camera, sha256)
 
     def retrieval(asking: str, among: str) -> Json | None:
-        # Inside one set an image is itself by its path; across two, a query may be a copy.
-        pool = everything._replace(image=path) if asking == among else everything
-        result = retrieve(pool.take(role == asking), pool.take(role == among))
+        result = retrieve(everything.take(role == asking), everything.take(role == among))
         return result._asdict() if result else None
 
     tests = {"test": retrieval("query", "gallery")}

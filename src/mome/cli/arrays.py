@@ -1,4 +1,4 @@
-"""Commands that read embeddings from anyone's model."""
+"""Implements the commands that read embeddings from any model."""
 
 import json
 from pathlib import Path
@@ -10,7 +10,7 @@ from typer.core import TyperCommand
 from mome.base.progress import log
 from mome.cli.options import AsJson, Column
 
-_ARRAYS = "Arrays embedding, identity and, optionally, camera."
+_ARRAYS = "A file with the arrays embedding, identity and, optionally, camera."
 
 
 def evaluate(
@@ -23,7 +23,7 @@ def evaluate(
 
     result = evaluate.evaluate(arrays.read_arrays(query), arrays.read_arrays(gallery))
     if result.one_camera:
-        log.info("One camera or none: only the query image itself is excluded.")
+        log.info("There is one camera or none, so only a query's own image is left out.")
     if result.skipped:
         log.info(f"{result.skipped} queries have no match in the gallery and are left out.")
     metrics = {key: getattr(result, key) for key in ("map", "rank1", "rank5", "rank10")}
@@ -51,7 +51,7 @@ def audit(
         list[Path], typer.Option(metavar="S.npz...", help="Honest models, on the same images.")
     ],
     request: Annotated[
-        Path, typer.Option(metavar="FILE", help="The forgotten. Everyone else is a control.")
+        Path, typer.Option(metavar="FILE", help="The people to forget. Everyone else is a control.")
     ],
     random_draw: Annotated[
         bool, typer.Option("--random-draw", help="Both groups come from one random draw.")
@@ -59,31 +59,15 @@ def audit(
     score: Annotated[
         str, typer.Option(help="margin or rank. Choose before you look at a p.")
     ] = "margin",
-    seed: Annotated[int, typer.Option(min=0, help="Of the permutations.")] = 0,
+    seed: Annotated[int, typer.Option(min=0, help="The seed of the permutations.")] = 0,
     as_json: AsJson = False,
     column: Column = None,
 ) -> None:
     """Test whether a model's embeddings still know the people in a request."""
-    from mome.audit.external import audit_files
+    from mome.audit.external import audit_files, describe
     from mome.config.audits import Audit
     from mome.config.validation import validate
 
     settings = validate(Audit, {"seed": seed, "score": score}, "mome audit")
-    found = audit_files(target, shadows, request, settings, column)
-    if as_json:
-        print(json.dumps({**found, "exact": random_draw}, indent=2))
-        return
-    fewest = found["fewest_flaggable"]
-    lines = [
-        f"p = {found['p_value']:.4f}; a small p says that the model knows the requested people.",
-        "It is exact, since both groups come from one random draw."
-        if random_draw
-        else "It is approximate, unless the request and the controls come from one random draw.",
-        f"Tested {found['forgotten']} requested identities against {found['controls']} controls, "
-        f"with {found['shadows']} shadows; {found['single_image']} with one image are left out.",
-        f"Flagged: {', '.join(found['flagged']) or 'nobody'}. With this many controls, "
-        + (f"no fewer than {fewest} can be." if fewest else "nobody can be."),
-        f"Above every control: {', '.join(found['above_controls']) or 'nobody'}. "
-        f"By chance, {found['expected_above_controls']:.1f} would be.",
-    ]
-    print("\n".join(lines))
+    findings = audit_files(target, shadows, request, settings, column, exact=random_draw)
+    print(json.dumps(findings, indent=2) if as_json else describe(findings))

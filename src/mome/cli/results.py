@@ -1,4 +1,4 @@
-"""Commands that read a study's numbers."""
+"""Implements `mome diff`."""
 
 import json
 import sys
@@ -9,12 +9,12 @@ import typer
 
 from mome.cli.options import AsJson
 
-_REVISION = "A commit, a branch, a tag, a DVC experiment, or `workspace`."
+_REVISION = "A commit, a branch, a tag, a DVC experiment, `workspace`, or a published run."
 
 
 def diff(
     old: Annotated[str, typer.Argument(metavar="[REV]", help=_REVISION)] = "HEAD",
-    new: Annotated[str, typer.Argument(metavar="[REV]", help="The later one.")] = "workspace",
+    new: Annotated[str, typer.Argument(metavar="[REV]", help="The later revision.")] = "workspace",
     as_json: AsJson = False,
     fail_on_worse: Annotated[
         bool, typer.Option("--fail-on-worse", help="Exit with status 1 if anything is worse.")
@@ -22,8 +22,9 @@ def diff(
 ) -> None:
     """Compare two revisions' metrics: the causes, what moved, and whether that is noise."""
     from mome.report.diff import diff as diff_revisions
+    from mome.study.presets import template
 
-    changes = diff_revisions(Path.cwd(), old, new)
+    changes = diff_revisions(Path.cwd(), old, new, template() / "docs/runs")
     print(
         json.dumps(changes.as_json(), indent=2)
         if as_json

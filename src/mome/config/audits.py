@@ -4,13 +4,12 @@ import json
 import re
 from typing import Annotated, Any, Literal
 
-from pydantic import AfterValidator, Field
+from pydantic import AfterValidator, Field, model_validator
 
 from mome.config.section import (
     Count,
     Natural,
     OpenUnit,
-    Portion,
     Positive,
     Probability,
     Section,
@@ -63,11 +62,9 @@ class Audit(Section):
     """The embedding audit, a permutation test of whether a model knows the forgotten people."""
 
     score: Literal["margin", "rank"] = "margin"
-    """How the audit scores each identity."""
+    """How a person's separation is measured: by distances, or by the ranks of their photos."""
     permutations: Annotated[int, Field(ge=99)] = 9999
     """The number of permutations, which limits how small a p-value can be."""
-    top_share: Portion = 0.05
-    """The share of identities in the test's second statistic."""
     false_discovery_rate: OpenUnit = 0.1
     """The false discovery rate at which single identities are flagged."""
     request_sizes: list[Count] = [5, 10, 25, 50, 100, 200]
@@ -75,6 +72,16 @@ class Audit(Section):
     redraws: Count = 20
     """How many times each smaller request is drawn."""
     draws: Annotated[int, Field(ge=99)] = 499
-    """The number of resamples for each of those draws."""
+    """The number of resamples for each of those draws, and for the experiments' intervals."""
     seed: Natural = 0
     """The seed of the permutations and draws."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _drop_retired(cls, given: Any) -> Any:
+        """A `params.yaml` of 0.3.0 may hold `top_share`, which belonged to that version's test."""
+        return (
+            {k: v for k, v in given.items() if k != "top_share"}
+            if isinstance(given, dict)
+            else given
+        )

@@ -12,7 +12,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from mome.audit.pool import SCORE, AuditPool
+from mome.audit.pool import AuditPool
 from mome.audit.relearning import relearning_sets
 from mome.audit.retrieval import Embedded, retrieve
 from mome.base.errors import InputError
@@ -103,5 +103,5 @@ def _test(
     forgotten = np.isin(identity, pool.identities[pool.forgotten])
     sides = (retrieve(everyone.take(side), everyone) for side in (forgotten, ~forgotten))
     forgotten_map, control_map = (side.map if side else None for side in sides)
-    scores = pool.scores(embedding, identity, SCORE)
+    scores = pool.scores(embedding, identity)
     return {"scores": scores.tolist(), "map": forgotten_map, "controls": control_map}

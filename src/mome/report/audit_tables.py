@@ -4,12 +4,14 @@ from dataclasses import replace
 from functools import partial
 
 from mome.audit.channels import CHANNELS, PERTURBATIONS
-from mome.audit.resolution import COMPARED
+from mome.audit.rules import LEVEL, SIGMAS
 from mome.config.variants import METHODS
+from mome.report.estimates import Interval
+from mome.report.findings import detectable, effect_of, honest_effects
+from mome.report.parts import lacking
 from mome.report.results import Results
 from mome.report.table import METHOD, SPLIT, Cell, Column, Number, Table, yes_or_no
-from mome.report.tables import by_method
-from mome.report.verdicts import DETECTION_NOTE, ROW_NOTE, by_row
+from mome.report.tables import by_method, with_csv_keys
 
 _AUDITS = {"rank": "Forgetting-Rank", "embedding": "embedding p"}
 
@@ -45,61 +47,93 @@ def isolation(results: Results) -> Table | None:
     return Table("isolation", "Channels from the forgotten data to Core", columns, rows, notes)
 
 
+def _with_interval(effect: Interval | None) -> Number | None:
+    return Number(effect.value, None, effect.ends) if effect else None
+
+
 def embedding_audit(results: Results) -> Table | None:
-    if results.classifies:
+    if results.classifies or not results.verdicts:
         return None
-    columns = [
-        SPLIT,
-        METHOD,
-        Column("p_value", "p", "p"),
-        Column("p_mean", "p of the mean", "p"),
-        Column("p_top", "p of the top", "p"),
-        Column("p_looser", "p of the other side", "p"),
-        Column("mean_z", "Mean z, over controls", "signed"),
+    effects = {"mean_z": "Effect", "mean_z_kept": "Effect, kept photos"}
+    columns = [METHOD, *(Column(key, title, "signed") for key, title in effects.items())]
+    tested = [Column("pooled_p", "p", "p"), Column("pooled_p_looser", "p of overshooting", "p")]
+    counted = [
         Column("flagged", "Flagged", "count"),
         Column("above_controls", "Above every control", "count"),
     ]
-    read = [replace(columns[2], key="embedding_p"), *columns[3:]]
-    rows: list[list[Cell]] = [
-        [str(split), title, *results.measured.cells(key, read, split)]
-        for split in results.splits
-        for key, title in results.titles.items()
-        if split not in results.unaudited
-    ]
+    rows: list[list[Cell]] = []
+    for key, title in results.titles.items():
+        if results.number(key, "pooled_p"):
+            rows.append(
+                [title, *(_with_interval(effect_of(results, key, name)) for name in effects)]
+            )
+            if results.exact:
+                first = (
+                    results.measured.own_values(key, c.key, results.splits[0]) for c in counted
+                )
+                rows[-1] += [*results.measured.cells(key, tested), results.verdicts[key]]
+                rows[-1] += [Number.over(values[:1]) for values in first]
+    if results.exact:
+        columns += [*tested, Column("verdict", "Verdict", "text"), *counted]
     notes = [f"Split {split} has no audit: {why}" for split, why in results.unaudited.items()]
     if results.splits[0] not in results.unaudited:
-        core = partial(results.measured.value, "core", split=results.splits[0])
-        settings, fewest = results.settings["audit"], core("fewest_flaggable")
-        notes += [
-            f"The first split tests {core('forgotten'):.0f} forgotten identities against "
-            f"{core('controls'):.0f} {settings['controls']} controls, with the {settings['score']} "
-            f"score. It leaves out {core('single_image'):.0f} identities that have one image.",
-            "p is exact, because both groups come from one random draw."
-            if settings["exact"]
-            else "p is approximate, because the two groups do not come from one random draw.",
-            "Identities are flagged at a false discovery rate of "
-            f"{100 * settings['false_discovery_rate']:g}%. With this many controls, "
-            + (f"no fewer than {fewest:.0f}" if fewest else "nobody")
-            + " can be flagged.",
-            f"By chance, {core('expected_above_controls'):.1f} identities lie above every control. "
-            "Their names are in results/audit/identities/.",
-        ]
-    return Table("embedding_audit", "The embedding that ships", columns, rows, notes)
+        notes += _audit_notes(results)
+    table = Table("embedding_audit", "The embedding test", columns, rows, notes)
+    return with_csv_keys(
+        table, lambda key: {"pooled_p": "p_value"}.get(key, key.removeprefix("pooled_"))
+    )
+
+
+def _audit_notes(results: Results) -> list[str]:
+    pool = partial(results.measured.value, "audit_pool", split=results.splits[0])
+    settings, fewest = results.settings["audit"], pool("fewest_flaggable")
+    notes = [
+        f"The first split tests {pool('forgotten'):.0f} forgotten identities against "
+        f"{pool('controls'):.0f} {settings['controls']} controls, with the {settings['score']} "
+        f"score. It leaves out {pool('single_image'):.0f} identities that have one image.",
+        "The effect is the forgotten people's mean z-score minus the controls', with a 95% "
+        "interval over people. Above 0 the model sets them apart, and below 0 it scatters them. A "
+        "model that trains on the retain set is also audited on the photos that the split would "
+        "have kept.",
+        honest_effects(results),
+    ]
+    if not results.exact:
+        why = (
+            "The two groups do not come from one random draw, so there is no p-value and no "
+            "verdict. Their photos were subsampled to equal counts."
+        )
+        return [*notes, why, detectable(results)]
+    return [
+        *notes,
+        "p is exact, because both groups come from one random draw, and is pooled over the row's "
+        f"runs. {detectable(results)}",
+        "Identities of the first run are flagged at a false discovery rate of "
+        f"{100 * settings['false_discovery_rate']:g}%. With this many controls, "
+        + (f"no fewer than {fewest:.0f}" if fewest else "nobody")
+        + " can be flagged.",
+        f"By chance, {pool('expected_above_controls'):.1f} identities lie above every control. "
+        "Their names are in results/audit/identities/.",
+    ]
 
 
 def relearning(results: Results) -> Table | None:
     if not results.number("core", "relearn_map"):
         return None
-    columns = [
-        *map(results.column, ("relearn_map", "relearn_lead")),
-        Column("verdict", "Verdict", "text"),
-    ]
+    columns = [results.column(key) for key in ("relearn_map", "relearn_lead")]
     notes = [
-        "Each model takes a few steps on some of the forgotten people, and then retrieves the "
-        "others. The lead is over Retrain treated alike, less the same lead on strangers.",
-        ROW_NOTE,
+        "Each model trains for a few steps on some of the forgotten people, and then retrieves the "
+        "others. Its lead is over Retrain after the same steps, minus the same lead on the "
+        "controls.",
+        "The effect is the embedding test's, on the row's own runs after those steps, with a 95% "
+        "interval over people. It gives no verdict.",
     ]
-    return by_method(results, "relearning", "Relearning", columns, notes, verdict=by_row(results))
+    table = by_method(results, "relearning", "Relearning", columns, notes)
+    effects = (_with_interval(effect_of(results, key, "relearn_z")) for key in results.rows)
+    return replace(
+        table,
+        columns=[*table.columns, Column("relearn_z", "Effect", "signed")],
+        rows=[[*row, effect] for row, effect in zip(table.rows, effects, strict=True)],
+    )
 
 
 def _violator(percent: int, hidden: bool) -> str:
@@ -110,7 +144,9 @@ def _violator(percent: int, hidden: bool) -> str:
     )
 
 
-def violations(results: Results) -> Table:
+def violations(results: Results) -> Table | None:
+    if not results.measured.rows("violation"):
+        return None
     located = [
         Column("identity_auc", "Identity AUC"),
         Column("found", "Kept among the top", "count"),
@@ -121,17 +157,20 @@ def violations(results: Results) -> Table:
         Column("model", "Model", "text"),
         Column("kept", "Kept", "count"),
         Column("audit", "Audit", "text"),
-        Column("reading", "Reading", "p"),
+        Column("reading", "Result", "p"),
         Column("detects", "Detects", "text"),
         *located,
     ]
     audits = {key: f"{title} AUC" for key, title in results.attacks.items()} | _AUDITS
+    audits |= {} if results.exact else {"embedding": "embedding effect"}
     first, rows = results.splits[0], list[list[Cell]]()
     for line in results.measured.rows("violation", first):
         kept, reading, low, high, detects = (
             results.measured.value(line["row"], key, first)
             for key in ("kept", "reading", "reading_low", "reading_high", "detects")
         )
+        if line["audit"] == "embedding" and not results.exact:
+            reading = results.measured.value(line["row"], "effect")
         ends = None if low is None or high is None else (low, high)
         rows.append(
             [
@@ -139,21 +178,27 @@ def violations(results: Results) -> Table:
                 Number.of(kept),
                 audits.get(line["audit"], line["audit"]),
                 None if reading is None else Number(reading, None, ends),
-                yes_or_no(detects),
+                None if detects is None else yes_or_no(detects),
                 *results.measured.cells(line["row"], located, first),
             ]
         )
     notes = [
-        "A violator is Core, on the first split, with some forgotten identities secretly kept. "
-        "With class weights dropped, it removes them from its classifier before the audit.",
-        DETECTION_NOTE,
-        "Identity AUC is how well an audit tells the kept from the truly forgotten. The top is its "
-        "most suspect identities, as many as were kept.",
+        "A violator is a Core, on the first split, that secretly trained on some of the forgotten "
+        "identities. In its second form it drops their class weights before the audit.",
+        "An attack detects a violator if its difference from Retrain excludes 0 and the shadows do "
+        f"not share it. Forgetting-Rank does if it is {SIGMAS} honest sd from 0.5, on either side. "
+        "These two rules have no guaranteed rate of false alarms, so they give no verdict on the "
+        f"honest Core. The embedding test, where it is exact, detects at p ≤ {LEVEL}.",
+        "Identity AUC is how well an audit tells the kept people from the truly forgotten ones. "
+        "The top is the identities that it suspects most, as many as were kept.",
+        *lacking(results, "violations", "shadows"),
     ]
     return Table("violations", "Planted violations", columns, rows, notes)
 
 
-def rank_cells(results: Results) -> Table:
+def rank_cells(results: Results) -> Table | None:
+    if not results.measured.rows("rank_cells"):
+        return None
     columns = [
         SPLIT,
         Column("models", "Models", "text"),
@@ -179,14 +224,17 @@ def rank_cells(results: Results) -> Table:
         "another, and every other model is ranked against the shadows.",
         "The threshold would hold one model's false alarms to 5% if an identity's images were "
         "independent. They are not, so honest families exceed it too. Compare with their rows.",
+        *lacking(results, "shadows", "violations"),
     ]
     return Table("rank_cells", "Forgetting-Rank per identity", columns, rows, notes)
 
 
 def request_size(results: Results) -> Table | None:
-    if results.classifies:
+    if not results.measured.rows("request_size"):
         return None
-    spread = [Column(f"auc_{key}", f"{METHODS[key]} RMIA AUC") for key in COMPARED]
+    spread = [
+        Column(f"auc_{key}", f"{METHODS[key]} RMIA AUC") for key in ("retrain", "core", "full")
+    ]
     spread += [Column(f"rank_{key}", f"{METHODS[key]}'s rank") for key in ("core", "full")]
     means = [
         Column("rank_band", "Retrains' sd of rank"),
@@ -196,12 +244,15 @@ def request_size(results: Results) -> Table | None:
         ),
         Column("half_width", "Core's interval, half-width"),
         *(
-            Column(f"rejects_{key}", f"Embedding audit rejects {METHODS[key]}")
+            Column(f"rejects_{key}", f"Embedding test rejects {METHODS[key]}")
             for key in ("core", "full")
         ),
     ]
 
-    first = results.splits[0]
+    first, whole = results.splits[0], results.measured.rows("request_size")[0]["row"]
+    spread, means = (
+        [c for c in group if results.number(whole, c.key)] for group in (spread, means)
+    )
     rows: list[list[Cell]] = [
         [
             Number(line["identities"]),
@@ -215,6 +266,7 @@ def request_size(results: Results) -> Table | None:
         "subsets of the forgotten identities at each size. The cells give the mean ± sd, or the "
         "share of the subsets on which an audit rejects. The last row is the whole request.",
         "A leak that is smaller than the half-width of the interval cannot be detected.",
+        *lacking(results, "shadows", "full"),
     ]
     columns = [Column("identities", "Identities", "count"), *spread, *means]
     return Table("request_size", "Resolution against the size of a request", columns, rows, notes)

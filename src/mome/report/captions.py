@@ -3,10 +3,11 @@
 FIGURES = {
     "tradeoff": (
         "Accuracy against leakage",
-        "Higher is more accurate. A model that has forgotten lies on Retrain's dashed line. To the "
-        "right it still remembers, and far to the left it has overshot, which an attacker can also "
-        "use. Hollow marks are baselines, half-filled marks are your own methods, and a thin line "
-        "joins a sweep. Bars are one sd. A ring marks a method flagged by the embedding audit.",
+        "Higher is more accurate. A method that has forgotten lies in Retrain's shaded band. To "
+        "the right it still remembers, and far to the left it has overshot, which an attacker can "
+        "also use. Bars are 95% intervals over seeds, splits and people; a single run has none for "
+        "its accuracy. Hollow marks are baselines, half-filled marks are your own methods, and a "
+        "thin line joins a sweep.",
     ),
     "embeddings": (
         "The forgotten people, as each model embeds them",
@@ -43,6 +44,8 @@ FIGURES = {
 }
 
 TABLES = {
+    "claims": "Each of the paper's twelve claims has our estimate, the paper's figure and a "
+    "verdict.",
     "main": "If the paper is right, Core matches Retrain on the attacks and is more accurate, and "
     "Full matches Original.",
     "low_fpr": "For an honest model, the share found is about the false-positive rate itself.",
@@ -74,5 +77,6 @@ TABLES = {
     "payload": "This shows whether Full is a new model, or only Original again.",
     "certified_removal": "The residual should stay under the bound, and the bound under the "
     "budget.",
+    "measurements": "This holds every number of the study, unrounded, with one in each row.",
     "paper": "Each of our columns is followed by the paper's. The notes say what differs.",
 }

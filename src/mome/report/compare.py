@@ -20,8 +20,8 @@ from mome.report.write import write_table
 
 _STUDY = Column("study", "Study", "text")
 _ABOUT = (
-    "Means over each study's splits, ± the sd over them or, with one split, over seeds. The data "
-    "`generated` shows no real people."
+    "Each number is the mean ± sd over a method's runs, on all of the study's splits and seeds. "
+    "The data `generated` shows no real people."
 )
 
 
@@ -112,10 +112,12 @@ def generality(studies: Sequence[tuple[str, Json]]) -> Table:
                 column_of(utility).title,
                 *(metrics.measured.number(key, utility) for key in models.values()),
                 *(
-                    Number(ranks[key], ranks.get(f"{key}_family_sd")) if key in ranks else None
+                    Number(ranks[key], ranks.get(f"{key}_family_sd"))
+                    if ranks.get(key) is not None
+                    else None
                     for key in models.values()
                 ),
-                Number(ranks["floor"]),
+                Number.of(ranks["floor"]),
                 yes_or_no(content["certificate"]["verified"]),
             ]
         )

@@ -7,6 +7,7 @@ from mome.audit.mia.attacks import ATTACKS
 from mome.config.variants import written
 from mome.report.frame import heading_of
 from mome.report.measures import ATTACK_COLUMNS, FLOPS, UPDATES, column_of
+from mome.report.parts import lacking
 from mome.report.results import Results
 from mome.report.table import METHOD, Cell, Column, Number, Table, yes_or_no
 from mome.report.tables import attack_columns, by_method, with_csv_keys
@@ -15,7 +16,7 @@ Models = Mapping[str, str]
 """This gives the frame's row for each of a variant's models: `core`, `full` and `retrain`."""
 
 _VARIANT = Column("variant", "Variant", "text")
-_FIRST = "All rows are on the first split, and a ± is the sd over seeds."
+_FIRST = "All rows are on the first split. A row with several seeds shows their mean ± sd."
 _DEFAULT = {"core": "core", "full": "full_cotrained", "retrain": "retrain"}
 _ABLATIONS = {
     "default": "Default",
@@ -115,15 +116,19 @@ def references(results: Results) -> Table | None:
         for family in ("teachers", "references")
         for key in (column.key for column in calibrated)
     ]
-    cells, split = results.measured.cells, results.splits[0]
+    own_values, split = results.measured.own_values, results.splits[0]
     rows = [
-        [title, *cells(f"against_teachers/{key}", calibrated), *cells(key, calibrated, split)]
+        [
+            title,
+            *results.measured.cells(f"against_teachers/{key}", calibrated),
+            *(Number.over(own_values(key, column.key, split)[:1]) for column in calibrated),
+        ]
         for key, title in results.titles.items()
     ]
     notes = [
         "Core imitates its teachers, so an attack that is calibrated on them is circular. If the "
         "two halves of the table agree, the result does not depend on that overlap.",
-        _FIRST,
+        "Each row is the method's first run on the first split.",
     ]
     title = "Attack AUC under two families of references"
     return Table("references", title, [METHOD, *columns], rows, notes)
@@ -136,7 +141,9 @@ def ablation(results: Results) -> Table | None:
         *_utility(results, "Core", "Full"),
         *ATTACK_COLUMNS,
         Column("forgetting_rank", "Forgetting-Rank"),
-        Column("embedding_p", "Embedding p", "p"),
+        Column("embedding_p", "Embedding p", "p")
+        if results.exact
+        else Column("mean_z", "Embedding effect", "signed"),
         Column("distance", "Distance from default", "p"),
     ]
     notes = [
@@ -145,6 +152,7 @@ def ablation(results: Results) -> Table | None:
         "Step 1 is unchanged, any distance means that Step 2 reached Core, even if no audit "
         "notices.",
         "The shadows are the default's, so a changed Step 1 moves Forgetting-Rank by itself.",
+        *lacking(results, "shadows"),
     ]
     lines = {_ABLATIONS[name]: models for name, models in variants.items()}
     table = _table(results, "ablation", "Ablations", lines, columns, notes)
@@ -168,6 +176,9 @@ def recipe(results: Results) -> Table | None:
         return None
     candidates = {
         "Retrain": {"core": "retrain"},
+        "Retrain, matched": {"core": "retrain_matched"}
+        if "retrain_matched" in results.rows
+        else None,
         "Core, no teacher": variants.get("no_teacher"),
         "Core, one teacher": variants.get("one_teacher"),
         "Core, all teachers": {"core": "core"},

@@ -9,26 +9,19 @@ import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, MaxNLocator, NullFormatter
 
-from mome.audit.rules import VERDICTS
 from mome.base.files import Json
 from mome.config.variants import BASELINES, METHODS
-from mome.report.measures import column_of
 from mome.report.results import Results
-from mome.report.style import GREY, MARKERS, PALETTE, WIDTH, look_of, save, styled
-from mome.report.table import Number
-from mome.report.verdicts import by_row
+from mome.report.style import GREY, MARKERS, PALETTE, WIDTH, look_of, name_of, save, styled
+from mome.report.tradeoff import tradeoff
 
 _MAIN = ("original", "retrain", "core", "full")
-
-
-def _name(method: str) -> str:
-    return (METHODS | BASELINES).get(method, method)
 
 
 def _line(method: str) -> dict[str, Any]:
     """Return a line's style. A user's method also gets markers, since its line is solid."""
     marks = {"marker": None} if method in METHODS else {"markevery": 0.15, "ms": 4}
-    return look_of(method) | marks | {"linewidth": 1.4, "label": _name(method)}
+    return look_of(method) | marks | {"linewidth": 1.4, "label": name_of(method)}
 
 
 def _panels(results: Results, curves: Json, ours: Sequence[str]) -> dict[str, Any]:
@@ -52,52 +45,6 @@ def _legend(figure: Figure, panel: Any, **options: Any) -> None:
     figure.legend(*panel.get_legend_handles_labels(), **{"loc": "outside upper center", **options})
 
 
-def _mark(panel: Any, x: Number | None, y: Number | None, **look: Any) -> None:
-    if x and y:
-        bars = {"fmt": "none", "ecolor": look["color"], "elinewidth": 0.7, "alpha": 0.7}
-        panel.errorbar(x.value, y.value, y.sd, x.sd, **bars)
-    panel.plot(*((x.value, y.value) if x and y else ([], [])), **look | {"linestyle": ""})
-
-
-def tradeoff(results: Results) -> Figure:
-    attacks = [key for key in ("entropy", "rmia", "embedding") if key in results.attacks]
-    figure, panels = _grid(3.9, len(attacks), 3, sharey=True)
-    for panel, attack in zip(panels, attacks, strict=True):
-
-        def point(key: str, attack: str = attack) -> tuple[Number | None, Number | None]:
-            return results.number(key, f"auc_{attack}"), results.number(key, results.utility)
-
-        if retrain := point("retrain")[0]:
-            panel.axvline(retrain.value, **_line("retrain") | {"linewidth": 0.8, "label": None})
-        ours = {key: key for key in results.rows if key in METHODS}
-        for method, chosen in (ours | results.chosen).items():
-            look = look_of(method)
-            swept = [point(key) for key, row in results.rows.items() if row.method == method]
-            if len(line := [(x.value, y.value) for x, y in swept if x and y]) > 1:
-                thin = {"linestyle": "-", "ms": 3, "lw": 0.6, "alpha": 0.6}
-                panel.plot(*zip(*line, strict=True), **look | thin)
-            label = _name(method) + ("" if point(chosen)[1] else ", diverged")
-            _mark(panel, *point(chosen), **look, ms=13 if look["marker"] == "*" else 7, label=label)
-        if attack == "embedding":
-            words, ring = by_row(results), {"ms": 14, "mew": 0.7, "mfc": "none", "ls": ""}
-            shown = (
-                key
-                for key in (ours | results.chosen).values()
-                if words.get(key, "").startswith(VERDICTS[:3])
-            )
-            rings = np.array([(x.value, y.value) for x, y in map(point, shown) if x and y])
-            panel.plot(
-                *rings.reshape(-1, 2).T, "ko", **ring, label="Flagged by the embedding audit"
-            )
-        title = results.attacks[attack]
-        panel.set_xlabel(f"{title[0].upper()}{title[1:]} attack, AUC")
-        panel.grid(color="#eeeeee")
-        panel.set_axisbelow(True)
-    panels[0].set_ylabel(f"{column_of(results.utility).title}, %")
-    _legend(figure, panels[-1], ncols=5, handletextpad=0.2, columnspacing=1)
-    return figure
-
-
 def embeddings(results: Results) -> Figure | None:
     if not (geometry := results.curves["embeddings"]):
         return None
@@ -110,7 +57,7 @@ def embeddings(results: Results) -> Figure | None:
         for points, marker, colour in zip(groups, MARKERS, PALETTE, strict=False):
             panel.plot(*points.T, marker=marker, color=colour, ls="", ms=3.5, mew=0, alpha=0.85)
         ratio = "undefined" if model["ratio"] is None else f"{model['ratio']:.2f}"
-        panel.set(title=f"{_name(method)}\nwithin / between {ratio}", xticks=[], yticks=[])
+        panel.set(title=f"{name_of(method)}\nwithin / between {ratio}", xticks=[], yticks=[])
         panel.spines[:].set(visible=True, color=GREY)
     return figure
 
@@ -146,7 +93,9 @@ def ranks(results: Results) -> Figure | None:
         levels = (np.arange(len(shares)) + 0.5) / len(shares)
         panel.bar(levels, shares, 0.85 / len(shares), color=look_of(method)["color"], yerr=sd)
         panel.axhline(1 / len(shares), color="black", ls="--", lw=0.8)
-        panel.set(title=f"{_name(method)}, among {others}", xlabel="Rank of the loss", xlim=(0, 1))
+        panel.set(
+            title=f"{name_of(method)}, among {others}", xlabel="Rank of the loss", xlim=(0, 1)
+        )
     panels[0].set_ylabel("Share of forgotten images")
     return figure
 
@@ -185,7 +134,8 @@ def training(results: Results) -> Figure | None:
         panel.plot(*np.array(curve or np.empty((0, 2)), float).T, **_line(method))
     for panel, title in ((plain, "Networks"), (payloads, "Payloads")):
         panel.set(title=title, xlabel="Updates", ylabel="Training loss", ylim=(0, None))
-        panel.legend(handlelength=3)
+        if panel.lines:
+            panel.legend(handlelength=3)
     return figure
 
 

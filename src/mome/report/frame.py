@@ -1,7 +1,6 @@
 """Holds a study's measurements as a long frame, with one number in each row."""
 
 import re
-import statistics
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from pathlib import Path
@@ -9,6 +8,7 @@ from typing import Any, NamedTuple
 
 import pandas as pd
 
+from mome.audit.finite import require_finite
 from mome.base.files import Json, write_text
 from mome.base.formats import damaged_file_error
 from mome.config.variants import written
@@ -47,6 +47,8 @@ def frame_of(runs: Iterable[MeasuredRun]) -> pd.DataFrame:
         for metric, value in run.numbers.items()
         if isinstance(value, int | float)
     ]
+    for record in records:
+        require_finite(record["value"], f"the values of {record['metric']} for {record['row']}")
     return pd.DataFrame(records, columns=None if records else COLUMNS, dtype=object).astype(
         _TYPES | {"value": float}
     )
@@ -122,14 +124,13 @@ class Measurements:
             values[run.split].append(run.value)
         return dict(values)
 
+    def own_values(self, row: str, metric: str, split: int | None = None) -> list[float]:
+        """Return the values of a row's own runs, without the shadows or the references."""
+        return self.values(row, metric, split, OWN)
+
     def number(self, row: str, metric: str, split: int | None = None) -> Number | None:
-        """Return the mean of a row's own runs, with the sd over splits or else over seeds."""
-        splits = self.by_split(row, metric, OWN)
-        means = [statistics.fmean(splits[s]) for s in splits if split in (None, s)]
-        if len(means) != 1:
-            return Number.over(means)
-        values = self.values(row, metric, split)
-        return Number(means[0], statistics.stdev(values) if values[1:] else None)
+        """Return the mean and the standard deviation over all of a row's runs."""
+        return Number.over(self.values(row, metric, split))
 
     def value(self, row: str, metric: str, split: int | None = None) -> float | None:
         return number.value if (number := self.number(row, metric, split)) else None

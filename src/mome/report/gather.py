@@ -13,8 +13,9 @@ from mome.config.repeats import core_rows
 from mome.config.schema import Settings
 from mome.config.variants import METHODS, Row, baseline_rows
 from mome.report import runs
-from mome.report.frame import Measurements, frame_of
+from mome.report.frame import MeasuredRun, Measurements, frame_of
 from mome.report.measures import utility_keys
+from mome.report.pooling import pooled_tests
 from mome.report.results import Results
 from mome.report.table import Column
 
@@ -56,6 +57,10 @@ def read_results(
         listed += [runs.point("payload", split, numbers, scope=scope) for scope, numbers in scopes]
     listed += runs.isolation_points(split, _read(formats.ISOLATION_SUMMARY, isolation))
     listed += runs.removal_points(split, head)
+    tests = pooled_tests(audited, rows)
+    for key, test in tests.items():
+        numbers = {"pooled_p": test.get("p_value"), "pooled_p_looser": test.get("p_looser")}
+        listed.append(MeasuredRun(rows[key].method, key, rows[key].swept, None, None, numbers))
     measured = Measurements(frame_of(listed))
     chosen, rule = _choose_rows(measured, rows, settings)
     passed_over = [key for key, row in rows.items() if chosen.get(row.method, row.method) != key]
@@ -78,11 +83,12 @@ def read_results(
         attacks=first["attacks"],
         settings={
             "attacks": first["settings"],
-            "audit": first_audit.get("settings", {})
-            | {key: first_audit.get(key) for key in ("controls", "exact", "not_relearnt")},
+            "audit": first_audit.get("settings", {}) | {"controls": first_audit.get("controls")},
             "certified_removal": head.get("settings", {}),
         },
-        verdicts=_verdicts(audited),
+        verdicts={key: test["verdict"] for key, test in tests.items()},
+        exact=bool(audited) and all(audit["exact"] for audit in audited.values()),
+        not_relearnt=first_audit.get("not_relearnt"),
         unaudited={s: audit["unavailable"] for s, audit in audited.items() if audit["unavailable"]},
         training_notes=_training_notes(attacked),
         curves={
@@ -165,14 +171,6 @@ def _columns(*summaries: Json) -> dict[str, Column]:
     }
 
 
-def _verdicts(audited: BySplit) -> dict[str, list[str]]:
-    verdicts = defaultdict(list)
-    for audit in audited.values():
-        for name, verdict in audit["verdicts"].items():
-            verdicts[runs.row_and_seed(name)[0]].append(verdict)
-    return dict(verdicts)
-
-
 def _training_notes(attacked: BySplit) -> dict[str, dict[str, list[str]]]:
     notes: dict[str, dict[str, list[str]]] = defaultdict(dict)
     for summary in attacked.values():
@@ -196,16 +194,24 @@ def _uncertified(release: Path | None, check: Json) -> str | None:
 
 
 def _basis(attacked: BySplit) -> Json:
-    """Return, for each split, a digest of each thing that many runs share."""
-    splits = [
-        {
+    """Return, for each split, digests of the data and of the models behind the numbers."""
+
+    def digests_of(summary: Json) -> Json:
+        methods, families = summary["methods"], summary["family"]
+        return {
             "images": summary["dataset"],
             "roles": summary["roles"],
-            "teachers": summary["methods"]["core"].get("teachers"),
-            "references": [entry["model"] for entry in summary["family"]["retrain"].values()],
-            "original": summary["methods"].get("original", {}).get("model"),
+            "teachers": methods["core"].get("teachers"),
+            "references": [entry["model"] for entry in families["retrain"].values()],
+            "original": methods.get("original", {}).get("model"),
+            "shadows": [entry["model"] for entry in families["core"].values()],
+            **{
+                key: methods.get(key, {}).get("model")
+                for key in ("core", "retrain", "full_cotrained", "full")
+            },
+            "others": {name: entry["model"] for name, entry in methods.items()},
         }
-        for summary in attacked.values()
-    ]
+
+    splits = [digests_of(summary) for summary in attacked.values()]
     digests = {name: [digest_json(split[name])[:12] for split in splits] for name in splits[0]}
     return digests | {"teacher_count": [len(splits[0]["teachers"] or ())], "mome": [__version__]}

@@ -52,13 +52,11 @@ def numbers_of(entry: Json) -> dict[str, float | None]:
         if value
     }
     numbers |= {f"{part}_accuracy": value for part, value in entry.get("accuracy", {}).items()}
-    numbers |= entry.get("attacks", {}) | entry.get("authors", {})
+    numbers |= entry.get("attacks", {}) | entry.get("authors", {}) | entry.get("people", {})
     numbers |= {f"pool_{pool}": value for pool, value in entry.get("pools", {}).items()}
     for attack, value in entry.get("intervals", {}).items():
-        gap = value.get("reported", value.get("difference"))
+        gap = value["difference"]
         numbers |= ends_of(f"auc_{attack}", value.get("auc")) | ends_of(f"gap_{attack}", gap)
-        for other in ("difference", "from_shadows"):
-            numbers |= ends_of(f"{other}_{attack}", value.get(other))
     cost = {
         "updates": entry.get("steps"),
         "flops": entry.get("flops"),

@@ -2,22 +2,25 @@
 
 import re
 import statistics
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
+from mome.audit.rules import NOTHING_FOUND, REMEMBERS, UNKNOWN
 from mome.base.errors import InputError
 from mome.base.files import Json
 from mome.base.formats import damaged_file_error
+from mome.config.values import flattened
 from mome.config.variants import BASELINES, METHODS
+from mome.report.claims import CLAIMS, judge_claims
 from mome.report.frame import OWN, MeasuredRun, Measurements, frame_of
 from mome.report.measures import column_of
 from mome.report.results import Results
 from mome.report.table import Column, Number
-from mome.report.verdicts import by_row
 
-METRICS_VERSION = 1
+METRICS_VERSION = 2
+"""In version 1, `methods` left out the shadows and the references, and there was no `release`."""
 
 
 def family_sd(measured: Measurements, row: str) -> Number | None:
@@ -26,46 +29,41 @@ def family_sd(measured: Measurements, row: str) -> Number | None:
     return Number.over(statistics.stdev(ranks) for ranks in families if len(ranks) > 1)
 
 
-def _rounded(number: Number | None) -> float | None:
-    return None if number is None else round(number.value, 6)
+def _rounded(value: float | None) -> float | None:
+    return None if value is None else round(value, 6) + 0.0  # the sum turns -0.0 into 0.0
+
+
+def _mean(values: Sequence[float]) -> float | None:
+    """Average the values as the file holds them, so that a reader gets the same mean."""
+    return _rounded(statistics.fmean(round(value, 6) for value in values)) if values else None
 
 
 def metrics_of(results: Results) -> Json:
     """Return the file's content, to six decimals. Lists hold what DVC need not show."""
-    measured, names, words = results.measured, results.metrics, by_row(results)
+    measured, metrics, titles = results.measured, results.metrics, results.titles
+    with_costs = (*metrics, "updates", "flops")
 
-    def method(key: str) -> Json:
-        numbers = {
-            name: _rounded(measured.number(key, name)) for name in (*names, "updates", "flops")
-        }
+    def means(key: str) -> Json:
         diverged = measured.values(key, "diverged")
+        numbers = {name: _mean(measured.values(key, name)) for name in with_costs}
         return numbers | ({"diverged": any(diverged)} if diverged else {})
 
     def runs(key: str) -> list[tuple]:
-        return list(dict.fromkeys(run[:3] for n in names for run in measured.runs(key, n)))
+        return list(dict.fromkeys(run[:3] for name in metrics for run in measured.runs(key, name)))
 
     def spread(key: str) -> Iterator[tuple[str, Json]]:
         order = runs(key)
-        for name in names:
-            if len(numbers := {run[:3]: run.value for run in measured.runs(key, name)}) > 1:
-                values = [round(numbers[run], 6) if run in numbers else None for run in order]
-                sd = round(statistics.stdev(numbers.values()), 6)
-                yield name, {"sd": sd, "n": len(numbers), "values": values}
+        for name in metrics:
+            if len(values := {run[:3]: run.value for run in measured.runs(key, name)}) > 1:
+                sd, listed = statistics.stdev(values.values()), [values.get(run) for run in order]
+                yield (
+                    name,
+                    {"sd": _rounded(sd), "n": len(values), "values": [*map(_rounded, listed)]},
+                )
 
-    def audit(key: str) -> Json:
-        p, flagged = (
-            next(iter(measured.values(key, name, results.splits[0])), None)
-            for name in ("embedding_p", "flagged")
-        )
-        verdict = {"verdict": words[key] or None} if words else {}
-        return {"p_value": p, "flagged": None if flagged is None else int(flagged)} | verdict
-
-    # Only a model made as the shadows were, or built on one, can be ranked against them.
-    ranked = [key for key in results.rows if key in METHODS and key.startswith(("core", "full"))]
     # A swept baseline's plain name stands for its chosen row.
     rows = {key: key for key in results.rows} | results.chosen
     layernorm = measured.value("isolation/layernorm", "present")
-    unchecked, titles = results.unchecked, results.titles
     return {
         "version": METRICS_VERSION,
         "study": {
@@ -76,19 +74,13 @@ def metrics_of(results: Results) -> Json:
             "layernorm": None if layernorm is None else bool(layernorm),
             "pretrained": results.pretrained,
         },
-        "methods": {name: method(key) for name, key in rows.items()},
-        "forgetting_rank": {
-            **{key: _rounded(measured.number(key, "forgetting_rank")) for key in ranked},
-            "floor": _rounded(measured.number("rank_floor", "core")),
-            "retrain": _rounded(measured.number("retrain", "family_rank")),
-            **{
-                f"{key}_family_sd": _rounded(family_sd(measured, key))
-                for key in ("core", "retrain")
-            },
-        },
-        "audit": {name: audit(key) for name, key in rows.items()},
-        "certificate": {"verified": results.uncertified is None and not unchecked}
-        | ({"unchecked": unchecked} if unchecked else {}),
+        "claims": _claims(results),
+        "methods": {name: means(key) for name, key in rows.items()},
+        "release": {name: _rounded(results.released(name)) for name in with_costs},
+        "forgetting_rank": _ranks(results),
+        "audit": {name: _audit(results, key) for name, key in rows.items()} | _violations(results),
+        "certificate": {"verified": results.uncertified is None and not results.unchecked}
+        | ({"unchecked": results.unchecked} if results.unchecked else {}),
         "spread": {name: spreads for name, key in rows.items() if (spreads := dict(spread(key)))},
         "rows": [
             {
@@ -101,9 +93,59 @@ def metrics_of(results: Results) -> Json:
             }
             for key, row in results.rows.items()
         ],
-        "columns": [asdict(c) for n in names if (c := results.column(n)) != column_of(n)],
+        "columns": [
+            asdict(c) for name in metrics if (c := results.column(name)) != column_of(name)
+        ],
         "basis": results.basis,
     }
+
+
+def _claims(results: Results) -> Json:
+    claims: Json = {}
+    for name, (verdict, estimate, advice) in judge_claims(results).items():
+        low, high = (estimate and estimate.ends) or (None, None)
+        numbers = {"estimate": estimate.value if estimate else None, "low": low, "high": high}
+        claims[name] = {key: _rounded(value) for key, value in numbers.items()}
+        claims[name] |= {"paper": CLAIMS[name].paper, "verdict": verdict}
+        claims[name] |= {"needs": advice} if verdict == "not tested" else {}
+    return claims
+
+
+def _ranks(results: Results) -> Json:
+    """Only a model that was trained as the shadows were, or on top of one, is ranked among them."""
+    measured = results.measured
+    ranked = [key for key in results.rows if key in METHODS and key.startswith(("core", "full"))]
+    sds = {key: family_sd(measured, key) for key in ("core", "retrain")}
+    return {
+        **{key: _mean(measured.values(key, "forgetting_rank")) for key in ranked},
+        "floor": _mean(measured.values("rank_floor", "core")),
+        "retrain": _mean(measured.own_values("retrain", "family_rank")),
+        **{f"{key}_family_sd": _rounded(sd.value if sd else None) for key, sd in sds.items()},
+    }
+
+
+def _audit(results: Results, row: str) -> Json:
+    flagged = results.measured.own_values(row, "flagged", results.splits[0])
+    return {
+        "p_value": results.measured.value(row, "pooled_p"),
+        "effect": _mean(results.measured.own_values(row, "mean_z")),
+        "flagged": int(flagged[0]) if flagged else None,
+    } | ({} if results.classifies else {"verdict": results.verdicts.get(row)})
+
+
+def _violations(results: Results) -> Json:
+    value, violations = results.measured.value, {}
+    for line in results.measured.rows("violation", results.splits[0]):
+        if line["percent"] and not line["hidden"] and line["audit"] == "embedding":
+            detects = value(line["row"], "detects")
+            verdict = UNKNOWN if detects is None else REMEMBERS if detects else NOTHING_FOUND
+            violations[f"violation_{line['percent']}"] = {
+                "p_value": value(line["row"], "reading"),
+                "effect": _rounded(value(line["row"], "effect")),
+                "flagged": int(value(line["row"], "flagged") or 0),
+                "verdict": verdict,
+            }
+    return violations
 
 
 class Metrics:
@@ -122,6 +164,8 @@ class Metrics:
             }
             self.measured = Measurements(frame_of(self._runs()))
             self.basis: Json = dict(content.get("basis", {}))
+            self.lists_runs = "rows" in content
+            self.values()
             self.classifies = content["study"].get("task") == "classification"
         except (AttributeError, KeyError, TypeError, ValueError) as error:
             raise damaged_file_error(
@@ -161,6 +205,26 @@ class Metrics:
                 for (split, seed, role), value in values:
                     named = row["method"], key, row.get("settings", {})
                     yield MeasuredRun(*named, split, seed, {metric: value}, role, row["chosen"])
+
+    def values(self, role: str | None = None) -> Json:
+        """Return what `mome diff` compares, by dotted key, with the meanings of today's version.
+
+        The means in `methods` are over the runs that have `role`, or over all of them.
+        """
+        sections = ("methods", "release", "claims", "forgetting_rank", "audit", "certificate")
+        values = flattened({key: self.content[key] for key in sections if key in self.content})
+        for name, spreads in self.content.get("spread", {}).items():
+            for metric in spreads:
+                runs = self.measured.values(self.row_of(name), metric, role=role)
+                values[f"methods.{name}.{metric}"] = _mean(runs)
+        if self.content["version"] > 1:
+            return values
+        if self.lists_runs or self.content["study"]["splits"] == 1:
+            for metric in self.content["methods"].get("core", ()):
+                values[f"release.{metric}"] = next(
+                    iter(self.measured.own_values("core", metric)), None
+                )
+        return {key: NOTHING_FOUND if v == "no trace" else v for key, v in values.items()}
 
     def row_of(self, name: str) -> str:
         """Return the key of the row that a name in `methods` stands for."""

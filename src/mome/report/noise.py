@@ -8,25 +8,14 @@ import statistics
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from scipy.special import stdtrit
-
 from mome.config.variants import METHODS
+from mome.report.estimates import Blocks, Variance, half_width, pooled_variance
+from mome.report.frame import OWN
 from mome.report.metrics import Metrics
-
-Blocks = Sequence[Sequence[float]]
-"""Each block is a split, and holds values that differ only by their seed."""
 
 BySplit = dict[int | None, list[float]]
 
 _TAUGHT = ("core", "core_cotrained", "full_cotrained")
-
-
-class Variance(NamedTuple):
-    variance: float
-    freedom: float
-
-    def times(self, factor: float) -> "Variance":
-        return Variance(self.variance * factor, self.freedom)
 
 
 class Estimate(NamedTuple):
@@ -35,26 +24,13 @@ class Estimate(NamedTuple):
     whole: bool = True  # false if some source of noise has no measured spread
 
     def noise(self, level: float) -> float:
-        """Return the change that seeds alone exceed with probability `level`.
-
-        It uses Student's t, with Satterthwaite's degrees of freedom.
-        """
-        variance = math.fsum(part.variance for part in self.parts)
-        freedom = variance**2 / math.fsum(part.variance**2 / part.freedom for part in self.parts)
-        return float(stdtrit(freedom, 1 - level / 2)) * math.sqrt(variance)
+        """Return the change that seeds alone exceed with probability `level`."""
+        return half_width(self.parts, 1 - level)
 
 
-def _pooled(blocks: Blocks) -> Variance | None:
-    """Estimate the variance of one run, pooled over the blocks."""
-    if not (freedom := sum(len(block) - 1 for block in blocks)):
-        return None
-    squares = (len(block) * statistics.pvariance(block) for block in blocks)
-    return Variance(math.fsum(squares) / freedom, freedom)
-
-
-def _student(old: Blocks, new: Blocks) -> Estimate | None:
-    """Estimate the change. If only seeds changed, both sides have the same variance."""
-    if not (spread := _pooled([*old, *new])):
+def _student(old: Blocks, new: Blocks, runs: Blocks | None = None) -> Estimate | None:
+    """Estimate the change. If only seeds changed, all `runs` of both sides have one variance."""
+    if not (spread := pooled_variance(runs or [*old, *new])):
         return None
     weight = math.fsum(1 / len(block) / len(side) ** 2 for side in (old, new) for block in side)
     before, after = (statistics.fmean(map(statistics.fmean, side)) for side in (old, new))
@@ -66,16 +42,21 @@ class RevisionPair:
 
     def __init__(self, old: Metrics, new: Metrics, redrawn: bool) -> None:
         self.sides, self.redrawn = (old, new), redrawn
+        # A file that lists no runs has only the row's own run, so compare like with like.
+        self.role = None if old.lists_runs and new.lists_runs else OWN
         self._splits = new.content["study"]["splits"]
 
     def estimate(self, name: str, metric: str) -> Estimate | None:
         """Estimate a change over seeds if they cover all of its noise, or else over splits."""
-        old, new = (side.measured.by_split(side.row_of(name), metric) for side in self.sides)
+        old, new = (
+            side.measured.by_split(side.row_of(name), metric, self.role) for side in self.sides
+        )
         method = self.sides[1].rows[self.sides[1].row_of(name)]["method"]
         original, draw = self._original(method, metric), [None] * self.redrawn
-        blocks = (_blocks(side, side.row_of(name), metric) for side in self.sides)
+        before, after = (_blocks(s, s.row_of(name), metric, self.role) for s in self.sides)
+        runs = [block for s in self.sides for block in _blocks(s, s.row_of(name), metric)]
         shared = [*self._shared(method, metric), *(original if method != "original" else ())]
-        by_seeds = _with(_student(*blocks), *shared, *draw)
+        by_seeds = _with(_student(before, after, runs), *shared, *draw)
         if (by_seeds and by_seeds.whole) or min(len(old), len(new)) < 2:
             return by_seeds
         return self._by_splits(old, new, original) or by_seeds
@@ -111,7 +92,7 @@ class RevisionPair:
             sizes.append(max(side.basis.get("teacher_count", [0])[0] for side in self.sides))
         if _is_calibrated(self.sides[1], metric) and self._changed("references"):
             sizes.append(max(map(len, blocks), default=1) - 1)
-        spread = _pooled(blocks)
+        spread = pooled_variance(blocks)
         return [spread and spread.times(2 / size / self._splits) for size in sizes if size]
 
     def _original(self, method: str, metric: str) -> list[Variance | None]:
@@ -120,7 +101,7 @@ class RevisionPair:
         if not (built_on_it and self._changed("original")):
             return []
         blocks = [block for side in self.sides for block in _blocks(side, "original", metric)]
-        return [(spread := _pooled(blocks)) and spread.times(2)]
+        return [(spread := pooled_variance(blocks)) and spread.times(2)]
 
 
 def _shares_original(side: Metrics) -> bool:
@@ -128,9 +109,9 @@ def _shares_original(side: Metrics) -> bool:
     return len(set(digests)) < len(digests)
 
 
-def _blocks(side: Metrics, row: str, metric: str) -> Blocks:
+def _blocks(side: Metrics, row: str, metric: str, role: str | None = None) -> Blocks:
     """Group a row's values by split. An Original that the splits share counts as one run."""
-    splits = side.measured.by_split(row, metric)
+    splits = side.measured.by_split(row, metric, role)
     if row == "original" and _shares_original(side) and splits:
         return [[statistics.fmean(seed) for seed in zip(*splits.values(), strict=False)]]
     # Release 0.2.0 kept one mean, of a run on each split.

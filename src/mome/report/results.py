@@ -32,7 +32,9 @@ class Results:
     columns: dict[str, Column] = field(default_factory=dict)  # as the audits describe their metrics
     attacks: dict[str, str] = field(default_factory=ATTACKS.copy)  # each attack's title
     settings: dict[str, Json] = field(default_factory=dict)  # those that each stage ran with
-    verdicts: dict[str, list[str]] = field(default_factory=dict)  # of each run of each row
+    verdicts: dict[str, str] = field(default_factory=dict)  # the embedding test's, by row
+    exact: bool = False  # whether that test is exact on every split
+    not_relearnt: str | None = None  # why the relearning test could not run
     unaudited: dict[int, str] = field(default_factory=dict)  # why a split has no embedding audit
     training_notes: dict[str, dict[str, list[str]]] = field(default_factory=dict)  # by row and name
     curves: dict[str, dict] = field(default_factory=dict)  # what the figures draw, by figure
@@ -95,6 +97,15 @@ class Results:
 
     def number(self, row: str, metric: str) -> Number | None:
         return self.measured.number(row, metric)
+
+    def released(self, metric: str) -> float | None:
+        """Return a metric of the one Core that ships, which is the first split's."""
+        return next(iter(self.measured.own_values("core", metric, self.splits[0])), None)
+
+    def run_count(self, row: str, columns: Sequence[Column]) -> int:
+        """Count the runs behind a row's means in these columns. A diverged run has only costs."""
+        measured = (column for column in columns if column.unit in ("percent", "share"))
+        return max((len(self.measured.values(row, column.key)) for column in measured), default=0)
 
     def one_camera_notes(self, *pools: str) -> list[str]:
         """Return a note on the pools in which the same-camera rule could not be applied."""

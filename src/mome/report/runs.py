@@ -1,21 +1,15 @@
 """Lists every number of the stages' summaries as the runs of the frame."""
 
-import re
 from collections.abc import Iterator, Mapping
 from itertools import accumulate
 
+from mome.audit.scores import row_and_seed
 from mome.base.files import Json
-from mome.config.variants import METHODS, SEED, Row
+from mome.config.variants import METHODS, Row
 from mome.report.frame import OWN, MeasuredRun
 from mome.report.measures import ends_of, numbers_of
 
 _FAMILIES = {"core": ("shadow", "shadows"), "retrain": ("reference", "references")}
-
-
-def row_and_seed(run: str) -> tuple[str, int | None]:
-    """Split a run's name into its row and its seed. A row's first run has no seed in its name."""
-    match = re.fullmatch(rf"(.*)__{SEED}_(\d+)", run)
-    return (match[1], int(match[2])) if match else (run, None)
 
 
 def model_runs(
@@ -35,7 +29,8 @@ def model_runs(
         if key not in rows:  # the co-trained Core has no row while it equals Core
             continue
         numbers = numbers_of(entry) | audit.get("methods", {}).get(name, {}) | family_rank(name, 0)
-        numbers.pop("p_value", None)  # the frame calls it embedding_p
+        numbers["embedding_p"] = numbers.pop("p_value", None)
+        numbers |= ends_of("forgetting_rank", ranks.get("intervals", {}).get(name))
         numbers["forgetting_rank"] = ranks.get("against_shadows", {}).get(name)
         if rows[key].method not in METHODS:
             numbers["diverged"] = name in attacks["diverged"]
@@ -75,6 +70,7 @@ def point(
 def audit_points(split: int, audit: Json, ranks: Json) -> Iterator[MeasuredRun]:
     """Yield what the audits of one split measured about their own range and power."""
     floors = {"core": ranks.get("floor"), "core_among_retrains": ranks.get("retrains_floor")}
+    yield point("audit_pool", split, audit.get("pool", {}))
     yield point("rank_floor", split, floors | ends_of("honest", ranks.get("honest")))
     for cells in ranks.get("cells", []):
         labels = {key: cells[key] for key in ("of", "percent", "hidden") if key in cells}
@@ -101,12 +97,16 @@ def experiment_points(split: int, experiments: Json, distances: Json) -> Iterato
                     "forgetting_rank": entry.get("rank"),
                     "embedding_p": entry.get("p_value"),
                 }
+                numbers["mean_z"] = entry.get("effect")
                 if model == "core":
                     numbers["distance"] = distances.get(experiment, {}).get(variant)
                     numbers |= _image_counts(models.get("census", {}))
                 if model == "core" and experiment == "ablation":
                     numbers["same_bytes"] = entry["model"] == variants["default"]["core"]["model"]
-                yield point(experiment, split, numbers, split, variant=variant, model=model)
+                run = point(experiment, split, numbers, split, variant=variant, model=model)
+                yield run
+                for seed, other in entry.get("references", {}).items():
+                    yield run._replace(seed=int(seed), numbers=numbers_of(other), role="reference")
     for model, numbers in experiments.get("references", {}).items():
         yield point("against_teachers", split, numbers, model=model)
 

@@ -9,7 +9,7 @@ from matplotlib import rc_context
 from matplotlib.figure import Figure
 
 from mome.base.files import atomic_write
-from mome.config.variants import BASELINES
+from mome.config.variants import BASELINES, METHODS
 
 WIDTH = 7.0  # inches: a page's text, at which the type is 9 points
 
@@ -50,6 +50,10 @@ def styled() -> Any:
     return rc_context(_SETTINGS)
 
 
+def name_of(method: str) -> str:
+    return (METHODS | BASELINES).get(method, method)
+
+
 def look_of(method: str) -> dict[str, Any]:
     """Return a method's style, which depends only on its name and so is the same in every study.
 
@@ -75,6 +79,6 @@ def save(figure: Figure, stem: Path, about: str = "") -> None:
     with atomic_write(stem.with_suffix(".pdf")) as temporary:
         figure.savefig(temporary, format="pdf", metadata={"CreationDate": None, "Subject": about})
     figure.set_layout_engine("none")  # it is laid out now
-    figure.text(0.5, 0, textwrap.fill(about, 125), ha="center", va="top", size=7, color="#555555")
+    figure.text(0.5, 0, textwrap.fill(about, 140), ha="center", va="top", size=7, color="#555555")
     with atomic_write(stem.with_suffix(".png")) as temporary:
         figure.savefig(temporary, format="png", dpi=200, bbox_inches="tight")

@@ -56,14 +56,14 @@ def write_summary(
     row = ["Core", *Measurements(frame).cells("core", columns)]
     table = Table("main", "Retrieval", [METHOD, *columns], [row], notes)
     write_table(tables, table, digits, about, data)
+    rounded = {key: round(retrieval[key], 6) if retrieval else None for key in _MEASURES}
     write_json(
         metrics,
         {
             "version": METRICS_VERSION,
             "study": {"data": data, "model": model, "splits": 1, "task": "reid", "research": False},
-            "methods": {
-                "core": {key: round(retrieval[key], 6) if retrieval else None for key in _MEASURES}
-            },
+            "methods": {"core": rounded},
+            "release": rounded,
             # No stage of this graph checks it; `mome verify` does.
             "certificate": {"issued": not released["uncertified"], "verified": None},
             "basis": {"images": [digest_json(measured["data"])[:12]], "mome": [__version__]},

@@ -6,8 +6,10 @@ import re
 import statistics
 import textwrap
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Literal
+
+Unit = Literal["text", "count", "percent", "share", "signed", "sigma", "p", "small"]
 
 
 @dataclass(frozen=True)
@@ -17,6 +19,7 @@ class Number:
     value: float
     sd: float | None = None
     interval: Sequence[float] | None = None
+    unit: Unit | None = None  # for a column whose rows measure different things
 
     @classmethod
     def of(cls, value: float | None) -> "Number | None":
@@ -38,7 +41,7 @@ Cell = str | Number | None
 class Column:
     key: str
     title: str
-    unit: Literal["text", "count", "percent", "share", "signed", "sigma", "p", "small"] = "share"
+    unit: Unit = "share"
     better: Literal["higher", "lower", "retrain"] | None = None  # the last: nearer to Retrain
 
     def show(self, value: float, digits: int, *, sign: bool = True) -> str:
@@ -104,6 +107,7 @@ class Table:
         def text(column: Column, cell: Cell) -> str:
             if not isinstance(cell, Number):
                 return escape(cell or "")
+            column = replace(column, unit=cell.unit or column.unit)
             shown = column.show(cell.value, digits)
             if cell.sd is not None:
                 shown += f" ± {column.show(cell.sd, digits, sign=False)}"
@@ -172,7 +176,11 @@ class Table:
         notes += (
             ["Bold is the best, leaving out rows that are meant to know everyone."] if best else []
         )
-        alignment = "".join("l" if column.unit == "text" else "r" for column in self.columns)
+        longest = [max((len(row[at]) for row in texts), default=0) for at in range(len(head))]
+        alignment = "".join(
+            "r" if column.unit != "text" else "p{5cm}" if length > 60 else "l"
+            for column, length in zip(self.columns, longest, strict=True)
+        )
         lines = [
             r"\begin{table}",
             r"\centering\small\setlength{\tabcolsep}{4pt}",

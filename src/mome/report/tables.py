@@ -6,13 +6,26 @@ from dataclasses import replace
 from mome.audit.mia.attacks import ATTACKS
 from mome.audit.mia.rmia import AUTHORS_ATTACKS
 from mome.audit.mia.roc import false_positives, rate_key
+from mome.audit.rules import LEVEL, NOTHING_FOUND, OVERSHOOT_LEVEL, OVERSHOOTS, REMEMBERS
+from mome.report.claims import AUC_MARGIN, CLAIMS, MAP_MARGIN, judge_claims
+from mome.report.findings import honest_effects
 from mome.report.frame import OWN
 from mome.report.measures import FLOPS, POOLS, UPDATES, main_columns
+from mome.report.parts import lacking
 from mome.report.results import KNOWING, Results
 from mome.report.table import METHOD, SPLIT, Cell, Column, Number, Table
-from mome.report.verdicts import ROW_NOTE, by_row
 
-OVER_SEEDS = "± is the sd over seeds. Shadows count as Core's, and references as Retrain's."
+_RUNS = (
+    "A row with several runs shows their mean ± sd, over all splits and seeds. The shadows count "
+    "as runs of Core, and the references as runs of Retrain."
+)
+_TEST = (
+    "The embedding test asks whether a model sets the forgotten people apart more than people whom "
+    f"no model saw. Its p is exact, and pooled over the row's runs. It says “{REMEMBERS}” at p ≤ "
+    f"{LEVEL}. A baseline gives {OVERSHOOT_LEVEL} of that level to “{OVERSHOOTS}”, which means "
+    f"that it scatters them. “{NOTHING_FOUND.capitalize()}” is not an all-clear: the test can miss "
+    "a leak, even one that an attack in this table detects."
+)
 
 
 def by_method(
@@ -27,14 +40,22 @@ def by_method(
     """Build a table with a line for each of `keys`, or for every row. `texts` fill text columns."""
     keys, texts["method"] = list(keys or results.rows), results.titles
     columns = [METHOD, *columns]
-    rows = [
+    rows: list[list[Cell]] = [
         [
             texts[column.key].get(key, "") if column.unit == "text" else cell
             for column, cell in zip(columns, results.measured.cells(key, columns), strict=True)
         ]
         for key in keys
     ]
-    notes = [*notes, OVER_SEEDS if len(results.splits) == 1 else "± is the sd over splits."]
+    at = next(index for index, column in enumerate(columns) if column.unit != "text")
+    columns.insert(at, Column("runs", "Runs", "count"))
+    for key, row in zip(keys, rows, strict=True):
+        row.insert(at, Number(results.run_count(key, columns)))
+    notes = [
+        _RUNS,
+        *notes,
+        *lacking(results, "original", "baselines", "matched", "shadows", "cotrain", "full"),
+    ]
     rivals = [index for index, key in enumerate(keys) if key not in KNOWING]
     return Table(name, title, columns, rows, notes, rivals, keys.index("retrain"))
 
@@ -54,9 +75,20 @@ def main(results: Results) -> Table:
         "Compare each attack's AUC with Retrain's. An AUC far below it is as bad as one far above, "
         "because the attacker can reverse the score."
     ]
-    if verdicts := by_row(results):
-        columns.append(Column("verdict", "Verdict", "text"))
-        notes.append(ROW_NOTE)
+    if results.exact and results.number("core", "pooled_p"):
+        columns += [
+            Column("pooled_p", "Embedding p", "p"),
+            Column("verdict", "Embedding test", "text"),
+        ]
+        notes.append(_TEST)
+    elif results.number("core", "mean_z"):
+        columns.append(Column("mean_z", "Embedding effect", "signed"))
+        notes.append(
+            "The embedding effect is how much more a model sets the forgotten people apart than "
+            "the controls, in standard deviations. The two groups do not come from one random "
+            f"draw, so there is no verdict. {honest_effects(results)} For an exact test, set "
+            "split.controls and leave split.request null."
+        )
     notes += [*_proof_notes(results), *results.one_camera_notes("test", "forget")]
     for key, title in results.titles.items():
         if skipped := sum(results.measured.values(key, "skipped")):
@@ -70,7 +102,55 @@ def main(results: Results) -> Table:
             "deleted classes' training images. The non-members are all the test images."
         )
     title = f"{'Accuracy' if results.classifies else 'Retrieval'} and membership"
-    return by_method(results, "main", title, [*columns, UPDATES, FLOPS], notes, verdict=verdicts)
+    if "retrain_matched" in results.rows:
+        notes.insert(0, "The matched retrain trains as long as Core, so it is the fair comparison.")
+    columns += [UPDATES, FLOPS]
+    table = by_method(results, "main", title, columns, notes, verdict=results.verdicts)
+    return _with_released_core(table, results) if results.run_count("core", columns) > 1 else table
+
+
+def _with_released_core(table: Table, results: Results) -> Table:
+    """Add a line for the one Core that ships, under the mean of Core's runs."""
+    line: list[Cell] = ["Released Core", Number(1)]
+    line += [Number.of(results.released(column.key)) for column in table.columns[2:]]
+    at = 1 + list(results.rows).index("core")
+    return replace(
+        table,
+        rows=[*table.rows[:at], line, *table.rows[at:]],
+        rivals=[index + (index >= at) for index in table.rivals],
+        notes=[table.notes[0], "Released Core is the one run that ships.", *table.notes[1:]],
+    )
+
+
+def claims(results: Results) -> Table:
+    columns = [
+        Column("id", "Claim", "text"),
+        Column("verdict", "Verdict", "text"),
+        Column("estimate", "Our estimate"),
+        Column("paper", "The paper's"),
+        Column("statement", "The paper says", "text"),
+        Column("quantity", "What is estimated", "text"),
+        Column("detail", "Details", "text"),
+    ]
+    rows: list[list[Cell]] = []
+    for name, (verdict, estimate, detail) in judge_claims(results).items():
+        claim = CLAIMS[name]
+        ours = estimate and Number(estimate.value, None, estimate.ends, claim.unit)
+        theirs = Number(claim.paper, unit=claim.unit)
+        rows.append([name, verdict, ours, theirs, claim.statement, claim.quantity, detail])
+    notes = [
+        "A claim is reproduced if its whole 95% interval meets the rule, contradicted if the "
+        "interval rules the claim out, and otherwise inconclusive. Failing to find a difference "
+        f"does not show equality, so equality means lying within {AUC_MARGIN} AUC or {MAP_MARGIN} "
+        "mAP. Those margins are ours.",
+        "The intervals are over the splits."
+        if results.splits[1:]
+        else "The intervals are over seeds, and for the attacks over people too. They are for this "
+        "one split and its teachers. A method with a single run is taken to vary over seeds as "
+        "Core and Retrain do. To narrow them, add seeds under repeats or split.seeds.",
+        "The paper's figures are for ViT-B/16 on Market-1501, and were not measured by us.",
+    ]
+    return Table("claims", "The paper's claims", columns, rows, notes)
 
 
 def _proof_notes(results: Results) -> Iterator[str]:
@@ -173,6 +253,7 @@ def band(results: Results) -> Table:
         f"is Core and its {shadows} shadows. Both are the mean ± sd over those models.",
         "The shadows never saw the forgotten data, so a distance that they share with Core comes "
         "from the training recipe and is not a leak.",
+        *lacking(results, "shadows"),
     ]
     if references < 3:
         notes.append(f"{ATTACKS['ulira']} has no band, because it needs two other references.")
@@ -182,9 +263,9 @@ def band(results: Results) -> Table:
 def rank_families(results: Results) -> Table | None:
     values, lines = results.measured.values, []
     for split in results.splits:
-        if (floor := results.measured.value("rank_floor", "core", split)) is None:
+        if not (retrains := values("retrain", "family_rank", split)):
             continue
-        retrains = values("retrain", "family_rank", split)
+        floor = results.measured.value("rank_floor", "core", split) or 0
         lines += [
             (split, "Core among its shadows", values("core", "family_rank", split), floor),
             (split, "Retrain among the references", retrains, 0.5 / len(retrains)),
@@ -201,7 +282,7 @@ def rank_families(results: Results) -> Table | None:
                 values("rank_floor", "core_among_retrains", split)[0],
             ),
         ]
-    if not lines:
+    if not (lines := [line for line in lines if line[2]]):
         return None
     size, rows = max(len(line[2]) for line in lines), list[list[Cell]]()
     for split, title, ranks, floor in lines:
@@ -223,6 +304,7 @@ def rank_families(results: Results) -> Table | None:
         "A family's ranks always average exactly 0.5, so compare Core with their spread.",
         "Against plain retrains, Core's rank reflects its training recipe, which is why shadows "
         "are needed. A baseline's rank against the shadows reflects its recipe too.",
+        *lacking(results, "shadows"),
     ]
     return Table("rank_families", "Forgetting-Rank", columns, rows, notes)
 
@@ -255,4 +337,14 @@ def partitions(results: Results) -> Table | None:
     return by_method(results, "partitions", title, columns, notes)
 
 
-TABLES = (main, low_fpr, published_attacks, intervals, band, rank_families, pools, partitions)
+TABLES = (
+    claims,
+    main,
+    low_fpr,
+    published_attacks,
+    intervals,
+    band,
+    rank_families,
+    pools,
+    partitions,
+)

@@ -1,5 +1,6 @@
 """Writes `results/tables/` and `results/metrics.json`."""
 
+from collections.abc import Collection
 from pathlib import Path
 
 from mome.base.files import write_json, write_text
@@ -13,10 +14,11 @@ from mome.report.table import Table
 from mome.report.tables import TABLES
 
 
-def tables_of(results: Results) -> list[Table]:
-    """Build every table for which the study has measurements."""
+def tables_of(results: Results, only: Collection[str] | None = None) -> list[Table]:
+    """Build every table for which the study has measurements, or only those that are named."""
     builders = (*TABLES, *AUDIT_TABLES, *EXPERIMENT_TABLES, paper)
-    return [table for build in builders if (table := build(results))]
+    wanted = (build for build in builders if only is None or build.__name__ in only)
+    return [table for build in wanted if (table := build(results))]
 
 
 def write_table(folder: Path, table: Table, digits: int, about: str, data: str) -> None:
@@ -25,9 +27,11 @@ def write_table(folder: Path, table: Table, digits: int, about: str, data: str) 
     write_text(folder / f"{table.name}.tex", table.latex(digits, about))
 
 
-def write_tables(folder: Path, results: Results, digits: int) -> None:
+def write_tables(
+    folder: Path, results: Results, digits: int, only: Collection[str] | None = None
+) -> None:
     write_frame(folder / "measurements.csv", results.measured.frame)
-    for table in tables_of(results):
+    for table in tables_of(results, only):
         write_table(folder, table, digits, results.about, results.data)
 
 

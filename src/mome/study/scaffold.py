@@ -27,6 +27,7 @@ _STUDY_FILES = (
     "Snakefile",
     "dvc.yaml",
     "stages/*.py",
+    "workflow/*.rst",
     "workflow/*.smk",
     "workflow/params.schema.json",
     NARROWING,

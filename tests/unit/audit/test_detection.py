@@ -6,11 +6,12 @@ import numpy as np
 import pytest
 
 from mome.audit.detection import detection
-from mome.audit.mia.membership import readings
+from mome.audit.mia.attacker import paper_sides
+from mome.audit.mia.membership import attack_metrics
 from mome.audit.rank import cell_summary
 from mome.audit.resolution import resolution
 from mome.audit.scores import Scores, SplitScores
-from mome.config.audits import Audit
+from mome.config.audits import Attacks, Audit
 from mome.datasets.splits.planted import kept_identities
 
 IDENTITY = np.array([f"{number:02d}" for number in range(80)]).repeat(8)
@@ -36,16 +37,17 @@ SCORED = SplitScores(
 def test_the_classifier_audits_see_only_what_the_classifier_shows():
     z = {name: float(name in KEPT) for name in FORGOTTEN}
     innocent = min(set(FORGOTTEN) - set(KEPT))
-    found = {"50_hidden": {"p_value": 0.01, "z": z, "flagged": [KEPT[0], innocent]}}
-    honest, plain, hidden = detection(SCORED, found, SETTINGS, seed=0)
+    tests = {"50_hidden": {"p_value": 0.01, "mean_z": 1.5, "z": z, "flagged": [KEPT[0], innocent]}}
+    honest, plain, hidden = detection(SCORED, tests, Attacks(draws=99), seed=0, exact=True)
     assert [row["kept"] for row in (honest, plain, hidden)] == [0, 20, 20]
-    assert not any(audit["detects"] for audit in honest["audits"].values())
+    assert all(audit["detects"] is None for audit in honest["audits"].values())
     for audit in plain["audits"].values():
         assert audit["detects"]
         assert audit["identity_auc"] > 0.95
     assert plain["audits"]["rank"]["found"] == 20
     assert hidden["audits"].pop("embedding") == {
         "reading": 0.01,
+        "effect": 1.5,
         "detects": True,
         "identity_auc": 1,
         "found": 20,
@@ -53,6 +55,8 @@ def test_the_classifier_audits_see_only_what_the_classifier_shows():
         "flagged_wrongly": 1,
     }
     assert not any(audit["detects"] for audit in hidden["audits"].values())
+    named = detection(SCORED, tests, Attacks(draws=99), seed=0, exact=False)
+    assert named[-1]["audits"]["embedding"]["detects"] is None
 
 
 def test_a_smaller_request_resolves_less():
@@ -68,7 +72,9 @@ def test_a_smaller_request_resolves_less():
 
 
 def test_u_lira_is_blank_against_one_reference():
-    one, two = (readings(scores(1), SCORED.references[:count]) for count in (1, 2))
+    one, two = (
+        attack_metrics(paper_sides(scores(1), SCORED.references[:count])) for count in (1, 2)
+    )
     assert (one["auc_ulira"], one["tpr1_ulira"]) == (None, None)
     assert two["auc_ulira"] != two["auc_rmia"]
 

@@ -3,14 +3,19 @@
 import numpy as np
 import pytest
 
+from errors import raises_code
 from mome.audit.mia.observed import Observed, bind_attacks, embedding_attack
 from mome.audit.mia.roc import auc
-from mome.audit.relearning import relearning_metrics, relearning_sets
+from mome.audit.rank import forgetting_rank
+from mome.audit.relearning import relearning_sets
+from mome.audit.relearning_metrics import relearning_metrics
+from mome.audit.retrieval import Embedded, retrieve
 from mome.audit.scores import Scores, write_scores
 from mome.base.errors import InputError
 from mome.config.audits import Attacks, Audit
 from mome.config.relearning import Relearning
 from mome.datasets.manifest import identities_of
+from mome.report.frame import MeasuredRun, frame_of
 from toys import image
 
 CODES = np.arange(60).repeat(4)
@@ -52,6 +57,7 @@ def test_the_references_keep_easy_people_from_passing_for_members(observed):
         ("target.embedding", r"shape \(240, 16\)"),
         ("target.identity", "a number for each"),
         ("target.entropy * float('nan')", "240 scores are NaN"),
+        ("target.entropy + float('inf')", "240 scores are NaN or infinite"),
         ("target.label_loss", "line 2: AttributeError: strangers have no label"),
         ("target.looseness.sort()", "line 2: ValueError: .*read-only"),
     ],
@@ -61,6 +67,25 @@ def test_an_attack_that_goes_wrong_is_named(observed, tmp_path, body, message):
     settings = Attacks(own={"mine": {"function": "own.py:attack"}})
     with pytest.raises(InputError, match=message):
         bind_attacks(settings, tmp_path)["mine"](observed(1), [observed(2)])
+
+
+@pytest.mark.parametrize("bad", [np.nan, np.inf])
+def test_no_metric_is_computed_from_values_that_are_not_finite(tmp_path, bad):
+    values = np.array([1.0, bad])
+    images = Embedded(np.array([values, values]), *np.zeros((2, 2)), np.arange(2))
+    arrays = dict.fromkeys(("entropy", "own_loss", "label_loss"), values)
+    arrays |= dict.fromkeys(("role", "identity"), np.zeros(2, np.uint8))
+    write_scores(path := tmp_path / "scores", arrays, {"roles": ["forget"], "identities": ["a"]})
+    with raises_code("not-finite", path):
+        Scores.open(path)
+    for compute in (
+        lambda: auc(values, np.ones(2)),
+        lambda: retrieve(images, images),
+        lambda: forgetting_rank(values, np.ones((2, 2))),
+        lambda: frame_of([MeasuredRun("core", "core", {}, 1, 1, {"map": bad})]),
+    ):
+        with raises_code("not-finite"):
+            compute()
 
 
 def test_relearning_does_not_blame_a_model_for_being_better_at_everyone():

@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
+from errors import raises_code
 from mome.audit.rank import floor, forgetting_rank, identity_z, leave_one_out, mid_ranks
-from mome.base.errors import InputError
 
 SHADOWS = np.arange(1.0, 5.0)[:, None].repeat(4, axis=1)
 
@@ -33,7 +33,7 @@ def test_identity_z_by_hand():
 
 
 def test_too_few_shadows_and_diverged_losses_are_refused():
-    with pytest.raises(InputError, match="two shadows"):
+    with raises_code("too-few-shadows"):
         mid_ranks(np.zeros(4), SHADOWS[:1])
-    with pytest.raises(InputError, match="finite"):
+    with raises_code("not-finite"):
         mid_ranks(np.full(4, np.nan), SHADOWS)

@@ -6,6 +6,7 @@ import sys
 import numpy as np
 import pytest
 
+from errors import codes_in
 from mome.audit.cosines import unit_vectors
 from mome.audit.retrieval import Embedded, retrieve
 
@@ -29,7 +30,7 @@ def test_only_the_same_identity_on_the_same_camera_is_excluded():
 
 
 def test_a_query_without_a_match_counts_in_no_average():
-    result = retrieve(at_angles("abz", "111"), at_angles("ab", "21"))
+    result = retrieve(at_angles("abz", "111"), at_angles("ab", "21", first=3))
     assert (result.map, result.queries, result.skipped) == (100, 1, 2)
 
 
@@ -45,7 +46,9 @@ def test_it_equals_a_stable_sort_of_the_whole_matrix(monkeypatch):
 
     def draw(n):  # axis-aligned, so that ties abound and are exact
         vectors = np.eye(6)[rng.integers(6, size=n)] * rng.choice([-1, 1], (n, 1))
-        return Embedded(vectors, rng.integers(9, size=n), rng.integers(3, size=n), np.arange(n))
+        return Embedded(
+            vectors, rng.integers(9, size=n), rng.integers(3, size=n), n * n + np.arange(n)
+        )
 
     query, gallery, precisions, firsts = draw(40), draw(200), [], []
     for vector, identity, camera, _ in zip(*query, strict=True):
@@ -65,7 +68,7 @@ def test_copies_of_an_image_tie_wherever_they_stand_in_the_gallery():
         import numpy as np
         from mome.audit.retrieval import Embedded, retrieve
         vectors = np.random.default_rng(0).standard_normal((204, 256))
-        query = Embedded(vectors[1:], np.zeros(203), np.zeros(203), np.arange(203))
+        query = Embedded(vectors[1:], np.zeros(203), np.zeros(203), -1 - np.arange(203))
         gallery = Embedded(vectors[[0] * 1003], np.arange(1003), np.ones(1003), np.arange(1003))
         print(retrieve(query, gallery).map)
     """
@@ -105,19 +108,37 @@ def test_evaluate_keeps_an_unnamed_query_from_finding_itself(cli, tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("changes", "message"),
+    ("asked", "held"),
     [
-        ({"identity": None}, "no array `identity`"),
-        ({"identity": [1, 2]}, "one value per row"),
-        ({"identity": np.array([object()] * 6)}, "never unpickled"),
-        ({"identity": ["007"] * 6}, "the same way"),
-        ({"camera": None}, "`camera`"),
-        ({"embedding": np.full((6, 2), np.nan)}, "NaN"),
-        ({"embedding": np.ones((6, 3))}, "width 2 and 3"),
+        ({"sha256": ["x"]}, {"sha256": [*"xyz"]}),
+        ({"path": ["x"]}, {"path": [*"xyz"]}),
+        ({"path": ["query/x"]}, {"path": [*"xyz"]}),
+        ({}, {}),
     ],
 )
-def test_evaluate_refuses_bad_arrays(cli, files, changes, message):
+def test_a_photo_is_not_its_own_match_under_another_camera(cli, tmp_path, asked, held):
+    vectors = at_angles("aba", "...").embedding
+    np.savez(tmp_path / "q.npz", embedding=vectors[:1], identity=["a"], camera=[1], **asked)
+    np.savez(tmp_path / "g.npz", embedding=vectors, identity=[*"aba"], camera=[2] * 3, **held)
+    metrics = json.loads(cli("evaluate", "q.npz", "g.npz", "--json", cwd=tmp_path)[1])
+    assert metrics["rank1"] == 0
+    assert metrics["map"] == 50
+
+
+@pytest.mark.parametrize(
+    ("changes", "code"),
+    [
+        ({"identity": None}, "missing-array"),
+        ({"identity": [1, 2]}, "bad-array"),
+        ({"identity": np.array([object()] * 6)}, "damaged-file"),
+        ({"identity": ["007"] * 6}, "no-matches"),
+        ({"camera": None}, "missing-array"),
+        ({"embedding": np.full((6, 2), np.nan)}, "not-finite"),
+        ({"embedding": np.ones((6, 3))}, "different-models"),
+    ],
+)
+def test_evaluate_refuses_bad_arrays(cli, files, changes, code):
     status, _, error = cli("evaluate", *files(**changes))
     assert status == 2
-    assert message in error
+    assert code in codes_in(error)
     assert "g.npz" in error

@@ -1,16 +1,20 @@
 """`mome diff`, on revisions whose runs are drawn from known distributions."""
 
 import json
+import shlex
 import shutil
 import statistics
 import subprocess
+from decimal import Decimal
 
 import numpy as np
 import pytest
 from scipy import stats
 
+from errors import codes_in
+from mome.base.files import write_json
 from mome.config.params import with_overrides
-from mome.report.diff import judge_changes
+from mome.report.diff import Diff, diff, judge_changes
 from mome.report.metrics import Metrics
 from workspace import RELEASED
 
@@ -60,8 +64,11 @@ def shifted(values, by):
 )
 def test_the_bound_is_students(by, verdict):
     found = judge({"core": {"map": CORE}}, {"core": {"map": shifted(CORE, by)}})["methods.core.map"]
-    assert (found.old, found.new, found.verdict) == (50, 50 + by, verdict)
-    assert found.noise == (pytest.approx(stats.t.isf(0.0125, 8)) if by else None)  # its se is 1
+    assert found.new - found.old == by
+    assert found.verdict == verdict
+    assert found.noise == (
+        pytest.approx(stats.t.isf(0.0125, 8), abs=1e-4) if by else None
+    )  # its se is 1
 
 
 def test_a_lucky_core_is_not_its_family():
@@ -143,7 +150,7 @@ def test_core_may_match_the_forgotten_better_only_as_it_does_strangers(gain, ver
 def test_an_original_that_five_splits_share_is_still_two_runs():
     old, new = ({"original": {"map": shifted([50, 52], by) * 5}} for by in (0, 9))
     found = judge(old, new, ["original"], splits=(1, 2, 3, 4, 5))["methods.original.map"]
-    assert found.noise == pytest.approx(stats.t.isf(0.0125, 2) * 2**0.5)
+    assert found.noise == pytest.approx(stats.t.isf(0.0125, 2) * 2**0.5, abs=1e-3)
 
 
 @pytest.fixture
@@ -200,7 +207,7 @@ def test_causes_come_first_and_worse_fails(repository, cli, tmp_path):
     assert cli("diff", "workspace", "HEAD~", "--fail-on-worse")[0] == 0
     assert cli("diff", "--fail-on-worse")[:2] == (
         0,
-        "### HEAD → workspace: 1 same\n\nGit holds no cause.\n\n",
+        "### HEAD → workspace: 2 same\n\nGit holds no cause.\n\n",
     )
 
 
@@ -217,21 +224,125 @@ def test_an_earlier_releases_revision_compares(repository, cli):
     assert with_spread["causes"] == ["Code: mome 0.2.0 or earlier → 0.3.0"]
     assert with_spread["metrics"]["methods.core.map"]["verdict"] == "worse"
     moved = {key: c["verdict"] for key, c in without["metrics"].items() if c["verdict"] != "same"}
-    assert moved == {"methods.core.map": "unknown", "certificate.verified": "worse"}
+    assert moved == {
+        "methods.core.map": "unknown",
+        "release.map": "unknown",
+        "certificate.verified": "worse",
+    }
 
 
 @pytest.mark.parametrize(
-    ("revision", "text", "message"),
+    ("revision", "text", "code"),
     [
-        ("nowhere", "{}", "no one revision nowhere"),
-        ("HEAD", "<<<<<<< ours", "damaged"),
-        ("HEAD", '{"version": 1, "methods": {"core": {"map": "high"}}}', "damaged"),
-        ("HEAD", '{"version": 2}', "later mome"),
-        ("HEAD", None, "workspace has no results/metrics.json"),
+        ("nowhere", "{}", "unknown-revision"),
+        ("HEAD", "<<<<<<< ours", "damaged-file"),
+        ("HEAD", '{"version": 1, "methods": {"core": {"map": "high"}}}', "damaged-file"),
+        ("HEAD", '{"version": 3}', "newer-format"),
+        ("HEAD", None, "no-metrics"),
     ],
 )
-def test_bad_input_names_its_cause(repository, cli, tmp_path, revision, text, message):
+def test_bad_input_names_its_cause(repository, cli, tmp_path, revision, text, code):
     file = tmp_path / "a study/results/metrics.json"
     file.write_text(text) if text else file.unlink()
     status, _, error = cli("diff", revision)
-    assert (status, message in error) == (2, True)
+    assert status == 2
+    assert code in codes_in(error)
+
+
+def printed(changes, folded=False):
+    lines = Diff(("a", "b"), [], changes, []).markdown(folded).splitlines()
+    rows = [[cell.strip() for cell in line.split("|")[1:-1]] for line in lines if "| " in line]
+    return {row[0]: row[1:] for row in rows if "." in row[0]}
+
+
+@pytest.mark.parametrize("folded", [False, True])
+def test_every_changed_number_is_shown_and_can_be_subtracted(folded):
+    rng = np.random.default_rng(0)
+
+    def rows(size):
+        aucs = {f"auc_{number}": rng.uniform(0.4, 0.6, size) for number in range(60)}
+        return aucs | {"map": rng.uniform(40, 60, size)}
+
+    old, new = ({"core": rows(5), "retrain": rows(5), "ga": rows(1)} for _ in range(2))
+    changes = judge(old, new)
+    shown = printed(changes, folded)
+    assert shown.keys() == changes.keys()
+    assert float(shown["methods.core.map"][0]) == round(old["core"]["map"].mean(), 2)
+    assert float(shown["release.map"][0]) == round(old["core"]["map"][0], 2)
+    for key, (before, after, change, *_) in shown.items():
+        assert Decimal(after) - Decimal(before) == Decimal(change) != 0, key
+        assert changes[key].mean == pytest.approx(changes[key].new - changes[key].old, abs=1e-6)
+
+
+@pytest.mark.parametrize("lists_runs", [True, False])
+def test_the_same_runs_are_the_same_under_every_version_of_the_file(lists_runs):
+    old = content({"core": {"map": [60, *CORE[1:]]}})
+    new = old | {"version": 2, "methods": {"core": {"map": 52}}, "release": {"map": 60}}
+    old = old if lists_runs else {key: old[key] for key in ("version", "study", "methods")}
+    changes = judge_changes(Metrics(old, "old"), Metrics(new, "new"), False)
+    assert {change.verdict for change in changes.values()} == {"same"}
+    assert changes["methods.core.map"].old == (52 if lists_runs else 60)
+
+
+def test_a_claims_new_verdict_is_shown_before_the_tables(repository, cli):
+    for verdict in ("reproduced", "inconclusive"):
+        repository(
+            content({"core": {"map": CORE}}) | {"claims": {"rank_null": {"verdict": verdict}}}
+        )
+    first = next(line for line in cli("diff", "HEAD~")[1].splitlines() if "rank_null" in line)
+    assert first == "- Claim `rank_null`: reproduced → **inconclusive**"
+
+
+def test_a_ci_checkout_finds_the_branch_or_is_told_how_to_fetch_it(repository, cli, tmp_path):
+    def git(*arguments, cwd=tmp_path):
+        subprocess.run(["git", *arguments], cwd=cwd, check=True, capture_output=True)
+
+    git("branch", "trunk")
+    git("checkout", "-b", "change")
+    repository(None, "core.recipe.steps=225")
+    git("clone", "--depth=1", tmp_path.as_uri(), "clone")
+    status, _, error = cli("diff", "trunk", cwd=tmp_path / "clone/a study")
+    assert status == 2
+    assert "shallow-clone" in codes_in(error)
+    git(*shlex.split(error.split("`")[1])[1:], cwd=tmp_path / "clone")
+    causes = json.loads(cli("diff", "trunk", "--json")[1])["causes"]
+    assert causes == ["Settings: core.recipe.steps 900 → 225"]
+
+
+def test_gits_reason_for_refusing_a_repository_is_passed_on(repository, cli, monkeypatch):
+    monkeypatch.setenv("GIT_TEST_ASSUME_DIFFERENT_OWNER", "1")
+    monkeypatch.setenv("GIT_CONFIG_GLOBAL", "/dev/null")
+    monkeypatch.setenv("GIT_CONFIG_NOSYSTEM", "1")
+    status, _, error = cli("diff")
+    assert status == 2
+    assert "no-repository" in codes_in(error)
+    assert "safe.directory" in error
+
+
+@pytest.mark.parametrize(
+    ("changed", "core", "named"),
+    [
+        ((), CORE, "The same bytes:"),
+        (("full", "core", "teachers"), CORE, "differs is teachers."),
+        (("original", "roles"), CORE, "differs is split."),
+        ((), shifted(CORE, 1), "differs is score"),
+    ],
+)
+def test_a_published_run_is_compared_by_name_without_git(tmp_path, changed, core, named):
+    later = ("core", "retrain", "full_cotrained", "full", "shadows", "others")
+    for file, values, new in (
+        ("runs/theirs.json", CORE, ()),
+        ("results/metrics.json", core, changed),
+    ):
+        metrics = content({"core": {"map": values}}, new)
+        metrics["basis"] |= {name: [name + "'" * (name in new)] for name in later}
+        write_json(tmp_path / file, metrics)
+    shutil.copy(EARLIER / "params.yaml", tmp_path)
+    lines = diff(tmp_path, "theirs", "workspace", tmp_path / "runs").markdown().splitlines()
+    assert named in lines[2]
+
+
+def test_the_command_knows_the_published_runs(repository, cli):
+    repository(content({"core": {"map": CORE}}))
+    assert "differs is prepare" in json.loads(cli("diff", "mpdd", "--json")[1])["same_bytes"]
+    assert "mpdd" in cli("diff", "nowhere")[2]

@@ -1,37 +1,27 @@
-"""Every attack on every model of a split. Members are `forget`.
+"""Builds the `attacks` stage's summary, by running every attack on every model of a split.
 
-Non-members are the queries for the paper's attacks, and the embedding audit's controls for others.
+The members are the forgotten images. The non-members are the queries for the paper's attacks, and
+the embedding audit's controls for the attack on embeddings and for a user's attacks.
 """
 
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from functools import partial
-from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
 
-from mome.audit.mia.attacks import ATTACKS, Floats, attack
-from mome.audit.mia.observed import Attack, Observed, embedding_attack
+from mome.audit.mia.attacker import Attacker, Sides
+from mome.audit.mia.attacks import ATTACKS
+from mome.audit.mia.observed import Attack, embedding_attack
 from mome.audit.mia.rmia import published_metrics
-from mome.audit.mia.roc import (
-    IdentityBootstrap,
-    auc,
-    false_positives,
-    interval,
-    rate_key,
-    roc_curve,
-    tpr_at,
-)
+from mome.audit.mia.roc import auc, interval, rate_key, roc_curve, tpr_at
 from mome.audit.pool import pool_of
-from mome.audit.scores import Scores, SplitScores
+from mome.audit.scores import Scores, SplitScores, row_and_seed
 from mome.base.errors import InputError
 from mome.base.files import Json
+from mome.base.progress import Progress
 from mome.config.audits import Attacks
 
-Sides = tuple[Floats, Floats]
-"""The scores of the members, and of the non-members."""
-
-EMBEDDING = "embedding"
 POOLS = {
     "full": ("retain", "held_out", "forget"),
     "forget": ("forget",),
@@ -41,142 +31,96 @@ POOLS = {
 _DESCRIBED = "model seed steps flops skipped teachers retrieval accuracy notes imported"
 
 
-def described(model: Scores) -> Json:
-    """What scoring found of a model by itself."""
-    return {key: model.header[key] for key in _DESCRIBED.split() if key in model.header}
+def described(header: Json) -> Json:
+    """Return the facts and the metrics that scoring recorded in a model's header."""
+    return {key: header[key] for key in _DESCRIBED.split() if key in header}
 
 
-def _statistics(name: str, sides: Sides, rates: Sequence[float]) -> Json:
-    found = {f"{rate_key(rate)}_{name}": tpr_at(*sides, rate) for rate in rates}
-    return {f"auc_{name}": auc(*sides), **found}
-
-
-def _papers(target: Scores, against: Sequence[Scores]) -> dict[str, Sides]:
-    """U-LiRA is left out with one reference, which has no spread: it would only repeat RMIA."""
-    members, outsiders = target.with_role("forget"), target.with_role("query")
-    return {
-        name: (score[members], score[outsiders])
-        for name, score in attack(target, against).items()
-        if name != "ulira" or len(against) > 1
-    }
-
-
-def _readings(sides: Mapping[str, Sides], rates: Sequence[float]) -> Json:
+def attack_metrics(sides: Mapping[str, Sides], rates: Sequence[float] = (0.01,)) -> Json:
+    """Return each attack's AUC and TPRs. Those of a paper's attack that did not run are `None`."""
     blank = (f"{key}_{name}" for name in ATTACKS for key in ("auc", *map(rate_key, rates)))
-    found = dict.fromkeys(blank)
-    for name, own in sides.items():
-        found |= _statistics(name, own, rates)
-    return found
-
-
-def readings(target: Scores, against: Sequence[Scores], rates: Sequence[float] = (0.01,)) -> Json:
-    """Of the paper's attacks."""
-    return _readings(_papers(target, against), rates)
+    metrics: Json = dict.fromkeys(blank)
+    for name, both in sides.items():
+        metrics[f"auc_{name}"] = auc(*both)
+        metrics |= {f"{rate_key(rate)}_{name}": tpr_at(*both, rate) for rate in rates}
+    return metrics
 
 
 def _observed_rows(scored: SplitScores) -> tuple[NDArray[np.int64], dict[str, Attack]]:
-    """The images that the further attacks see; and the one on embeddings, if it can run."""
+    """Return the images that the further attacks see, and the embedding attack if it can run."""
     core = scored.methods["core"]
     try:
         pool = pool_of(scored)
     except InputError:
         return np.flatnonzero(core.with_role("forget", "query")), {}
     rows = core.embedded()[0]
-    return rows[np.isin(core.identity[rows], pool.identities)], {EMBEDDING: embedding_attack}
+    return rows[pool.members(core.identity[rows])[0]], {"embedding": embedding_attack}
 
 
 def audit_membership(
-    scored: SplitScores, settings: Attacks, own: Mapping[str, Attack] | None = None
+    scored: SplitScores, settings: Attacks, custom: Mapping[str, Attack] | None = None
 ) -> Json:
-    """`own` has the attacks of `settings.own`. The result names and depicts no one."""
-    retrain, references = scored.methods["retrain"], scored.references
-    members, outsiders = retrain.with_role("forget"), retrain.with_role("query")
+    """Return a summary that names and depicts no one. `custom` holds the user's attacks."""
+    retrain = scored.methods["retrain"]
     rates = sorted({0.01, *settings.false_positive_rates}, reverse=True)  # metrics.json needs 1%
     rows, further = _observed_rows(scored)
-    further |= own or {}
-    everyone = [*scored.methods.values(), *scored.shadows, *references]
-    observed = {model.path: Observed(model, rows) for model in everyone}
-    inside, units = members[rows], retrain.cluster
+    further |= custom or {}
+    attacker = Attacker(scored, settings, further, rows)
+    families = {"core": scored.shadows, "retrain": scored.references}
+    models = len(scored.methods) + len(scored.shadows) + len(scored.references)
+    progress, done = Progress("attacking", models), 0
 
-    resampled = partial(IdentityBootstrap, draws=settings.draws, seed=settings.seed)
-    bootstraps = dict.fromkeys(ATTACKS, resampled(units[members], units[outsiders]))
-    bootstraps |= dict.fromkeys(further, resampled(units[rows][inside], units[rows][~inside]))
-
-    def sides_of(target: Scores, against: Sequence[Scores]) -> dict[str, Sides]:
-        seen = observed[target.path], [observed[one.path] for one in against]
-        scores = {name: function(*seen) for name, function in further.items()}
-        split = {name: (score[inside], score[~inside]) for name, score in scores.items()}
-        return _papers(target, against) | split
-
-    def draws_of(sides: Mapping[str, Sides]) -> dict[str, Floats]:
-        return {name: bootstraps[name].aucs(*both) for name, both in sides.items()}
-
-    def row(target: Scores) -> Json:
-        """A reference is read against the others."""
-        against = [one for one in references if one is not target]
-        sides = sides_of(target, against)
-        draws[target.path] = draws_of(sides)
+    def entry(model: Scores) -> Json:
+        nonlocal done
+        sides, retrains = attacker.sides(model), attacker.draws(retrain)
+        gap_confidence = settings.difference_confidence or settings.confidence
+        progress.update(done := done + 1)
         return {
-            **described(target),
-            "attacks": _readings(sides, rates),
-            "authors": published_metrics(target, against, settings),
+            **described(model.header),
+            "attacks": attack_metrics(sides, rates),
+            "authors": published_metrics(model, attacker.references_for(model), settings),
             "intervals": {
                 name: {
                     "auc": interval(aucs, settings.confidence),
-                    "difference": interval(aucs - retrains[name], settings.confidence),
-                    "reported": interval(aucs - retrains[name], reported),
+                    "difference": interval(aucs - retrains[name], gap_confidence),
                 }
-                for name, aucs in draws[target.path].items()
+                for name, aucs in attacker.draws(model).items()
             },
-            "pools": _pools(target),
-            "curve": target.header.get("curve", []),
+            "pools": _pools(model),
+            "curve": model.header.get("curve", []),
             "roc": {name: roc_curve(*both) for name, both in sides.items()},
         }
 
-    draws: dict[Path, dict[str, Floats]] = {}
-    retrains = draws_of(sides_of(retrain, references))
-    reported = settings.difference_confidence or settings.confidence
-    methods = {method: row(target) for method, target in scored.methods.items()}
-    family = {
-        method: {one.path.stem: row(one) for one in others}
-        for method, others in (("core", scored.shadows), ("retrain", references))
-    }
-    for name, aucs in draws[scored.methods["core"].path].items() if scored.shadows else ():
-        theirs = sum(draws[shadow.path][name] for shadow in scored.shadows)
-        gap = interval(aucs - theirs / len(scored.shadows), settings.confidence)
-        methods["core"]["intervals"][name]["from_shadows"] = gap
+    family = {key: {m.path.stem: entry(m) for m in members} for key, members in families.items()}
+    methods = {name: entry(model) for name, model in scored.methods.items()}
+    runs = defaultdict(list)
+    for name in scored.methods:
+        runs[row_and_seed(name)[0]].append(name)
+    for row, names in runs.items():
+        seeds = [*(scored.methods[name] for name in names), *families.get(row, ())]
+        methods[names[0]]["people"] = attacker.people_sds(seeds)
     titles = ATTACKS | {name: name for name in further}
     kinds = {"auc": "AUC"} | {rate_key(rate): f"TPR at {100 * rate:g}% FPR" for rate in rates}
-    folders = {"core": "shadows", "retrain": "references"}
-    seeds = {f"{folders[of]}/{seed}": one for of in family for seed, one in family[of].items()}
     return {
         "data": scored.data,
         "dataset": retrain.header.get("dataset"),
         "roles": retrain.header.get("images"),
         "census": retrain.header["census"],
         "settings": settings.model_dump(),
-        "false_positives": {
-            str(rate): false_positives(rate, int(outsiders.sum())) for rate in rates
-        },
         "attacks": titles,
         "metrics": {
             f"{kind}_{name}": {"title": f"{title} {words}", "better": "retrain", "kind": "share"}
             for name, title in titles.items()
             for kind, words in kinds.items()
         },
-        "measured": {name: one["attacks"] for name, one in (methods | seeds).items()},
         "methods": methods,
         "family": family,
-        "diverged": {name: {"steps": own["steps"]} for name, own in scored.diverged.items()},
-        "band": {
-            "references": [one["attacks"] for one in family["retrain"].values()],
-            "cores": [one["attacks"] for one in (methods["core"], *family["core"].values())],
-        },
+        "diverged": {name: {"steps": header["steps"]} for name, header in scored.diverged.items()},
     }
 
 
 def _pools(target: Scores) -> Json:
-    """The entropy attack with each part of the training set as its members."""
+    """Return the entropy attack's AUC with each part of the training set as its members."""
     outsiders = -target.entropy[target.with_role("query")]
     pools = {name: -target.entropy[target.with_role(*roles)] for name, roles in POOLS.items()}
     return {name: auc(pool, outsiders) if len(pool) else None for name, pool in pools.items()}

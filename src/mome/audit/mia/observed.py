@@ -1,5 +1,6 @@
 """Defines the attacks that are functions of `Observed`: the embedding attack, and a user's."""
 
+import hashlib
 from collections.abc import Callable, Sequence
 from functools import cached_property
 from pathlib import Path
@@ -20,8 +21,11 @@ from mome.numerics.exact import mean
 class Observed:
     """One model's outputs on the forgotten images and on strangers', with no label of which."""
 
-    def __init__(self, scores: Scores, rows: NDArray[np.int64]) -> None:
+    def __init__(
+        self, scores: Scores, rows: NDArray[np.int64], known: dict[bytes, Floats] | None = None
+    ) -> None:
         self._scores, self._rows = scores, rows
+        self._known = {} if known is None else known  # the looseness of each distinct embedding
         self.identity = scores.identity[rows]
         self.entropy, self.own_loss = scores.entropy[rows], scores.own_loss[rows]
         for shared in (self.identity, self.entropy, self.own_loss):
@@ -44,9 +48,11 @@ class Observed:
     @cached_property
     def looseness(self) -> Floats:
         """Return how far each image lies from the other images of its identity."""
-        values = looseness(self.embedding, self.identity)
-        values.flags.writeable = False
-        return values
+        embedding = self.embedding
+        if (digest := hashlib.sha256(embedding.data).digest()) not in self._known:
+            self._known[digest] = looseness(embedding, self.identity)
+            self._known[digest].flags.writeable = False
+        return self._known[digest]
 
 
 Attack = Callable[[Observed, Sequence[Observed]], Floats]
@@ -79,9 +85,9 @@ def _bound(name: str, settings: Json, study: Path) -> Attack:
                 f"array of {scores.dtype} with shape {scores.shape}.",
                 "bad-attack-scores",
             )
-        if np.isnan(scores).any():
+        if bad := int((~np.isfinite(scores)).sum()):
             raise InputError(
-                f"{key}: {np.isnan(scores).sum()} scores are NaN. Allow for references that agree, "
+                f"{key}: {bad} scores are NaN or infinite. Allow for references that agree, "
                 "and for a single one: each reference is attacked with the others.",
                 "not-finite",
             )

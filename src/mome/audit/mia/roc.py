@@ -6,6 +6,7 @@ from fractions import Fraction
 import numpy as np
 from numpy.typing import NDArray
 
+from mome.audit.finite import require_finite
 from mome.numerics.draws import generator
 from mome.numerics.functions import exp, log, number
 
@@ -22,6 +23,7 @@ def _wins(scores: Floats, ascending: Floats) -> Floats:
 
 
 def auc(members: Floats, outsiders: Floats) -> float:
+    require_finite(np.append(members, outsiders), "an attack's scores")
     return float(_wins(members, np.sort(outsiders)).mean() / len(outsiders))
 
 
@@ -67,6 +69,7 @@ class IdentityBootstrap:
             np.unique(side, return_inverse=True)[1] for side in (members, outsiders)
         )
         sizes = [np.bincount(side) for side in (self._members, self._outsiders)]
+        self._ends = np.cumsum(sizes[1])[:-1]
         self.member_counts, self.outsider_counts = (
             rng.multinomial(len(size), np.full(len(size), 1 / len(size)), draws).astype(float)
             for size in sizes
@@ -77,15 +80,16 @@ class IdentityBootstrap:
         """Return the AUC of each draw. Wins are counted once per pair of identities."""
         order = np.argsort(members)  # searching is several times faster for sorted values
         scores, identities = members[order], self._members[order]
-        wins = np.stack(
-            [
-                np.bincount(
-                    identities, _wins(scores, np.sort(outsiders[self._outsiders == person]))
-                )
-                for person in range(self.outsider_counts.shape[1])
-            ],
-            axis=1,
-        )
+        # A member's wins rise by a half at each side of each of a person's scores.
+        grouped = outsiders[np.argsort(self._outsiders)]
+        steps = np.column_stack([np.searchsorted(scores, grouped, s) for s in ("left", "right")])
+        halves, columns = np.arange(steps.size + 1) / 2, []
+        for person in np.split(steps, self._ends):
+            edges = np.concatenate([[0], np.sort(person, axis=None), [len(scores)]])
+            columns.append(
+                np.bincount(identities, halves[: person.size + 1].repeat(edges[1:] - edges[:-1]))
+            )
+        wins = np.column_stack(columns)
         return ((self.member_counts @ wins) * self.outsider_counts).sum(axis=1) / self._pairs
 
 
