@@ -95,7 +95,7 @@ def main() -> None:
         if (study := given.study) is None:
             scaffold.init(study := scratch / "study", "quick", SMALL)
             built(study, "results/release/")
-        write_bundle(scratch / "honest", study / "results/release")
+        write_bundle(scratch / "honest", study / "results/release", pseudonyms=False)
         for trial, forge in TRIALS.items():
             if forge:
                 forge(shutil.copytree(scratch / "honest", scratch / trial))

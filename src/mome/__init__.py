@@ -8,10 +8,10 @@ if TYPE_CHECKING:
     from mome.base.version import __version__ as __version__
     from mome.baselines.task import Unlearning as Unlearning
     from mome.config.recipe import Recipe as Recipe
-    from mome.release.embedder import load as load
     from mome.report.compare import results as results
     from mome.service.releases import releases as releases
     from mome.service.serve.calibration import calibrate as calibrate
+    from mome.service.serve.loading import load as load
     from mome.service.serve.pruning import prune as prune
     from mome.service.serve.search import search as search
     from mome.service.verify.verify import verify as verify
@@ -29,7 +29,7 @@ EXPORTS = {
     "attach": "mome.switch.attach",
     "calibrate": "mome.service.serve.calibration",
     "check": "mome.study.checkup",
-    "load": "mome.release.embedder",
+    "load": "mome.service.serve.loading",
     "prune": "mome.service.serve.pruning",
     "releases": "mome.service.releases",
     "results": "mome.report.compare",

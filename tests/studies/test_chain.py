@@ -248,13 +248,12 @@ def test_another_studys_release_can_be_the_first_segment(root, cli, verify, tmp_
     assert_said(cli("check"), 2, "withdrawn-release")
 
 
-def test_strict_lets_no_doubt_pass(root, cli, verify, record, tmp_path):
+def test_no_doubt_about_a_request_passes(root, verify, record, tmp_path):
     def doubts(lines, *options):
         (asked := tmp_path / "asked.csv").write_text(lines)
         arguments = kept(root, 2), "--since", record, "--request", asked, *options
-        result, said = verify(*arguments, "--strict")
+        result, said = verify(*arguments)
         assert result["status"] == (3 if result["doubts"] else 0), said
-        assert cli("verify", *arguments)[0] == 0
         assert "user" not in json.dumps(result)
         return result["doubts"]
 
@@ -274,7 +273,7 @@ def test_a_requested_photo_is_found_under_another_name(root, verify, tmp_path):
     assert "may00/copy.png (as user00/0.png)" in said
 
 
-@pytest.mark.parametrize("options", [[], ["--pseudonyms"]])
+@pytest.mark.parametrize("options", [[], ["--real-names"]])
 def test_an_outsider_replays_a_signed_chain(root, cli, verify, record, tmp_path, options):
     (key, public), (_, other) = key_pair(tmp_path / "key"), key_pair(tmp_path / "other")
     before, bundle = contents(root / RELEASE), tmp_path / "bundle"

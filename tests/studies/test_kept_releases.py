@@ -42,16 +42,18 @@ def test_a_missing_request_is_never_taken_for_nobody(tmp_path, cli):
     assert_said(cli("check"), 2, "no-forget-set")
 
 
-def test_a_release_is_withdrawn_while_the_request_names_someone_it_saw(own, cli, tmp_path):
+def test_a_release_is_withdrawn_once_a_request_names_someone_it_saw(own, cli, tmp_path):
     copy, learnt = shutil.copytree(own / "results/release", tmp_path / "copy"), retained(own)[-1]
     ledger = (own / "ledger/ledger.json").read_bytes()
     assert [cli("releases", start)[0] for start in (digest(own)[:8], "0" * 8, "abc")] == [0, 2, 2]
     request(own, learnt)
     assert cli("releases", digest(own).upper())[0] == 1
+    assert (own / "ledger/ledger.json").read_bytes() == ledger, "looking records nothing"
     assert_said(cli("embed", copy, "data/photos", "-o", "g.npz"), 2, "withdrawn-release")
     export = cli("export", own / "results/release", "-o", "c.onnx", cwd=tmp_path)
     assert_said(export, 2, "withdrawn-release")
-    assert cli("embed", copy, own / "data/photos", "-o", "g.npz")[0] == 0, "outside any study"
+    elsewhere = photos(tmp_path / "elsewhere", "ab")
+    assert cli("embed", copy, elsewhere, "-o", "g.npz")[0] == 0, "outside any study"
 
     (own / "data/photos").rename(own / "data/unmounted")
     assert statuses(own) == ["withdrawn"]
@@ -60,8 +62,9 @@ def test_a_release_is_withdrawn_while_the_request_names_someone_it_saw(own, cli,
     assert cli("releases", digest(own), cwd=own)[0] == 2
     assert_said(cli("embed", copy, "data/photos", "-o", "g.npz"), 2, "cannot-tell", "a slip")
     request(own, "007")
+    assert statuses(own) == ["withdrawn"], "embed recorded the request"
+    assert cli("ledger", "remove", learnt)[0] == 0
     assert statuses(own) == ["current"]
-    assert (own / "ledger/ledger.json").read_bytes() == ledger
 
 
 def test_a_superseded_release_needs_nothing_but_its_archive(own, cli, tmp_path):
@@ -223,10 +226,10 @@ def test_photos_beyond_a_link_are_not_said_to_be_gone(own, cli, tmp_path):
     assert cli("verify", tmp_path / "statement", "--strict")[0] == 2
 
 
-def test_strict_never_passes_a_release_that_may_be_withdrawn(own, cli, tmp_path):
+def test_verify_never_passes_a_release_that_may_be_withdrawn(own, cli, tmp_path):
     assert cli("bundle", "-o", tmp_path / "bundle")[0] == 0
     (tmp_path / "record").write_text(cli("verify", "results/release", "--json")[1])
-    since = ("verify", "results/release", "--strict", "--since", tmp_path / "record")
+    since = ("verify", "results/release", "--since", tmp_path / "record")
     assert cli(*since)[0] == 0
     assert verification_of(own, digest(own)).steps, "the real replay's record stays"
     request(own, retained(own)[-1])

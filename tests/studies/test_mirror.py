@@ -2,6 +2,7 @@
 
 import json
 
+import onnx
 import onnxruntime
 import pytest
 import torch
@@ -48,6 +49,9 @@ def test_a_release_keeps_it_and_its_certificate_covers_it(tmp_path, cli):
     release = root / "results/release"
     assert cli("verify", release)[0] == 0
     assert cli("export", release, "-o", tmp_path / "core.onnx")[0] == 0
+
+    assert onnx.load(tmp_path / "core.onnx").ir_version == 8, "the lowest that has opset 18"
+    onnx.checker.check_model(tmp_path / "core.onnx")
 
     model = mome.load(release)
     images = torch.randn(2, 3, model.description.height, model.description.width)

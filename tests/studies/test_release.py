@@ -90,14 +90,16 @@ def test_embedding_a_manifest_and_a_folder_per_person(root, cli, tmp_path):
     manifest, output = tmp_path / "list.csv", tmp_path / "out.npz"
     manifest.write_text("Path;Identity\npeople/007/a.JPG;007\npeople/7/b [1].png;7\n", "utf-8-sig")
     for source in (tmp_path / "people", manifest):
-        status, _, warning = cli("embed", root / "results/release", source, "-o", output)
+        status, _, warning = cli(
+            "embed", root / "results/release", source, "-o", output, "--replace"
+        )
         assert status == 0
         assert "unknown-camera" in codes_in(warning)
         assert np.load(output)["identity"].tolist() == ["007", "7"]
 
     before = output.read_bytes()
     (tmp_path / "people/007/a.JPG").write_text("not a photo")
-    status, _, error = cli("embed", root / "results/release", manifest, "-o", output)
+    status, _, error = cli("embed", root / "results/release", manifest, "-o", output, "--replace")
     assert status == 2
     assert "broken-photo" in codes_in(error)
     assert "a.JPG" in error

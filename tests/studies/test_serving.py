@@ -12,7 +12,6 @@ from errors import codes_in, raises_code
 from inprocess import build
 from mome.audit.cosines import unit_vectors
 from mome.audit.scores import ROLES, Scores
-from mome.base.errors import InputError
 from mome.datasets.manifest import identities_of, read_list, with_role, write_list
 from own import FIRST, change, photos, request, retained
 
@@ -49,9 +48,9 @@ def test_any_model_embeds_as_it_was_scored(built, cli, tmp_path, file, scored_as
 
 
 def test_a_request_counts_at_once_in_search_prune_and_embed(own, cli):
-    assert cli(*GALLERY)[0] == 0
+    assert cli(*GALLERY, "--include-forgotten")[0] == 0
     photos(own / "data/photos", ["newcomer"])
-    assert cli(*GALLERY, "--add")[0] == 0
+    assert cli(*GALLERY, "--add", "--include-forgotten")[0] == 0
     request(own, "newcomer")
     search = ("search", "results/release", "g.npz", "data/photos/newcomer/0.png", "-k99", "--json")
     status, out, said = cli(*search)
@@ -67,7 +66,7 @@ def test_a_request_counts_at_once_in_search_prune_and_embed(own, cli):
     _, again, said = cli(*search)
     assert again == out
     assert "gallery-needs-pruning" not in codes_in(said)
-    assert cli(*GALLERY, "--add", "--omit-forgotten")[0] == 0
+    assert cli(*GALLERY, "--add")[0] == 0
     assert len(np.load("g.npz")["path"]) == 56
 
     (own / "data/request.csv").write_text(f"path\n{(asked := f'{held_out(own)[0]}/1.png')}\n")
@@ -80,7 +79,7 @@ def test_a_withdrawn_release_is_not_served_but_its_gallery_is_pruned(own, cli, m
     model, founder = mome.load("results/release"), retained(own)[-1]
     request(own, founder)
     for command in (
-        GALLERY,
+        (*GALLERY, "--replace"),
         ("embed", "results/core/42/core.safetensors", *GALLERY[2:]),
         ("export", "results/release", "-o", "core.onnx"),
         ("search", "results/release", "g.npz", "data/photos/7/0.png"),
@@ -88,7 +87,7 @@ def test_a_withdrawn_release_is_not_served_but_its_gallery_is_pruned(own, cli, m
     ):
         status, _, error = cli(*command)
         assert status == 2, command
-        assert "is withdrawn" in error, command
+        assert "withdrawn-release" in codes_in(error), command
     status, _, said = cli("prune", "g.npz")
     assert status == 0
     assert "gallery-withdrawn" in codes_in(said)
@@ -96,7 +95,7 @@ def test_a_withdrawn_release_is_not_served_but_its_gallery_is_pruned(own, cli, m
 
     build(own)
     monkeypatch.chdir(own.parent)
-    with pytest.raises(InputError, match="is withdrawn"):  # though its folder now holds another
+    with raises_code("withdrawn-release"):  # though its folder now holds another
         mome.search(model, own / "g.npz", own / "data/photos/7/0.png")
 
 

@@ -111,7 +111,7 @@ def test_removal_from_a_head_takes_copies_and_reaches_the_ledger(own, cli, tmp_p
     assert cli("head", "remove", "head", "--request", tmp_path / "ditto.csv")[0] == 2
     assert mome.head.remove("head", identities=["a"]).rows == 5
     assert "b/copy.png" not in mome.head.load("head").about["path"]
-    assert "no single rows" in cli("head", "remove", "head", "--row", 13)[2]
+    assert cli("head", "remove", "head", "--row", 13)[0] == 0
     outside = (own / "head").rename(tmp_path / "head")
     mome.head.remove(outside, identities=["c"])
     mome.head.fit(arrays(tmp_path / "other.npz"), tmp_path / "other", public=True)
@@ -155,7 +155,7 @@ def test_verify_looks_in_folders_file_names_and_other_columns(own, cli, tmp_path
         photo(own / "data/photos" / path, path)
     change(own, "split.test_fraction=0")
     build(own)
-    assert cli("bundle", "-o", tmp_path / "bundle")[0] == 0
+    assert cli("bundle", "-o", tmp_path / "bundle", "--real-names")[0] == 0
     asked = tmp_path / "asked.csv"
     for release in ("results/release", tmp_path / "bundle/release"):
         for name in ("Carl", "0042"):

@@ -93,7 +93,7 @@ def test_an_honest_release_verifies_by_training_again(case):
 
 def test_a_bundle_verifies_elsewhere_and_holds_no_code(case, built, tmp_path):
     bundle = tmp_path / "elsewhere/a bundle"
-    assert case.cli("bundle", "-o", bundle, cwd=case.root)[0] == 0
+    assert case.cli("bundle", "-o", bundle, "--real-names", cwd=case.root)[0] == 0
     assert case.cli("bundle", "-o", bundle)[0] == 2
     shutil.rmtree(case.root)
     suffixes = {path.suffix for path in bundle.rglob("*") if path.is_file()}
@@ -173,9 +173,10 @@ def test_another_environment_matters_only_when_the_digests_differ(case):
 
 def test_a_request_is_compared_by_name(case, tmp_path):
     request, retained = tmp_path / "request.txt", case.first("retain").identity
-    request.write_text(f"{case.first('forget').identity}\n{int(retained)}\n")
+    request.write_text(f"{int(retained)}\n")
+    assert case.verify("--request", request, "--coincidence", int(retained))[0] == 0
     status, text = case.verify("--request", request)
-    assert status == 0
+    assert status == 3
     assert "near_match" in case.record["doubts"]
     assert f"requested '{int(retained)}', retained '{retained}'" in text
     request.write_text(f"{case.first('forget').identity}\n{retained}\n")
@@ -285,7 +286,7 @@ class TestStarts:
         assert case.record["doubts"] == []
         assert "public/weights@c0ffee" in text
         assert self.asked[0] == "c0ffee"
-        assert "mome-replay-" in str(self.asked[1]), "the machine's own cache is not trusted"
+        assert ".mome-" in str(self.asked[1]), "the machine's own cache is not trusted"
         save_file(timm.create_model("test_resnet").state_dict(), self.served["public/weights"])
         case.expect(1, "start-differs")
         self.served.clear()

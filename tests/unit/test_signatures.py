@@ -4,6 +4,7 @@ import json
 import pytest
 from cryptography.hazmat.primitives import serialization as formats
 from cryptography.hazmat.primitives.asymmetric import ec
+from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
 from errors import raises_code
 from mome.base.errors import CheckFailed
@@ -57,8 +58,10 @@ def test_only_those_files_of_that_kind_under_that_key_pass(folder):
     (folder / "b.html").write_text("edited")
     with raises_code("changed-since-signed", "b.html", kind=CheckFailed):
         require_signed(folder, NAMES, "statement", read_public_key(public))
-    sign(folder, NAMES, "statement", read_key(theirs))
-    assert refusal() == "other-signer"
+    with raises_code("damaged-file", "b.html"):
+        sign(folder, NAMES, "statement", read_key(theirs))
+    (folder / "b.html").write_text("b.html")
+    require_signed(folder, NAMES, "statement", read_public_key(public))
 
 
 @pytest.mark.parametrize("openssh", [False, True])
@@ -85,3 +88,51 @@ def test_the_wrong_key_file_is_named(tmp_path, monkeypatch):
             read(path)
     monkeypatch.setenv(PASSPHRASE, "secret")
     assert read_key(private).public_key == read_public_key(public)
+
+
+def foreign_envelope(folder, key, *, keyids, encode=base64.b64encode, **changes):
+    """Sign as another tool might: its own key ids, layout and order, and fields of its own."""
+    subjects = [
+        {"name": name, "uri": "x:y", "digest": {"md5": "0", "sha256": digest_file(folder / name)}}
+        for name in reversed(NAMES)
+    ]
+    statement = {
+        "_type": "https://in-toto.io/Statement/v1",
+        "subject": subjects,
+        "predicateType": "urn:mome:release:1",
+        "extension": "???>>>" * 3,
+    }
+    payload = json.dumps(statement | changes, indent=1).encode()
+    signed = b"DSSEv1 28 application/vnd.in-toto+json %d %b" % (len(payload), payload)
+    signers = [Ed25519PrivateKey.generate(), key]
+    signatures = [{"sig": encode(signer.sign(signed)).decode(), **keyids} for signer in signers]
+    envelope = {"payload": encode(payload).decode(), "payloadType": "application/vnd.in-toto+json"}
+    (folder / "signature.json").write_text(json.dumps(envelope | {"signatures": signatures}))
+
+
+@pytest.mark.parametrize("keyids", [{}, {"keyid": ""}, {"keyid": "SHA256:theirs"}])
+@pytest.mark.parametrize("encode", [base64.b64encode, base64.urlsafe_b64encode])
+def test_another_tools_signature_is_accepted_and_never_overwritten(folder, keyids, encode):
+    private, public = key_pair(folder / "key", key := Ed25519PrivateKey.generate())
+    foreign_envelope(folder, key, keyids=keyids, encode=encode)
+    require_signed(folder, NAMES, "release", read_public_key(public))
+    with raises_code("other-signer", kind=CheckFailed):
+        require_signed(folder, NAMES, "release", read_public_key(key_pair(folder / "other")[1]))
+    with raises_code("foreign-signature", "signature.json"):
+        sign(folder, NAMES, "release", read_key(private))
+
+
+@pytest.mark.parametrize(
+    ("changes", "code"),
+    [
+        ({"predicateType": "urn:other", "note": "urn:mome:release:1"}, "other-kind-signed"),
+        ({"_type": "https://example.invalid/Statement"}, "other-kind-signed"),
+        ({"subject": "a.json"}, "other-kind-signed"),
+        ({"subject": []}, "changed-since-signed"),
+    ],
+)
+def test_another_tool_must_still_sign_these_files_as_a_release(folder, changes, code):
+    _, public = key_pair(folder / "key", key := Ed25519PrivateKey.generate())
+    foreign_envelope(folder, key, keyids={}, **changes)
+    with raises_code(code, kind=CheckFailed):
+        require_signed(folder, NAMES, "release", read_public_key(public))

@@ -1,5 +1,7 @@
 """Reads the embeddings of any model from an `.npz` file."""
 
+import errno
+import tokenize
 import zipfile
 import zlib
 from dataclasses import dataclass
@@ -9,6 +11,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mome.base.errors import InputError
+
+_DAMAGE = (
+    EOFError,
+    RuntimeError,
+    SyntaxError,
+    ValueError,
+    tokenize.TokenError,
+    zipfile.BadZipFile,
+    zlib.error,
+)
 
 
 @dataclass(frozen=True)
@@ -22,10 +34,11 @@ class Arrays:
     path: NDArray[np.str_] | None
     sha256: NDArray[np.str_] | None
     model: str | None
+    settings: str | None = None  # all else that determines the embeddings, from `mome embed`
 
 
 def read_arrays(file: Path) -> Arrays:
-    names = ("embedding", "identity", "camera", "path", "sha256", "model")
+    names = ("embedding", "identity", "camera", "path", "sha256", "model", "settings")
     return checked_arrays(file, load_arrays(file, *names))
 
 
@@ -63,6 +76,7 @@ def checked_arrays(file: Path, arrays: dict[str, NDArray], *, empty: bool = Fals
         column("path") if "path" in arrays else None,
         column("sha256") if "sha256" in arrays else None,
         str(arrays["model"]) if "model" in arrays else None,
+        str(arrays["settings"]) if "settings" in arrays else None,
     )
 
 
@@ -86,18 +100,19 @@ def load_arrays(file: Path, *names: str) -> dict[str, NDArray]:
             f"{file} is not an .npz archive, or is truncated. Save it with numpy.savez.",
             "damaged-file",
         )
-    arrays = {}
-    with np.load(file, allow_pickle=False) as archive:
-        for name in (name for name in archive.files if name in names or not names):
-            try:
-                arrays[name] = np.asarray(archive[name])
-            except (EOFError, ValueError, zipfile.BadZipFile, zlib.error) as error:
-                raise InputError(
-                    f"{file}: `{name}` cannot be read ({error}). Save it as a plain array of "
-                    "numbers or text; Python objects are never unpickled.",
-                    "damaged-file",
-                ) from None
-    return arrays
+    try:
+        with np.load(file, allow_pickle=False) as archive:
+            return {
+                key: np.asarray(archive[key]) for key in archive.files if key in names or not names
+            }
+    except (*_DAMAGE, OSError) as error:
+        if isinstance(error, OSError) and error.errno not in (None, errno.EINVAL):
+            raise
+        raise InputError(
+            f"{file} cannot be read ({error}). Restore it, or save it with plain arrays of numbers "
+            "or text; Python objects are never unpickled.",
+            "damaged-file",
+        ) from None
 
 
 def as_text(file: Path, name: str, values: NDArray, rows: int) -> NDArray[np.str_]:

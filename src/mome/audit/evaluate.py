@@ -18,7 +18,8 @@ def evaluate(query: Arrays, gallery: Arrays) -> Retrieval:
             "Embed both with one model.",
             "different-models",
         )
-    if query.model and gallery.model and query.model != gallery.model:
+    made_by = ((query.model, gallery.model), (query.settings, gallery.settings))
+    if any(first and second and first != second for first, second in made_by):
         raise InputError(
             f"{both} come from different models. Embed both with one model.", "different-models"
         )

@@ -1,16 +1,19 @@
 """A signature is an in-toto statement about a folder's files, in an Ed25519 DSSE envelope."""
 
+import base64
 import json
 import os
+import re
 from collections.abc import Collection
+from contextlib import suppress
 from pathlib import Path
 
 from cryptography.exceptions import UnsupportedAlgorithm
 from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey, Ed25519PublicKey
 from securesystemslib.dsse import Envelope
-from securesystemslib.exceptions import FormatError, VerificationError
-from securesystemslib.signer import CryptoSigner, SSlibKey
+from securesystemslib.exceptions import UnverifiedSignatureError
+from securesystemslib.signer import CryptoSigner, Signature, SSlibKey
 
 from mome.base.errors import CheckFailed, InputError, format_list
 from mome.base.files import (
@@ -27,6 +30,8 @@ SIGNATURE = "signature.json"
 PASSPHRASE = "MOME_KEY_PASSPHRASE"
 
 _PAYLOAD = "application/vnd.in-toto+json"
+_PAYLOADS = re.compile(r"application/vnd\.in-toto(\.[\w.-]+)?\+json")
+_STATEMENTS = ("https://in-toto.io/Statement/v1", "https://in-toto.io/Statement/v0.1")
 _HOW_TO_MAKE = "`ssh-keygen -t ed25519 -f KEY` makes the private KEY and the public KEY.pub."
 
 
@@ -79,7 +84,7 @@ def _key_text(path: Path) -> bytes:
 
 def _statement(folder: Path, names: Collection[str], kind: str) -> Json:
     return {
-        "_type": "https://in-toto.io/Statement/v1",
+        "_type": _STATEMENTS[0],
         "subject": [
             {"name": name, "digest": {"sha256": digest_file(folder / name)}}
             for name in sorted(names)
@@ -92,11 +97,20 @@ def _statement(folder: Path, names: Collection[str], kind: str) -> Json:
 def sign(folder: Path, names: Collection[str], kind: str, key: CryptoSigner) -> Path:
     """Sign these files as a `kind`, such as a release, and keep other signatures of them."""
     envelope = Envelope(canonical_json(_statement(folder, names, kind)).encode(), _PAYLOAD, {})
+    others = []
     if (path := folder / SIGNATURE).is_file():
-        earlier = _read_envelope(path)
-        envelope = earlier if earlier.pae() == envelope.pae() else envelope
+        earlier, signatures = _read_envelope(path)
+        if earlier.pae() != envelope.pae():
+            require_about(path, folder, names, kind)
+            raise InputError(
+                f"{path} holds another tool's statement, which mome will not sign unread. Move it "
+                "away, or add your signature with that tool.",
+                "foreign-signature",
+            )
+        others = [entry for entry, _ in signatures if entry.get("keyid") != key.public_key.keyid]
     envelope.sign(key)
-    write_json(path, envelope.to_dict())
+    content = envelope.to_dict()
+    write_json(path, content | {"signatures": [*others, *content["signatures"]]})
     return path
 
 
@@ -107,28 +121,68 @@ def require_signed(
     path = signature or folder / SIGNATURE
     if not path.is_file():
         raise CheckFailed(f"{folder} is not signed: it has no {SIGNATURE}", "not-signed")
-    envelope = _read_envelope(path)
-    try:
-        envelope.verify([key], 1)
-    except VerificationError:
-        raise CheckFailed(f"{path} holds no valid signature by that key", "other-signer") from None
-    expected = _statement(folder, names, kind)
-    if envelope.payload_type != _PAYLOAD or expected["predicateType"].encode() not in (
-        envelope.payload
-    ):
-        raise CheckFailed(
-            f"{path} is the signature of something other than a {kind}", "other-kind-signed"
-        )
-    if (signed := json.loads(envelope.payload)) != expected:
-        changed = (file["name"] for file in expected["subject"] if file not in signed["subject"])
-        raise CheckFailed(
-            f"{format_list(changed) or 'the list of files'} is not what was signed",
-            "changed-since-signed",
-        )
+    envelope, signatures = _read_envelope(path)
+    # In DSSE a key id is an optional hint, and each tool computes its own. So try every signature.
+    if not any(_verifies(key, value, envelope) for _, value in signatures):
+        if any(entry.get("keyid") == key.keyid for entry, _ in signatures):
+            raise damaged_file_error(path, "that key's signature does not fit its content")
+        raise CheckFailed(f"{path} holds no valid signature by that key", "other-signer")
+    _compare_statement(path, envelope, _statement(folder, names, kind), kind)
 
 
-def _read_envelope(path: Path) -> Envelope:
+def require_about(path: Path, folder: Path, names: Collection[str], kind: str) -> None:
+    """Refuse a signature file that is not about these files, whoever has signed it."""
     try:
-        return Envelope.from_dict(parse_json(require_regular_file(path)))
-    except (AttributeError, FormatError, KeyError, TypeError, ValueError):
+        _compare_statement(path, _read_envelope(path)[0], _statement(folder, names, kind), kind)
+    except CheckFailed as failure:
+        raise InputError(
+            f"{path} does not fit the files in {folder}: {failure}. Restore whichever was edited.",
+            "damaged-file",
+        ) from None
+
+
+def require_readable(path: Path) -> None:
+    _read_envelope(path)
+
+
+def _verifies(key: SSlibKey, signature: bytes, envelope: Envelope) -> bool:
+    with suppress(UnverifiedSignatureError):
+        key.verify_signature(Signature(key.keyid, signature.hex()), envelope.pae())
+        return True
+    return False
+
+
+def _compare_statement(path: Path, envelope: Envelope, expected: Json, kind: str) -> None:
+    """Compare the type and the subjects. In-toto requires a reader to ignore any other field."""
+    try:
+        statement = json.loads(envelope.payload)
+        signed = _subjects(statement)
+        is_in_toto = (
+            _PAYLOADS.fullmatch(envelope.payload_type) and statement["_type"] in _STATEMENTS
+        )
+        is_of_kind = is_in_toto and statement["predicateType"] == expected["predicateType"]
+    except (AttributeError, KeyError, TypeError, ValueError):
+        is_of_kind = False
+    if not is_of_kind:
+        raise CheckFailed(f"{path} signs something other than a {kind}", "other-kind-signed")
+    if changed := format_list(sorted({name for name, _ in signed ^ _subjects(expected)})):
+        raise CheckFailed(f"{changed} is not what was signed", "changed-since-signed")
+
+
+def _subjects(statement: Json) -> set[tuple[str, str]]:
+    return {(str(file["name"]), file["digest"]["sha256"].lower()) for file in statement["subject"]}
+
+
+def _read_envelope(path: Path) -> tuple[Envelope, list[tuple[Json, bytes]]]:
+    """Return an envelope without its signatures, and each signature's entry and bytes."""
+    content = parse_json(require_regular_file(path))
+    try:
+        envelope = Envelope(_from_base64(content["payload"]), str(content["payloadType"]), {})
+        return envelope, [(entry, _from_base64(entry["sig"])) for entry in content["signatures"]]
+    except (AttributeError, KeyError, TypeError, ValueError):
         raise damaged_file_error(path, "it is not a DSSE envelope") from None
+
+
+def _from_base64(text: str) -> bytes:
+    """DSSE allows both the standard and the URL-safe alphabet."""
+    return base64.b64decode(text + "=" * (-len(text) % 4), altchars=b"-_", validate=True)

@@ -13,6 +13,7 @@ from mome.base.errors import CheckFailed, InputError, format_list
 from mome.base.files import digest_file
 from mome.certify.certificate import Certificate, InitialWeights, PortableRuntime, TrainedRun
 from mome.certify.evidence import Evidence
+from mome.certify.finite import require_finite_model
 from mome.certify.rerun import Rerun, run_all
 from mome.datasets.decode import FINGERPRINT, is_jpeg
 from mome.datasets.manifest import ImageRecord, describe_counts, list_digest
@@ -133,7 +134,7 @@ class Replay:
         data = {*MODEL.read_header(core.output)["data"]} - {self.pack.digest}
         data.add(certificate.retained.csv)
         resize = PORTABLE if certificate.portable else None
-        network = load_network(core.output)
+        require_finite_model(network := load_network(core.output), self.pack)
         return write_model(self._scratch / "release", network, data, resize=resize)
 
     def _decoder_differences(self) -> list[str]:

@@ -8,6 +8,7 @@ from mome.base.errors import InputError
 from mome.base.files import Json
 from mome.base.progress import warn
 from mome.certify.certificate import Certificate
+from mome.certify.finite import require_finite_model
 from mome.datasets.manifest import describe_counts
 from mome.datasets.pack import Pack
 from mome.models.weights import MODEL, digest_tensors, load_network, read_tensors
@@ -23,7 +24,8 @@ def write_release(
     training = header["training"]
     refusal = _why_uncertified(header, retain, ablations)
     resize = PORTABLE if training["runtime"]["precision"] == PORTABLE else None
-    description = write_model(folder, load_network(core), header["data"], refusal, resize=resize)
+    require_finite_model(network := load_network(core), retain)
+    description = write_model(folder, network, header["data"], refusal, resize=resize)
     if refusal:
         warn(f"This release gets no certificate: {refusal}.", "no-certificate")
         return

@@ -70,11 +70,13 @@ def verify(
     column: Column = None,
     coincidence: Annotated[
         list[str] | None,
-        typer.Option(metavar="NAME", help="Retained paths only happen to hold this name."),
+        typer.Option(
+            metavar="NAME", help="You have checked that this name is nobody who is retained."
+        ),
     ] = None,
     as_json: AsJson = False,
     strict: Annotated[
-        bool, typer.Option("--strict", help="Give status 3 if any doubt is left.")
+        bool, typer.Option("--strict", help="Also refuse initial weights of unknown origin.")
     ] = False,
     jobs: Annotated[
         int, typer.Option("--jobs", "-j", min=1, metavar="N", help="Teachers to train at once.")
@@ -93,7 +95,7 @@ def verify(
     """Train again without the forgotten data, and compare digests.
 
     The status is 0 if they are equal, 1 if they differ, and 2 for bad input. It is 3 if the replay
-    settles nothing, because the data is gone or this machine may compute differently.
+    settles nothing, if the release is withdrawn, or if a requested name is in doubt.
     """
     from mome.service.verify.verify import verify as verify_release
 
@@ -133,8 +135,12 @@ def bundle(
     output: Annotated[Path, typer.Option("--output", "-o", metavar="DIR", help="A new folder.")],
     release: Annotated[Path, typer.Option(help="The release to export.")] = Path(RELEASE),
     pseudonyms: Annotated[
-        bool, typer.Option("--pseudonyms", help="Give fresh names, and only the model's pixels.")
-    ] = False,
+        bool,
+        typer.Option(
+            "--pseudonyms/--real-names",
+            help="Give made-up names and only the model's pixels, or the real files.",
+        ),
+    ] = True,
     key: Key = None,
     others: Others = None,
 ) -> None:

@@ -36,10 +36,19 @@ def embed(
     by_folder: Annotated[
         bool, typer.Option("--by-folder", help="Each top folder is an identity, as in `folders`.")
     ] = False,
-    omit_forgotten: Annotated[
-        bool, typer.Option("--omit-forgotten", help="Leave out whatever the study must forget.")
-    ] = False,
+    pattern: Annotated[
+        str | None, typer.Option(help="Where a path has the person's name, as in {identity}_*.")
+    ] = None,
+    include_forgotten: Annotated[
+        bool | None,
+        typer.Option(
+            "--include-forgotten/--omit-forgotten",
+            help="Enrol forgotten people too. They are left out by default.",
+            show_default=False,
+        ),
+    ] = None,
     ledger: LedgerFile = None,
+    replace: Annotated[bool, typer.Option("--replace", help="Overwrite OUT.npz.")] = False,
     add: Annotated[
         bool, typer.Option("--add", help="Keep the rows of OUT.npz, and embed only new photos.")
     ] = False,
@@ -49,15 +58,23 @@ def embed(
 ) -> None:
     """Write each image's embedding, identity, camera and path."""
     from mome.service.serve.embed import embed as embed_images
-    from mome.service.serve.embed import ledger_for
-    from mome.service.serve.loading import choose_device, in_use, load_for_command
+    from mome.service.serve.loading import choose_device, load_for_command
 
     device = choose_device(device)
-    model = in_use(load_for_command(release, payload, backbone)).to(device)
-    omit = ledger_for(release, ledger, omit_forgotten)
+    model = load_for_command(release, payload, backbone).to(device)
     skipped: list[str] | None = [] if skip_broken else None
     count = embed_images(
-        model, images, output, viewpoints, by_folder=by_folder, omit=omit, add=add, skipped=skipped
+        model,
+        images,
+        output,
+        viewpoints,
+        by_folder=by_folder,
+        pattern=pattern,
+        include_forgotten=include_forgotten,
+        ledger=ledger,
+        add=add,
+        replace=replace,
+        skipped=skipped,
     )
     source = "Full" if model.mode == "full" else release
     print(f"Wrote {count} embeddings from {source} to {output}.")
@@ -164,9 +181,9 @@ def export(
 ) -> None:
     """Write Core as ONNX, with a dynamic batch, and check it under onnxruntime."""
     from mome.service.serve.export import export as export_core
-    from mome.service.serve.loading import in_use, load_for_command
+    from mome.service.serve.loading import load_for_command
 
-    model = in_use(load_for_command(release, None, backbone))
+    model = load_for_command(release, None, backbone)
     worst, photos = export_core(model, output, images)
     on = f"{photos} photos and random pixels" if photos else "random pixels"
     print(f"Wrote Core {model.digest[:16]} to {output}. On {on} it is within {worst:.1g} of torch.")

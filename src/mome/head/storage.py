@@ -168,9 +168,9 @@ def read_weights(path: str | os.PathLike[str]) -> Classifier:
     return Classifier(classes, load_file(path)["weight"].T)
 
 
-def read_head(folder: str | os.PathLike[str]) -> Head:
+def read_head(folder: str | os.PathLike[str], wait: float = 60) -> Head:
     """Read a copy of a head into memory, after any removal that is under way."""
-    with _locked(Path(folder), wait=60) as state:
+    with _locked(Path(folder), wait) as state:
         return read_state(state)
 
 

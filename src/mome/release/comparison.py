@@ -11,7 +11,7 @@ from mome.audit.retrieval import Embedded, few_queries
 from mome.base.files import Json
 from mome.base.progress import Progress
 from mome.datasets.manifest import ImageRecord, plain_camera, with_role
-from mome.release.embedder import load
+from mome.release.embedder import load_embedder
 
 _BATCH = 64
 
@@ -32,7 +32,7 @@ def compare(old: Path, new: Path, root: Path, test: Sequence[ImageRecord], devic
 def _embed(
     release: Path, root: Path, sets: tuple[list[ImageRecord], list[ImageRecord]], device: str
 ) -> tuple[Embedded, Embedded]:
-    model, images, parts = load(release).to(device), [*sets[0], *sets[1]], []
+    model, images, parts = load_embedder(release).to(device), [*sets[0], *sets[1]], []
     progress = Progress("comparing releases", len(images))
     for start in range(0, len(images), _BATCH):
         batch = images[start : start + _BATCH]

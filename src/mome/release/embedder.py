@@ -10,9 +10,9 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from mome.base.errors import InputError
-from mome.base.files import PathLike
+from mome.base.files import Json, PathLike
 from mome.base.formats import header_of
-from mome.config.model import Model
+from mome.config.model import OWN_BACKBONES, Model
 from mome.config.params import load_settings
 from mome.datasets.decode import decode
 from mome.datasets.photos import Photo, Photos, content_of, each_photo
@@ -25,6 +25,8 @@ from mome.release.model_file import core_of, is_payload, open_model
 from mome.switch.storage import load_payload
 from mome.switch.switch import Mode, Payload, Switch, checked_mode
 from mome.train.augment import Normalise
+
+_TRAINING_ONLY = {"attention", "centre_weight", "drop_path", "prompts"}
 
 
 class Embedder(nn.Module):
@@ -69,6 +71,22 @@ class Embedder(nn.Module):
     def digest(self) -> str:
         """The digest identifies the weights of the current mode."""
         return digest_module(self.trunk)
+
+    @property
+    def settings(self) -> Json:
+        """These are all that determine the current mode's embeddings, besides its weights."""
+        description = self.description
+        model = self._full_model if self._mode == "full" else description.model
+        if model.is_custom:
+            shape = {"options": model.options, "source_digest": model.source_digest}
+        else:
+            section = (
+                getattr(model, model.backbone) if model.backbone in OWN_BACKBONES else model.timm
+            )
+            shape = {"backbone": model.backbone, **section.model_dump(exclude=_TRAINING_ONLY)}
+        preprocessing = description.model_dump(include={"height", "width", "resize"})
+        pixels = {"mean": model.mean, "std": model.std, "mirror": model.mirror}
+        return {**shape, **preprocessing, **pixels, "cameras": self.cameras}
 
     @property
     def cameras(self) -> list[str]:
@@ -130,22 +148,17 @@ class Embedder(nn.Module):
         return (images * std + mean - full_mean) / full_std
 
 
-def load(
+def load_embedder(
     release: PathLike, payload: PathLike | None = None, *, backbone: PathLike | None = None
 ) -> Embedder:
-    """Open a release, on the CPU, frozen, in evaluation mode and in Core mode.
-
-    `release` may also be any model file of a study. A payload's file opens as Full, in that mode.
-    With `payload`, a file from `cotrain` or `consolidate`, `.mode` can be set to `"full"`.
-    `backbone` is the Python file of a model that was built with a backbone of your own.
-    """
+    """Open a model as `mome.load` does, but without asking whether it is withdrawn."""
     trust_backbone(None if backbone is None else Path(backbone))
     if not (path := Path(release)).exists():
         raise InputError(
             f"{path} is not a release: there is no such folder or file.", "not-a-release"
         )
     if payload is None and is_payload(path):
-        model = load(core_of(path), path, backbone=backbone)
+        model = load_embedder(core_of(path), path, backbone=backbone)
         model.mode = "full"
         return model
     if path.is_file():

@@ -95,4 +95,10 @@ class Release:
     def trunk(self) -> nn.Module:
         trunk = build_trunk(self.description.spec)
         load_into(trunk, self.folder / WEIGHTS)
+        for name, tensor in trunk.state_dict().items():
+            if tensor.isnan().any():  # versions up to 0.3.0 could release such a model
+                raise InputError(
+                    f"{self.folder / WEIGHTS}: {name} holds NaN. Build the release again.",
+                    "not-finite",
+                )
         return trunk.eval()

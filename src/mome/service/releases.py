@@ -103,22 +103,29 @@ def refuse_withdrawn(release: Path | str, near: Path | None = None) -> None:
     else:
         folder, digest = release, described.digest if (described := identify(release)) else ""
     for root in filter(None, dict.fromkeys(map(enclosing_study, (folder, Path.cwd())))):
-        if not _has_built(root, digest):
+        if not has_built(root, digest):
             continue
         study = Study(root, read_only=True)
         question = f"whether release {digest[:SHORT]} is withdrawn"
-        history = release_history(study, all_that_is_known(study, question))
-        if why := next((status.why for status in history if status.digest == digest), None):
-            clean = [status.path for status in history if status.path and not status.why]
-            instead = f"Use {study.root / clean[-1]}, or build" if clean else "Build"
-            raise InputError(
-                f"release {digest[:SHORT]} is withdrawn: {why}. "
-                f"{instead} a new one: {BUILD_COMMAND}",
-                "withdrawn-release",
-            )
+        require_not_withdrawn(study, all_that_is_known(study, question), digest)
 
 
-def _has_built(root: Path, digest: str) -> bool:
+def require_not_withdrawn(study: Study, ledger: Ledger, digest: str) -> None:
+    """Refuse one of a study's releases if this ledger withdraws it, and name one to use instead."""
+    history = release_history(study, ledger)
+    if why := next((status.why for status in history if status.digest == digest), None):
+        clean = [status.path for status in history if status.path and not status.why]
+        instead = f"Use {study.root / clean[-1]}, or build" if clean else "Build"
+        raise InputError(
+            f"release {digest[:SHORT]} is withdrawn: {why}. {instead} a new one: {BUILD_COMMAND}",
+            "withdrawn-release",
+        )
+
+
+def has_built(root: Path, digest: str | None) -> bool:
+    """Return whether a model is one of a study's releases, past or present."""
+    if not digest:
+        return False
     file = workspace_of(root) / FILE
     return bool(
         Archive(root).folder(digest) or (file.exists() and Ledger.read(file).release(digest))

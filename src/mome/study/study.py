@@ -70,34 +70,44 @@ class Study(Project):
     ENTRY, RUNNER = "mome.study.job", RUNNER
     graph: StudyGraph
 
-    def __init__(self, root: Path, *, remote: bool | None = None, read_only: bool = False) -> None:
+    def __init__(
+        self,
+        root: Path,
+        *,
+        remote: bool | None = None,
+        read_only: bool = False,
+        data_only: bool = False,
+    ) -> None:
         """Open a study. One that is `read_only` writes nothing by itself, not even a cache.
 
         `remote` says that jobs run on other machines. By default they do if there is a launcher.
+        `data_only` opens it without its jobs or its code, whichever version wrote those.
         """
         root = root.resolve()
-        for name in ("params.yaml", "dvc.yaml"):
+        for name in ("params.yaml", "dvc.yaml")[: 1 if data_only else 2]:
             if not (root / name).is_file():
                 raise InputError(
                     f"{root} has no {name}. Run this in a study, or make one with `mome init DIR`.",
                     "not-a-study",
                 )
-        require_current_version(root)
+        if not data_only:
+            require_current_version(root)
 
         def read(name: str) -> Json:
             return parse_yaml(read_text(root / name), name)
 
         params, self.settings = read("params.yaml"), load_settings(root / "params.yaml")
         self._backbone: list[Path] = []
-        if self.settings.model.is_custom:
+        if self.settings.model.is_custom and not data_only:
             file, _ = custom.locate(self.settings.model.backbone, root, "model.backbone")
             self._backbone = [file]
             self.settings = overridden(self.settings, {"model.source_digest": custom.trust(file)})
-        self.settings = with_objective_digests(self.settings, root)
         self._has_user_methods = any(FUNCTION in m for m in self.settings.baselines.values())
-        for file in method_files(self.settings, root):
-            custom.allow(file)
-        stages = definition(root, self.settings.research)
+        if not data_only:
+            self.settings = with_objective_digests(self.settings, root)
+            for file in method_files(self.settings, root):
+                custom.allow(file)
+        stages = "stages: {}" if data_only else definition(root, self.settings.research)
         graph = StudyGraph(stages, params, self.settings, read)
         super().__init__(root, params, graph, read_only=read_only)
         self.remote = bool(launcher_of(self.settings)) if remote is None else remote

@@ -57,7 +57,7 @@ def test_veri_rows_are_cameras_times_viewpoints(cli, tmp_path):
     assert imported(cli, tmp_path, tensors, "veri")[0] == 0
     command = ["embed", tmp_path / "release", root / "VeRi/image_test", "-o", tmp_path / "e.npz"]
     assert "--viewpoints" in cli(*command)[2]
-    assert cli(*command, "--viewpoints", root)[0] == 0
+    assert cli(*command, "--replace", "--viewpoints", root)[0] == 0
     arrays = np.load(tmp_path / "e.npz")
     assert arrays["path"][0] == "0013_c001_00000002_0.jpg"
     assert arrays["camera"][0] == "1"

@@ -33,7 +33,8 @@ def run(cli, tmp_path):
     """`mome embed`, into a gallery that starts with four photos each of a, b and c."""
 
     def embed_into(source, *options, release=RELEASE, output="g.npz"):
-        return cli("embed", release, source, "-o", output, *options)
+        mode = [] if "--add" in options else ["--replace"]
+        return cli("embed", release, source, "-o", output, *options, *mode)
 
     assert embed_into(photos(tmp_path / "photos", "abc"), "--by-folder")[0] == 0
     return embed_into
@@ -159,6 +160,7 @@ def test_pruning_goes_by_name_folder_and_photo_and_keeps_the_rest(run, cli, tmp_
     photo(tmp_path / "photos/b/monday/0.png", "tuesday")
     run("photos")
     before = arrays()
+    before["identity"] = np.array([path.split("/")[-2] for path in before["path"]])  # as in 0.3.0
     np.savez("real.npz", **before, site=np.arange(15), note="mine")
     (tmp_path / "real.npz").chmod(0o600)
     (tmp_path / "link.npz").symlink_to("real.npz")

@@ -1,8 +1,12 @@
 """These functions are the commands `mome head fit`, `remove` and `status`."""
 
 from collections.abc import Callable, Iterable
+from contextlib import suppress
+from itertools import compress
 from pathlib import Path
 from typing import Any
+
+import numpy as np
 
 from mome.audit.arrays import read_arrays, read_column
 from mome.base.errors import InputError, format_list
@@ -17,9 +21,12 @@ from mome.datasets.names import Known, normalise
 from mome.datasets.requests.reading import column_in, parse_request, warn_of_twins
 from mome.head.linear import Head, RemovalRecord, as_list
 from mome.head.storage import editing, read_head, require_new, write_head
-from mome.service.heads.origin import is_from, learnt_rows
+from mome.service.heads.origin import learnt_rows
 from mome.service.ledger import Ledger
 from mome.service.photos import enter_photos, matched_photos
+from mome.service.releases import has_built
+from mome.service.rules import StudyRules, current_ledger, open_for_rules, study_holding
+from mome.service.serve.gallery import Gallery
 
 
 def fit(
@@ -40,6 +47,10 @@ def fit(
     arrays = read_arrays(Path(features))
     labels = read_column(arrays, label or "label", required=label is not None)
     learnt = learnt_rows(arrays, None if study is None else Path(study), public=public)
+    places = (Path(study) if study else None, Path(output), arrays.file)
+    home = _study_of(arrays.model, *places)
+    if rules := StudyRules(arrays.model, home) if home else None:
+        _refuse_forgotten(arrays.file, rules)
     head = Head.fit(
         arrays.embedding,
         arrays.identity,
@@ -50,7 +61,12 @@ def fit(
         model=arrays.model,
         digests=arrays.sha256,
     )
-    write_head(Path(output), head)
+    if rules is None:
+        write_head(Path(output), head)
+    else:
+        with rules.publishing("head", Path(output)) as draft:
+            write_head(draft, head)
+            _refuse_forgotten(arrays.file, rules)  # a request may have arrived during the fit
     if learnt is not None and learnt.any():
         warn(
             f"Core trained on {learnt.sum()} rows, which cannot be removed.", "core-trained-on-them"
@@ -77,7 +93,14 @@ def remove(
 
     The people removed are added to the ledger of `study`, which is by default the head's study.
     """
-    home = _study_of(Path(head), study)
+    if study is not None and enclosing_study(Path(study)) is None:
+        raise InputError(f"--study: {study} is not a study. Correct the path.", "no-study")
+    home = _study_of(read_head(head, wait=0).model, Path(study or head))
+    if home is None and enclosing_study(Path.cwd()):
+        warn("This head is another study's, so no ledger is told. See --study.", "no-ledger")
+    if home:
+        with suppress(InputError):  # it may name people whom only this head knows, so far
+            current_ledger(open_for_rules(home))
     setting = load_settings(home / "params.yaml").split.column if home else None
     names, rows, paths = as_list(identities), as_list(rows), as_list(paths)
     photos: set[ImageRecord] = set()
@@ -86,7 +109,9 @@ def remove(
         if before_commit:
             before_commit()
         if home:
-            _record_in_ledger(home, before, names, photos, singly=bool(rows or paths))
+            chosen = np.isin(before["row"], rows) | np.isin(before["path"], paths)
+            photos.update(compress(_images(before), chosen))
+            _record_in_ledger(home, before, names, photos)
 
     with editing(Path(head), commit) as opened:
         before = {key: values.copy() for key, values in opened.about.items()}
@@ -101,20 +126,20 @@ def remove(
         return opened.remove(names, rows, [*paths, *(photo.path for photo in photos)])
 
 
-def _study_of(head: Path, named: PathLike | None) -> Path | None:
-    """Return the study named or around the head, or else this one if it made the features."""
-    if named is not None and enclosing_study(Path(named)) is None:
-        raise InputError(f"--study: {named} is not a study. Correct the path.", "no-study")
-    around, here = enclosing_study(Path(named or head)), enclosing_study(Path.cwd())
-    if around or not here:
-        return around
-    if is_from(read_head(head).model, here):
-        return here
-    warn(
-        "Nobody enters this study's ledger, because the head is another's. See --study.",
-        "no-ledger",
-    )
-    return None
+def _study_of(model: str | None, *paths: Path | None) -> Path | None:
+    """Return the study that holds one of the paths, or else this one if it built the model."""
+    here = enclosing_study(Path.cwd())
+    holders = (study_holding(path) for path in paths if path)
+    return next(filter(None, holders), here if here and has_built(here, model) else None)
+
+
+def _refuse_forgotten(features: Path, rules: StudyRules) -> None:
+    """Rows are removed by their number in the file, so a fit cannot just leave some out."""
+    if count := Gallery.read(features).forgotten(*rules.ledgers()).sum():
+        raise InputError(
+            f"{features} holds {count} rows of forgotten people. Remove them with `mome prune`.",
+            "gallery-needs-pruning",
+        )
 
 
 def _images(about: Json) -> list[ImageRecord]:
@@ -124,22 +149,19 @@ def _images(about: Json) -> list[ImageRecord]:
     ]
 
 
-def _record_in_ledger(
-    study: Path, about: Json, names: list[Any], photos: set[ImageRecord], *, singly: bool
-) -> None:
-    """Add the named people and photos to the ledger, so that no later Core trains on them."""
-    if people := {normalise(str(name)) for name in names}:
-        digests = {name: about["sha256"][about["identity"] == name].tolist() for name in people}
-        with Ledger.editing(study) as ledger:
-            ledger.add_requests((name, filter(None, files), []) for name, files in digests.items())
-        log.info(f"Entered in the ledger of {study}: {format_list(sorted(people), 20)}.")
-    if photos:
-        with Ledger.editing(study) as ledger:
-            enter_photos(ledger, photos, _images(about))
-    if singly or not all(photo.sha256 for photo in photos):
+def _record_in_ledger(study: Path, about: Json, names: list[Any], photos: set[ImageRecord]) -> None:
+    """Add the people and photos to the ledger, so that no later Core trains on them."""
+    people = {normalise(str(name)) for name in names}
+    digests = {name: about["sha256"][about["identity"] == name].tolist() for name in people}
+    with Ledger.editing(study) as ledger:
+        ledger.add_requests((name, filter(None, files), []) for name, files in digests.items())
+        enter_photos(ledger, photos, _images(about))
+    if entered := [*sorted(people), *sorted(photo.path for photo in photos if photo.sha256)]:
+        log.info(f"Entered in the ledger of {study}: {format_list(entered, 20)}.")
+    if not all(photo.sha256 for photo in photos):
         warn(
-            "The ledger holds people and photos, and no single rows. Name those photos in the "
-            "study's request, under `path`, or the next Core will train on them.",
+            "These features have no `sha256`, so the ledger cannot recognise their photos. Name "
+            "them in the study's request, under `path`, or the next Core will train on them.",
             "rows-not-recorded",
         )
 

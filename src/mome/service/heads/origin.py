@@ -11,7 +11,6 @@ from mome.base.errors import InputError
 from mome.datasets.manifest import ImageRecord, digest_of_list_file, read_list
 from mome.datasets.names import normalise
 from mome.service.kept_releases import Archive, identify
-from mome.service.ledger import Ledger
 
 
 def learnt_rows(arrays: Arrays, study: Path | None, *, public: bool) -> NDArray[np.bool_] | None:
@@ -42,11 +41,6 @@ def learnt_rows(arrays: Arrays, study: Path | None, *, public: bool) -> NDArray[
     names |= {name.lstrip("0") or "0" for name in names - present if name.isdecimal()}
     known = [name for name in present if normalise(name) in names]
     return np.isin(arrays.identity, [*known, *seen])
-
-
-def is_from(digest: str | None, study: Path) -> bool:
-    """Return whether a model is one of a study's releases, past or present."""
-    return bool(digest and (Archive(study).folder(digest) or Ledger.of(study).release(digest)))
 
 
 def _trained_on(digest: str | None, folders: Iterable[Path]) -> list[ImageRecord] | None:

@@ -15,9 +15,9 @@ from mome.datasets.splits.roles import FULL
 from mome.release.embedder import Embedder
 from mome.service.kept_releases import Archive
 from mome.service.releases import study_around
-from mome.service.serve.embed import embed_files
 from mome.service.serve.gallery import Gallery, editing
-from mome.service.serve.loading import in_use
+from mome.service.serve.inference import embed_files
+from mome.service.serve.loading import as_model, rules_for
 from mome.service.serve.pruning import read_without_forgotten
 from mome.service.serve.threshold import Calibration, find_threshold, require_enough
 from mome.study.check import roles_of
@@ -35,25 +35,27 @@ def calibrate(
 
     It is measured on the study's test people, or on the embeddings in the file `held_out`.
     """
-    model = in_use(release)
-    if gallery:  # before the held-out people are embedded
-        Gallery.read(Path(gallery)).require_model(model)
-    people = (
-        _read_held_out(Path(held_out), model)
-        if held_out
-        else _embed_test_people(model, false_match_rate)
-    )
+    model, file = as_model(release), Path(gallery) if gallery else None
+    ledgers = (rules := rules_for(model, file)).ledgers()
+    if file:  # refuse another model's gallery before the held-out people are embedded
+        Gallery.read(file).require_model(model)
+    if held_out:
+        people = _held_out_people(read_without_forgotten(Path(held_out), model, ledgers), model)
+    else:
+        people = _embed_test_people(model, false_match_rate)
     calibration = find_threshold(people, false_match_rate)
-    if gallery:
-        with editing(Path(gallery)) as stored:
+    if file:
+        with editing(file) as stored:
             stored.require_model(model)
-            stored.with_threshold(calibration.threshold, false_match_rate).write()
+            stored = stored.take(~stored.forgotten(*rules.ledgers()))
+            rules.record_output("gallery", file)
+            stored.with_threshold(calibration.threshold, false_match_rate).write(rules.studies)
     return calibration
 
 
-def _read_held_out(file: Path, model: Embedder) -> Embedded:
-    """Read the user's held-out people, and refuse any whom the model is known to have seen."""
-    gallery = read_without_forgotten(file, model)
+def _held_out_people(gallery: Gallery, model: Embedder) -> Embedded:
+    """Return the user's held-out people, and refuse any whom the model is known to have seen."""
+    file = gallery.file
     identity, camera, sha256 = map(gallery.column, ("identity", "camera", "sha256"))
     root = study_around(model.source or file)
     trained = _trained_on(model, root) if root else None

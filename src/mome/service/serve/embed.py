@@ -1,141 +1,23 @@
 """`mome embed` runs a model over a folder or a manifest, and writes a gallery."""
 
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager, nullcontext
-from itertools import islice
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
-import torch
-from numpy.typing import NDArray
 
-from mome.base.errors import InputError, format_list, is_transient
+from mome.base.errors import InputError
 from mome.base.files import digest_file
-from mome.base.progress import Progress, log, warn
-from mome.datasets.listing import list_images
+from mome.base.progress import log, warn
 from mome.datasets.manifest import ImageRecord, plain_camera
 from mome.datasets.tables import relative_to
 from mome.datasets.viewpoints import add_viewpoints
-from mome.numerics.runtime import Runtime
 from mome.release.embedder import Embedder
-from mome.service import ledger
-from mome.service.ledger import Ledger
-from mome.service.serve.gallery import Gallery, ledger_file, locked
-from mome.service.serve.pruning import with_request
-
-_BATCH = 64
-
-
-def ledger_for(release: Path, named: Path | None, omit: bool) -> Ledger | None:
-    """Return the ledger named or, to `omit` the forgotten, that of the surrounding study."""
-    file = ledger_file(release, named)
-    if omit and file is None:
-        raise InputError(
-            f"--omit-forgotten: neither {release}'s study nor this folder has {ledger.FILE}. "
-            "Name it with --ledger FILE.",
-            "no-ledger",
-        )
-    if file and (omit or named):
-        return with_request(file)
-    if file:
-        log.warning("People in the ledger are embedded too, unless you give --omit-forgotten.")
-    return None
-
-
-@contextmanager
-def _reading(file: Path, skipped: list[str] | None) -> Iterator[None]:
-    """If the block cannot read its photo, add the reason to `skipped`, or stop without one."""
-    try:
-        yield
-    except (InputError, OSError) as error:
-        if is_transient(error):
-            raise
-        why = str(error)
-        if isinstance(error, OSError):
-            why = f"{file} cannot be read ({error.strerror}). Replace or remove it."
-        if skipped is None:
-            raise InputError(
-                f"{why} To go on without it, give --skip-broken.", "broken-photo"
-            ) from None
-        skipped.append(why)
-
-
-def _listed(
-    source: Path, by_folder: bool, omit: Ledger | None, skipped: list[str] | None
-) -> tuple[Path, list[ImageRecord]]:
-    """List and digest the images, leaving out forgotten people by name, folder or photo."""
-    guessed = source.is_dir() and not by_folder
-    omitted: list[ImageRecord] = []
-
-    def is_left_out(image: ImageRecord) -> bool:
-        folders = Path(image.path).parts[:-1] or [source.resolve().name]
-        names = [image.identity, *(folders if guessed else ())]
-        filed = relative_to(source.parent, Path(image.path))
-        gone = source.is_file() and not (source.parent / image.path).is_file()
-        if omit and (
-            any(map(omit.person, names))
-            or (gone and omit.may_be_deleted(image._replace(path=filed)))
-        ):
-            omitted.append(image)
-        elif gone and skipped is not None:
-            skipped.append(f"{source.parent / image.path} is missing. Correct its row of {source}.")
-        else:
-            return False
-        return True
-
-    root, images = list_images(source, by_folder=by_folder, omit=is_left_out)
-    kept: list[ImageRecord] = []
-    for image in images:
-        with _reading(root / image.path, skipped):
-            sha256 = digest_file(root / image.path)
-            (omitted if omit and omit.owner(sha256) else kept).append(image._replace(sha256=sha256))
-    if omit:
-        log.info(f"Left out {len(omitted)} forgotten images.")
-    return root, kept
-
-
-@torch.no_grad()
-def embed_pixels(
-    model: Embedder, pixels: Iterable[tuple[NDArray[np.uint8], str]]
-) -> NDArray[np.float32]:
-    """Return an embedding for each pair of decoded pixels and camera name."""
-    Runtime(next(model.parameters()).device.type, threads=torch.get_num_threads()).activate()
-    rest, rows = iter(pixels), bytearray()  # arrays kept from each batch would fragment the heap
-    while batch := list(islice(rest, _BATCH)):
-        frames, cameras = zip(*batch, strict=True)
-        rows += model(model.normalised(frames), cameras).float().cpu().numpy().tobytes()
-    embedding = np.frombuffer(rows, np.float32).reshape(-1, model.description.embedding_width)
-    if not np.isfinite(embedding).all():
-        raise InputError(
-            "the model's outputs are not finite. Lower its lr and rebuild it.", "not-finite"
-        )
-    return embedding
-
-
-def warn_of_cameras(model: Embedder, cameras: Iterable[str], remedy: str = "") -> None:
-    if model.cameras and (unknown := sorted(set(cameras) - set(model.cameras))):
-        listed = format_list(camera or "no camera" for camera in unknown)
-        warn(
-            f"The model knows cameras {format_list(model.cameras, 10)}. Images from {listed} get "
-            f"no camera embedding.{remedy}",
-            "unknown-camera",
-        )
-
-
-def embed_files(
-    model: Embedder, root: Path, images: Sequence[ImageRecord], skipped: list[str] | None = None
-) -> tuple[list[ImageRecord], NDArray[np.float32]]:
-    """Return the images that could be read, and their embeddings."""
-    progress, read = Progress("embedding", len(images)), []
-
-    def decoded() -> Iterator[tuple[NDArray[np.uint8], str]]:
-        for done, image in enumerate(images):
-            progress.update(done)
-            with _reading(root / image.path, skipped):
-                yield model.pixels(root / image.path), image.camera
-                read.append(image)
-
-    return read, embed_pixels(model, decoded())
+from mome.service.ledger import FILE, Ledger
+from mome.service.rules import open_for_rules
+from mome.service.serve.gallery import Gallery, locked
+from mome.service.serve.inference import embed_files, reading_photo, warn_of_cameras
+from mome.service.serve.loading import rules_for
+from mome.service.serve.photo_lists import PhotoList, list_photos
 
 
 def embed(
@@ -145,43 +27,125 @@ def embed(
     viewpoints: Path | None = None,
     *,
     by_folder: bool = False,
-    omit: Ledger | None = None,
+    pattern: str | None = None,
+    include_forgotten: bool | None = None,
+    ledger: Path | None = None,
     add: bool = False,
+    replace: bool = False,
     skipped: list[str] | None = None,
 ) -> int:
     """Write the arrays that `mome search`, `evaluate` and `audit` read. Return their length.
 
-    With `add`, the rows that `output` has are kept, and only photos that it lacks are embedded.
-    If `skipped` is a list, each photo that cannot be read adds a line to it and is left out.
+    Forgotten people are left out unless `include_forgotten` is true. If it is false, and not just
+    unset, there must be a ledger that says who they are. With `add`, the rows that `output` has are
+    kept, and only photos that it lacks are embedded. If `skipped` is a list, each photo that cannot
+    be read adds a line to it and is left out.
     """
     if output.suffix != ".npz" or output.is_dir():
         raise InputError(f"{output}: name an output file that ends in .npz.", "bad-suffix")
-    root, images = _listed(source, by_folder, omit, skipped)
+    if (add and replace) or (include_forgotten and ledger):
+        options = "--add or --replace" if add and replace else "--include-forgotten or --ledger"
+        raise InputError(f"give {options}, and not both.", "bad-options")
+    rules = rules_for(model, output, source, ledger=ledger)
+    if include_forgotten is False and not rules.knows_a_ledger:
+        raise InputError(
+            f"--omit-forgotten: this is in no study. Name a {FILE} with --ledger FILE.", "no-ledger"
+        )
+
+    def current_ledgers() -> list[Ledger]:
+        ledgers = rules.ledgers()
+        return [] if include_forgotten else ledgers
+
+    def existing_rows() -> Gallery:
+        if output.exists() and add:
+            (gallery := Gallery.read(output)).require_model(model)
+            return gallery
+        if output.exists() and not replace:
+            raise InputError(
+                f"{output} already exists. Give --add to keep its rows, or --replace.",
+                "output-exists",
+            )
+        return Gallery.of(output, [], np.empty((0, model.description.embedding_width)), model)
+
+    ledgers, before = current_ledgers(), existing_rows()
+    rules.check_output("gallery", output)
+    studies = [open_for_rules(root) for root in rules.studies]
+    photos = list_photos(source, studies, by_folder=by_folder, pattern=pattern)
+    images = _with_cameras(model, _without_forgotten(photos, ledgers, skipped), viewpoints)
+    new = _embed_new(model, photos.root, images, before, skipped)
+    if not len(new):
+        cause = f"no photo that can be embedded. {skipped[0]}" if skipped else "nobody to enrol."
+        raise InputError(f"{source} holds {cause}", "nothing-to-embed")
+    # Embedding may take hours, so the gallery and the requests are read again.
+    with locked(output):
+        ledgers = current_ledgers()
+        gallery = existing_rows().joined(new)
+        theirs = [i.sha256 for i in images if _is_forgotten(photos, i, ledgers)]
+        gallery = gallery.take(
+            ~gallery.forgotten(*ledgers) & ~np.isin(gallery.column("sha256"), theirs)
+        )
+        rules.record_output("gallery", output)
+        gallery.write(rules.studies)
+    if not rules.knows_a_ledger:
+        log.info("This is in no study and has no --ledger, so nobody was left out.")
+    return len(gallery)
+
+
+def _is_forgotten(photos: PhotoList, image: ImageRecord, ledgers: Sequence[Ledger]) -> bool:
+    return any(
+        any(map(ledger.person, photos.names_of(image))) or ledger.owner(image.sha256)
+        for ledger in ledgers
+    )
+
+
+def _without_forgotten(
+    photos: PhotoList, ledgers: Sequence[Ledger], skipped: list[str] | None
+) -> list[ImageRecord]:
+    """Return the other images with their digests. A file that a purge removed is not missed."""
+    kept, left_out = [], 0
+    for image in photos.images:
+        file = photos.root / image.path
+        listed = image._replace(path=relative_to(photos.root, Path(image.path)))
+        was_purged = not file.exists() and any(ledger.may_be_deleted(listed) for ledger in ledgers)
+        if was_purged or _is_forgotten(photos, image, ledgers):
+            left_out += 1
+            continue
+        with reading_photo(file, skipped):
+            kept.append(image._replace(sha256=digest_file(file)))
+    # A copy of a forgotten person's photo goes too, whoever it is filed under.
+    images = [image for image in kept if not _is_forgotten(photos, image, ledgers)]
+    if left_out := left_out + len(kept) - len(images):
+        log.info(f"Left out {left_out} images of forgotten people.")
+    return images
+
+
+def _with_cameras(
+    model: Embedder, images: list[ImageRecord], viewpoints: Path | None
+) -> list[ImageRecord]:
+    def have_viewpoints(cameras: Sequence[str]) -> bool:
+        return any(plain_camera(camera) != camera for camera in cameras)
+
     if viewpoints:
-        images = add_viewpoints(images, viewpoints, "--viewpoints")
-    elif any(plain_camera(camera) != camera for camera in model.cameras):
+        plain = [image._replace(camera=plain_camera(image.camera)) for image in images]
+        images = add_viewpoints(plain, viewpoints, "--viewpoints")
+    elif have_viewpoints(model.cameras) and not have_viewpoints([i.camera for i in images]):
         warn("The model embeds VeRi-776's viewpoints. Give --viewpoints DIR.", "no-viewpoints")
     warn_of_cameras(model, (image.camera for image in images))
-    digest, width = model.digest, model.description.embedding_width
-    with locked(output) if add else nullcontext():
-        gallery = Gallery.of(output, [], np.empty((0, width), np.float32), digest)
-        if add and output.exists():
-            gallery = Gallery.read(output)
-            gallery.require_model(model)
-        rows = dict(zip(images, gallery.rows_of(images), strict=True))
-        known = [image for image in images if rows[image] >= 0]
-        new, embedding = embed_files(model, root, [i for i in images if rows[i] < 0], skipped)
-        if not known and not new:
-            cause = "only forgotten people, so there is nothing to embed."
-            if skipped:
-                cause = f"no photo that can be embedded. {skipped[0]}"
-            raise InputError(f"{source} holds {cause}", "nothing-to-embed")
-        if known:
-            embedding = np.concatenate([gallery.embedding[[rows[i] for i in known]], embedding])
-        if omit:
-            gallery = gallery.take(~gallery.forgotten(omit))
-        gallery = gallery.joined(Gallery.of(output, known + new, embedding, digest))
-        gallery.write()
-    if add:
+    return images
+
+
+def _embed_new(
+    model: Embedder,
+    root: Path,
+    images: Sequence[ImageRecord],
+    before: Gallery,
+    skipped: list[str] | None,
+) -> Gallery:
+    """Return a gallery of these images, which takes from `before` the embeddings that it has."""
+    rows = dict(zip(images, before.rows_of(images), strict=True))
+    known = [image for image in images if rows[image] >= 0]
+    new, embedding = embed_files(model, root, [i for i in images if rows[i] < 0], skipped)
+    if len(before):
         log.info(f"Embedded {len(new)} photos; {len(known)} were in the gallery already.")
-    return len(gallery)
+    embedding = np.concatenate([before.embedding[[rows[image] for image in known]], embedding])
+    return Gallery.of(before.file, known + new, embedding, model)

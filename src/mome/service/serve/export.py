@@ -13,11 +13,12 @@ import torch
 from torch import Tensor, nn
 
 from mome.base.errors import CheckFailed, InputError
-from mome.base.files import Json, atomic_write
+from mome.base.files import Json, canonical_json
 from mome.base.formats import Format
-from mome.datasets.listing import list_images
+from mome.datasets.listing import image_files
 from mome.models.network import join_features
 from mome.release.embedder import Embedder
+from mome.service.serve.loading import rules_for
 
 EXPORT = Format("onnx", 1)
 TOLERANCE = 1e-4
@@ -72,10 +73,11 @@ def export(model: Embedder, output: Path, images: Path | None = None) -> tuple[f
     """
     if model.source and model.source.is_file():
         raise InputError(f"{model.source}: only a release's folder is exported.", "not-a-release")
-    root, listed = list_images(images) if images else (Path(), [])
-    photos = [root / image.path for image in listed[:: 1 + len(listed) // _MOST_PHOTOS]]
+    files = [images / path for path in image_files(images)] if images else []
+    photos = files[:: 1 + len(files) // _MOST_PHOTOS]
     if output.suffix != ".onnx" or output.is_dir():
         raise InputError(f"{output}: name an output file that ends in .onnx.", "bad-suffix")
+    (rules := rules_for(model, output)).refuse_withdrawn()
     description, seeded = model.description, torch.Generator().manual_seed(0)
     noise = torch.randn((3, 3, description.height, description.width), generator=seeded)
     graph = _trace(model, noise[:2])
@@ -84,6 +86,7 @@ def export(model: Embedder, output: Path, images: Path | None = None) -> tuple[f
         {
             "mome.format": json.dumps(EXPORT.stamp({})),
             "mome.digest": description.digest,
+            "mome.settings": canonical_json(model.settings),
             "mome.input": json.dumps(_input_description(model)),
         },
     )
@@ -99,8 +102,8 @@ def export(model: Embedder, output: Path, images: Path | None = None) -> tuple[f
             "nothing was written.",
             "onnx-differs",
         )
-    with atomic_write(output) as temporary:
-        temporary.write_bytes(content)
+    with rules.publishing("export", output) as draft:
+        draft.write_bytes(content)
     return worst, len(photos)
 
 
@@ -127,8 +130,11 @@ def _trace(model: Embedder, images: Tensor) -> onnx.ModelProto:
         ) from None
     graph = program.model_proto
     # The exporter notes each node's source file, by its path on this machine.
-    for part in (graph.graph, *graph.graph.node, *graph.graph.value_info):
+    body = graph.graph
+    for part in (body, *body.node, *body.value_info, *body.input, *body.output, *body.initializer):
         del part.metadata_props[:]
+    # The exporter stamps its own IR version, which older runtimes refuse.
+    graph.ir_version = onnx.helper.find_min_ir_version_for(graph.opset_import, ignore_unknown=True)
     return graph
 
 

@@ -1,7 +1,8 @@
 """A gallery is an `.npz` file of one model's embeddings of some photos."""
 
+import json
 import shutil
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
@@ -13,12 +14,13 @@ from filelock import FileLock
 from numpy.typing import NDArray
 
 from mome.audit.arrays import as_text, checked_arrays, load_arrays
+from mome.base.drafts import drafting
 from mome.base.errors import InputError, format_list
-from mome.base.files import atomic_write, real_path
-from mome.base.places import enclosing_study
+from mome.base.files import Json, canonical_json, real_path
+from mome.base.formats import damaged_file_error
 from mome.base.progress import warn
 from mome.datasets.manifest import ImageRecord, plain_camera
-from mome.service.ledger import FILE, Ledger
+from mome.service.ledger import Ledger
 
 if TYPE_CHECKING:
     from mome.release.embedder import Embedder
@@ -36,11 +38,17 @@ class Gallery:
 
     @classmethod
     def of(
-        cls, file: Path, images: Sequence[ImageRecord], embedding: NDArray, model: str
+        cls, file: Path, images: Sequence[ImageRecord], embedding: NDArray, model: "Embedder"
     ) -> "Gallery":
         images = [image._replace(camera=plain_camera(image.camera)) for image in images]
         columns = {name: np.array([getattr(i, name) for i in images], str) for name in COLUMNS}
-        return cls(file, {"embedding": embedding, **columns, "model": np.array(model)})
+        made_by = {
+            "model": np.array(model.digest),
+            "settings": np.array(canonical_json(model.settings)),
+        }
+        return cls(
+            file, {"embedding": embedding.astype(np.float32, copy=False), **columns, **made_by}
+        )
 
     @classmethod
     def read(cls, file: Path) -> "Gallery":
@@ -54,16 +62,15 @@ class Gallery:
                     "the file without that array.",
                     "bad-threshold",
                 )
-        return cls(file, arrays)
+        gallery = cls(file, arrays)
+        _ = gallery.settings  # refuse a damaged record now, before any command relies on the file
+        return gallery
 
-    def write(self) -> None:
-        """Write through any symbolic link, and keep the permissions: this is personal data."""
-        with (
-            atomic_write(target := real_path(self.file)) as temporary,
-            ZipFile(temporary, "w") as archive,
-        ):
+    def write(self, studies: Iterable[Path] = ()) -> None:
+        """Replace the file whole, and keep its permissions. `studies` learn where the draft is."""
+        with drafting(self.file, studies) as draft, ZipFile(draft, "w") as archive:
             with suppress(FileNotFoundError):
-                shutil.copymode(target, temporary)
+                shutil.copymode(self.file, draft)
             for name, array in self.arrays.items():  # `np.savez` cannot write one named `file`
                 with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
                     np.save(member, array, allow_pickle=False)
@@ -80,6 +87,14 @@ class Gallery:
         return str(self.arrays["model"]) if "model" in self.arrays else None
 
     @property
+    def settings(self) -> Json:
+        """These are the model's `settings`. A gallery from before version 0.4.0 has none."""
+        with suppress(ValueError):
+            if isinstance(settings := json.loads(str(self.arrays.get("settings", "{}"))), dict):
+                return settings
+        raise damaged_file_error(self.file, "its array `settings` is not what `mome embed` wrote")
+
+    @property
     def threshold(self) -> float | None:
         return float(self.arrays["threshold"]) if "threshold" in self.arrays else None
 
@@ -88,29 +103,32 @@ class Gallery:
         return as_text(self.file, name, self.arrays.get(name, np.full(len(self), "")), len(self))
 
     def require_model(self, model: "Embedder") -> None:
-        digest, width = model.digest, model.description.embedding_width
+        """Refuse the gallery unless this model, with these settings, would have made it."""
+        digest, width, settings = model.digest, model.description.embedding_width, model.settings
         if self.model is None:
             cause = "does not say which model made it"
         elif self.model != digest:
             cause = f"was made by another model ({self.model[:12]}, not {digest[:12]})"
+        elif changed := [key for key, value in self.settings.items() if settings.get(key) != value]:
+            cause = f"was made with the same weights but other settings ({', '.join(changed)})"
         elif self.embedding.shape[1] != width:
             cause = f"has embeddings of {self.embedding.shape[1]} numbers, not this model's {width}"
         else:
             return
         raise InputError(
             f"{self.file} {cause}, and only one model's embeddings can be compared. Make it "
-            "again, with `mome embed` and without --add.",
+            "again, with `mome embed --replace`.",
             "other-model",
         )
 
-    def forgotten(self, ledger: Ledger) -> NDArray[np.bool_]:
+    def forgotten(self, *ledgers: Ledger) -> NDArray[np.bool_]:
         """Mark the rows of a forgotten person, and those of a forgotten photo under any name."""
 
         def is_theirs(identity: str, path: str, sha256: str) -> bool:
-            # An identity that is only the nearest folder's name may lie within someone's folder.
+            # Up to version 0.3.0, `alice/day1/0.png` could be filed under `day1`.
             folders = PurePosixPath(path).parts[:-1] if f"/{identity}/" in path else ()
             names = folders if identity in folders[-1:] else (identity,)
-            return any(map(ledger.person, names)) or bool(ledger.owner(sha256))
+            return any(any(map(ledger.person, names)) or ledger.owner(sha256) for ledger in ledgers)
 
         columns = (self.column(name).tolist() for name in ("identity", "path", "sha256"))
         return np.fromiter(map(is_theirs, *columns), bool, len(self))
@@ -131,7 +149,8 @@ class Gallery:
                 "extra-arrays",
             )
         keys = zip(self.column("sha256").tolist(), self.column("camera").tolist(), strict=True)
-        rows = {key: row for row, key in enumerate(keys)}
+        # Without recorded settings, the rows may be from a model that embeds differently.
+        rows = {key: row for row, key in enumerate(keys)} if self.settings else {}
         return [rows.get((image.sha256, plain_camera(image.camera)), -1) for image in images]
 
     def joined(self, new: "Gallery") -> "Gallery":
@@ -143,6 +162,8 @@ class Gallery:
         old = self.take(~again)
         both = {name: np.concatenate([old.column(name), new.column(name)]) for name in COLUMNS}
         both["embedding"] = np.concatenate([old.embedding, new.embedding])
+        if not len(old):
+            both["settings"] = new.arrays["settings"]
         return Gallery(self.file, self.arrays | both)
 
     def _labels(self) -> set[tuple[str, str]]:
@@ -168,13 +189,3 @@ def editing(file: Path) -> Iterator[Gallery]:
     """Yield an existing gallery, and hold its lock."""
     with locked(file) if file.is_file() else nullcontext():  # a wrong path makes no folder
         yield Gallery.read(file)
-
-
-def ledger_file(near: Path, named: Path | None = None) -> Path | None:
-    """Return the ledger named, or else that of the study around `near` or the working folder."""
-    if named and not named.is_file():
-        raise InputError(f"--ledger: there is no file {named}. Name a study's {FILE}.", "no-ledger")
-    folders = filter(
-        None, (enclosing_study(near), *real_path(near).parents[:2], enclosing_study(Path()), Path())
-    )
-    return named or next(filter(Path.is_file, (folder / FILE for folder in folders)), None)

@@ -12,9 +12,9 @@ from mome.base.files import PathLike
 from mome.datasets.market import parse_name
 from mome.datasets.photos import Photo, Photos, each_photo, path_of
 from mome.release.embedder import Embedder
-from mome.service.serve.embed import embed_pixels, warn_of_cameras
 from mome.service.serve.gallery import COLUMNS
-from mome.service.serve.loading import in_use
+from mome.service.serve.inference import embed_pixels, warn_of_cameras
+from mome.service.serve.loading import as_model, rules_for
 from mome.service.serve.pruning import read_without_forgotten
 
 Cameras = str | int | Sequence[str | int] | None
@@ -50,8 +50,8 @@ def search(
         raise InputError(f"k is the number of images to list, 1 or more, not {k}.", "bad-k")
     if threshold is not None and not -1 <= threshold <= 1:
         raise InputError(f"the threshold is from -1 to 1, not {threshold:g}.", "bad-threshold")
-    model = in_use(release)
-    rows = read_without_forgotten(Path(gallery), model)
+    model, file = as_model(release), Path(gallery)
+    rows = read_without_forgotten(file, model, rules_for(model, file).ledgers())
     threshold = rows.threshold if threshold is None else threshold
     listed = each_photo(photos)
     names = _cameras_of(listed, cameras)

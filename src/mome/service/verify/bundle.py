@@ -1,8 +1,6 @@
 """A bundle holds all the data that a replay needs on another machine, and no code."""
 
-import filecmp
 import shutil
-import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -17,11 +15,10 @@ from mome.certify.replay import Mismatch, checked_initial_weights, decode_retain
 from mome.datasets.exposure import saw_forgotten
 from mome.datasets.manifest import write_list
 from mome.engine.cluster.environment import PINNED, versions
-from mome.release.folder import CERTIFICATE
-from mome.service.evidence import home_of, saved_ledger
-from mome.service.releases import refuse_withdrawn
+from mome.service.evidence import home_of, is_bundle
+from mome.service.rules import StudyRules, current_ledger, open_for_rules
 from mome.service.verify.segments import Segment, Unreplayable, segments_of
-from mome.service.verify.signing import signature_of
+from mome.service.verify.signing import signature_to_bundle
 
 _README = """\
 # A mome replay bundle
@@ -36,6 +33,10 @@ from this folder. Equal bytes can be expected {where}.
 `images/` shows the people who were retained. Handle it as personal data.
 """
 _CHAIN = "\nThe model continued from earlier releases. `links/` holds their data, oldest first.\n"
+_OWN_CODE = """
+The model was trained with code of its owner's, which is not in this bundle. Ask for those files,
+read them, and add `--backbone FILE` or `--objective FILE`.
+"""
 _PSEUDONYMS = """
 The names are made up for this bundle, and the images are as the model saw them. To check that some
 photos were not trained on, add `--images FOLDER`.
@@ -46,12 +47,11 @@ def write_bundle(
     folder: Path,
     release: Path,
     *,
-    pseudonyms: bool = False,
+    pseudonyms: bool = True,
     key: Path | None = None,
     others: Sequence[Path] = (),
 ) -> int:
     """Write the whole bundle or nothing, and return the number of retained images."""
-    refuse_withdrawn(release)
     if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
         raise InputError(f"{folder} already exists. Name a new or empty folder.", "output-exists")
     if release.resolve() in folder.resolve().parents:
@@ -59,14 +59,14 @@ def write_bundle(
             f"{folder} is inside the release. Name a folder outside it.", "inside-release"
         )
     signer, (_, certificate) = key and read_key(key), open_certified(release)
+    (rules := StudyRules(certificate.released.digest, release, folder)).refuse_withdrawn()
+    signature = signature_to_bundle(release, certificate)
     segments = segments_of(certificate, home_of(release), others)
     _require_replayable(release, segments)
+    _refuse_forgotten(release, segments)
     pseudonyms = pseudonyms or any(segment.located[0].pseudonymous for segment in segments)
 
-    folder = folder.resolve()
-    folder.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(dir=folder.parent, prefix=f".{folder.name}.") as temporary:
-        draft = Path(temporary) / "bundle"
+    with rules.publishing("bundle", folder) as draft:
         (_write_pseudonymous if pseudonyms else _write_images)(draft, segments)
         for segment in segments:
             start = segment.initial_weights or (segment.number == 1 and segment.located[0].start)
@@ -74,15 +74,12 @@ def write_bundle(
                 _copy(start, _place(draft, segment, segments).start)
         for name in RELEASE_FILES:
             _copy(release / name, draft / "release" / name)
-        signed = signature_of(release)
-        if signed.is_file() and filecmp.cmp(
-            signed.with_name(CERTIFICATE), release / CERTIFICATE, shallow=False
-        ):
-            _copy(signed, draft / "release" / SIGNATURE)
+        if signature:
+            _copy(signature, draft / "release" / SIGNATURE)
         if signer:
             sign(draft / "release", RELEASE_FILES, "release", signer)
         _describe(draft, certificate, pseudonyms)
-        draft.rename(folder)
+        _refuse_forgotten(release, segments)
     return certificate.retained.images
 
 
@@ -96,8 +93,14 @@ def _require_replayable(release: Path, segments: Sequence[Segment]) -> None:
         raise InputError(f"{error}. {remedy}", *error.codes) from None
     except Unreplayable as why:
         raise InputError(f"{release} cannot be bundled: {why}.", *why.codes) from None
-    ledger = saved_ledger(home_of(release))
-    if exposure := saw_forgotten((images for _, images in located), ledger.covers):
+
+
+def _refuse_forgotten(release: Path, segments: Sequence[Segment]) -> None:
+    """The study that supplies the images has a say, even if it did not build the release."""
+    if is_bundle(home := home_of(release)):
+        return
+    ledger = current_ledger(open_for_rules(home))
+    if exposure := saw_forgotten((segment.located[1] for segment in segments), ledger.covers):
         raise InputError(
             f"{release} trained on {len(exposure.images)} images that are in the ledger, which a "
             "bundle would pass on. Build the release again.",
@@ -129,7 +132,7 @@ def _write_pseudonymous(bundle: Path, segments: Sequence[Segment]) -> None:
         if pack.pixel_digest != segment.certificate.retained.pixels:
             raise InputError(
                 f"{segment.locate('the retained images decode to other pixels here')} than were "
-                "certified. Make this bundle with the certified image decoder.",
+                "certified. Make this bundle with the certified decoder, or with --real-names.",
                 "pixels-differ",
             )
         target = _place(bundle, segment, segments)
@@ -159,6 +162,9 @@ def _describe(bundle: Path, certificate: Certificate, pseudonymous: bool) -> Non
         where = "in the environment that `release/certificate.json` gives for each segment"
     text = _README.format(package=certificate.package, where=where)
     text += _CHAIN * bool(certificate.chain) + _PSEUDONYMS * pseudonymous
+    text += _OWN_CODE * any(
+        s.settings.model.is_custom or s.core.objective for s in certificate.segments
+    )
     write_text(bundle / "README.md", text)
 
 

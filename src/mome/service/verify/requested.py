@@ -33,7 +33,7 @@ class Note(NamedTuple):
     """A note is one line under the verdict."""
 
     text: str
-    doubt: Doubt | None = None  # what `--strict` does not let pass
+    doubt: Doubt | None = None  # why the release should not pass
 
 
 class _StudyRecords:
@@ -94,19 +94,36 @@ def check_request(
     asked = parse_request(request, known, every_column=True, column=column, photos=True)
     names, paths = sorted(asked.names), sorted(asked.photos)
     notes = list(_check_names(request, names, images, ledger, coincidences)) if names else []
-    notes += _check_paths(request, paths, images, records) if paths else []
+    if paths:
+        notes += _check_paths(request, paths, images, records, coincidences)
     if records and (unknown := records.unknown_names(names)):
-        notes.append(_never_knew(unknown))
+        notes += (_never_knew(name, coincidences) for name in unknown)
     return notes
 
 
-def _never_knew(unknown: Iterable[str]) -> Note:
-    listed = format_list(map(repr, unknown), 20)
-    return Note(f"This study never knew {listed}: check the spelling.", "unknown_name")
+def _doubt(text: str, doubt: Doubt, requested: str, coincidences: Collection[str]) -> Note:
+    """Raise a doubt about a requested name or path, unless the user has already checked it."""
+    if folded(requested) in map(folded, coincidences):
+        return Note(f"{text} You confirmed that this is nobody who is retained.")
+    option = f"--coincidence={shlex.quote(requested)}"
+    return Note(f"{text} Correct the request or, if it is right, add: {option}", doubt)
+
+
+def _never_knew(requested: str, coincidences: Collection[str]) -> Note:
+    return _doubt(f"This study never had {requested!r}.", "unknown_name", requested, coincidences)
+
+
+def _near(requested: str, retained: Iterable[str], coincidences: Collection[str]) -> Note:
+    text = f"Near match: requested {requested!r}, retained {format_list(map(repr, retained))}."
+    return _doubt(text, "near_match", requested, coincidences)
 
 
 def _check_paths(
-    request: Path, paths: Sequence[str], images: Sequence[ImageRecord], study: _StudyRecords | None
+    request: Path,
+    paths: Sequence[str],
+    images: Sequence[ImageRecord],
+    study: _StudyRecords | None,
+    coincidences: Collection[str],
 ) -> Iterator[Note]:
     copies = {path: study.copies(path, images) for path in paths} if study else {}
     filed = named_among(paths, images, study.root if study else None)
@@ -124,14 +141,8 @@ def _check_paths(
     for path in paths:
         near = [spelt[key] for key in map(folded, readings(path)) if key in spelt]
         if near and copies.get(path) is None:
-            yield _near(path, near[:1])
-    if unknown := [path for path, photos in copies.items() if photos is None]:
-        yield _never_knew(unknown)
-
-
-def _near(requested: str, retained: Iterable[str]) -> Note:
-    listed = format_list(map(repr, retained))
-    return Note(f"Near match, check it: requested {requested!r}, retained {listed}.", "near_match")
+            yield _near(path, near[:1], coincidences)
+    yield from (_never_knew(path, coincidences) for path in copies if copies[path] is None)
 
 
 def _check_names(
@@ -178,9 +189,7 @@ def _check_names(
         f"None of the {len(requested)} requested identities ({format_list(requested, 3)}) is "
         "retained. This compared names only, so it misses anyone filed under another name."
     )
-    for name, spellings in near.items():
-        note = _near(name, spellings)
-        yield note if folded(name) in names else note._replace(doubt=None)
+    yield from (_near(name, spellings, coincidences) for name, spellings in near.items())
 
 
 def check_photos(given: Path, packs: Iterable[Pack]) -> Note:

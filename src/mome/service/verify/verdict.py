@@ -10,6 +10,7 @@ from pathlib import Path
 import mome
 from mome.base.errors import CheckFailed, InputError
 from mome.base.progress import log
+from mome.base.signatures import require_readable
 from mome.certify.certified import open_certified
 from mome.certify.replay import Mismatch, Replay, decode_retained
 from mome.datasets.exposure import saw_forgotten
@@ -31,6 +32,12 @@ _OTHER_DECODER = (
     "and this JPEG decoder is not the one that the certificate claims",
     "Replay with the certified decoder: `mome doctor` prints each machine's.",
 )
+_DOUBTS = {
+    "withdrawn": "the release is or may be withdrawn",
+    "near_match": "a requested name is like a retained one",
+    "unknown_name": "a requested name is unknown",
+    "start": "the initial weights are of unknown origin",
+}
 _PSEUDONYMS = (
     "The bundle is pseudonymous: the pixels and their grouping into people are confirmed, and the "
     "real names and files are not."
@@ -73,13 +80,15 @@ class Verifier:
     def open(self, bundle: Path | None, others: Sequence[Path], signer: Path | None) -> None:
         """Read the release, find its study or bundle, and check its signature."""
         release, self._certificate = open_certified(self._folder)
+        self.digest = self._certificate.released.digest
         self._description, home = release.description, home_of(self._folder, bundle)
         self.study = None if is_bundle(home) else home
         self.segments = segments_of(self._certificate, home, others)
         if signer:
             self._signer = signer_of(self._folder, signer, "release")
             self._notes.append(Note(f"Signed by the key in {signer}."))
-        elif signature_of(self._folder).is_file():
+        elif (signature := signature_of(self._folder)).is_file():
+            require_readable(signature)
             self._notes.append(Note("It has a signature, which --signer KEY.pub would check."))
 
     def skip_confirmed(self, record: VerificationRecord) -> list[Segment]:
@@ -171,11 +180,14 @@ class Verifier:
             ConfirmedSegment(digest=digest, certificate=claims, replayed=replayed)
         )
 
-    def check_withdrawal(self, study: Path, ledger: Ledger) -> None:
+    def check_withdrawal(self, study: Path, ledger: Ledger | InputError) -> None:
         """Note a doubt if the release trained, or may have trained, on what the study forgets."""
+        if isinstance(ledger, InputError):
+            self._notes.insert(0, Note(f"The study cannot tell who asked: {ledger}", "withdrawn"))
+            return
         lists = (segment.real_list(study) for segment in self.segments)
         exposure = saw_forgotten(lists, ledger.covers)
-        recorded = ledger.release(self._certificate.released.digest)
+        recorded = ledger.release(self.digest)
         if exposure.answer == "yes":
             why = f"It trained on {len(exposure.images)} images that are now forgotten."
         elif recorded and recorded.withdrawn:
@@ -192,7 +204,7 @@ class Verifier:
             verdict=finding,
             status=int(outcome),
             steps=self._steps,
-            digest=self._certificate.released.digest if self.segments else None,
+            digest=self.digest if self.segments else None,
             date=today(),
             package=mome.__version__,
             signer=self._signer,
@@ -235,21 +247,19 @@ class Verifier:
         doubts = sorted({note.doubt for note in self._notes if note.doubt})
         word = "Verified" + ", given those initial weights" * ("start" in doubts)
         word += ", but for the certificate's fields below" * bool(self._unconfirmed_fields)
-        word += ", and to be withdrawn" * ("withdrawn" in doubts)
         verdict = self.verdict("verified", f"{word}: {self._what_matched()}.")
         if self.study and self._confirmed[-1].replayed:
             with suppress(OSError):  # an auditor may only be allowed to read the study
                 verdict.record.keep(self.study)
-        if strict and doubts:
-            listed = ", ".join(doubts).replace("_", " ")
-            summary = f"Inconclusive under --strict ({listed}), though {self._what_matched()}."
+        if reasons := [_DOUBTS[doubt] for doubt in doubts if strict or doubt != "start"]:
+            summary = f"Not verified: {', and '.join(reasons)}, although {self._what_matched()}."
             return self.verdict("inconclusive", summary)
         return verdict
 
     def _what_matched(self) -> str:
         retained, count = self._certificate.retained, len(self.segments)
         skipped = sum(not segment.replayed for segment in self._confirmed)
-        digest = self._certificate.released.digest[:16]
+        digest = self.digest[:16]
         if skipped == count:
             return f"the record already confirms this release ({digest}), so nothing was trained"
         data = f"on {retained.images} images of {retained.identities} identities"

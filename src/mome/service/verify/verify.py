@@ -1,25 +1,23 @@
 """`mome.verify` trains a release again from its retained images, and gives a verdict."""
 
 import os
-import tempfile
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
+from mome.base.copies import temporary_folder
 from mome.base.errors import CheckFailed, InputError
 from mome.base.files import PathLike
-from mome.base.places import is_study
-from mome.base.progress import warn
 from mome.certify.certified import RELEASE_FILES, file_names, holds_other_weights
 from mome.certify.replay import Mismatch
 from mome.release.embedder import trust_backbone
 from mome.release.folder import WEIGHTS
-from mome.service.evidence import holder_of, is_bundle, saved_ledger
+from mome.service.evidence import holder_of, is_bundle
 from mome.service.ledger import Ledger
-from mome.service.releases import all_that_is_known
+from mome.service.releases import has_built
+from mome.service.rules import StudyRules, current_ledger, open_for_rules
 from mome.service.verify.record import VerificationRecord
 from mome.service.verify.segments import Unreplayable
 from mome.service.verify.verdict import Verification, Verifier
-from mome.study.study import Study
 from mome.train.objective import bind_objective
 
 
@@ -51,9 +49,12 @@ def verify(
                     "is-a-statement",
                 )
             return verifier.statement_verdict(Path(signer))
-        if holds_other_weights(folder):
+        # In a bundle, other weights are a failed proof. Elsewhere they are a damaged file.
+        if is_bundle(_path(bundle) or holder_of(folder) or folder) and holds_other_weights(folder):
             raise Mismatch(f"{WEIGHTS} is not what was certified", "weights-differ")
         verifier.open(_path(bundle), [Path(place) for place in others], _path(signer))
+        studies = _studies_of(verifier, folder)
+        list(_read_ledgers(studies))  # an unreadable request stops this before hours of training
         objectives = [objective] if isinstance(objective, str | os.PathLike) else objective
         trust_backbone(_path(backbone), [Path(file) for file in objectives])
         to_replay = verifier.skip_confirmed(earlier) if earlier else verifier.segments
@@ -62,19 +63,16 @@ def verify(
             bind_objective(segment.certificate.core.objective, "core.objective")
         if request:
             verifier.check_request(Path(request), column, coincidences)
-        with tempfile.TemporaryDirectory(prefix="mome-replay-") as scratch:
+        with temporary_folder(studies) as scratch:
             if images:
-                verifier.check_photos(Path(images), Path(scratch))
-            verifier.replay(to_replay, Path(scratch), jobs)
+                verifier.check_photos(Path(images), scratch)
+            verifier.replay(to_replay, scratch, jobs)
     except Unreplayable as why:
         return verifier.verdict("unreplayable", f"Cannot be replayed: [{why.codes[0]}] {why}.")
     except CheckFailed as failure:
         return verifier.failure_verdict(failure)
-    # Opening a study trusts its backbone's code, so that waits until the replay is over.
-    if study := next(
-        (s for s in (verifier.study, holder_of(folder)) if s and not is_bundle(s)), None
-    ):
-        verifier.check_withdrawal(study, _ledger_with_request(study, strict))
+    for study, ledger in _read_ledgers(studies):  # a request may have arrived during the replay
+        verifier.check_withdrawal(study, ledger)
     return verifier.match_verdict(strict)
 
 
@@ -82,15 +80,20 @@ def _path(given: PathLike | None) -> Path | None:
     return None if given is None else Path(given)
 
 
-def _ledger_with_request(study: Path, strict: bool) -> Ledger:
-    """A replay needs neither the study's graph nor its request, so they may be missing."""
-    opened = None
-    try:
-        if is_study(study):
-            opened = Study(study, read_only=True)
-            return all_that_is_known(opened, "whether this release is withdrawn")
-    except InputError as error:
-        if strict and opened:  # the request is there, but cannot be read
-            raise
-        warn(f"Only the ledger says whether this release is withdrawn: {error}", "request-unread")
-    return saved_ledger(study)
+def _studies_of(verifier: Verifier, folder: Path) -> list[Path]:
+    """Return the studies that hold the release or its data, and any around that built it."""
+    around = StudyRules(verifier.digest, folder).studies
+    builders = [study for study in around if has_built(study, verifier.digest)]
+    places = filter(None, (verifier.study, holder_of(folder), *builders))
+    return list(dict.fromkeys(place.resolve() for place in places if not is_bundle(place)))
+
+
+def _read_ledgers(studies: Sequence[Path]) -> Iterator[tuple[Path, Ledger | InputError]]:
+    """Record each request. A clone may lack the request or the ledger, and can still replay."""
+    for study in studies:
+        try:
+            yield study, current_ledger(open_for_rules(study))
+        except InputError as error:
+            if {"request-missing", "ledger-missing"}.isdisjoint(error.codes):
+                raise
+            yield study, error
