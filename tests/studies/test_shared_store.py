@@ -4,13 +4,18 @@ import os
 import shutil
 import stat
 import subprocess
+import tempfile
 import time
+import traceback
+from pathlib import Path
 
 import pytest
 
 from errors import raises_code
 from inprocess import build, make
 from mome.engine.shared_store import SharedStore, stores_used_by
+from mome.engine.spec import StageOutput
+from mome.engine.store import StoreEntry
 from mome.study.presets import template
 from mome.study.sharing import share_finished_jobs
 from mome.study.study import Study
@@ -71,6 +76,38 @@ def test_no_photo_is_shared_and_sensitive_outputs_are_private(own, store):
     (store.root / f"user-{os.getuid()}").chmod(0o750)
     with raises_code("store-not-private"):
         share_finished_jobs(Study(own))
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="only root can act as two users")
+def test_a_teammate_gets_retained_outputs_and_no_sensitive_ones():
+    def built_by(user, name, sensitive):
+        """Return the user who built what this user ends up with."""
+        if not (child := os.fork()):
+            try:
+                os.setgroups([team])
+                os.setgid(user)
+                os.setuid(user)
+                home, store = root / f"study{user}", SharedStore(root / "store")
+                local = StoreEntry(home / "store", name, "key", [StageOutput("a.txt", "")])
+                with store.sharing(home, local, store.entry(local, sensitive=sensitive)):
+                    if not local.is_intact():
+                        with local.building({"job": name}, []) as (draft,):
+                            draft.write_text(str(user))
+            except BaseException:
+                traceback.print_exc()
+                os._exit(1)
+            os._exit(0)
+        assert os.waitpid(child, 0)[1] == 0
+        return int((root / f"study{user}/store/{name}/key/0.txt").read_text())
+
+    with tempfile.TemporaryDirectory(dir="/tmp") as folder:  # Only root can enter pytest's folders.
+        (root := Path(folder)).chmod(0o777)
+        team, first, second = 60000, 60001, 60002
+        (root / "store").mkdir()
+        os.chown(root / "store", 0, team)
+        (root / "store").chmod(0o770)
+        assert [built_by(user, "teacher", False) for user in (first, second)] == [first, first]
+        assert [built_by(user, "original", True) for user in (first, second)] == [first, second]
 
 
 def test_a_damaged_entry_is_not_used_and_is_replaced(own, store):

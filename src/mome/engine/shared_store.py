@@ -123,7 +123,8 @@ class SharedStore:
         """Return a folder's mode, which is the root's without access for other groups."""
         if path.is_relative_to(self._private):
             return 0o700
-        return stat.S_IMODE(self.root.stat().st_mode) & 0o2770
+        # The setgid bit gives the folder's group to the lock files that are made in it.
+        return self.root.stat().st_mode & 0o770 | stat.S_ISGID
 
     def _make_folder(self, folder: Path) -> None:
         with suppress(FileExistsError):
@@ -156,7 +157,7 @@ class SharedStore:
     def _unreachable(self, error: OSError) -> InputError:
         return InputError(
             f"cluster.store: {self.root} cannot be used ({error.strerror}). Mount its disk, or "
-            "correct the path or its permissions.",
+            "correct the path or its permissions. If it was deleted, make an empty folder there.",
             "store-unreachable",
         )
 

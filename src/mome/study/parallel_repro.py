@@ -38,7 +38,7 @@ def build_ahead(study: Study, stage: JobSpec) -> None:
     if stage.name not in finished and (plan := _parallel_plan(study, stage, repro, finished)):
         finished |= _build(study, plan, forced=repro.forces)
         for earlier in file.parent.glob("*.json"):
-            earlier.unlink()
+            earlier.unlink(missing_ok=True)
         write_json(file, finished)
     if stage.name not in finished:
         if repro.forces:
