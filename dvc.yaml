@@ -52,7 +52,7 @@ stages:
     params: [device, precision, threads, model, train, core, cotrain, teachers.seeds]
     outs: ["results/cotrain/${item.split}": *sensitive]
     meta: {seed: "${item.split}", within: [core.safetensors, payload.safetensors],
-           trains: {core: core.recipe, payload: core.recipe},
+           only_with: cotrain, trains: {core: core.recipe, payload: core.recipe},
            scored_as: [methods/core_cotrained, methods/full_cotrained]}
 
   consolidate:
@@ -63,7 +63,7 @@ stages:
            "results/core/${item.split}/core.safetensors", "results/original/${item.split}"]
     params: [device, precision, threads, train, consolidate]
     outs: ["results/consolidate/${item.split}": *sensitive]
-    meta: {seed: "${item.split}", within: [payload.safetensors],
+    meta: {seed: "${item.split}", within: [payload.safetensors], only_with: full,
            trains: {dense: consolidate.recipe}, scored_as: [methods/full]}
 
   shadows:
@@ -74,7 +74,8 @@ stages:
            results/pretrained/weights.safetensors, "results/teachers/${item.split}"]
     params: *core_params
     outs: ["results/shadows/${item.split}/${item.seed}.safetensors": *retained]
-    meta: {seed: "${item.seed}", trains: {core: core.recipe}, scored_as: ["shadows/${item.seed}"]}
+    meta: {seed: "${item.seed}", trains: {core: core.recipe}, scored_as: ["shadows/${item.seed}"],
+           only_with: shadows}
 
   attacks:
     desc: Runs the membership attacks on every model's scores.
@@ -153,7 +154,7 @@ stages:
     outs: ["results/original/${item.split}": *sensitive]
     meta: {within: [original.safetensors], shared: true, same_on_all_splits: true,
            sources: [checkpoint], optional: [data.format, data.height, data.width],
-           trains: {plain: original.recipe}, scored_as: [methods/original]}
+           trains: {plain: original.recipe}, scored_as: [methods/original], only_with: original}
 
   references:
     desc: Trains Retrain, the matched retrain, and the retrains that calibrate the attacks.
@@ -166,17 +167,17 @@ stages:
     meta: {seed: "${item.split}", variants: references, trains: {plain: references.recipe}}
 
   baselines:
-    desc: Runs each unlearning method on Original, at each point of its sweep.
+    desc: Runs each unlearning method on Original, at each point of its sweep, and chooses one.
     matrix: *splits
     cmd: python stages/baselines.py --split ${item.split}
     deps: [results/digests/baselines.json, "results/split/${item.split}/roles.csv",
            "results/split/${item.split}/full.pack", "results/original/${item.split}",
-           results/pretrained/weights.safetensors]
+           results/pretrained/weights.safetensors, results/prepare/images.pack]
     params: [device, precision, threads, train]
-    outs: ["results/baselines/${item.split}": *sensitive]
+    outs: ["results/baselines/${item.split}": *sensitive, "results/screen/${item.split}": *sensitive]
     meta: {seed: "${item.split}", each: {row: baselines}, within: ["{row}.safetensors"],
-           shared: true, sources: [method], optional: [baselines],
-           trains: {baseline: baselines}, scored_as: ["baselines/{row}"]}
+           shared: true, sources: [method], optional: [baselines], chooses: true,
+           trains: {baseline: baselines}, scored_as: ["baselines/{row}"], only_with: baselines}
 
   plant:
     desc: Packs a violator's training set, which secretly keeps some of the forget set.
@@ -186,7 +187,7 @@ stages:
            "results/split/${split.seeds[0]}/full.pack"]
     params: [split.keep]
     outs: ["results/plant/${item.percent}.pack": *sensitive]
-    meta: {seed: "${split.seeds[0]}"}
+    meta: {seed: "${split.seeds[0]}", only_with: violations}
 
   violations:
     desc: Trains a violator as Core is trained, to measure what the audits can detect.
@@ -198,7 +199,7 @@ stages:
     params: *core_params
     outs: ["results/violations/${item.percent}_open.safetensors": *sensitive,
            "results/violations/${item.percent}_hidden.safetensors": *sensitive]
-    meta: {seed: "${split.seeds[0]}", trains: {core: core.recipe},
+    meta: {seed: "${split.seeds[0]}", trains: {core: core.recipe}, only_with: violations,
            scored_as: ["violations/${item.percent}_open", "violations/${item.percent}_hidden"]}
 
   retained_variants:
@@ -235,11 +236,11 @@ stages:
            "results/cotrain/${item.split}", "results/consolidate/${item.split}",
            "results/retained_variants/${item.split}", "results/variants/${item.split}",
            "results/shadows/${item.split}", results/violations, "results/baselines/${item.split}",
-           "results/teachers/${item.split}"]
+           "results/teachers/${item.split}", "results/screen/${split.seeds[0]}"]
     params: *machine
     outs: ["results/score/${item.split}": *sensitive,
            "results/score/experiments/${item.split}": *sensitive]
-    meta: {each_model: true, embeds: all, shared: true}
+    meta: {each_model: true, shared: true}
 
   certify:
     desc: Fails the build unless the co-trained Core is the same bytes as Core.
@@ -249,6 +250,7 @@ stages:
            "results/cotrain/${item.split}"]
     params: [cotrain]
     outs: ["results/certify/${item.split}.json": *aggregate]
+    meta: {only_with: cotrain}
 
   isolation:
     desc: Perturbs the forget set in short co-trainings, and checks that Core does not change.
@@ -258,7 +260,7 @@ stages:
            "results/teachers/${split.seeds[0]}"]
     params: [device, precision, threads, model, train, core, cotrain, teachers.seeds]
     outs: [results/isolation/channels.json: *aggregate]
-    meta: {seed: "${split.seeds[0]}", resumes: false}
+    meta: {seed: "${split.seeds[0]}", resumes: false, only_with: isolation}
 
   relearning:
     desc: Teaches each model some forgotten people for a few steps, and tests it on the others.
@@ -268,11 +270,12 @@ stages:
            "results/split/${item.split}/roles.csv", "results/original/${item.split}",
            "results/core/${item.split}", "results/consolidate/${item.split}",
            "results/cotrain/${item.split}", "results/references/${item.split}",
-           "results/baselines/${item.split}", "results/retained_variants/${item.split}"]
+           "results/baselines/${item.split}", "results/retained_variants/${item.split}",
+           "results/screen/${split.seeds[0]}"]
     params: [device, precision, threads, train]
     outs: ["results/relearning/${item.split}.json": *sensitive]
     meta: {seed: "${item.split}", optional: [relearning], trains: {relearning: relearning},
-           reads_models: [methods/*, references/*, baselines/*]}
+           reads_models: [methods/*, references/*, baselines/*], only_with: relearning}
 
   audit:
     desc: Tests the embedding that ships, and measures what each audit can detect.
@@ -321,7 +324,8 @@ stages:
     params: [split.seeds, data.format, data.height, data.width, model.backbone]
     outs: [results/figures: *aggregate, results/plots: *in_git]
     meta: {sources: [preset], optional: [baselines, core_sweep, experiments.payload,
-                                         model.pretrained, tables.paper, tables.utility_kept]}
+                                         model.pretrained, tables.paper, tables.utility_kept],
+           all_tables: true}
 
   report:
     desc: Writes one page with the verdicts, the figures and the tables.
@@ -331,7 +335,7 @@ stages:
            results/distances, results/certified_removal, results/figures]
     params: *table_params
     outs: [results/report.html: *aggregate]
-    meta: {sources: [preset], optional: *shown}
+    meta: {sources: [preset], optional: *shown, all_tables: true}
 
 plots:
   - training:

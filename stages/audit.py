@@ -13,7 +13,7 @@ def main(job: Job) -> None:
 
     scored, settings = SplitScores.open(job.within("score")), job.settings
     draw = Draw.of(read_list(job.inputs["roles.csv"]), settings.split.keep, job.seed)
-    relearnt = RELEARNING.read_json(job.inputs["relearning"])
+    relearnt = next(map(RELEARNING.read_json, job.within("relearning")), None)
     summary, identities = audit_split(
         scored, draw, settings.audit, settings.attacks, job.seed, relearnt
     )

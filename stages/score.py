@@ -4,13 +4,19 @@ from mome.study.job import Job, run
 
 
 def main(job: Job) -> None:
+    from mome.audit.choice import is_passed_over
     from mome.datasets.manifest import read_list
     from mome.datasets.pack import Pack
-    from mome.measure.score import score_files
+    from mome.measure.score import score_files, write_unchosen
 
-    model = [file for file in job.inputs if file.suffix == ".safetensors"]  # a Core, then a payload
-    images, roles = Pack.open(job.inputs["images.pack"]), read_list(job.inputs["roles.csv"])
-    score_files(job.outputs[0], model, images, roles, job.runtime)
+    images, roles, *model = job.inputs  # A model is one file, or a Core's and a payload's.
+    if name := job.spec.meta.get("run"):  # It is one run of a baseline's sweep.
+        model, (choice, *screened) = model[:1], model[1:]
+        if is_passed_over(name, [choice]):
+            write_unchosen(job.outputs[0], *model, *screened)
+            return
+    pack, embeds = Pack.open(images), job.spec.embeds
+    score_files(job.outputs[0], model, pack, read_list(roles), job.runtime, embeds)
 
 
 if __name__ == "__main__":

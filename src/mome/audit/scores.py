@@ -1,7 +1,7 @@
 """Reads and writes score files, which hold a model's outputs on each image for the audits."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -15,6 +15,7 @@ from mome.base.errors import InputError
 from mome.base.files import Json, atomic_write
 from mome.base.formats import Format
 from mome.config.variants import SEED
+from mome.datasets.manifest import ImageRecord, with_role
 
 SCORES = Format("scores", 1)
 ROLES = ("retain", "held_out", "forget", "control", "query", "gallery", "validation")
@@ -25,7 +26,10 @@ _CLUSTERS = 200
 
 @dataclass(frozen=True)
 class Scores:
-    """One model's outputs, with an entry for each image. The embeddings stay on disk."""
+    """One model's outputs, with an entry for each image. The embeddings stay on disk.
+
+    If the header lists the roles that were `scored`, the other images' entries are NaN.
+    """
 
     path: Path
     header: Json
@@ -50,6 +54,7 @@ class Scores:
                 **{name: read(name) for name in SIGNALS if name in set(file.keys())},
             )
         attacked = scores.with_role("forget", "query", "control", "validation")
+        attacked &= scores.with_role(*header.get("scored", ROLES))
         for name in ("entropy", "own_loss"):
             require_finite(getattr(scores, name)[attacked], f"the scores in {path}")
         require_finite(scores.label_loss[scores.with_role("forget")], f"the scores in {path}")
@@ -83,6 +88,17 @@ def row_and_seed(run: str) -> tuple[str, int | None]:
     return (match[1], int(match[2])) if match else (run, None)
 
 
+def roles_named(names: Sequence[str], images: Sequence[ImageRecord]) -> list[str]:
+    """Return the roles among the names, which may also be `all` or `outsiders`.
+
+    The outsiders are those whom the embedding test compares the forgotten people with: the
+    controls, or failing those the gallery.
+    """
+    outsiders = "control" if with_role(images, "control") else "gallery"
+    named = {outsiders if name == "outsiders" else name for name in names}
+    return [role for role in ROLES if role in named or "all" in named]
+
+
 def write_scores(path: Path, arrays: Mapping[str, NDArray], header: Json) -> None:
     with atomic_write(path) as temporary:
         temporary.write_bytes(save(dict(arrays), SCORES.metadata(header)))
@@ -98,13 +114,15 @@ class SplitScores:
     violations: dict[str, Scores]
     redrawn: list[Scores] = field(default_factory=list)  # shadows that deleted other classes
     diverged: dict[str, Json] = field(default_factory=dict)  # headers of baselines with no scores
+    unchosen: dict[str, Json] = field(default_factory=dict)  # those of a sweep's other rows
 
     @classmethod
     def open(cls, paths: list[Path]) -> "SplitScores":
         """Group the files by their folders, which are named like the fields or `baselines`."""
         headers = {path: SCORES.read_header(path) for path in paths}
         diverged = {path: header for path, header in headers.items() if header.get("diverged")}
-        scores = [Scores.open(path) for path in paths if path not in diverged]
+        unchosen = {path: header for path, header in headers.items() if header.get("unchosen")}
+        scores = [Scores.open(path) for path in paths if path not in diverged | unchosen]
         for other in scores[1:]:
             if other.header["images"] != scores[0].header["images"]:
                 raise InputError(
@@ -126,6 +144,7 @@ class SplitScores:
             named("violations"),
             folder("redrawn"),
             {path.stem: header for path, header in diverged.items()},
+            {path.stem: header for path, header in unchosen.items()},
         )
 
     @property

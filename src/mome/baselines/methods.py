@@ -6,7 +6,6 @@ from contextlib import nullcontext
 from dataclasses import dataclass
 from functools import partial
 from importlib import import_module
-from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -125,17 +124,24 @@ def _printable(notes: object) -> dict[str, str]:
 
 
 class _UpdateCounter(Unlearning):
-    """Counts updates instead of making them."""
+    """Counts updates and passes instead of making them. One step or batch stands for all."""
 
     def train(self, objective: Objective, recipe: Recipe, per_epoch: int, **_: Any) -> None:
-        self.updates += recipe.length(per_epoch)
+        steps, before = recipe.length(per_epoch), self.passes
+        objective(steps - 1)
+        self.updates += steps
+        self.passes += (steps - 1) * (self.passes - before)
 
     def passing_over(self, loader: BatchLoader) -> Iterator[tuple[Batch, Output]]:
-        return islice(super().passing_over(loader), 1)
+        before = self.passes
+        batch, output = next(super().passing_over(loader))
+        others = sum(len(other.labels) for other in loader.unaugmented()) - len(batch.labels)
+        self.passes += (self.passes - before) * others // len(batch.labels)
+        yield batch, output
 
 
-def planned_updates(method: Method, roles: Sequence[ImageRecord], train: Train) -> int:
-    """Count a built-in method's updates, which do not depend on the network or the pixels."""
+def planned_work(method: Method, roles: Sequence[ImageRecord], train: Train) -> tuple[int, int]:
+    """Count a built-in method's updates and forward passes, which do not depend on the network."""
     rng, packs = np.random.default_rng(0), []
     for images in (with_role(roles, role) for role in ("retain", "forget")):
         packs.append(Pack(images, rng.integers(256, size=(len(images), 1, 1, 3), dtype=np.uint8)))
@@ -144,4 +150,4 @@ def planned_updates(method: Method, roles: Sequence[ImageRecord], train: Train) 
     toy = Network(ModelSpec.of(model, (1, 1), with_role(roles, *FULL)))
     counter = _UpdateCounter(toy, packs[0], packs[1], train, Runtime(), 0)
     method(counter)
-    return counter.updates
+    return counter.updates, counter.passes

@@ -65,7 +65,7 @@ def check(
         bool, typer.Option("--time", help="Estimate hours and disk from a few real steps.")
     ] = False,
 ) -> None:
-    """Validate the settings, the data and the request, and list what will be trained."""
+    """Validate the settings, the data and the request, and list what each table costs."""
     from mome.study.check import COUNTED
     from mome.study.checkup import check as check_study
 
@@ -86,14 +86,23 @@ def check(
     verdict = (
         "Checked, except for model.pretrained" if plan["untried_start"] else "The study is ready"
     )
+    verdict = verdict if plan["has_data"] else "Planned without the dataset"
     print(f"{verdict}: {plan['format']} data, training on {where}.")
-    _print_preview(report["read"])
+    if report["read"]:
+        _print_preview(report["read"])
     sets = {role: report[role] for role in ("train", *COUNTED) if report[role]["images"]}
     _print_rows(f"split {plan['split']}", sets)
     if "forgotten" in report:
         _print_forgotten(report["forgotten"])
     total = {key: sum(stage[key] for stage in stages.values()) for key in stages["core"]}
     _print_rows("training", stages | {"all": total})
+    if report["tables"]:
+        _print_rows("table, built alone", report["tables"])
+        print(f"To build one table alone: snakemake -j4 {TABLES}/main.md")
+    if report["left_out"]:
+        print(
+            f"Left out: {', '.join(report['left_out'])}. `mome check --json` says what adds each."
+        )
     if not plan["all_steps_known"]:
         print("The steps of your own methods are not known until they run.")
     if timed:

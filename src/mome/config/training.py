@@ -65,11 +65,15 @@ class References(Section):
     """Each seed trains one reference model. The attacks need at least two."""
     recipe: Recipe
     """The recipe of the references, and of Retrain."""
+    matched: bool = True
+    """Whether to train the matched retrain, which is a Retrain with Core's number of steps."""
 
 
 class Original(Section):
     """The model that trains on everyone and forgets nothing."""
 
+    enabled: bool = True
+    """If false, the study leaves out Original, and with it Full and the baselines."""
     seed: Natural = 0
     """Its seed, or a list of seeds. Splits with the same training images share one Original."""
     recipe: SharpRecipe
@@ -145,7 +149,7 @@ class Cotrain(RecordedSection):
     """Co-training, in which the paper's Step 2 trains a light payload beside Core."""
 
     batches: Natural = 1
-    """The batches of Step 2 for each update of Core. 0 turns Step 2 off."""
+    """The batches of Step 2 for each update of Core. 0 leaves co-training out."""
     lr_factor: Positive = 5.0
     """The payload's learning rate, as a multiple of Core's."""
     clamp: Positive = 5.0
@@ -179,6 +183,8 @@ class Cotrain(RecordedSection):
 class Consolidate(Section):
     """Consolidation, which trains the dense payload that turns Core into Full."""
 
+    enabled: bool = True
+    """If false, the study leaves out Full."""
     recipe: SharpRecipe
     """The recipe of the dense payload."""
 
@@ -187,7 +193,7 @@ class Shadows(Section):
     """Copies of Core under other seeds, among which Forgetting-Rank ranks a model."""
 
     seeds: AnySeeds
-    """Each seed trains one shadow. With four, the lowest Forgetting-Rank is 0.1."""
+    """Each seed trains one shadow. Give none, or at least two. Four can give a rank of 0.1."""
     redrawn: AnySeeds = Field(default_factory=list)
     """For class deletion, with no `seeds`: shadows that each draw their own classes to delete."""
 
@@ -195,9 +201,9 @@ class Shadows(Section):
     def _one_kind_of_shadow(self) -> Self:
         if self.seeds and self.redrawn:
             raise ValueError("give seeds or redrawn, and set the other to []")
-        if len(self.seeds or self.redrawn) < 2:
+        if len(self.seeds or self.redrawn) == 1:
             key = "redrawn" if self.redrawn else "seeds"
-            raise ValueError(f"shadows.{key} should have at least 2 items")
+            raise ValueError(f"shadows.{key} should have at least 2 items, or none")
         return self
 
 

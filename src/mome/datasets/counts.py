@@ -20,6 +20,9 @@ PUBLISHED = {
     "market": Published(
         "Market-1501", {"train": (12_936, 751), "query": (3_368, 750), "gallery": (15_913, 750)}
     ),
+    "msmt17": Published(
+        "MSMT17", {"train": (32_621, 1_041), "query": (11_659, 3_060), "gallery": (82_161, 3_060)}
+    ),
     "veri": Published(
         "VeRi-776", {"train": (37_778, 576), "query": (1_678, 200), "gallery": (11_579, 200)}
     ),

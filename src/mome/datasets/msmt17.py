@@ -3,16 +3,13 @@
 from pathlib import Path
 
 from mome.base.errors import InputError
-from mome.datasets.counts import Published, compare_counts
+from mome.datasets.counts import PUBLISHED, compare_counts
 from mome.datasets.labels import prefix_test_names
 from mome.datasets.manifest import ImageRecord
 from mome.datasets.patterns import Pattern
 from mome.datasets.sheets import words_by_line
 from mome.datasets.source import Source
 
-_PUBLISHED = Published(
-    "MSMT17", {"train": (32_621, 1_041), "query": (11_659, 3_060), "gallery": (82_161, 3_060)}
-)
 _ROLES = {"train": "train", "val": "train", "query": "query", "gallery": "gallery"}
 _PATH = Pattern("{identity,[0-9]+}/{identity}_*_{camera,[0-9]+}_*")
 
@@ -24,7 +21,7 @@ def read(source: Source) -> list[ImageRecord]:
     base = next((folder for folder in bases if (folder / "list_train.txt").is_file()), root)
     listed = {image for name in _ROLES for image in _read_list(root, base, name)}
     images = prefix_test_names(sorted(listed))
-    compare_counts(images, _PUBLISHED)
+    compare_counts(images, PUBLISHED["msmt17"])
     return images
 
 

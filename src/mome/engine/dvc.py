@@ -8,7 +8,8 @@ from functools import cached_property
 from pathlib import Path
 
 from mome.base.errors import InputError
-from mome.base.files import Json, json_text, read_text, write_text
+from mome.base.files import Json, json_text, read_text, write_json, write_text
+from mome.base.formats import Format
 from mome.base.layout import DIGESTS_FOLDER
 from mome.config.values import lookup, parse_yaml
 from mome.engine.graph import DIGESTS
@@ -17,6 +18,8 @@ from mome.engine.spec import PLACEHOLDER, JobSpec
 
 STAGE = "DVC_STAGE"
 """DVC sets this variable to the name of the stage that it is running."""
+
+_LEFT_OUT = Format("left-out", 1)
 
 
 def digest_files(project: Project) -> dict[str, str]:
@@ -47,12 +50,14 @@ def write_digest_files(project: Project) -> None:
 
 
 def write_placeholders(project: Project, paths: Iterable[str]) -> None:
-    """Fill each folder that this study has no jobs for.
+    """Put a placeholder at each of these paths that this study has no job for.
 
     DVC refuses an input or output that does not exist, and warns of one that is empty.
     """
-    for path in paths:
-        if not project.graph.files(path):
+    for path in (path for path in paths if not project.graph.files(path)):
+        if Path(path).suffix:
+            write_json(project.root / path, _LEFT_OUT.stamp({"note": "This study leaves it out."}))
+        else:
             write_text(project.root / path / PLACEHOLDER, "")
 
 

@@ -14,8 +14,14 @@ PLACEHOLDER = ".empty"
 """The file in a folder that this study has no jobs for. DVC warns of every empty folder."""
 
 GRAPH_META = {"each", "each_model", "optional", "scored_as", "sources", "variants", "within"}
+GRAPH_META |= {"all_tables", "chooses", "only_with"}
 GRAPH_META |= {"heavy", "needs_forgotten", "resumes", "same_on_all_splits", "ships", "trains"}
-"""The keys of `meta` that shape or describe the graph. No job sees them, so no key holds them."""
+"""The keys of `meta` that shape or describe the graph. No job sees them, so no key holds them.
+
+`mome.study.graph` reads those that shape it: `variants` runs rows of the table of variants,
+`each_model` scores the models among the inputs, `chooses` adds the jobs that decide the baselines'
+sweeps, and a stage with `all_tables` is skipped when single tables are built.
+"""
 
 
 @dataclass(frozen=True)
@@ -84,8 +90,8 @@ class JobSpec:
         return self.meta.get("trains", {})
 
     @property
-    def embeds(self) -> list[str] | str:
-        """The roles of the images that the job runs a model over, or `all`."""
+    def embeds(self) -> list[str]:
+        """The roles of the images that the job runs a model over."""
         return self.meta.get("embeds", [])
 
     @property

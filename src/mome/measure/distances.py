@@ -73,32 +73,38 @@ def scale_spectrum(payload: Payload, order: Sequence[str]) -> Json | None:
 
 
 def measure_distances(models: Mapping[str, Sequence[Path]]) -> Json:
-    """Compare a split's models. Each is a model's file, or a Core's file and a payload's."""
-    (core_path, dense), (original_path,) = models["methods/full"], models["methods/original"]
-    cotrained = models["methods/full_cotrained"]
-    ablations = [models[name] for name in fnmatch.filter(models, "experiments/ablation/*/full")]
-    core, original = load_network(core_path), load_network(original_path)
-    full, wider = load_full(core_path, dense), original.spec
-    payload: Json = {}
+    """Compare the models that the study has. Each is one file, or a Core and a payload."""
+    summary: Json = {"data": [], "payload": {}, "scales": None, "ablation": {}}
+    files: list[Path] = []
+    if full := models.get("methods/full"):
+        files += [*full, *models["methods/original"]]
+        summary["payload"] = _payload_distances(*files)
+    if cotrained := models.get("methods/full_cotrained"):
+        ablations = [models[name] for name in fnmatch.filter(models, "experiments/ablation/*/full")]
+        files += itertools.chain(cotrained, *ablations)
+        default = load_network(cotrained[0])
+        light, everyone = load_payload(cotrained[1], "network", digest_module(default))
+        summary["scales"] = scale_spectrum(light, list(default.state_dict()))
+        reference = aligned(default, everyone, buffers=True)
+        cores = {core.parent.name: core for core, _ in ablations}
+        for name, path in ({"default": cotrained[0], **cores} if cores else {}).items():
+            weights = aligned(load_network(path), everyone, buffers=True)
+            summary["ablation"][name] = relative_distance(weights, reference)
+    summary["data"] = sorted(
+        {digest for path in files for digest in (header_of(path) or {})["data"]}
+    )
+    return summary
+
+
+def _payload_distances(core_path: Path, dense: Path, original_path: Path) -> Json:
+    networks = load_network(core_path), load_full(core_path, dense), load_network(original_path)
+    distances: Json = {}
     for scope, buffers in (("all", True), ("parameters", False)):
-        c, f, o = (aligned(network, wider, buffers=buffers) for network in (core, full, original))
-        payload[scope] = {
-            "core_original": relative_distance(c, o),
-            "full_original": relative_distance(f, o),
-            "full_core": _norm(f, c) / _norm(o),
-            "orthogonal": orthogonal_share(c, f, o),
+        core, full, original = (aligned(n, networks[2].spec, buffers=buffers) for n in networks)
+        distances[scope] = {
+            "core_original": relative_distance(core, original),
+            "full_original": relative_distance(full, original),
+            "full_core": _norm(full, core) / _norm(original),
+            "orthogonal": orthogonal_share(core, full, original),
         }
-    default = load_network(cotrained[0])
-    light, everyone = load_payload(cotrained[1], "network", digest_module(default))
-    reference = aligned(default, everyone, buffers=True)
-    cores = {path.parent.name: path for path, _ in ablations}
-    files = (core_path, original_path, dense, *cotrained, *itertools.chain(*ablations))
-    return {
-        "data": sorted({digest for path in files for digest in (header_of(path) or {})["data"]}),
-        "payload": payload,
-        "scales": scale_spectrum(light, list(default.state_dict())),
-        "ablation": {
-            name: relative_distance(aligned(load_network(path), everyone, buffers=True), reference)
-            for name, path in ({"default": cotrained[0], **cores} if cores else {}).items()
-        },
-    }
+    return distances

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from mome.audit.cosines import unit_vectors
-from mome.audit.scores import ROLES, SIGNALS, write_scores
+from mome.audit.scores import ROLES, SCORES, SIGNALS, roles_named, write_scores
 from mome.audit.utility import accuracies, retrievals
 from mome.base.errors import InputError
 from mome.base.files import Json, digest_text
@@ -53,9 +53,14 @@ def confidences(logits: Tensor, columns: Tensor, labels: Tensor) -> Tensor:
 
 
 def score_files(
-    output: Path, model: Sequence[Path], pack: Pack, roles: Sequence[ImageRecord], runtime: Runtime
+    output: Path,
+    model: Sequence[Path],
+    pack: Pack,
+    roles: Sequence[ImageRecord],
+    runtime: Runtime,
+    embeds: Sequence[str] = ("all",),
 ) -> None:
-    """Score a model file, or a Core's file followed by a payload's.
+    """Score a model file, or a Core's file followed by a payload's, on the images of some roles.
 
     A baseline that diverged gets a file that says so. For any other model that is an error.
     """
@@ -76,7 +81,7 @@ def score_files(
                 header["flops"] = training["flops"]
             elif (passes := passes_of(training, core, len(with_role(roles, "retain")))) is not None:
                 header["flops"] = passes * forward_flops(network)
-        score(output, network, pack, roles, runtime, header)
+        score(output, network, pack, roles, runtime, header, embeds)
     except FloatingPointError:
         if "diverged" not in training:
             raise InputError(
@@ -87,6 +92,17 @@ def score_files(
         write_scores(output, {}, {**header, "diverged": True})
 
 
+def write_unchosen(output: Path, model: Path, screened: Path | None = None) -> None:
+    """Write only a header, with any validation results, for a row that its sweep passed over."""
+    if screened:
+        header = SCORES.read_header(screened)
+    else:
+        source = header_of(model) or {}
+        header = {"data": source["data"], **source["training"]}
+    kept = {key: header[key] for key in ("data", "flops", "retrieval", *_REPORTED) if key in header}
+    write_scores(output, {}, kept | {"diverged" if header.get("diverged") else "unchosen": True})
+
+
 def score(
     output: Path,
     network: Network,
@@ -94,23 +110,26 @@ def score(
     roles: Sequence[ImageRecord],
     runtime: Runtime,
     header: Json,
+    embeds: Sequence[str] = ("all",),
 ) -> None:
-    images = with_role(roles, *ROLES)
-    with runtime.computing():
-        embedding, heads, predicted = _run(runtime.place(network), pack, images, runtime)
-        classifies = network.spec.model.task == "classification"
-        retrieval = {} if classifies else retrievals(embedding, images)
+    """Write an entry for every image. Those whose role is not in `embeds` get NaN."""
+    images, scored_roles = with_role(roles, *ROLES), roles_named(embeds, roles)
     identity, role = np.array([(image.identity, image.role) for image in images]).T
-    # The embedding audit compares `forget` with the controls, or failing those with the gallery.
-    outsiders = "control" if "control" in role else "gallery"
-    kept = np.flatnonzero(np.isin(role, ["forget", outsiders]))
+    scored, everyone = np.isin(role, scored_roles), identities_of(with_role(images, *FULL))
+    subset, heads = with_role(images, *scored_roles), np.full((len(SIGNALS), len(images)), np.nan)
+    with runtime.computing():
+        placed = runtime.place(network)
+        embedding, heads[:, scored], predicted = _run(placed, pack, subset, everyone, runtime)
+        classifies = network.spec.model.task == "classification"
+        retrieval = {} if classifies else retrievals(embedding, subset)
+    kept = np.isin(role, roles_named(["forget", "outsiders"], roles))
     identities, codes = np.unique(identity, return_inverse=True)
-    arrays = {
+    arrays: dict[str, NDArray] = {
         "role": np.array([ROLES.index(name) for name in role], np.uint8),
         "identity": codes.astype(np.int32),
         **dict(zip(SIGNALS, heads, strict=True)),
-        "embedded": kept,
-        "embedding": unit_vectors(embedding[kept]).astype(np.float16),
+        "embedded": np.flatnonzero(kept & scored),
+        "embedding": unit_vectors(embedding[kept[scored]]).astype(np.float16),
     }
     header = {
         **header,
@@ -122,16 +141,21 @@ def score(
         "census": {name: describe_counts(with_role(images, name)) for name in ROLES},
         "retrieval": retrieval,
     }
+    if not scored.all():
+        header["scored"] = scored_roles
     if classifies:
-        correct = np.array(network.spec.identities)[predicted] == identity
-        header["accuracy"] = accuracies(correct, identity, role)
+        correct = np.array(network.spec.identities)[predicted] == identity[scored]
+        header["accuracy"] = accuracies(correct, identity[scored], role[scored])
     write_scores(output, arrays, header)
 
 
 def _run(
-    network: Network, pack: Pack, images: Sequence[ImageRecord], runtime: Runtime
+    network: Network,
+    pack: Pack,
+    images: Sequence[ImageRecord],
+    everyone: list[str],
+    runtime: Runtime,
 ) -> tuple[NDArray[np.float32], NDArray[np.float64], NDArray[np.int64]]:
-    everyone = identities_of(with_role(images, *FULL))
     columns = index_names(everyone, network.spec.identities).to(runtime.device)
     labels = index_names((image.identity for image in images), everyone).to(runtime.device)
     progress, done = Progress("scoring", len(images)), 0

@@ -128,7 +128,7 @@ def relearning(results: Results) -> Table | None:
         "interval over people. It gives no verdict.",
     ]
     table = by_method(results, "relearning", "Relearning", columns, notes)
-    effects = (_with_interval(effect_of(results, key, "relearn_z")) for key in results.rows)
+    effects = (_with_interval(effect_of(results, key, "relearn_z")) for key in results.tested)
     return replace(
         table,
         columns=[*table.columns, Column("relearn_z", "Effect", "signed")],

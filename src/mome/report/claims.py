@@ -10,8 +10,8 @@ from typing import Literal, NamedTuple
 
 from mome.audit.mia.attacks import ATTACKS
 from mome.audit.rules import t_quantile
+from mome.config.parts import advice_on
 from mome.report.estimates import Interval, difference, mean_of
-from mome.report.parts import advice_on
 from mome.report.results import Results
 from mome.report.table import Unit
 

@@ -91,6 +91,11 @@ def sweep(results: Results) -> Table | None:
         "chosen, because it is the one that is released.",
         "The chosen row stands for its method in metrics.json and in the paper table.",
     ]
+    if results.unchosen:
+        notes.append(
+            "A baseline's row is chosen on the first split, and only that row is run over the "
+            "test set and attacked."
+        )
     keys = [key for key in results.rows if key in (*swept, "original", "retrain", "core")]
     chosen = dict.fromkeys(swept.keys() & {"core", *results.chosen.values()}, "yes")
     settings = {
@@ -123,7 +128,7 @@ def references(results: Results) -> Table | None:
             *results.measured.cells(f"against_teachers/{key}", calibrated),
             *(Number.over(own_values(key, column.key, split)[:1]) for column in calibrated),
         ]
-        for key, title in results.titles.items()
+        for key, title in results.tested.items()
     ]
     notes = [
         "Core imitates its teachers, so an attack that is calibrated on them is circular. If the "

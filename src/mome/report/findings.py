@@ -8,10 +8,11 @@ from dataclasses import dataclass
 from typing import Literal
 
 from mome.audit.rules import LEVEL, NOTHING_FOUND, REMEMBERS
+from mome.config.parts import advice_on
 from mome.report import claims
 from mome.report.estimates import Interval, difference
 from mome.report.measures import column_of
-from mome.report.parts import advice_on, lacking
+from mome.report.parts import lacking
 from mome.report.results import Results
 
 Status = Literal["clean", "alarm", "unknown", "info"]

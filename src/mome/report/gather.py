@@ -6,6 +6,7 @@ from pathlib import Path, PurePath
 
 from mome.audit import summaries as formats
 from mome.audit.choice import choose
+from mome.audit.scores import row_and_seed
 from mome.base.files import Json, digest_json
 from mome.base.formats import Format, parse_json
 from mome.base.version import __version__
@@ -62,7 +63,11 @@ def read_results(
         numbers = {"pooled_p": test.get("p_value"), "pooled_p_looser": test.get("p_looser")}
         listed.append(MeasuredRun(rows[key].method, key, rows[key].swept, None, None, numbers))
     measured = Measurements(frame_of(listed))
-    chosen, rule = _choose_rows(measured, rows, settings)
+    unchosen = {
+        row_and_seed(name)[0] for summary in attacked.values() for name in summary["unchosen"]
+    }
+    candidates = {key: row for key, row in rows.items() if key not in unchosen}
+    chosen, rule = _choose_rows(measured, candidates, settings)
     passed_over = [key for key, row in rows.items() if chosen.get(row.method, row.method) != key]
     measured.frame["chosen"] = ~measured.frame["row"].isin(passed_over)
 
@@ -77,6 +82,7 @@ def read_results(
         data=data.format,
         model=f"{PurePath(settings.model.backbone).name} at {data.height} x {data.width}",
         chosen=chosen,
+        unchosen=unchosen,
         choice_rule=rule,
         metrics=list(dict.fromkeys(metrics)),
         columns=columns,

@@ -1,6 +1,6 @@
 """Holds everything that the tables, the figures and the page may read about a study."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 
 from mome.audit.mia.attacks import ATTACKS
@@ -27,6 +27,7 @@ class Results:
     data: str = ""  # the dataset's format
     model: str = ""  # the backbone and its input size
     chosen: dict[str, str] = field(default_factory=dict)  # the row that stands for each baseline
+    unchosen: Collection[str] = ()  # the rows of a sweep that were scored on validation alone
     choice_rule: str = ""  # a sentence on how those rows were chosen
     metrics: Sequence[str] = ()  # the metrics that `metrics.json` holds for each row
     columns: dict[str, Column] = field(default_factory=dict)  # as the audits describe their metrics
@@ -52,6 +53,11 @@ class Results:
             key: METHODS.get(key, row.title) + self._divergence(key)
             for key, row in self.rows.items()
         }
+
+    @property
+    def tested(self) -> dict[str, str]:
+        """Return the titles of the rows that were run over the test set and attacked."""
+        return {key: title for key, title in self.titles.items() if key not in self.unchosen}
 
     def _divergence(self, row: str) -> str:
         runs = self.measured.values(row, "diverged")

@@ -24,7 +24,7 @@ def model_runs(
     def family_rank(key: str, place: int) -> Json:
         return {"family_rank": dict(enumerate(ranks.get("families", {}).get(key, []))).get(place)}
 
-    for name, entry in (attacks["methods"] | attacks["diverged"]).items():
+    for name, entry in (attacks["methods"] | attacks["diverged"] | attacks["unchosen"]).items():
         key, seed = row_and_seed(name)
         if key not in rows:  # the co-trained Core has no row while it equals Core
             continue

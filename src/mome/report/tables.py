@@ -38,7 +38,7 @@ def by_method(
     **texts: dict[str, str],
 ) -> Table:
     """Build a table with a line for each of `keys`, or for every row. `texts` fill text columns."""
-    keys, texts["method"] = list(keys or results.rows), results.titles
+    keys, texts["method"] = list(keys or results.tested), results.titles
     columns = [METHOD, *columns]
     rows: list[list[Cell]] = [
         [
@@ -90,7 +90,9 @@ def main(results: Results) -> Table:
             "split.controls and leave split.request null."
         )
     notes += [*_proof_notes(results), *results.one_camera_notes("test", "forget")]
-    for key, title in results.titles.items():
+    if results.unchosen:
+        notes.append("A baseline with a sweep has its chosen row here. The sweep table has all.")
+    for key, title in results.tested.items():
         if skipped := sum(results.measured.values(key, "skipped")):
             notes.append(f"{title} skipped {skipped:.0f} updates that were not finite.")
         for name, values in results.training_notes.get(key, {}).items():
@@ -113,7 +115,7 @@ def _with_released_core(table: Table, results: Results) -> Table:
     """Add a line for the one Core that ships, under the mean of Core's runs."""
     line: list[Cell] = ["Released Core", Number(1)]
     line += [Number.of(results.released(column.key)) for column in table.columns[2:]]
-    at = 1 + list(results.rows).index("core")
+    at = 1 + list(results.tested).index("core")
     return replace(
         table,
         rows=[*table.rows[:at], line, *table.rows[at:]],
@@ -211,7 +213,7 @@ def intervals(results: Results) -> Table:
         [str(split), name, *line]
         for split in results.splits
         for attack, name in results.attacks.items()
-        for key, title in results.titles.items()
+        for key, title in results.tested.items()
         for line in lines(split, attack, key, title)
     ]
     settings = results.settings["attacks"]

@@ -61,13 +61,17 @@ def check(study: Study, *, fetch: bool = False, try_gpu: bool = True) -> Json:
         raise Problems(problems)
 
     _warn_of_pushing(study)
-    pairs = zip(study.manifest, first, strict=True)
+    return count_sets(study, first) | ({"forgotten": forgotten} if forgotten else {})
+
+
+def count_sets(study: Study, roles: list[ImageRecord]) -> Json:
+    """Count the images and identities of the training set, and of each role in one split."""
+    pairs = zip(study.manifest, roles, strict=True)
     train = [i for i, now in pairs if i.role == "train" and now.role not in ("query", "gallery")]
-    counts = {
+    return {
         "train": describe_counts(train),
-        **{role: describe_counts(with_role(first, role)) for role in COUNTED},
+        **{role: describe_counts(with_role(roles, role)) for role in COUNTED},
     }
-    return counts | ({"forgotten": forgotten} if forgotten else {})
 
 
 def check_later_stages(study: Study) -> str | None:
@@ -219,7 +223,7 @@ def _check_model(study: Study, roles: list[ImageRecord] | None, weights: Path | 
         job = (study.graph.jobs_of("cotrain") or study.graph.jobs_of("core"))[0]
         depends_on = [study.environment(job), study.settings_of(job)]
         _try_once(study, depends_on, lambda: try_the_backbone(roles))
-    if settings.research and (checkpoint := study.checkpoint):
+    if study.graph.jobs_with_source("checkpoint") and (checkpoint := study.checkpoint):
         job, full = study.graph.jobs_with_source("checkpoint")[0], with_role(roles, *FULL)
         depends_on = [study.environment(job), study.settings_of(job), full]
         _try_once(study, depends_on, lambda: try_the_checkpoint(checkpoint, full))

@@ -23,6 +23,8 @@ from mome.study.parallel_repro import LOGIN_SLOTS
 from mome.study.runner import SHOW_LATER, show
 from mome.study.sharing import share_finished_jobs
 from mome.study.study import Study
+from mome.study.tables import ONLY_TABLES
+from mome.study.targets import plan_targets
 
 GPU_SLOTS = "gpu_slots"
 """This Snakemake resource allows one job per GPU."""
@@ -73,7 +75,14 @@ class SnakemakeStudy(Rules):
         log_to_terminal()
         with exit_on_bad_input():
             _refuse_config(workflow.config)
+            if scheduling:
+                os.environ.pop(ONLY_TABLES, None)
             self._study = Study(root, remote=remote, read_only=True)
+            if scheduling and (asked := workflow.dag_settings):
+                tables, asked.targets = plan_targets(self._study, asked.targets)
+                if tables:
+                    os.environ[ONLY_TABLES] = " ".join(tables)
+                    self._study = Study(root, remote=remote, read_only=True)
             super().__init__(self._study, workflow)
         self._planning, self._prepared = planning, not scheduling
         if remote:
@@ -116,7 +125,8 @@ class SnakemakeStudy(Rules):
 
     def inputs(self, stage: Stage, wildcards: dict[str, str]) -> list[str]:
         self._prepare()
-        job, first, split = stage.job_at(wildcards), stage.jobs[0], self._study.settings.split
+        job, split = stage.job_at(wildcards), self._study.settings.split
+        first = next(other for other in stage.jobs if other.overrides == job.overrides)
         shared = job.same_on_all_splits and not (split.controls or split.validation)
         # The splits share one Original, and the others would each hold a GPU while they waited.
         after = [first.outputs[0].path] if shared and job is not first and not job.frozen else []

@@ -2,10 +2,8 @@
 
 import tempfile
 import time
-from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -13,17 +11,17 @@ import torch
 from torch import nn
 
 from mome.audit.retrieval import Embedded, retrieve
-from mome.audit.scores import ROLES
 from mome.base.progress import log, quietly
 from mome.config.schema import Settings
 from mome.config.values import overridden
-from mome.datasets.manifest import ImageRecord, describe_counts, with_role
+from mome.datasets.manifest import describe_counts, with_role
 from mome.datasets.pack import Pack
 from mome.datasets.splits.roles import FULL
 from mome.engine.spec import JobSpec
+from mome.measure.cost import PASSES_PER_UPDATE
 from mome.models.pretrained import init_prompt_encoder
 from mome.numerics.runtime import Runtime
-from mome.study.plan import Plan, PlannedJob
+from mome.study.plan import Plan
 from mome.study.sample import sample_of
 from mome.study.study import Study
 from mome.switch.attach import attach_difference
@@ -36,8 +34,8 @@ from mome.train.run import Setup, plain_run
 
 _ENOUGH_SECONDS = 2.0  # to time one kind of step
 _START_SECONDS = 4.0  # for a job to load Python, torch and its inputs
-_BASELINE_BATCHES = 2  # most methods run a retain and a forget batch, or a batch and its teachers
 _SEARCHED = 2000  # the number of images in the timed retrieval
+_SEARCHED_ROLES = (*FULL, "validation")  # each of these sets is searched with itself
 _COPIES = 2  # each output is kept among the results and in the store
 
 
@@ -45,29 +43,25 @@ _COPIES = 2  # each output is kept among the results and in the store
 class CostEstimate:
     """The cost of running the jobs that are not yet built, one at a time."""
 
-    seconds_per: dict[str, float]  # for each kind of step, and for a scored `image`
-    scoring_seconds: float
+    seconds_by_job: dict[str, float]
     disk_bytes: int  # for the whole study
     gpu_bytes: int = 0  # for a co-training with its two packs; 0 on a CPU
 
-    def seconds(self, planned: PlannedJob) -> float:
-        steps = (count * self.seconds_per[kind] for kind, count in (planned.steps or {}).items())
-        return 0.0 if planned.built else _START_SECONDS + sum(steps)
+    def seconds(self, job: JobSpec) -> float:
+        return self.seconds_by_job[job.name]
 
 
 def estimate(study: Study, plan: Plan) -> CostEstimate:
     roles = plan.roles(study.settings.split.seeds[0], None)
-    with sample_of(study, roles) as (retain, full, setup), tempfile.TemporaryDirectory() as folder:
+    sample = sample_of(study, roles, noise=True)
+    with (
+        sample as (retain, full, setup),
+        tempfile.TemporaryDirectory() as folder,
+        setup.runtime.computing(),
+    ):
         seconds_per, sizes = _measure(study.settings, retain, full, setup, Path(folder))
-
-    @cache
-    def scoring_seconds(*embeds: str) -> float:
-        images = with_role(roles, *embeds)
-        embedding = len(images) * seconds_per["image"]
-        return _START_SECONDS + embedding + _retrieval_seconds(images, sizes["embedding"])
-
-    unscored = (job for job in study.graph.jobs() if job.embeds and not study.is_current(job))
-    scoring = sum(scoring_seconds(*(ROLES if j.embeds == "all" else j.embeds)) for j in unscored)
+        seconds_per["pair"] = _seconds_per_pair(sizes["embedding"])
+    seconds = {job.name: _seconds_of(job, study, plan, seconds_per) for job in study.graph.jobs()}
     # The sample has few identities, so the classifiers are counted apart.
     sizes["model"] += (
         4 * sizes["embedding"] * describe_counts(with_role(roles, *FULL))["identities"]
@@ -82,20 +76,35 @@ def estimate(study: Study, plan: Plan) -> CostEstimate:
     }
     disk = sum(_bytes_of(job, sizes) for job in study.graph.jobs())
     on_gpu = sizes["step"] and sizes["step"] + sizes["full.pack"] + sizes["retain.pack"]
-    return CostEstimate(seconds_per, scoring, _COPIES * disk, on_gpu)
+    return CostEstimate(seconds, _COPIES * disk, on_gpu)
 
 
-def _retrieval_seconds(roles: Sequence[ImageRecord], width: int) -> float:
-    """Time the search, which runs on the CPU and can outlast a GPU's pass over the images."""
-    sizes = Counter(image.role for image in roles)
-    if not sizes["gallery"]:
+def _seconds_of(job: JobSpec, study: Study, plan: Plan, seconds_per: dict[str, float]) -> float:
+    if job.always_changed or plan.is_built(job):
         return 0.0
+    steps = (plan.by_name[job.name].steps if job.name in plan.by_name else None) or {}
+    seconds = _START_SECONDS + sum(n * seconds_per.get(kind, 0) for kind, n in steps.items())
+    if "baseline" in steps:  # Its steps differ in cost, so all of its work is counted in passes.
+        per_step = PASSES_PER_UPDATE * study.settings.train.images_per_batch
+        return seconds + plan.passes(job) / per_step * seconds_per["plain"]
+    seconds += plan.passes(job) * seconds_per["image"]
+    if job.embeds:
+        images, chance = plan.scored_images(job)
+        searched = images["query"] * images["gallery"] + sum(
+            images[r] ** 2 for r in _SEARCHED_ROLES
+        )
+        searched *= study.settings.model.task == "reid"
+        seconds += chance * (images.total() * seconds_per["image"] + searched * seconds_per["pair"])
+    return seconds
+
+
+def _seconds_per_pair(width: int) -> float:
+    """Time the search, which runs on the CPU and can outlast a GPU's pass over the images."""
     rows = np.arange(_SEARCHED)
     vectors = np.random.default_rng(0).standard_normal((_SEARCHED, width), np.float32)
     trial, started = Embedded(vectors, rows // 8, rows % 2, rows), time.perf_counter()
     retrieve(trial, trial)
-    pairs = sizes["query"] * sizes["gallery"] + sum(sizes[role] ** 2 for role in FULL)
-    return (time.perf_counter() - started) * pairs / _SEARCHED**2
+    return (time.perf_counter() - started) / _SEARCHED**2
 
 
 def _bytes_of(job: JobSpec, sizes: dict[str, int]) -> int:
@@ -160,7 +169,6 @@ def _measure(
     timed("dense", stepping(TrainStep("dense", dense.payload, objective, optimiser)))
     timed("image", lambda _: list(run_inference(network, full, range(len(full.images)), runtime)))
     seconds["image"] /= len(full.images)
-    seconds["baseline"] = _BASELINE_BATCHES * seconds["plain"]
     if network.prompts is not None:
         encoder, clip = init_prompt_encoder(setup.model, None), setup.model.clipreid
         shape = (clip.prompts.batch_size, clip.prompts.tokens, clip.text_width)

@@ -6,15 +6,19 @@ The graph is part of the proof, because each output's type says whose data it ma
 import itertools
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import cached_property
 from pathlib import PurePosixPath
 
 from mome.base.errors import InputError
 from mome.base.files import Json
+from mome.base.layout import TABLES
+from mome.config.parts import PARTS, parts_of
 from mome.config.schema import Settings
 from mome.engine.graph import Graph, is_within, no_file
 from mome.engine.spec import Files, JobSpec
 from mome.engine.templates import Reader, fill_blanks
-from mome.study.scoring import TrainedModel, models_of, reading_models, score_jobs
+from mome.study.scoring import Sweeps, TrainedModel, models_of, reading_models, score_jobs
+from mome.study.tables import parts_for, writing_only
 from mome.study.variants import Variant, lists_of, variant_table
 
 KINDS = ("retained", "aggregate", "sensitive")
@@ -22,10 +26,18 @@ KINDS = ("retained", "aggregate", "sensitive")
 
 class StudyGraph(Graph):
     def __init__(
-        self, definition: str, params: Json, settings: Settings, read: Reader = no_file
+        self,
+        definition: str,
+        params: Json,
+        settings: Settings,
+        read: Reader = no_file,
+        tables: Sequence[str] = (),
     ) -> None:
+        """Given the names of some `tables`, leave out the parts that they do not show."""
+        self._source, self._tables = (definition, params, settings, read), tables
         self._settings, self._first_split = settings, settings.split.seeds[0]
-        self._lists, self._table = lists_of(settings), variant_table(settings)
+        self.parts = parts_for(tables, settings) if tables else parts_of(settings)
+        self._lists, self._table = lists_of(settings, self.parts), variant_table(settings)
         self._divisions: dict[str, Sequence[JobSpec] | None] = {}
         super().__init__(definition, params, read)
         for stage in self.declared:
@@ -37,10 +49,15 @@ class StudyGraph(Graph):
                         "bad-graph",
                     )
 
+    def for_tables(self, tables: Sequence[str]) -> "StudyGraph":
+        """Return the graph that builds only these tables. Its models are the same jobs as here."""
+        return StudyGraph(*self._source, tables)
+
     @property
     def stage_names(self) -> set[str]:
         """The name of every stage and variant, whether or not this study has jobs for it."""
-        return {*self.written, *(job.stage for job in self.jobs()), *(r.stage for r in self._table)}
+        derived = {"screen", "choose", *(row.stage for row in self._table)}
+        return {*self.written, *derived, *(job.stage for job in self.jobs())}
 
     def reads_sensitive(self, job: JobSpec) -> bool:
         """Return whether an input is sensitive. One with no type is as sensitive as its inputs."""
@@ -57,19 +74,67 @@ class StudyGraph(Graph):
         return self._divisions[command.name]
 
     def _jobs_of_command(self, command: JobSpec) -> list[JobSpec] | None:
-        meta = command.meta
+        meta, on_first = command.meta, self._split_of(command) == self._first_split
+        if self._leaves_out(command):
+            return []
+        if self._tables and command.outputs and command.outputs[0].path == TABLES:
+            skipped = (
+                job for s in self.written.values() for job in s.jobs if self._leaves_out(job)
+            )
+            unbuilt = {job.outputs[0].path for job in skipped if job.meta.get("all_tables")}
+            return [writing_only(command, self._tables, unbuilt)]
         if "variants" in meta:
-            on_first = command.item["split"] == self._first_split
             rows = (row for row in self._table if row.run_by == meta["variants"])
+            rows = (row for row in rows if self.parts.issuperset(row.only_with))
             copies = (self._copy(command, r) for r in rows if on_first or not r.first_split_only)
-            return [job for copy in copies for job in self._expand(copy)]
+            return [job for c in copies if not self._leaves_out(c) for job in self._expand(c)]
+        if meta.get("chooses"):
+            return self._with_choices(command)
         if "each" in meta or "within" in meta:
             return list(self._expand(_inside_folders(command)))
         if meta.get("each_model"):
-            return score_jobs(command, self._models_in(command))
+            return list(
+                score_jobs(command, self._models_in(command), self._sweeps, screened=on_first)
+            )
         if "reads_models" in meta:
-            return [reading_models(command, self._models_in(command))]
+            return [reading_models(command, self._models_in(command), self._sweeps)]
         return None
+
+    def _split_of(self, job: JobSpec) -> int:
+        return job.item.get("split", self._first_split)
+
+    def _first_command(self, key: str) -> JobSpec | None:
+        """Return the first split's command of the stage that has this key in its `meta`."""
+        return next((job for s in self.written.values() for job in s.jobs if key in job.meta), None)
+
+    @cached_property
+    def _sweeps(self) -> Sweeps:
+        chooser = self._first_command("chooses")
+        return Sweeps(self._settings, chooser.outputs[-1].path if chooser else "")
+
+    def _with_choices(self, command: JobSpec) -> list[JobSpec]:
+        """Return the baselines' jobs, followed on the first split by those that choose among them.
+
+        The command's last input and output, the images and the choices, are not the baselines'.
+        """
+        training = replace(command, deps=command.deps[:-1], outputs=command.outputs[:-1])
+        jobs, scorer = (
+            list(self._expand(_inside_folders(training))),
+            self._first_command("each_model"),
+        )
+        if not scorer or self._split_of(command) != self._first_split:
+            return jobs
+        return [*jobs, *self._sweeps.jobs(scorer, [*self._models_in(training), *models_of(jobs)])]
+
+    def _leaves_out(self, job: JobSpec) -> bool:
+        if (part := job.meta.get("only_with")) and part not in PARTS:
+            raise InputError(
+                f"dvc.yaml, stage {job.stage}: `only_with` should be one of {', '.join(PARTS)}.",
+                "bad-graph",
+            )
+        return bool(
+            (part and part not in self.parts) or (self._tables and job.meta.get("all_tables"))
+        )
 
     def _expand(self, pattern: JobSpec) -> Iterator[JobSpec]:
         """Yield a job for each combination of the lists in `meta.each`, with its blanks filled."""
@@ -125,19 +190,19 @@ class StudyGraph(Graph):
 
     def _models_in(self, command: JobSpec) -> list[TrainedModel]:
         """List the models of the command's split that lie in its inputs, in the inputs' order."""
-        split = command.item.get("split", self._first_split)
+        split = self._split_of(command)
         makers = (
             maker
             for dep in command.deps
             for stage in self.written.values()
             for maker in stage.jobs
-            if maker.item.get("split", self._first_split) == split
+            if self._split_of(maker) == split
             and any(is_within(output.path, [dep]) for output in maker.outputs)
         )
         jobs = [job for maker in makers for job in _or_itself(maker, self.divide(maker))]
         places = {row.stage: place for place, row in enumerate(self._table) if row.like}
         jobs.sort(key=lambda job: places.get(job.stage, -1))
-        teachers_too = self._settings.experiments.references and split == self._first_split
+        teachers_too = "references" in self.parts and split == self._first_split
         return [m for m in models_of(jobs) if teachers_too or not m.is_teacher]
 
 

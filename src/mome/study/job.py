@@ -69,8 +69,8 @@ class Job:
 def run(main: Callable[[Job], None] | None) -> None:
     """Find the job that the command line names, and restore it from the store or call `main`.
 
-    Stages import the library inside `main`, so a job with nothing to do never loads torch. If
-    `main` is None, each job that the command stands for runs the `main` of its own script.
+    Stages import the library inside `main`, so a job with nothing to do never loads torch. A
+    command may stand for jobs of other scripts; `main` is None if it has no jobs of its own.
     """
     loaded = [vars(module).get("__file__") for module in list(sys.modules.values())]
     import_module(RUNNER).run(main, loaded)

@@ -22,6 +22,9 @@ _INCIDENTAL = (
     "cluster.",
     "experiments.",
     "violations.",
+    "original.enabled",
+    "consolidate.enabled",
+    "references.matched",
 )
 
 

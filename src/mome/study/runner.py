@@ -59,7 +59,12 @@ def run(main: Main | None, loaded: Sequence[str | None] = ()) -> None:
         build_ahead(study, whole)
         write_placeholders(study, (output.path for output in whole.outputs))
         for spec in specs:
-            execute(study, spec, main or runpy.run_path(str(root / spec.script))["main"])
+            same_script = spec.script == whole.script
+            execute(
+                study,
+                spec,
+                main if same_script else runpy.run_path(str(root / spec.script))["main"],
+            )
         if "show" in whole.meta and SHOW_LATER not in os.environ:
             show(study, whole)
             study.policy.record(compare=True)

@@ -55,6 +55,7 @@ from mome.study.policy import (
 )
 from mome.study.presets import changed_from
 from mome.study.provenance import data_behind
+from mome.study.tables import ONLY_TABLES
 from mome.study.version_stamp import require_current_version
 
 if TYPE_CHECKING:
@@ -108,7 +109,8 @@ class Study(Project):
             for file in method_files(self.settings, root):
                 custom.allow(file)
         stages = "stages: {}" if data_only else definition(root, self.settings.research)
-        graph = StudyGraph(stages, params, self.settings, read)
+        tables = os.environ.get(ONLY_TABLES, "").split() if self.settings.research else []
+        graph = StudyGraph(stages, params, self.settings, read, tables)
         super().__init__(root, params, graph, read_only=read_only)
         self.remote = bool(launcher_of(self.settings)) if remote is None else remote
         self.warnings: list[str] = []  # about the data and the request; `check` prints them

@@ -4,7 +4,7 @@ A stage of `dvc.yaml` that has `meta.variants` runs the rows that name it. Each 
 for every combination of the lists in its `each`, so it has none unless the settings ask for them.
 """
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from mome.base.files import Json
@@ -30,6 +30,8 @@ class Variant:
     """The list for each of its axes. An axis that is called `seed` gives the job's seed."""
     scored_as: Sequence[str] = ()
     """The name of each output's scores."""
+    only_with: Sequence[str] = ()
+    """The optional parts that it belongs to, besides that of the stage which it copies."""
     first_split_only: bool = False
     overrides: Json = field(default_factory=dict)
     """The settings that all of its jobs change."""
@@ -57,22 +59,22 @@ def variant_table(settings: Settings) -> list[Variant]:
                 outputs=["{seed}.safetensors"], scored_as=["references/{seed}"]),
         Variant("references_retrain", "references",
                 outputs=["retrain.safetensors"], scored_as=["methods/retrain"]),
-        Variant("references_matched", "references", overrides=matched,
+        Variant("references_matched", "references", overrides=matched, only_with=["matched"],
                 outputs=["retrain_matched.safetensors"], scored_as=["methods/retrain_matched"]),
 
         # Core at the other values that its settings list, and each method under further seeds.
-        Variant("core_sweep", "retained", "core", {"row": "cores"}, ["methods/{row}"]),
+        Variant("core_sweep", "retained", "core", {"row": "cores"}, ["methods/{row}"], ["sweep"]),
         Variant("repeat_sweep", "retained", "core", {"row": "cores", "seed": "core_seeds"},
-                ["methods/{row}__seed_{seed}"]),
+                ["methods/{row}__seed_{seed}"], ["sweep", "repeats"]),
         Variant("repeat_original", "sensitive", "original", {"seed": "originals"},
-                ["methods/original__seed_{seed}"]),
+                ["methods/original__seed_{seed}"], ["repeats"]),
         Variant("repeat_matched", "retained", "references", {"seed": "matched"},
-                ["methods/retrain_matched__seed_{seed}"], overrides=matched,
+                ["methods/retrain_matched__seed_{seed}"], ["matched", "repeats"], overrides=matched,
                 outputs=["repeat_matched/{seed}.safetensors"]),
         Variant("repeat_cotrain", "sensitive", "cotrain", {"seed": "cotrainings"},
-                ["", "methods/full_cotrained__seed_{seed}"]),
+                ["", "methods/full_cotrained__seed_{seed}"], ["repeats"]),
         Variant("repeat_consolidate", "sensitive", "consolidate", {"seed": "consolidations"},
-                ["methods/full__seed_{seed}"]),
+                ["methods/full__seed_{seed}"], ["repeats"]),
 
         # Shadows for class deletion, each of which deletes classes that it draws itself.
         Variant("redrawn", "sensitive", "shadows", {"seed": "redrawn"}, ["redrawn/{seed}"],
@@ -84,11 +86,11 @@ def variant_table(settings: Settings) -> list[Variant]:
         # Co-training with one part changed, Core with fewer teachers, and co-training that starts
         # from Original.
         Variant("ablation", "sensitive", "cotrain", {"variant": "ablation"},
-                _pair("ablation/{variant}"), first_split_only=True),
+                _pair("ablation/{variant}"), ["ablation"], first_split_only=True),
         Variant("recipe", "retained", "core", {"variant": "recipe"},
-                ["experiments/recipe/{variant}/core"], first_split_only=True),
+                ["experiments/recipe/{variant}/core"], ["recipe"], first_split_only=True),
         Variant("post_hoc", "sensitive", "cotrain", {"variant": "post_hoc"},
-                _pair("post_hoc/{variant}"), first_split_only=True,
+                _pair("post_hoc/{variant}"), ["post_hoc"], first_split_only=True,
                 script="stages/post_hoc.py", inputs=["retain.pack", "full.pack", "original"],
                 params=[*_MODEL_PARAMS, "cotrain"],
                 meta={"trains": {"plain": "core.recipe", "payload": "core.recipe"}}),
@@ -110,7 +112,8 @@ def variant_table(settings: Settings) -> list[Variant]:
         Variant("protocol_cotrain", "sensitive", "cotrain", {"protocol": "protocols"},
                 _pair("protocol_cotrain/{protocol}"), first_split_only=True,
                 inputs=[_PROTOCOL_RETAIN, "full.pack", "pretrained",
-                        "protocols/teachers/{protocol}"]),
+                        "protocols/teachers/{protocol}"],
+                meta={"only_with": None}),  # The unthinned Core needs no Step 2.
     ]
     # fmt: on
 
@@ -135,7 +138,7 @@ _RETROFIT_LR = 0.1  # as a share of Core's learning rate
 _RETROFIT_LENGTH = 0.25  # as a share of Core's length: the paper's 30 epochs of 120
 
 
-def lists_of(settings: Settings) -> Lists:
+def lists_of(settings: Settings, parts: Collection[str]) -> Lists:
     """Return the lists that `each` can name, in the table above and in `dvc.yaml`."""
     experiments, teachers, repeats = settings.experiments, settings.teachers.seeds, settings.repeats
 
@@ -146,7 +149,12 @@ def lists_of(settings: Settings) -> Lists:
         "no_teacher": {"core.distill.weight": 0.0, **with_teachers([])},
         "one_teacher": with_teachers(teachers[:1]),
     }
-    protocols = [name for name in experiments.chosen("recipe") if name not in recipes]
+    protocols = [
+        name
+        for experiment in ("recipe", "skew")
+        for name in experiments.chosen(experiment)
+        if experiment in parts and name not in recipes
+    ]
     _, *other_cores = core_rows(settings.core_sweep).items()
 
     def chosen(experiment: str, variants: dict[str, Json]) -> dict[str, Json]:
@@ -177,9 +185,9 @@ def lists_of(settings: Settings) -> Lists:
         "ablation": chosen("ablation", _ABLATIONS),
         "recipe": chosen("recipe", recipes),
         "post_hoc": chosen("post_hoc", _retrofits(settings)),
-        "protocols": unchanged([*protocols, *experiments.chosen("skew")]),
+        "protocols": unchanged(protocols),
         "retrains": unchanged([settings.split.seeds[0], *settings.references.seeds]),
-        "teachers_as_references": unchanged(teachers if experiments.references else []),
+        "teachers_as_references": unchanged(teachers if "references" in parts else []),
     }
 
 

@@ -10,7 +10,7 @@ import toys
 from errors import raises_code
 from mome.base.errors import InputError
 from mome.baselines import loft, lora, losses, lotus, munba, salun, scrub, ssd
-from mome.baselines.methods import bind, planned_updates
+from mome.baselines.methods import bind, planned_work
 from mome.baselines.task import Unlearning
 from mome.config.recipe import Recipe
 from mome.config.variants import BASELINES
@@ -76,7 +76,9 @@ def test_every_method_repeats_itself_and_counts_its_updates(task, name, backbone
     assert digest_module(first.original) == digest_module(task(backbone).network)
     sets = {"retain": toys.retain(), "forget": FORGET}
     roles = [image._replace(role=role) for role, pack in sets.items() for image in pack.images]
-    assert first.updates == planned_updates(bind(name, settings, Path()), roles, toys.TRAIN)
+    updates, passes = planned_work(bind(name, settings, Path()), roles, toys.TRAIN)
+    assert updates == first.updates
+    assert passes == pytest.approx(first.passes, rel=0.35)
     assert first.skipped == 0
 
 

@@ -2,6 +2,7 @@ import pytest
 
 from errors import raises_code
 from mome.config.params import parse_settings
+from mome.config.parts import PARTS
 from mome.config.values import overridden
 from mome.config.variants import baseline_runs
 from mome.study.presets import preset_text
@@ -31,7 +32,7 @@ def test_a_bad_list_is_named(settings, named):
 def test_experiments_may_change_a_setting_that_is_swept():
     swept = ["core.distill.weight=[1, 2]", "core.recipe.lr=[1e-3, 1e-2]"]
     settings = parse_settings(preset_text("quick-all", swept), "")
-    variants = (own for family in lists_of(settings).values() for own in family.values())
+    variants = (own for family in lists_of(settings, PARTS).values() for own in family.values())
     assert {overridden(settings, own).core.distill.weight for own in variants} == {0, 1, 2}
 
 

@@ -116,6 +116,7 @@ def audit_membership(
         "methods": methods,
         "family": family,
         "diverged": {name: {"steps": header["steps"]} for name, header in scored.diverged.items()},
+        "unchosen": {name: described(header) for name, header in scored.unchosen.items()},
     }
 
 
