@@ -101,7 +101,7 @@ def embedding_test(results: Results) -> Finding:
     detail = (
         "It asks whether Core sets the forgotten people apart more than it does people whom no "
         f"model saw. Its exact p is {results.measured.value('core', 'pooled_p'):.2g}, and it "
-        f"rejects at {LEVEL}. {size} {detectable(results)}"
+        f"would flag Core at {LEVEL} or less. {size} {detectable(results)}"
     )
     if results.verdicts["core"] == REMEMBERS:
         return Finding(subject, "alarm", "Core is flagged", detail)
@@ -155,7 +155,7 @@ def cost(results: Results) -> tuple[str, dict[str, float]]:
     }
     metric = column_of(results.utility).title.replace("Retain", "retain")
     sentences = [
-        f"Core's {metric} is {claims.shown(gap, '+z.1f')} against {title}."
+        f"Core's {metric} differs by {claims.shown(gap, '+z.1f')} from that of {title}."
         for row, title in others.items()
         if (gap := difference(results.measured, "core", row, results.utility))
     ]
