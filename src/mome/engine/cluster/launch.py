@@ -85,9 +85,18 @@ def run_until_stopped(command: list[str], root: Path, environment: dict[str, str
         for number, handler in handlers.items():
             signal.signal(number, handler)
     if received:
-        psutil.wait_procs(stopping, timeout=_LATENCY)
+        deadline = time.monotonic() + _LATENCY
+        while any(map(_is_running, stopping)) and time.monotonic() < deadline:
+            time.sleep(0.1)
         raise SystemExit(128 + received[0])
     return status
+
+
+def _is_running(process: psutil.Process) -> bool:
+    """In a container, nothing may ever collect an orphan that has ended."""
+    with suppress(psutil.Error):
+        return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
+    return False
 
 
 def _wait_for_outputs(root: Path, job: JobSpec) -> bool:
