@@ -78,10 +78,8 @@ class StudyGraph(Graph):
         if self._leaves_out(command):
             return []
         if self._tables and command.outputs and command.outputs[0].path == TABLES:
-            skipped = (
-                job for s in self.written.values() for job in s.jobs if self._leaves_out(job)
-            )
-            unbuilt = {job.outputs[0].path for job in skipped if job.meta.get("all_tables")}
+            commands = (job for stage in self.written.values() for job in stage.jobs)
+            unbuilt = {job.outputs[0].path for job in commands if job.meta.get("all_tables")}
             return [writing_only(command, self._tables, unbuilt)]
         if "variants" in meta:
             rows = (row for row in self._table if row.run_by == meta["variants"])
@@ -93,9 +91,8 @@ class StudyGraph(Graph):
         if "each" in meta or "within" in meta:
             return list(self._expand(_inside_folders(command)))
         if meta.get("each_model"):
-            return list(
-                score_jobs(command, self._models_in(command), self._sweeps, screened=on_first)
-            )
+            models = self._models_in(command)
+            return list(score_jobs(command, models, self._sweeps, screened=on_first))
         if "reads_models" in meta:
             return [reading_models(command, self._models_in(command), self._sweeps)]
         return None
@@ -115,13 +112,12 @@ class StudyGraph(Graph):
     def _with_choices(self, command: JobSpec) -> list[JobSpec]:
         """Return the baselines' jobs, followed on the first split by those that choose among them.
 
-        The command's last input and output, the images and the choices, are not the baselines'.
+        The baselines themselves get neither the pack of all images nor the folder of the choices.
         """
-        training = replace(command, deps=command.deps[:-1], outputs=command.outputs[:-1])
-        jobs, scorer = (
-            list(self._expand(_inside_folders(training))),
-            self._first_command("each_model"),
-        )
+        deps = tuple(dep for dep in command.deps if PurePosixPath(dep).name != "images.pack")
+        training = replace(command, deps=deps, outputs=command.outputs[:1])
+        jobs = list(self._expand(_inside_folders(training)))
+        scorer = self._first_command("each_model")
         if not scorer or self._split_of(command) != self._first_split:
             return jobs
         return [*jobs, *self._sweeps.jobs(scorer, [*self._models_in(training), *models_of(jobs)])]
@@ -191,15 +187,15 @@ class StudyGraph(Graph):
     def _models_in(self, command: JobSpec) -> list[TrainedModel]:
         """List the models of the command's split that lie in its inputs, in the inputs' order."""
         split = self._split_of(command)
-        makers = (
-            maker
+        makers = {
+            maker.name: maker
             for dep in command.deps
             for stage in self.written.values()
             for maker in stage.jobs
             if self._split_of(maker) == split
             and any(is_within(output.path, [dep]) for output in maker.outputs)
-        )
-        jobs = [job for maker in makers for job in _or_itself(maker, self.divide(maker))]
+        }
+        jobs = [job for maker in makers.values() for job in _or_itself(maker, self.divide(maker))]
         places = {row.stage: place for place, row in enumerate(self._table) if row.like}
         jobs.sort(key=lambda job: places.get(job.stage, -1))
         teachers_too = "references" in self.parts and split == self._first_split

@@ -18,7 +18,7 @@ from typing import NamedTuple
 
 from mome.config.schema import Settings
 from mome.config.variants import baseline_rows, baseline_runs
-from mome.engine.spec import JobSpec
+from mome.engine.spec import Files, JobSpec
 
 _EXPERIMENTS = "experiments/"
 
@@ -76,7 +76,12 @@ def _core_of(job: JobSpec) -> str | None:
 
 
 def _single_files(command: JobSpec) -> list[str]:
-    return [dep for dep in command.deps if PurePosixPath(dep).suffix]
+    """Return the inputs that are neither a folder nor a model."""
+    return [dep for dep in command.deps if PurePosixPath(dep).suffix not in ("", ".safetensors")]
+
+
+def _images_and_roles(command: JobSpec) -> tuple[str, str]:
+    return Files(command.deps)["images.pack"], Files(command.deps)["roles.csv"]
 
 
 class Sweeps:
@@ -143,7 +148,7 @@ def _job(
         item={**command.item, **item},
         label=None,
         command=command.command + options,
-        deps=(*_single_files(command), *inputs),
+        deps=(*_images_and_roles(command), *inputs),
         outputs=(replace(command.outputs[0], path=output),),
         meta={**command.meta, "embeds": embeds},
     )
@@ -153,7 +158,7 @@ def score_jobs(
     command: JobSpec, models: Sequence[TrainedModel], sweeps: Sweeps, *, screened: bool
 ) -> Iterator[JobSpec]:
     """Yield a job for each model. The experiments' scores go to the command's second folder."""
-    images, roles = _single_files(command)
+    images, roles = _images_and_roles(command)
     for model in models:
         name = model.name.removeprefix(_EXPERIMENTS)
         is_experiment = name != model.name

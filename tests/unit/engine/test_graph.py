@@ -153,6 +153,23 @@ def test_every_model_but_a_teacher_is_scored(everything):
     assert files - scored == set()
 
 
+def test_a_users_model_is_scored_once_it_is_among_the_scoring_stages_inputs(study):
+    Workspace(study.root, None).add_stages(
+        "stages: {mine: {cmd: python mine.py, outs: [results/mine.safetensors], "
+        "meta: {scored_as: [experiments/mine/first/core]}}}"
+    )
+    graph, dep = study.root / "dvc.yaml", "results/digests/score.json"
+    graph.write_text(graph.read_text().replace(dep, f"{dep}, results/mine.safetensors"))
+    (job,) = Study(study.root).graph.jobs_of("score_experiments")
+    assert job.deps[-1] == "results/mine.safetensors"
+    assert job.outputs[0].path == "results/score/experiments/5/mine/first/core.safetensors"
+
+
+def test_no_two_jobs_have_one_name(everything):
+    names = [job.name for job in everything.graph.jobs()]
+    assert len(names) == len(set(names))
+
+
 def test_a_variant_may_not_read_more_than_its_stage_declares(study):
     graph = study.root / "dvc.yaml"
     start = graph.read_text().index("  retained_variants:")
