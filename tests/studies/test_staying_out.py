@@ -135,9 +135,10 @@ def test_a_folder_with_the_wrong_persons_name_stops_until_it_is_a_coincidence(ow
 
 
 @pytest.mark.parametrize("other", ["Zoë Li (1)/a.png", "zoe li - Copy/a.png", "7/Zoë_Li_2.png"])
-def test_a_name_with_something_added_is_warned_of(own, cli, other):
+def test_a_name_with_something_added_stops_until_it_is_a_coincidence(own, cli, other):
     photo(own / "data/photos" / other, "new")
-    assert_said(cli("check"), 0, "name-within-path", other.removesuffix("/a.png"))
+    follow(cli, assert_said(cli("check"), 2, "name-within-path", other.removesuffix("/a.png")))
+    assert cli("check")[0] == 0
 
 
 @pytest.mark.parametrize("path", ["7/0042/a.png", "7/cam1_0042_a.png", "42/a.png"])

@@ -15,6 +15,7 @@ from mome.cli import (
     ledger,
     machine,
     releases,
+    requests,
     results,
     serving,
     status,
@@ -59,6 +60,7 @@ app.command("import", rich_help_panel=_RESEARCH)(releases.import_checkpoint)
 app.command(cls=arrays.ShadowsCommand, rich_help_panel=_RESEARCH)(arrays.audit)
 for service_command in _SERVICE:
     app.command(rich_help_panel=_DELETION)(service_command)
+app.add_typer(requests.commands, name="request", rich_help_panel=_DELETION)
 app.add_typer(ledger.commands, name="ledger", rich_help_panel=_DELETION)
 app.add_typer(heads.app, name="head", rich_help_panel=_DELETION)
 

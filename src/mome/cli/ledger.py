@@ -5,13 +5,13 @@ from typing import Annotated
 
 import typer
 
-from mome.base.errors import InputError, format_list
+from mome.base.errors import format_list
 
 commands = typer.Typer(
     no_args_is_help=True, help="Show or correct the record of everyone who has been forgotten."
 )
 
-Names = Annotated[list[str], typer.Argument(help="Identities, written as in the data.")]
+Names = Annotated[list[str], typer.Argument(help="Identities or photos' paths, as in the data.")]
 
 
 @commands.command()
@@ -40,18 +40,12 @@ def show(
 
 @commands.command()
 def distinct(names: Names) -> None:
-    """Confirm that these are not the people in the ledger who have nearly the same names."""
-    from mome.service.ledger import Ledger
+    """Confirm that these identities or photos only resemble someone who is forgotten."""
+    from mome.service.ambiguities import confirm_distinct
     from mome.study.study import Study
 
-    with Ledger.editing(Study(Path.cwd()).root) as ledger:
-        if wrong := [name for name in names if not ledger.resembles(name)]:
-            raise InputError(
-                f"{wrong[0]!r} is not being mistaken for anyone in the ledger. Check its spelling.",
-                "nothing-to-confirm",
-            )
-        ledger.mark_distinct(names)
-    print("Noted. These people may be trained on.")
+    confirm_distinct(Study(Path.cwd()), names)
+    print("Noted. They may be trained on.")
 
 
 @commands.command()
@@ -71,9 +65,11 @@ def coincidence(
 @commands.command()
 def remove(names: Names) -> None:
     """Retract a request, so that these people or single photos may be trained on again."""
+    from mome.service.kept_releases import Archive
     from mome.service.ledger import Ledger
     from mome.study.study import Study
 
-    with Ledger.editing(Study(Path.cwd()).root) as ledger:
+    with Ledger.editing(root := Study(Path.cwd()).root) as ledger:
         ledger.remove(names)
-    print("Removed. Take them out of the request file too, or the next build records them again.")
+        ledger.update_withdrawals(Archive(root).images, None)
+    print("Removed. Take them out of the request file too, or they will be recorded again.")

@@ -8,8 +8,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from mome.base.errors import CheckFailed, InputError, format_list
-from mome.base.files import digest_file, real_path
-from mome.base.formats import damaged_file_error
+from mome.base.files import real_path
 from mome.base.layout import INITIAL_WEIGHTS, RESULTS
 from mome.base.progress import warn
 from mome.certify.certificate import Certificate
@@ -17,7 +16,7 @@ from mome.datasets.exposure import saw_forgotten
 from mome.datasets.manifest import ImageRecord, identities_of, list_digest, read_list, with_role
 from mome.service.evidence import evidence_in, holder_of
 from mome.service.forgetting import ledger_of
-from mome.service.kept_releases import CERTIFICATE, FOLDER, WEIGHTS, Archive, identify
+from mome.service.kept_releases import CERTIFICATE, FOLDER, WEIGHTS, Archive, require_intact
 from mome.service.recording import ledger_with_request
 from mome.service.releases import refuse_withdrawn, release_history
 from mome.study.check import roles_of
@@ -31,7 +30,9 @@ _SETTING = "\n    model.pretrained: "
 
 def require_certified(study: Study, folder: Path) -> None:
     """Stop unless the folder is a whole, certified release that no build will replace."""
-    if (release := identify(folder)) is None:
+    if (folder / WEIGHTS).exists() and (folder / "model.json").exists():
+        release = require_intact(folder)
+    else:
         fault = "is not a whole release" if folder.exists() else "is not there, or has been purged"
         advice = _suggest_initial_weights(study, _is_forgotten(study))
         raise _refusal(study, f"{fault}. {advice}", "release-missing")
@@ -42,12 +43,9 @@ def require_certified(study: Study, folder: Path) -> None:
     if not (folder / CERTIFICATE).is_file():
         raise _refusal(
             study,
-            f"has no certificate. Name a release that has one; or name its {WEIGHTS}, to "
-            "continue without a certificate.",
+            "has no certificate. Name a release that has one.",
             "no-certificate",
         )
-    if Certificate.read(folder / CERTIFICATE).released.sha256 != digest_file(folder / WEIGHTS):
-        raise damaged_file_error(folder / WEIGHTS, "these are not the certified weights")
     if study.settings.model.backbone == "clipreid":
         fault = "lacks the text encoder that clipreid trains with. Name CLIP's own weights."
         raise _refusal(study, fault, "no-text-encoder")

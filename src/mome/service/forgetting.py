@@ -11,7 +11,7 @@ from mome.base.files import Json
 from mome.datasets.boxes import crops_showing, overlaps
 from mome.datasets.manifest import ImageRecord, identities_of, read_list, with_role
 from mome.datasets.names import Known, folded, normalise
-from mome.datasets.requests.reading import matched_request
+from mome.datasets.requests.reading import column_in, matched_request
 from mome.datasets.scan import ScanResult
 from mome.datasets.splits.roles import Exclusions
 from mome.service.kept_releases import Archive, identify
@@ -84,12 +84,14 @@ def match_study_request(
     identities: Collection[str],
     images: Sequence[ImageRecord],
     links: Sequence[ImageRecord] = (),
+    file: Path | None = None,
 ) -> tuple[set[str] | None, frozenset[ImageRecord]]:
     """Return the names and single photos in the request file. A random draw's names are `None`.
 
-    Each must be among those given, or in the ledger, or listed under `split.absent`.
+    Each must be among those given, or in the ledger, or listed under `split.absent`. `file` is
+    read instead of the study's own request, if it is given.
     """
-    if (path := request_of(study)) is None:
+    if (path := file or request_of(study)) is None:
         return None if draws_at_random(study.settings) else set(), frozenset()
     ledger, absent = ledger_of(study), {normalise(name) for name in study.settings.split.absent}
 
@@ -107,6 +109,7 @@ def match_study_request(
     aliases = set(identities_of(links)).difference(identities)
     known = Known({*identities, *aliases}, lambda name: ledger.forgets(absent, name))
     column = study.settings.split.column
+    column = column_in(file, column) if file else column
     request = matched_request(path, known, column, advice if images else None, photos=True)
     if linked := sorted(aliases.intersection(request.names)):
         raise InputError(
@@ -129,6 +132,11 @@ def every_known_image(study: Study, ledger: Ledger, scan: ScanResult) -> list[Im
     return [*present, *sorted(departed)]
 
 
+def known_names(ledger: Ledger, scan: ScanResult, images: Sequence[ImageRecord]) -> set[str]:
+    """Return the identities in the data, and those in `images` who have left without asking."""
+    return scan.identities.union(filterfalse(ledger.person, identities_of(images)))
+
+
 def forgetting_of(study: Study, ledger: Ledger, scan: ScanResult | None = None) -> Forgetting:
     """Return whom the study must leave out. `scan`, if it is given, stands in for its data."""
     request = request_of(study)
@@ -136,8 +144,9 @@ def forgetting_of(study: Study, ledger: Ledger, scan: ScanResult | None = None) 
         return Forgetting(None if draws_at_random(study.settings) else frozenset())
     scan = scan or study.survey
     images = every_known_image(study, ledger, scan) if request else []
-    everyone = scan.identities.union(filterfalse(ledger.person, identities_of(images)))
-    named, photos = match_study_request(study, everyone, images, scan.links)
+    named, photos = match_study_request(
+        study, known_names(ledger, scan, images), images, scan.links
+    )
     people = {name for name in scan.identities if ledger.forgets(named or (), name)}
     digests = {i.sha256 for i in scan.images if i.identity in people or ledger.owner(i.sha256)}
     digests |= crops_showing(scan.images, people.__contains__)

@@ -9,11 +9,12 @@ from pathlib import Path
 from typing import NamedTuple
 
 from mome.base.errors import InputError, format_list
-from mome.base.files import atomic_write
-from mome.base.formats import parse_json
+from mome.base.files import atomic_write, digest_file
+from mome.base.formats import Format, damaged_file_error, parse_json
 from mome.base.layout import INITIAL_WEIGHTS, RELEASE, retain_list
 from mome.base.places import workspace_of
 from mome.base.progress import warn
+from mome.certify.certificate import Certificate
 from mome.datasets.manifest import (
     ImageRecord,
     digest_of_list_file,
@@ -30,7 +31,8 @@ WEIGHTS, CERTIFICATE = "core.safetensors", "certificate.json"
 SHORT = 16
 """A release's folder is named by this many digits of its digest."""
 
-_FILES = (CERTIFICATE, "model.json", WEIGHTS)
+_FORMAT, _DESCRIPTION = Format("release", 1), "model.json"
+_FILES = (CERTIFICATE, _DESCRIPTION, WEIGHTS)
 _OTHER_LISTS = (".mome/lists/*.csv", ".mome/store/split/*/1.csv")
 _KEPT = re.compile(
     rf"{FOLDER}/([0-9a-f]{{{SHORT}}}/(core\.safetensors|(model|certificate|signature)\.json)"
@@ -56,6 +58,27 @@ def identify(release: Path) -> ReleaseId | None:
     return None
 
 
+def require_intact(release: Path) -> ReleaseId:
+    """Check a release's files against one another, without loading torch, and identify it."""
+    weights, description = release / WEIGHTS, release / _DESCRIPTION
+    header, stated = _FORMAT.read_header(weights), _FORMAT.read_json(description)
+    if (identity := identify(release)) is None or stated.get("sha256") != digest_file(weights):
+        raise damaged_file_error(weights, f"{_DESCRIPTION} gives another digest")
+    if any(stated.get(key) != value for key, value in header["described"].items()):
+        raise damaged_file_error(description, f"it and {WEIGHTS} disagree")
+    if (certificate := release / CERTIFICATE).exists():
+        released = Certificate.read(certificate).released
+        if (released.digest, released.sha256) != (identity.digest, stated["sha256"]):
+            raise damaged_file_error(certificate, "it certifies other weights")
+    return identity
+
+
+def _is_intact(release: Path) -> bool:
+    with suppress(InputError, FileNotFoundError):
+        return bool(require_intact(release))
+    return False
+
+
 class Archive:
     """Whatever `releases/` lacks is looked for in `results/` and in the store."""
 
@@ -72,6 +95,22 @@ class Archive:
                 return folder
         return None
 
+    def holds(self, folder: Path) -> bool:
+        return folder.parent == self._folder
+
+    def require_undamaged(self, digest: str) -> None:
+        """Stop, and name the file, if the kept copy of this release or of its lists is damaged."""
+        if (folder := self._folder / digest[:SHORT]).joinpath(WEIGHTS).exists():
+            release = require_intact(folder)
+            if release.digest != digest:
+                raise damaged_file_error(folder / WEIGHTS, "it is another release")
+            for listed in release.data:
+                self._require_undamaged_list(listed)
+
+    def _require_undamaged_list(self, digest: str) -> None:
+        if (kept := self._kept_list(digest)).exists() and _digest_of(kept) != digest:
+            raise damaged_file_error(kept, "its content does not match its name")
+
     def start_file(self, digest: str) -> Path | None:
         """Return a file that holds the initial weights with this digest."""
         stored = self._home.glob(".mome/store/pretrained/*/0.safetensors")
@@ -81,7 +120,10 @@ class Archive:
     def list_file(self, digest: str) -> Path | None:
         """Return a file that holds the list of images with this digest."""
         kept = self._kept_list(digest)
-        return kept if _digest_of(kept) == digest else self._other_lists.get(digest)
+        file = kept if _digest_of(kept) == digest else self._other_lists.get(digest)
+        if file is None:
+            self._require_undamaged_list(digest)
+        return file
 
     def _kept_start(self, digest: str) -> Path:
         return self._folder / f"starts/{digest}.safetensors"
@@ -113,17 +155,21 @@ class Archive:
             self._images.pop(digest, None)
 
     def keep(self, source: Path) -> None:
-        """Copy a release in, with its lists and its initial weights, unless it is here already."""
-        if (release := identify(source)) is None:
+        """Copy a release in, with its lists and its initial weights, unless it is here already.
+
+        A damaged source is never copied, and a damaged copy is replaced.
+        """
+        if not (_is_intact(source) and (release := identify(source))):
             return
         self._create()
         for digest in release.data:
-            if not self._kept_list(digest).exists() and (images := self.images(digest)):
+            if images := self.images(digest):
                 self.keep_list(images)
         self._keep_initial_weights(source)
         folder = self._folder / release.digest[:SHORT]
         names = [name for name in _FILES if (source / name).exists()]
-        if identify(folder) != release or not all((folder / name).exists() for name in names):
+        whole = all((folder / name).exists() for name in names) and _is_intact(folder)
+        if identify(folder) != release or not whole:
             # The weights go first and come last, so that half a copy is never taken for a release.
             for name in (*reversed(_FILES), "signature.json"):
                 (folder / name).unlink(missing_ok=True)

@@ -17,21 +17,24 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 from filelock import FileLock
-from pydantic import BaseModel, ConfigDict, Field
 
 from mome.base.errors import InputError
-from mome.base.files import Json, read_text, write_json, write_text
-from mome.base.formats import Format
-from mome.config.validation import validate_stored
+from mome.base.files import read_text, write_text
 from mome.datasets.boxes import overlaps
 from mome.datasets.exposure import saw_forgotten
 from mome.datasets.manifest import ImageRecord
 from mome.datasets.names import folded, normalise
 from mome.datasets.scan import PurgedImages
 from mome.datasets.walk import SUFFIXES, is_image
+from mome.service.ledger_file import (
+    LedgerContent,
+    LedgerEntry,
+    ReleaseRecord,
+    read_ledger,
+    write_ledger,
+)
 from mome.study.policy import LEDGER_FILE, LEDGER_MARKERS
 
-LEDGER = Format("ledger", 2)
 FOLDER, FILE = "ledger", LEDGER_FILE
 MARKER, NOTICE = LEDGER_MARKERS
 
@@ -68,42 +71,6 @@ def today() -> str:
     return datetime.now(UTC).date().isoformat()
 
 
-class _Stored(BaseModel):
-    model_config = ConfigDict(extra="forbid", strict=True)
-
-
-class LedgerEntry(_Stored):
-    """An entry is one request, for all of a person's photos or for a single photo."""
-
-    entered: str  # the date on which it was recorded
-    folded: str  # the hash of the name without case, accents or leading zeros
-    purged: bool = False
-    drawn: bool = False  # true if the person was drawn at random, and never asked
-    images: list[str] = Field(default_factory=list)  # the hashes of the photos' digests
-    copies: list[str] = Field(default_factory=list)  # the hashes of the paths of others' copies
-    of: str | None = None  # for a single photo, the hash of the identity that it was filed under
-    purged_on: str | None = None
-    withdrew: list[str] | None = None  # the releases that saw it; format 1 did not record them
-    honoured_by: str | None = None  # the first release in use that did not see it
-
-
-class ReleaseRecord(_Stored):
-    digest: str
-    data: list[str]  # the digests of its lists of images; empty once it is purged
-    built: str
-    withdrawn: str | None = None
-    tested: list[str] | None = None  # a short hash of each test identity
-    comparison: Json | None = None  # with the release before it
-
-
-class LedgerContent(_Stored):
-    salt: str = Field(pattern="^[0-9a-f]{64}$")
-    people: dict[str, LedgerEntry]
-    releases: list[ReleaseRecord]
-    distinct: list[str] = Field(default_factory=list)  # what the user has said is someone else
-    photos: dict[str, LedgerEntry] = Field(default_factory=dict)
-
-
 class Ledger(PurgedImages):
     def __init__(self, content: LedgerContent) -> None:
         self.content = content
@@ -123,7 +90,7 @@ class Ledger(PurgedImages):
 
     @classmethod
     def read(cls, path: Path) -> "Ledger":
-        return cls(validate_stored(LedgerContent, LEDGER.read_json(path), path))
+        return cls(read_ledger(path))
 
     @classmethod
     def of(cls, study: Path) -> "Ledger":
@@ -153,9 +120,8 @@ class Ledger(PurgedImages):
             ledger = cls.of(study)
             before = ledger.content.model_dump()
             yield ledger
-            if (after := ledger.content.model_dump()) != before:
-                write_json(study / FILE, LEDGER.stamp(after))
-                (study / FILE).chmod(0o600)
+            if ledger.content.model_dump() != before:
+                write_ledger(study / FILE, ledger.content)
             if (study / FILE).exists():
                 write_text(study / MARKER, "")
                 write_text(study / NOTICE, _NOTICE)
@@ -173,6 +139,10 @@ class Ledger(PurgedImages):
     def list_digests(self) -> list[str]:
         """These are the digests of the lists of images that its releases trained on."""
         return [digest for release in self.content.releases for digest in release.data]
+
+    @property
+    def perceptual_hashes(self) -> list[str]:
+        return sorted({value for entry in self.entries for value in entry.perceptual})
 
     def copy(self) -> "Ledger":
         return Ledger(self.content.model_copy(deep=True))
@@ -222,6 +192,13 @@ class Ledger(PurgedImages):
     def mark_distinct(self, names: Iterable[str]) -> None:
         self._add_distinct([self._name_hash(name) for name in names if self.resembles(name)])
 
+    def is_dismissed(self, doubt: str) -> bool:
+        """Return whether the user has answered this doubt by saying that it is someone else."""
+        return self._hash("doubt", doubt) in self._distinct
+
+    def dismiss(self, doubts: Iterable[str]) -> None:
+        self._add_distinct([self._hash("doubt", doubt) for doubt in doubts])
+
     def _add_distinct(self, hashes: list[str]) -> None:
         self._distinct.update(hashes)
         self.content.distinct = sorted(self._distinct)
@@ -257,7 +234,7 @@ class Ledger(PurgedImages):
         key = self._name_hash(name)
         return [entry for entry in self.content.photos.values() if entry.of == key]
 
-    def _had_copy_at(self, path: str) -> bool:
+    def had_copy_at(self, path: str) -> bool:
         return bool(self._copies) and self._hash("path", path) in self._copies
 
     def is_purged(self, name: str) -> bool:
@@ -270,10 +247,10 @@ class Ledger(PurgedImages):
         # A manifest that leaves out suffixes no longer shows which one a deleted copy had.
         suffixes = () if is_image(image.path) else (*SUFFIXES, *map(str.upper, SUFFIXES))
         paths = (image.path + suffix for suffix in ("", *suffixes))
-        return bool(self.person(image.identity)) or any(map(self._had_copy_at, paths))
+        return bool(self.person(image.identity)) or any(map(self.had_copy_at, paths))
 
     def crops_not_to_cut(self, images: list[ImageRecord]) -> set[str]:
-        theirs = (i for i in images if self.is_purged(i.identity) or self._had_copy_at(i.path))
+        theirs = (i for i in images if self.is_purged(i.identity) or self.had_copy_at(i.path))
         return {i.path for i in theirs} | {i.path for _, i in overlaps(images, self.is_purged)}
 
     def add_requests(

@@ -84,6 +84,7 @@ def find_name_matches(
     return sorted({m for m in matches if not (ledger and ledger.is_coincidence(m.name, m.place))})
 
 
-def ledger_command(verb: str, name: str) -> str:
-    """Return a `mome ledger` command that can be pasted into a shell, whatever the name holds."""
-    return shlex.join(["mome", "ledger", verb, *["--"] * name.startswith("-"), name])
+def mome_command(group: str, verb: str, *names: str) -> str:
+    """Return a command that can be pasted into a shell, whatever the names hold."""
+    separator = ["--"] if any(name.startswith("-") for name in names) else []
+    return shlex.join(["mome", group, verb, *separator, *names])

@@ -33,7 +33,8 @@ class LedgerPolicy:
 
     @property
     def purged(self) -> Ledger:
-        self._refuse_purged_draw()
+        if not self._study.read_only:  # a scan that may write could generate their images again
+            self._refuse_purged_draw()
         return self._ledger
 
     def exclusions(self) -> Forgetting:
@@ -44,12 +45,11 @@ class LedgerPolicy:
 
     def check_build(self, scan: ScanResult | None) -> Json | None:
         study, ledger = self._study, self._ledger
-        anyone_asked = request_of(study) or ledger.entries
+        self._refuse_purged_draw()
+        request_of(study)
         if scan is None or (scan.problems and not scan.images):
             return None  # every name in the request would be one more problem
-        named = study.forgetting.named
-        if anyone_asked and (problems := find_ambiguities(study, scan.images, named or ())):
-            raise Problems(problems)
+        self._refuse_ambiguities(scan)
         if scan.problems:
             return None  # a split of half-read data would only add false alarms
         check_chain(study)
@@ -68,11 +68,12 @@ class LedgerPolicy:
                 "purged-photos-on-disk",
             )
         warn_of_changed_test_set(study, ledger)
-        return None if named is None else summary
+        return None if study.forgetting.named is None else summary
 
     def check_job(self, job: JobSpec, release: Path | None = None) -> None:
         study = self._study
         if release is None:
+            self._refuse_new_requests(job)
             self._require_forget_set(job)
             return
         retained = read_list(study.retain_list)
@@ -83,9 +84,26 @@ class LedgerPolicy:
                 "release-saw-forgotten",
             )
         require_clean_chain(study)
+        self._refuse_ambiguities(study.survey)
 
     def record(self, *, compare: bool = False) -> None:
         (show_comparison if compare else record_release)(self._study)
+        self._ledger = ledger_of(self._study)
+
+    def _refuse_ambiguities(self, scan: ScanResult) -> None:
+        named, photos = self._study.forgetting.named or (), self._study.forgetting.photos
+        if named or photos or self._ledger.entries:
+            images = [*scan.images, *scan.purged]
+            if problems := find_ambiguities(self._study, images, named, photos, save_hashes=True):
+                raise Problems(problems)
+
+    def _refuse_new_requests(self, job: JobSpec) -> None:
+        """Stop a job if a request has been recorded since its process first read the ledger."""
+        before, now = self._ledger.content, ledger_of(self._study).content
+        if now.people.keys() - before.people.keys() or now.photos.keys() - before.photos.keys():
+            raise CheckFailed(
+                f"a request was recorded while {job.name} ran. Build again.", "request-changed"
+            )
 
     def _refuse_purged_draw(self) -> None:
         if any(person.drawn for person in self._ledger.people.values()):

@@ -63,9 +63,11 @@ def releases(study: PathLike = ".", digest: str | None = None) -> list[Json]:
 
     `digest`, or its first eight digits or more, narrows the list to that one release.
     """
-    history = release_history(Study(Path(study), read_only=True))
+    history = release_history(opened := Study(Path(study), read_only=True))
     if digest is not None:
         history = [_release_with_digest(history, digest)]
+    for status in history:
+        Archive(opened.root).require_undamaged(status.digest)
     return [{k: value for k, value in asdict(status).items() if k != "data"} for status in history]
 
 

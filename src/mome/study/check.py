@@ -4,9 +4,8 @@ from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
-from mome.base.errors import InputError, Problems, collect_errors, format_list
+from mome.base.errors import InputError, Problems, collect_errors
 from mome.base.files import Json, digest_json, write_text
-from mome.base.formats import header_of
 from mome.base.progress import log, warn
 from mome.config.model import OWN_BACKBONES
 from mome.config.repeats import core_rows
@@ -20,7 +19,7 @@ from mome.engine.cluster.environment import has_bf16, idle_gpu, require_working_
 from mome.engine.user_code import with_objective_digests
 from mome.models.hub import download
 from mome.numerics.arithmetic import PORTABLE
-from mome.study.graph import KINDS
+from mome.study.pushing import check_untyped_outputs, refuse_pushing_trained_weights
 from mome.study.study import Study
 
 COUNTED = ("query", "gallery", "forget", "retain", "held_out", "control", "validation", "excluded")
@@ -49,18 +48,17 @@ def check(study: Study, *, fetch: bool = False, try_gpu: bool = True) -> Json:
             _warn_of_machine(study)
             if try_gpu and study.device == "cuda":
                 require_working_cuda()
-        _warn_of_trained_weights(study)
         downloaded = _download_weights(study) if fetch and not problems else None
+        refuse_pushing_trained_weights(study, downloaded or study.local_pretrained)
         _check_model(study, first, downloaded or study.local_pretrained)
         if first is not None:
             _check_objectives(study, first)
-    for check_own_code in (_check_methods, _check_attacks):
+    for check_own_code in (_check_methods, _check_attacks, check_untyped_outputs):
         with collect_errors(problems):
             check_own_code(study)
     if problems or first is None:
         raise Problems(problems)
 
-    _warn_of_pushing(study)
     return count_sets(study, first) | ({"forgotten": forgotten} if forgotten else {})
 
 
@@ -102,17 +100,6 @@ def _check_data(study: Study, problems: list[str]) -> Json | None:
         log.warning(warning)
     study.warnings.clear()
     return forgotten
-
-
-def _warn_of_pushing(study: Study) -> None:
-    jobs = filter(study.graph.reads_sensitive, (stage.jobs[0] for stage in study.graph.stages))
-    outputs = (output for job in jobs for output in job.outputs)
-    if paths := [output.path for output in outputs if output.pushed and output.kind not in KINDS]:
-        warn(
-            f"`dvc push` would send {format_list(paths)}, made from the forgotten people's data. "
-            "Give each `type: aggregate` if it names and depicts no one, or else `push: false`.",
-            "untyped-output",
-        )
 
 
 def roles_of(study: Study, seed: int, protocol: str | None = None) -> list[ImageRecord]:
@@ -164,18 +151,6 @@ def _warn_of_machine(study: Study) -> None:
     if study.settings.device == "auto" and study.device == "cpu" and (why := idle_gpu()):
         warn(
             f"Training is on the CPU: {why}. Set device to cuda to make that an error.", "idle-gpu"
-        )
-
-
-def _warn_of_trained_weights(study: Study) -> None:
-    file = study.local_pretrained
-    header = file and file.suffix == ".safetensors" and header_of(file)
-    if header and header.get("format") in ("mome-model", "mome-release"):
-        warn(
-            "model.pretrained was trained by mome and may know the forgotten people, so every "
-            "model of this study may too. Core gets no certificate. Do not `dvc push` this study. "
-            "To continue from a certified release and keep the certificate, name its folder.",
-            "trained-initial-weights",
         )
 
 

@@ -13,6 +13,7 @@ from mome.engine.running import publish_lock
 from mome.engine.spec import JobSpec
 from mome.engine.store import StoreEntry
 from mome.study.provenance import data_behind
+from mome.study.pushing import refuse_pushing_trained_weights
 from mome.study.study import Study
 
 
@@ -45,6 +46,9 @@ class InputGuard:
                     f"the request changed while {job.name} ran. Build again.", "request-changed"
                 )
             self.require_same_inputs()
+            self._study.policy.check_job(job)
+            if "pretrained" in job.sources:
+                refuse_pushing_trained_weights(self._study, entry.paths[0])
             if job.ships:
                 study_now = Study(root)
                 _require_retained_data(study_now, entry.paths[0])

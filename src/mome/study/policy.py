@@ -73,7 +73,7 @@ class DeletionPolicy(Protocol):
         """
 
     def check_job(self, job: JobSpec, release: Path | None = None) -> None:
-        """Stop a job as it starts or, given the release that it built, before it publishes."""
+        """Stop a job as it starts or publishes. `release` is the folder of one that it built."""
 
     def record(self, *, compare: bool = False) -> None:
         """Record the request and the release; or, with `compare`, how the release has changed."""
