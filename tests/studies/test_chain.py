@@ -246,6 +246,8 @@ def test_another_studys_release_can_be_the_first_segment(root, cli, verify, tmp_
     change(own, start)
     ask(root, "user00")
     assert_said(cli("check"), 2, "withdrawn-release")
+    (root / "data/request.csv").unlink()
+    assert_said(cli("check"), 2, "cannot-tell", root / "data/request.csv")
 
 
 def test_no_doubt_about_a_request_passes(root, verify, record, tmp_path):

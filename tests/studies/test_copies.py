@@ -72,7 +72,6 @@ def test_a_renamed_folder_stops_the_build_until_the_user_says_who_it_is(own, cli
     if purged:
         assert cli("purge", "--yes")[0] == 0
     folder = (own / "data/photos/Zoë Li").rename(own / "data/photos/-newcomer")
-    (own / "results/prepare/manifest.csv").unlink(missing_ok=True)
     for number in range(added):
         photo(folder / f"new{number}.png", f"new {number}")
     answer(cli, assert_said(cli("check"), 2, "renamed-folder", "-newcomer"), 0)
@@ -92,9 +91,8 @@ def test_a_folder_that_is_someone_else_keeps_only_its_own_photos(own, cli):
 def test_a_photo_that_was_relabelled_since_a_release_stops_the_build(own, cli):
     folder, (first, second) = own / "data/photos", retained(own)[-2:]
     (folder / first / "0.png").rename(folder / second / "moved.png")
-    (own / "results/prepare/manifest.csv").unlink()
     request(own, first)
-    answer(cli, assert_said(cli("check"), 2, "renamed-person", "moved.png"), 0)
+    answer(cli, assert_said(cli("check"), 2, "relabelled-photo", "moved.png"), 0)
     assert cli("check")[0] == 0
 
 

@@ -202,7 +202,7 @@ def test_a_request_under_an_earlier_name_finds_the_renamed(own, cli):
     build(own)
     request(own, old)
     change(own, f"split.absent=['{old}']")
-    assert_said(cli("check"), 2, "renamed-person", "u123/0.png")
+    assert_said(cli("check"), 2, "relabelled-photo", "u123/0.png")
     request(own, old, "u123")
     assert cli("check")[0] == 0
 

@@ -199,31 +199,23 @@ class _Search:
 
     def relabelled_photos(self) -> Iterator[Problem]:
         """Find the photos that the last build or a kept release knew as a forgotten person's."""
-        last_build: dict[str, str] = {}
+        earlier = list(Archive(self._study.root).seen(self._ledger.list_digests))
         with suppress(InputError, OSError):
-            last_build = self._forgotten_owners(read_list(self._study.root / MANIFEST))
-        released = self._forgotten_owners(Archive(self._study.root).seen(self._ledger.list_digests))
+            earlier += read_list(self._study.root / MANIFEST)
+        owners = {i.sha256: i.identity for i in earlier if self._is_forgotten(i.identity)}
         moved = defaultdict(list)
         for image in self._staying:
-            if (owner := last_build.get(image.sha256)) and image.identity != APART + owner:
-                yield Problem(
-                    f"{image.path} was a photo of {owner!r} at the last build. If it shows them, "
-                    f"remove it; if that label was wrong, delete {MANIFEST}.",
-                    "relabelled-photo",
-                )
-            name = None if owner else released.get(image.sha256)
-            if name and self._is_open(image.path, f"label/{image.sha256}/{name}"):
-                moved[name].append(image.path)
-        for name, paths in moved.items():
+            owner = owners.get(image.sha256)
+            relabelled = owner is not None and image.identity != APART + owner
+            if relabelled and self._is_open(image.identity, f"label/{image.sha256}/{owner}"):
+                moved[owner, image.identity].append(image.path)
+        for (owner, name), paths in moved.items():
             yield Problem(
-                f"An earlier release knew {format_list(paths)} as photos of {name!r}. If they show "
-                "that person, add their present identity, or paths, to the request. If that label "
-                f"was wrong, run: {mome_command('ledger', 'distinct', *paths)}",
-                "renamed-person",
+                f"An earlier build knew {format_list(paths)} as photos of {owner!r}. If they show "
+                f"that person, add these photos, or {name!r}, to the request. If that label was "
+                f"wrong, run: {mome_command('ledger', 'distinct', name)}",
+                "relabelled-photo",
             )
-
-    def _forgotten_owners(self, images: Iterable[ImageRecord]) -> dict[str, str]:
-        return {i.sha256: i.identity for i in images if self._is_forgotten(i.identity)}
 
     def misplaced_names(self) -> Iterator[Problem]:
         """Find forgotten names among other people's images, and other names among theirs."""

@@ -10,6 +10,7 @@ from pathlib import Path
 from mome.base.errors import CheckFailed, InputError, format_list
 from mome.base.files import real_path
 from mome.base.layout import INITIAL_WEIGHTS, RESULTS
+from mome.base.places import enclosing_study
 from mome.base.progress import warn
 from mome.certify.certificate import Certificate
 from mome.datasets.exposure import saw_forgotten
@@ -18,7 +19,7 @@ from mome.service.evidence import evidence_in, holder_of
 from mome.service.forgetting import ledger_of
 from mome.service.kept_releases import CERTIFICATE, FOLDER, WEIGHTS, Archive, require_intact
 from mome.service.recording import ledger_with_request
-from mome.service.releases import refuse_withdrawn, release_history
+from mome.service.releases import has_built, release_history, require_not_withdrawn
 from mome.study.check import roles_of
 from mome.study.provenance import own_header
 from mome.study.study import Study
@@ -71,10 +72,23 @@ def check_chain(study: Study) -> None:
             advice = _suggest_initial_weights(study, is_forgotten, certificate)
             raise _refusal(study, f"cannot be continued from: {fault} {advice}", "unclean-chain")
         lists.append(images or [])
-    refuse_withdrawn(folder)  # the study that it came from may have withdrawn it
+    _refuse_if_withdrawn(study, folder, certificate.released.digest)
     for images in () if study.read_only else lists:
         archive.keep_list(images)
     _warn_of_earlier_images(study, certificate, lists, splits[0])
+
+
+def _refuse_if_withdrawn(study: Study, folder: Path, digest: str) -> None:
+    """Ask this study, and the one that the release lies in. If either cannot tell, that stops."""
+    for root in filter(None, dict.fromkeys([enclosing_study(folder), study.root])):
+        if has_built(root, digest):
+            owner = study if root == study.root else Study(root, read_only=True, data_only=True)
+            try:
+                ledger = ledger_with_request(owner)
+            except InputError as error:
+                fault = f"may be withdrawn by its study, {root}: {error}"
+                raise _refusal(study, fault, "cannot-tell") from None
+            require_not_withdrawn(owner, ledger, digest)
 
 
 def require_clean_chain(study: Study) -> None:

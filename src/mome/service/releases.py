@@ -9,7 +9,6 @@ from mome.base.errors import InputError, format_list
 from mome.base.files import Json, PathLike
 from mome.base.layout import BUILD_COMMAND
 from mome.base.places import enclosing_study, workspace_of
-from mome.base.progress import warn
 from mome.service.kept_releases import LATEST, SHORT, Archive, identify
 from mome.service.ledger import FILE, Ledger, ReleaseRecord
 from mome.service.recording import ledger_with_request
@@ -95,23 +94,6 @@ def study_around(path: Path) -> Path | None:
     return enclosing_study(path) or enclosing_study(Path.cwd())
 
 
-def refuse_withdrawn(release: Path | str, near: Path | None = None) -> None:
-    """Refuse a release that the study around it, or around the working folder, has withdrawn.
-
-    `release` is a folder or a digest. The study around a digest is the one that holds `near`.
-    """
-    if isinstance(release, str):
-        folder, digest = near or Path.cwd(), release
-    else:
-        folder, digest = release, described.digest if (described := identify(release)) else ""
-    for root in filter(None, dict.fromkeys(map(enclosing_study, (folder, Path.cwd())))):
-        if not has_built(root, digest):
-            continue
-        study = Study(root, read_only=True)
-        question = f"whether release {digest[:SHORT]} is withdrawn"
-        require_not_withdrawn(study, all_that_is_known(study, question), digest)
-
-
 def require_not_withdrawn(study: Study, ledger: Ledger, digest: str) -> None:
     """Refuse one of a study's releases if this ledger withdraws it, and name one to use instead."""
     history = release_history(study, ledger)
@@ -132,15 +114,3 @@ def has_built(root: Path, digest: str | None) -> bool:
     return bool(
         Archive(root).folder(digest) or (file.exists() and Ledger.read(file).release(digest))
     )
-
-
-def all_that_is_known(study: Study, question: str) -> Ledger:
-    """Return the ledger with the request. A clone of a study may have neither, and is warned."""
-    request, file = study.settings.split.request, study.home / FILE
-    try:
-        return ledger_with_request(study)
-    except InputError as error:
-        if request and study.path(request).exists():
-            raise InputError(f"cannot tell {question}: {error}", "cannot-tell") from None
-        warn(f"Cannot tell {question}: {error}", "cannot-tell")
-        return Ledger.read(file) if file.exists() else Ledger.empty()
