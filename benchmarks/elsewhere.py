@@ -75,6 +75,12 @@ def change_a_bit(bundle: Path) -> None:
 TRIALS = {"honest": None, "a pixel": change_a_pixel, "a bit": change_a_bit}
 
 
+def _compile_kernels(python: list[str]) -> None:
+    """An emulated Python cannot start the compiler's process itself."""
+    environment = os.environ | {"PYTHONPATH": str(environments.ROOT / "src")}
+    subprocess.run([*python, "-m", "mome.numerics.compiled.cache"], env=environment, check=True)
+
+
 def _says(name: str, python: list[str], expected: str, *arguments: object) -> bool:
     environment, started = os.environ | {"PYTHONPATH": str(environments.ROOT / "src")}, time.time()
     command = [*python, "-m", "mome", *map(str, arguments)]
@@ -101,6 +107,7 @@ def main() -> None:
                 forge(shutil.copytree(scratch / "honest", scratch / trial))
         for name in [given.only] if given.only else MACHINES:
             python = MACHINES[name](given.folder.absolute() / name)
+            _compile_kernels(python)
             for trial, forge in TRIALS.items():
                 arguments = "verify", scratch / trial / "release", "--bundle", scratch / trial
                 expected = "Failed" if forge else "Verified"

@@ -1,15 +1,17 @@
 """Times each piece of work against a plain version of it, measured in the same run.
 
-    python benchmarks/run.py [NAME]... [--market FOLDER] [--quick STUDY]
+    python benchmarks/run.py [NAME]... [--market FOLDER] [--quick STUDY] [--against REVISION]
 
 `shadows` needs Market-1501: the dataset's folder, or a `market-cpu` study of it. `idle` builds
-`quick` unless it is given one. A given study is first brought up to date, in place.
+`quick` unless it is given one. A given study is first brought up to date, in place. `study`
+builds the default study twice: with this checkout, and with the git revision after `--against`.
 """
 
 import argparse
 import subprocess
 import sys
 import tempfile
+from collections.abc import Iterable
 from contextlib import nullcontext
 from importlib import import_module
 from pathlib import Path
@@ -19,9 +21,10 @@ from mome.numerics.allocator import keeping_freed_memory
 from mome.numerics.threads import configure_threads
 from mome.study import scaffold
 from mome.study.study import Study
+from timing import Result
 
-NAMES = ("shadows", "vit", "compiled", "portable", "gpu", "retrieval", "feed", "bootstrap", "idle")
-TRAINING = ("shadows", "vit", "compiled", "portable", "gpu", "feed")
+TRAINING = ("portable", "shadows", "vit", "compiled", "gpu", "feed")
+NAMES = (*TRAINING, "study", "verify", "attacks", "retrieval", "bootstrap", "idle")
 
 
 def built(root: Path, target: str) -> Path:
@@ -47,19 +50,19 @@ def quick_study(given: Path | None, scratch: Path) -> Path:
     return built(root, "results/tables/")
 
 
-def report(name: str, market: Path | None, quick: Path | None, scratch: Path) -> None:
-    studies = []
-    if name == "idle":
-        studies = [quick_study(quick, scratch)]
-    elif name == "shadows":
-        if market is None:
-            print("| A Core and four shadows: not run, because --market FOLDER is missing | | | |")
-            return
-        studies = [market_study(market, scratch)]
-    # The training loop keeps freed memory, so the baselines get that benefit too.
-    with keeping_freed_memory() if name in TRAINING else nullcontext():
-        for cells in import_module(name).measure(*studies):
-            print(f"| {' | '.join(cells)} |", flush=True)
+def results(name: str, given: argparse.Namespace, scratch: Path) -> Iterable[Result]:
+    match name:
+        case "study":
+            return import_module("commands").measure_study(scratch, given.against)
+        case "verify":
+            return import_module("commands").measure_verify(scratch)
+        case "idle":
+            return import_module(name).measure(quick_study(given.quick, scratch))
+        case "shadows" if given.market is None:
+            return [Result("A Core and four shadows: not run without --market FOLDER", "", "", "")]
+        case "shadows":
+            return import_module(name).measure(market_study(given.market, scratch))
+    return import_module(name).measure()
 
 
 def main() -> None:
@@ -67,6 +70,7 @@ def main() -> None:
     parser.add_argument("names", nargs="*", metavar="NAME", help=", ".join(NAMES))
     parser.add_argument("--market", type=Path, metavar="FOLDER")
     parser.add_argument("--quick", type=Path, metavar="STUDY")
+    parser.add_argument("--against", default="37f148c", metavar="REVISION")
     given = parser.parse_args()
     if unknown := set(given.names) - set(NAMES):
         parser.error(f"there is no benchmark {unknown.pop()}")
@@ -78,8 +82,11 @@ def main() -> None:
 
     print("| Work | Ours | Baseline | Result |\n|---|---:|---:|---:|")
     for name in given.names or NAMES:
-        with exit_on_bad_input(), tempfile.TemporaryDirectory() as scratch:
-            report(name, given.market, given.quick, Path(scratch))
+        # The training loop keeps freed memory, so the baselines get that benefit too.
+        memory = keeping_freed_memory() if name in TRAINING else nullcontext()
+        with exit_on_bad_input(), tempfile.TemporaryDirectory() as scratch, memory:
+            for cells in results(name, given, Path(scratch)):
+                print(f"| {' | '.join(cells)} |", flush=True)
 
 
 if __name__ == "__main__":
