@@ -18,6 +18,8 @@ Array = Any
 Axes = int | Sequence[int] | None
 
 FINE_BITS = 22
+FP64_LIMIT = 1 << 25
+"""A tensor product of up to this many multiplications is computed by `product`, in fp64."""
 FEW = 1 << 17
 """Up to this many values numpy is faster than torch, because its calls cost less."""
 

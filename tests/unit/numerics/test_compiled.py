@@ -136,6 +136,15 @@ def softmax(draw):
     return [*results, KERNELS["_safe_softmax"](x, -1)]
 
 
+def label_loss(draw):
+    rows, width = draw.size(), draw.size()
+    x, labels = draw.packed(rows, width), torch.from_numpy(draw.rng.integers(width, size=rows))
+    labels[0] = ignored = draw.pick(-100, 0)
+    _, counted = results = KERNELS["nll_loss_forward"](x, labels, None, 0, ignored)
+    arguments = x, labels, None, 0, ignored, counted
+    return [*results, KERNELS["nll_loss_backward"](draw.tensor(rows), *arguments)]
+
+
 def optimisers(draw):
     length = draw.size() * draw.size()
     weights, gradients, first, second = ([draw.packed(length)] for _ in range(4))
@@ -150,7 +159,7 @@ def optimisers(draw):
 
 
 CASES = [product, large_product, rounding, sums, layer_norm, batch_norm]
-CASES += [activations, softmax, optimisers]
+CASES += [activations, softmax, label_loss, optimisers]
 
 
 class CountedLoops:
@@ -257,3 +266,9 @@ def test_sizes_that_do_not_fit_never_reach_a_loop(loops, call):
     with pytest.raises((RuntimeError, ValueError)):
         computed_with(loops, call, torch.ones(4, 5))
     assert not loops.calls
+
+
+@pytest.mark.parametrize("label", [-1, 5])
+def test_a_label_out_of_range_is_an_error(label):
+    with pytest.raises(RuntimeError, match="out of bounds"):
+        KERNELS["nll_loss_forward"](torch.ones(1, 5), torch.tensor([label]), None, 0, -100)

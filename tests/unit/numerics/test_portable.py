@@ -70,10 +70,11 @@ def test_a_checkpoint_resumes_on_another_machine(device):
 
 def test_the_golden_cases_reach_every_kernel(monkeypatch):
     monkeypatch.setattr(dispatch.PortableDispatch, "_kernels", {})
+    monkeypatch.setattr(dispatch.PortableDispatch, "_seen", [])
     with PORTABLE.computing():
         for name in OPERATIONS | RANDOM_OPERATIONS:
             computed(name, "cpu")
-    reached = {func.overloadpacket.__name__ for func in dispatch.PortableDispatch._kernels}
+    reached = {func.overloadpacket.__name__ for func in dispatch.PortableDispatch._seen}
     reached |= {name.removesuffix("_") for name in reached}
     assert {name for name in KERNELS if name not in reached} <= {"_index_put_impl"}
 

@@ -47,7 +47,10 @@ def _processor() -> tuple[str, str]:
 
     if name := os.environ.get("NUMBA_CPU_NAME"):
         return name, ""
-    return llvm.get_host_cpu_name(), llvm.get_host_cpu_features().flatten()
+    try:
+        return llvm.get_host_cpu_name(), llvm.get_host_cpu_features().flatten()
+    except RuntimeError:  # LLVM cannot list the features on every system.
+        return "generic", ""
 
 
 def cache_file() -> Path:

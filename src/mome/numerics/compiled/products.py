@@ -18,7 +18,7 @@ from mome.numerics.compiled.arguments import (
     workspaces,
 )
 from mome.numerics.compiled.cache import Loops
-from mome.numerics.exact import operand_bits
+from mome.numerics.exact import FP64_LIMIT, operand_bits
 
 
 def _can_multiply(a: tuple[int, ...], b: tuple[int, ...]) -> bool:
@@ -27,33 +27,31 @@ def _can_multiply(a: tuple[int, ...], b: tuple[int, ...]) -> bool:
 
 @lru_cache(4096)
 def _plan_product(a_shape: Any, a_strides: Any, b_shape: Any, b_strides: Any) -> Any:
-    """Return what `fp64_product` needs for these layouts: `None` if invalid, `()` if not dense."""
-    if not _can_multiply(a_shape, b_shape):
+    """Return the arguments for these layouts: `()` if they have gaps, `None` if they do not fit."""
+    if not _can_multiply(a_shape, b_shape) or math.prod(a_shape) * b_shape[-1] > FP64_LIMIT:
         return None
     if memory_order(a_shape, a_strides) is None or memory_order(b_shape, b_strides) is None:
         return ()
     terms, columns = b_shape[-2:]
     sizes = *(1, *a_shape)[-3:], columns, *(0, *a_strides)[-3:], *(0, *b_strides)[-3:]
-    padded = -(-columns // 8) * 8
-    panels, step_share = 2 * terms * (padded + 8), 1 / (1 << operand_bits(terms))
-    shape = (*a_shape[:-1], columns)
-    return shape, (ctypes.c_int64 * 10)(*sizes), panels, panels + 6 * padded, step_share
+    floats = (2 * terms + 6) * (columns + 16)
+    packed = (ctypes.c_int64 * 11)(*sizes, operand_bits(terms))
+    return (*a_shape[:-1], columns), identity_affine(columns)[1], floats, packed
 
 
-def fp64_product(loops: Loops, a: Tensor, b: Tensor, bias: Tensor | None = None) -> Any:
+def small_product(loops: Loops, a: Tensor, b: Tensor, bias: Tensor | None = None) -> Any:
     plan = _plan_product(a.shape, a.stride(), b.shape, b.stride())
     if plan is None or b.dtype is not FLOAT or not b.is_cpu:
         return NotImplemented
     if not plan:
-        return fp64_product(loops, a.contiguous(), b.contiguous(), bias)
-    shape, sizes, panels, floats, step_share = plan
+        return small_product(loops, a.contiguous(), b.contiguous(), bias)
+    shape, no_bias, floats, sizes = plan
     if bias is None:
-        bias = identity_affine(shape[-1])[1]
+        bias = no_bias
     elif not are_packed(shape[-1:], bias):
         return NotImplemented
     out, work = a.new_empty(shape), workspace(floats)
-    tensors = a.data_ptr(), b.data_ptr(), bias.data_ptr(), out.data_ptr()
-    loops.small_product(*tensors, work, work + 4 * panels, sizes, step_share)
+    loops.small_product(a.data_ptr(), b.data_ptr(), bias.data_ptr(), out.data_ptr(), work, sizes)
     return out
 
 

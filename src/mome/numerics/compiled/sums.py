@@ -1,12 +1,13 @@
-"""Compiled kernels for sums, means and norms."""
+"""Compiled kernels for sums, means, norms and the loss on labels."""
 
 import math
 from functools import lru_cache
 from typing import Any
 
+import torch
 from torch import Tensor
 
-from mome.numerics.compiled.arguments import as_blocks, memory_order, workspace
+from mome.numerics.compiled.arguments import FLOAT, are_packed, as_blocks, memory_order, workspace
 from mome.numerics.compiled.cache import Loops
 
 
@@ -53,16 +54,37 @@ def total(
     return out
 
 
-def vector_norm(
-    loops: Loops,
-    x: Tensor,
-    order: float = 2,
-    dims: Any = None,
-    keepdim: bool = False,
-    **others: Any,
-) -> Any:
-    if order != 2 or dims or keepdim or any(others.values()) or x.stride() != (1,):
+def vector_norms(loops: Loops, *vectors: Tensor) -> Any:
+    lengths = [x.numel() for x in vectors if x.dtype is FLOAT and x.is_cpu and x.stride() == (1,)]
+    if len(lengths) < len(vectors) or 0 in lengths:
         return NotImplemented
-    out, length = x.new_empty(()), x.numel()
-    loops.vector_norm(x.data_ptr(), out.data_ptr(), workspace(length), length)
+    out = vectors[0].new_empty(len(vectors))
+    address, work = out.data_ptr(), workspace(max(lengths))
+    for number, (x, length) in enumerate(zip(vectors, lengths, strict=True)):
+        loops.vector_norm(x.data_ptr(), address + 4 * number, work, length)
+    return [*out.unbind()]
+
+
+def _has_plain_labels(x: Tensor, labels: Tensor, classes: Tensor | None, reduction: int) -> bool:
+    """Return whether a loss has one label for each row, and neither weighs nor reduces them."""
+    is_packed = labels.dtype is torch.int64 and labels.is_cpu and labels.stride() == (1,)
+    is_plain = classes is None and not reduction and x.ndim == 2 and labels.shape == x.shape[:1]
+    return is_packed and is_plain and are_packed(x.shape, x)
+
+
+def nll_loss(loops: Loops, x: Tensor, labels: Tensor, *options: Any) -> Any:
+    classes, reduction, ignored = options
+    if not _has_plain_labels(x, labels, classes, reduction):
+        return NotImplemented
+    results = x.new_empty(labels.shape), x.new_empty(())
+    failed = loops.nll_loss(*map(Tensor.data_ptr, (x, labels, *results)), *x.shape, ignored)
+    return NotImplemented if failed else results
+
+
+def nll_loss_backward(loops: Loops, gradient: Tensor, x: Tensor, labels: Tensor, *rest: Any) -> Any:
+    classes, reduction, ignored, _ = rest
+    if not _has_plain_labels(x, labels, classes, reduction) or gradient.shape != labels.shape:
+        return NotImplemented
+    tensors = gradient.contiguous(), labels, (out := torch.empty_like(x))
+    loops.nll_loss_backward(*map(Tensor.data_ptr, tensors), *x.shape, ignored)
     return out

@@ -122,7 +122,9 @@ def _kernel_of(func: Any) -> Kernel:
 
 
 class PortableDispatch(TorchDispatchMode):
-    _kernels: dict[Any, Callable] = {}  # noqa: RUF012
+    # The keys are ids, because torch hashes an operation in Python. `_seen` keeps the ids valid.
+    _kernels: dict[int, Callable] = {}  # noqa: RUF012
+    _seen: list[Any] = []  # noqa: RUF012
 
     @classmethod
     def _should_skip_dynamo(cls) -> bool:
@@ -131,8 +133,9 @@ class PortableDispatch(TorchDispatchMode):
     def __torch_dispatch__(
         self, func: Any, types: Any, args: tuple = (), kwargs: dict | None = None
     ) -> Any:
-        if (kernel := self._kernels.get(func)) is None:
-            kernel = self._kernels[func] = _kernel_of(func)
+        if (kernel := self._kernels.get(id(func))) is None:
+            kernel = self._kernels[id(func)] = _kernel_of(func)
+            self._seen.append(func)
         try:
             return kernel(*args, **kwargs) if kwargs else kernel(*args)
         except (NoKernel, AttributeError, TypeError) as error:

@@ -23,10 +23,9 @@ from mome.numerics.exact import Array, total
 
 aten = torch.ops.aten
 
-_FP64_LIMIT = 1 << 25  # A product of up to this many multiplications is computed in fp64.
 _MAX_TERMS = 4096  # A longer sum is split, since each of its terms would keep too few bits.
 
-_exact_fp64_product = on_numpy(exact.product)
+_fp64_product = on_numpy(exact.product)
 
 
 def _step_scale(terms: int) -> float:
@@ -55,12 +54,6 @@ def _round_along(x: Tensor, dims: tuple[int, ...], window: int = 0) -> Tensor:
     return _round_vectors(x, dims, window, _step_scale(exact.count(x, dims) * (window or 1)))
 
 
-@compiled_as(compiled.fp64_product)
-def _fp64_product(a: Tensor, b: Tensor, bias: Tensor | None = None) -> Tensor:
-    result = _exact_fp64_product(a, b)
-    return result if bias is None else result.add_(bias)
-
-
 @compiled_as(compiled.rounded_product)
 def _rounded_product(a: Tensor, b: Tensor, bias: Tensor | None, scale: float) -> Tensor:
     operands = _round_vectors(a, (-1,), 0, scale), _round_vectors(b, (-2,), 0, scale)
@@ -69,11 +62,12 @@ def _rounded_product(a: Tensor, b: Tensor, bias: Tensor | None, scale: float) ->
 
 
 @portable_kernel("mm", "bmm")
+@compiled_as(compiled.small_product)
 def product(a: Tensor, b: Tensor, bias: Tensor | None = None) -> Tensor:
     if not a.is_floating_point():
         result = a @ b
-    elif a.numel() * b.shape[-1] <= _FP64_LIMIT or a.dtype == torch.float64:
-        return _fp64_product(a, b, bias)
+    elif a.numel() * b.shape[-1] <= exact.FP64_LIMIT or a.dtype == torch.float64:
+        result = _fp64_product(a, b)
     elif a.shape[-1] <= _MAX_TERMS and a.dtype == b.dtype == torch.float32:
         return _rounded_product(a, b, bias, _step_scale(a.shape[-1]))
     else:

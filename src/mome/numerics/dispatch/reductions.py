@@ -55,7 +55,6 @@ def _length(x: Array, dims: Dims, keepdim: bool) -> Array:
 
 
 @portable_kernel("linalg_vector_norm")
-@compiled_as(compiled.vector_norm)
 def norm(
     x: Tensor, order: float = 2, dims: Dims = None, keepdim: bool = False, dtype: Any = None
 ) -> Tensor:
@@ -69,9 +68,14 @@ def norm(
     raise NoKernel(f"of order {order}")
 
 
-portable_kernel("_foreach_norm")(
-    lambda tensors, order=2, dtype=None: [norm(x, order) for x in tensors]
-)
+@compiled_as(compiled.vector_norms)
+def _lengths(*tensors: Tensor) -> list[Tensor]:
+    return [norm(x) for x in tensors]
+
+
+@portable_kernel("_foreach_norm")
+def norms(tensors: list[Tensor], order: float = 2, dtype: Any = None) -> list[Tensor]:
+    return _lengths(*tensors) if order == 2 else [norm(x, order) for x in tensors]
 
 
 @portable_kernel("cumsum")
@@ -98,6 +102,7 @@ def _weights(x: Tensor, labels: Tensor, classes: Tensor | None, ignored: int) ->
 
 
 @portable_kernel("nll_loss_forward")
+@compiled_as(compiled.nll_loss)
 def nll_loss(
     x: Tensor, labels: Tensor, classes: Tensor | None, reduction: int, ignored: int
 ) -> tuple[Tensor, Tensor]:
@@ -111,6 +116,7 @@ def nll_loss(
 
 
 @portable_kernel("nll_loss_backward")
+@compiled_as(compiled.nll_loss_backward)
 def nll_loss_backward(
     gradient: Tensor, x: Tensor, labels: Tensor, classes: Any, reduction: int, *rest: Any
 ) -> Tensor:

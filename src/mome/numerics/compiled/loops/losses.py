@@ -6,6 +6,7 @@ from mome.numerics.compiled.loops.activations import finite_maximum
 from mome.numerics.compiled.loops.primitives import (
     Doubles,
     Floats,
+    Longs,
     Number,
     at,
     bits_of_double,
@@ -95,4 +96,32 @@ def softplus_backward(gradient: Floats, x: Floats, out: Floats, work: Doubles, c
     _exp_in_place(work, count)
     for i in range(count):
         out[i] = gradient[i] if x[i] > 20 else 1 / (work[i] + 1) * gradient[i]
+    return 0
+
+
+@exported
+def nll_loss(
+    x: Floats, labels: Longs, out: Floats, counted: Floats, rows: int, width: int, ignored: int
+) -> int:
+    """Pick each row's loss, or return 1 if a label is out of range or the count could round."""
+    counted[0] = 0
+    for r in range(rows):
+        if labels[r] == ignored:
+            out[r] = 0
+        elif 0 <= labels[r] < width:
+            out[r] = -x[r * width + labels[r]]
+            counted[0] += 1
+        else:
+            return 1
+    return int(rows > 1 << 24)
+
+
+@exported
+def nll_loss_backward(
+    gradient: Floats, labels: Longs, out: Floats, rows: int, width: int, ignored: int
+) -> int:
+    for r in range(rows):
+        row, label, slope = at(out, r * width), labels[r], -(gradient[r] * (labels[r] != ignored))
+        for i in range(width):
+            row[i] = slope if i == label else 0
     return 0

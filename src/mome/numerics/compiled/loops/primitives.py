@@ -46,6 +46,7 @@ def _reinterpreted(source: Any, result: Any) -> Any:
     return instruction(lambda _, x: (result(source), generate))
 
 
+as_floats = _reinterpreted(types.CPointer(types.float64), types.CPointer(types.float32))
 bits_of_float = _reinterpreted(types.float32, types.int32)
 float_from_bits = _reinterpreted(types.int32, types.float32)
 bits_of_double = _reinterpreted(types.float64, types.int64)

@@ -9,6 +9,7 @@ from mome.numerics.compiled.loops.primitives import (
     Floats,
     Longs,
     Number,
+    as_floats,
     at,
     bits_of_float,
     exported,
@@ -69,26 +70,21 @@ def _tile(a: Doubles, b: Doubles, terms: int, out: Floats, stride: int) -> None:
 
 @exported
 def small_product(
-    a: Floats,
-    b: Floats,
-    bias: Floats,
-    out: Floats,
-    panels: Doubles,
-    tiles: Floats,
-    sizes: Longs,
-    step_share: float,
+    a: Floats, b: Floats, bias: Floats, out: Floats, panels: Doubles, sizes: Longs
 ) -> int:
     """Multiply batches of dense matrices, and add `bias` to each row.
 
-    `sizes` holds the numbers of matrices, rows, terms and columns, then the strides of `a` and `b`.
-    With the columns padded to eights, `panels` holds terms x (columns + 8), and `tiles` 6 rows.
+    `sizes` holds the numbers of matrices, rows, terms and columns, the strides of `a` and `b`, and
+    the bits that an operand keeps. `panels` has room for (terms + 3) x (columns + 16) values.
     """
     batch, rows, terms, columns = sizes[0], sizes[1], sizes[2], sizes[3]
     a_batch, a_row, a_term = sizes[4], sizes[5], sizes[6]
     b_batch, b_term, b_column = sizes[7], sizes[8], sizes[9]
+    step_share = float32(1 / (1 << sizes[10]))
     a_shift = _grid_shift(a, batch * rows * terms, step_share)
     b_shift = _grid_shift(b, batch * terms * columns, step_share)
     padded, b_panels = (columns + _LANES - 1) & -_LANES, at(panels, terms * _LANES)
+    tiles = as_floats(at(b_panels, terms * padded))
     for n in range(batch):
         for j in range(0, columns, _LANES):
             source, panel = at(b, n * b_batch + j * b_column), at(b_panels, j * terms)
