@@ -9,7 +9,6 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-import torch
 from PIL import Image
 
 from errors import codes_in
@@ -120,9 +119,7 @@ def test_a_replay_takes_one_thread_unless_asked(portable, cli, monkeypatch, aske
         counts.add(rerun.setup.runtime.threads)
         return RerunResult(0, "it was not trained")
 
-    torch.set_num_threads(torch.get_num_threads())  # or torch would read the variable too
     monkeypatch.setenv("OMP_NUM_THREADS", asked)
-    monkeypatch.setattr(torch, "get_num_threads", lambda: 3)
     monkeypatch.setattr(Rerun, "__call__", record_threads)
     cli("verify", portable / "results/release")
     assert counts == {taken}
@@ -192,7 +189,7 @@ class TestAReleasedBundle:
                 else train(rerun, setup)
             )
 
-        monkeypatch.setattr(replay, "resolve_device", lambda _: "cuda")
+        monkeypatch.setattr(replay, "resolve_portable_device", lambda _: "cuda")
         monkeypatch.setattr(Rerun, "_train", faulty)
         assert self.verdict()[0] == 0
 

@@ -1,11 +1,9 @@
 """A replay trains one segment of a certificate again, and stops at the first digest to differ."""
 
-import os
 import re
 from collections.abc import Sequence
 from pathlib import Path
 
-import torch
 from torch import Tensor
 
 import mome
@@ -19,12 +17,14 @@ from mome.datasets.decode import FINGERPRINT, is_jpeg
 from mome.datasets.manifest import ImageRecord, describe_counts, list_digest
 from mome.datasets.pack import Pack, pack_files
 from mome.engine.cluster.environment import resolve_device
+from mome.engine.cluster.gpu_trial import resolve_portable_device
 from mome.models.hub import download
 from mome.models.pretrained import SCRATCH, read_release_weights, write_initial_weights
 from mome.models.state_dicts import read_state_dict
 from mome.models.weights import MODEL, digest_tensors, load_network, read_tensors
 from mome.numerics.arithmetic import PORTABLE, VERSION, arithmetic
 from mome.numerics.runtime import Runtime
+from mome.numerics.threads import asked_threads, using_threads
 from mome.release.folder import Description, write_model
 from mome.train.run import Setup, recorded_environment
 
@@ -68,7 +68,7 @@ def decode_retained(
     """Decode the images into a new pack, in the way that the certified runs decoded them."""
     files = {image.path: str(evidence.file(image)) for image in images}
     size = certificate.settings.height, certificate.settings.width
-    with arithmetic(certificate.core.runtime.precision):
+    with arithmetic(certificate.core.runtime.precision), using_threads(asked_threads()):
         pack_files(path, Path(), images, size, files.__getitem__)
     return Pack.open(path)
 
@@ -231,8 +231,7 @@ def _runtime(run: TrainedRun) -> Runtime:
                 "newer-arithmetic",
             )
         # Threads that wait for each other on a busy machine make a small model many times slower.
-        threads = torch.get_num_threads() if os.environ.get("OMP_NUM_THREADS") else 1
-        return Runtime(resolve_device("auto"), PORTABLE, threads)
+        return Runtime(resolve_portable_device("auto"), PORTABLE, asked_threads())
     device = resolve_device("auto" if run.runtime.device == "cuda" else "cpu")
     return Runtime(device, run.runtime.precision, run.runtime.threads)
 

@@ -30,6 +30,7 @@ from mome.engine.running import build_lock
 from mome.engine.snakemake import is_forced
 from mome.engine.spec import Files, JobSpec
 from mome.engine.store import StoreEntry
+from mome.numerics.threads import configure_threads
 from mome.study.input_guard import InputGuard
 from mome.study.job import Job
 from mome.study.parallel_repro import build_ahead
@@ -53,9 +54,7 @@ def run(main: Main | None, loaded: Sequence[str | None] = ()) -> None:
         study = Study(root)
         whole, specs = _chosen_jobs(study, script.relative_to(root).as_posix())
         ImportGuard({script, *study.code_of(whole).files}, study.root).refuse(loaded)
-        # BLAS reads these once, as it loads, and its results can depend on them.
-        for variable in ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"):
-            os.environ[variable] = str(whole.meta.get("threads", 1))
+        configure_threads(whole.meta.get("threads", 1))
         build_ahead(study, whole)
         write_placeholders(study, (output.path for output in whole.outputs))
         for spec in specs:
