@@ -11,6 +11,8 @@ from PIL import Image, ImageOps
 
 from errors import assert_said, raises_code
 from inprocess import build
+from mome.base.formats import header_of
+from mome.models.pretrained import write_pretrained
 from mome.service.ledger import FILE
 from mome.study.runner import execute
 from mome.study.study import Study
@@ -120,3 +122,12 @@ def test_an_untyped_output_of_forgotten_data_stops_the_build_once_there_is_a_rem
     with (own / ".dvc/config").open("a") as config:
         config.write(f"['remote \"shared\"']\n    url = {own.parent / 'remote'}\n")
     assert_said(cli("check"), 2, "untyped-output", "mine.csv")
+
+
+def test_a_copy_of_a_chains_initial_weights_does_not_pass_for_public_weights(own):
+    model, (kept,) = Study(own).settings.model, own.glob("releases/*/core.safetensors")
+    write_pretrained(own / "chained.safetensors", model, (16, 8), kept.parent)
+    write_pretrained(own / "again.safetensors", model, (16, 8), own / "chained.safetensors")
+    header = header_of(own / "again.safetensors")
+    assert header["origin"] == "mome"
+    assert header["data"] == header_of(kept)["data"]

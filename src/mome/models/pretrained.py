@@ -79,7 +79,7 @@ def write_initial_weights(path: Path, tensors: dict[str, Tensor], header: Json) 
 
 def _from_file(path: Path) -> tuple[dict[str, Tensor], Json]:
     tensors, stored = read_state_dict(path), header_of(path) if is_safetensors(path) else None
-    if not stored or (stored.get("format") == "mome-pretrained" and stored.get("origin") != "mome"):
+    if not stored or stored.get("origin") in ("scratch", *_PUBLIC):
         return tensors, {"origin": "file", "source": None, "data": []}
     trunk = {
         name.removeprefix("trunk."): tensor
