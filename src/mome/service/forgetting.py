@@ -11,13 +11,13 @@ from mome.base.files import Json
 from mome.datasets.boxes import crops_showing, overlaps
 from mome.datasets.manifest import ImageRecord, identities_of, read_list, with_role
 from mome.datasets.names import Known, folded, normalise
-from mome.datasets.requests.reading import column_in, matched_request
+from mome.datasets.requests.reading import column_if_present, read_known_request
 from mome.datasets.scan import ScanResult
 from mome.datasets.splits.roles import Exclusions
 from mome.service.kept_releases import Archive, identify
 from mome.service.ledger import Ledger, LedgerEntry
 from mome.service.name_matches import find_name_matches
-from mome.service.photos import enter_photos, going_with, matched_photos
+from mome.service.photos import add_photos_to_ledger, going_with, match_photos
 from mome.study.policy import Forgetting, draws_at_random, splits_before_ledger
 from mome.study.study import Study
 
@@ -109,8 +109,8 @@ def match_study_request(
     aliases = set(identities_of(links)).difference(identities)
     known = Known({*identities, *aliases}, lambda name: ledger.forgets(absent, name))
     column = study.settings.split.column
-    column = column_in(file, column) if file else column
-    request = matched_request(path, known, column, advice if images else None, photos=True)
+    column = column_if_present(file, column) if file else column
+    request = read_known_request(path, known, column, advice if images else None, photos=True)
     if linked := sorted(aliases.intersection(request.names)):
         raise InputError(
             f"{path} names {format_list(linked)}, whose images are all links to another "
@@ -118,7 +118,7 @@ def match_study_request(
             "the links.",
             "request-names-alias",
         )
-    return set(request.names), matched_photos(request, images, study.image_root, ledger)
+    return set(request.names), match_photos(request, images, study.image_root, ledger)
 
 
 def every_known_image(study: Study, ledger: Ledger, scan: ScanResult) -> list[ImageRecord]:
@@ -183,7 +183,7 @@ def add_to_ledger(
     photos: Collection[ImageRecord] = (),
 ) -> list[LedgerEntry]:
     """Add these people and single photos, with the photos and copies that `images` holds."""
-    enter_photos(ledger, photos, images)
+    add_photos_to_ledger(ledger, photos, images)
     digests: dict[str, set[str]] = {normalise(name): set() for name in names}
     paths_under_others = defaultdict(list)
     for image in (image for image in images if image.sha256):

@@ -40,7 +40,7 @@ def readings(written: str, root: Path | None = None) -> list[str]:
     return [*paths, *("/".join(parts[at:]) for at in inside)]
 
 
-def named_among(
+def images_at_paths(
     paths: Iterable[str], images: Iterable[ImageRecord], root: Path | None = None
 ) -> dict[str, list[ImageRecord]]:
     """Return the images that each path names, leaving out the paths that name none."""
@@ -52,12 +52,12 @@ def named_among(
     return {path: filed[key] for path, key in listed.items() if key is not None}
 
 
-def matched_photos(
+def match_photos(
     request: Request, images: Sequence[ImageRecord], root: Path | None, ledger: Ledger | None = None
 ) -> frozenset[ImageRecord]:
     """Return a request's photos, each of which must be among `images` or in the ledger."""
     ledger = ledger or Ledger.empty()
-    matches = named_among(request.photos, images, root) if request.photos else {}
+    matches = images_at_paths(request.photos, images, root) if request.photos else {}
     if unmatched := [
         path
         for path in request.photos
@@ -93,7 +93,7 @@ def going_with(photos: Collection[ImageRecord], images: Iterable[ImageRecord]) -
     return asked | crops_showing(marked, bool) if any(cut_from(p.path) for p in photos) else asked
 
 
-def enter_photos(
+def add_photos_to_ledger(
     ledger: Ledger, photos: Collection[ImageRecord], images: Sequence[ImageRecord]
 ) -> None:
     """Add single photos to the ledger, with the paths of their copies, which a purge removes."""

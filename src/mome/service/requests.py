@@ -11,13 +11,13 @@ from mome.base.files import Json
 from mome.base.progress import quietly, warn
 from mome.datasets.manifest import ImageRecord
 from mome.datasets.names import Known, normalise
-from mome.datasets.requests.reading import Request, warn_of_twins
+from mome.datasets.requests.reading import Request, warn_of_similar_names
 from mome.datasets.scan import ScanResult
 from mome.datasets.walk import is_image
 from mome.service.forgetting import every_known_image, known_names, ledger_of, match_study_request
 from mome.service.ledger import Ledger, today
 from mome.service.ledger_file import LedgerEntry
-from mome.service.photos import named_among, readings
+from mome.service.photos import images_at_paths, readings
 from mome.service.recording import available_scan, ledger_with_request, record
 from mome.study.study import Study
 
@@ -83,14 +83,14 @@ class _Reader:
             self.names.update(names or ())
             self.photos.update(photos)
         elif name in self._known:
-            warn_of_twins(Request(Path("The request"), {name: 1}, {}, False), self._known)
+            warn_of_similar_names(Request(Path("The request"), {name: 1}, {}, False), self._known)
             self.names.add(name)
         else:
             self._read_photo(argument)
 
     def _read_photo(self, argument: str) -> None:
         root, absolute = self._study.image_root, str(Path(argument).absolute())
-        matches = named_among([argument, absolute], self._images, root)
+        matches = images_at_paths([argument, absolute], self._images, root)
         if len({tuple(photos) for photos in matches.values()}) > 1:
             raise InputError(
                 f"{argument!r} is one photo from here, and another from {root}. Give it in full.",

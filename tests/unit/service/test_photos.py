@@ -9,9 +9,9 @@ import pytest
 from errors import raises_code
 from mome.datasets.manifest import ImageRecord
 from mome.datasets.names import Known
-from mome.datasets.requests.reading import match_request, matched_request
+from mome.datasets.requests.reading import match_request, read_known_request
 from mome.service.ledger import Ledger
-from mome.service.photos import enter_photos, going_with, matched_photos
+from mome.service.photos import add_photos_to_ledger, going_with, match_photos
 from own import workbook
 
 ROOT = Path("/srv/photos")
@@ -24,8 +24,8 @@ KNOWN = Known({image.identity for image in IMAGES})
 def read(file, text=None, column=None, images=IMAGES, ledger=None):
     if text is not None:
         file.write_text(text, encoding="utf-8")
-    request = matched_request(file, KNOWN, column, photos=True)
-    photos = matched_photos(request, images, ROOT, ledger)
+    request = read_known_request(file, KNOWN, column, photos=True)
+    photos = match_photos(request, images, ROOT, ledger)
     return sorted(request.names), sorted(photo.path for photo in photos)
 
 
@@ -90,7 +90,7 @@ def test_a_workbooks_photo_must_be_on_show_and_is_never_skipped(tmp_path):
 def test_the_ledger_knows_a_photo_by_its_bytes_and_remembers_its_path(tmp_path):
     ledger, photo = Ledger.empty(), IMAGES[1]
     copy = photo._replace(path="bob/copy.jpg", identity="bob")
-    enter_photos(ledger, [photo], [*IMAGES, copy])
+    add_photos_to_ledger(ledger, [photo], [*IMAGES, copy])
     assert [image for image in (*IMAGES, copy) if ledger.covers(image)] == [photo, copy]
     assert not ledger.covers(photo._replace(sha256="a new photo at that path"))
     assert "alice" not in ledger.content.model_dump_json()

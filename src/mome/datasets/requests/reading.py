@@ -151,7 +151,7 @@ def _take_photos(
     return paths, sheet._replace(rows=rows)
 
 
-def column_in(path: Path, column: str | None) -> str | None:
+def column_if_present(path: Path, column: str | None) -> str | None:
     """Return a study's `split.column` if this file, which need not be its request, has it."""
 
     def is_header(cells: Sequence[str]) -> bool:
@@ -163,11 +163,11 @@ def column_in(path: Path, column: str | None) -> str | None:
 
 def match_request(path: Path, known: Collection[str], column: str | None = None) -> list[str]:
     """Return the `known` identities that a request file names. Any other name is an error."""
-    wanted = matched_request(path, Known(known), column).names
+    wanted = read_known_request(path, Known(known), column).names
     return sorted(name for name in known if normalise(name) in wanted)
 
 
-def matched_request(
+def read_known_request(
     path: Path,
     known: Known,
     column: str | None = None,
@@ -198,11 +198,11 @@ def matched_request(
         raise Problems([rule, *problems, *bad_rows])
     if bad_rows:
         raise Problems(bad_rows)
-    warn_of_twins(request, known)
+    warn_of_similar_names(request, known)
     return request
 
 
-def warn_of_twins(request: Request, known: Known) -> None:
+def warn_of_similar_names(request: Request, known: Known) -> None:
     path, excused = request.path, known.excused
     for name in request.names:
         others = (other for other in known.alike(name) if other not in request.names)

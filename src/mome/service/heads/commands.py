@@ -18,12 +18,12 @@ from mome.config.params import load_settings
 from mome.config.validation import validate
 from mome.datasets.manifest import ImageRecord
 from mome.datasets.names import Known, normalise
-from mome.datasets.requests.reading import column_in, parse_request, warn_of_twins
+from mome.datasets.requests.reading import column_if_present, parse_request, warn_of_similar_names
 from mome.head.linear import Head, RemovalRecord, as_list
 from mome.head.storage import editing, read_head, require_new, write_head
 from mome.service.heads.origin import learnt_rows
 from mome.service.ledger import Ledger
-from mome.service.photos import enter_photos, matched_photos
+from mome.service.photos import add_photos_to_ledger, match_photos
 from mome.service.releases import has_built
 from mome.service.rules import StudyRules, current_ledger, open_for_rules, study_holding
 from mome.service.serve.gallery import Gallery
@@ -118,11 +118,11 @@ def remove(
         for file in map(Path, as_list(request or ())):
             known = Known(set(opened.about["identity"].tolist()))
             asked = parse_request(
-                file, known, column=column or column_in(file, setting), photos=True
+                file, known, column=column or column_if_present(file, setting), photos=True
             )
-            warn_of_twins(asked, known)
+            warn_of_similar_names(asked, known)
             names += asked.names
-            photos |= matched_photos(asked, _images(before), None)
+            photos |= match_photos(asked, _images(before), None)
         return opened.remove(names, rows, [*paths, *(photo.path for photo in photos)])
 
 
@@ -155,7 +155,7 @@ def _record_in_ledger(study: Path, about: Json, names: list[Any], photos: set[Im
     digests = {name: about["sha256"][about["identity"] == name].tolist() for name in people}
     with Ledger.editing(study) as ledger:
         ledger.add_requests((name, filter(None, files), []) for name, files in digests.items())
-        enter_photos(ledger, photos, _images(about))
+        add_photos_to_ledger(ledger, photos, _images(about))
     if entered := [*sorted(people), *sorted(photo.path for photo in photos if photo.sha256)]:
         log.info(f"Entered in the ledger of {study}: {format_list(entered, 20)}.")
     if not all(photo.sha256 for photo in photos):

@@ -19,13 +19,13 @@ from mome.datasets.listing import image_files
 from mome.datasets.manifest import ImageRecord, identities_of
 from mome.datasets.names import Known, folded, has_letters, normalise
 from mome.datasets.pack import Pack
-from mome.datasets.requests.reading import column_in, parse_request
+from mome.datasets.requests.reading import column_if_present, parse_request
 from mome.datasets.source import Source
 from mome.service.evidence import saved_ledger
 from mome.service.kept_releases import Archive
 from mome.service.ledger import Ledger
 from mome.service.name_matches import find_name_matches
-from mome.service.photos import named_among, readings
+from mome.service.photos import images_at_paths, readings
 from mome.service.verify.record import Doubt
 
 
@@ -65,7 +65,7 @@ class _StudyRecords:
         entries = [
             e for reading in readings(path, self.root) for e in self.ledger.photos_at(reading)
         ]
-        photos = [] if entries else named_among([path], self.images, self.root).get(path, [])
+        photos = [] if entries else images_at_paths([path], self.images, self.root).get(path, [])
         if not entries and not photos:
             return None
         files = (self.root / image.path for image in photos if not image.sha256)
@@ -88,7 +88,7 @@ def check_request(
     records = _StudyRecords(study) if study else None
     ledger = records.ledger if records else Ledger.empty()
     if records and column is None:
-        column = column_in(request, records.settings.split.column)
+        column = column_if_present(request, records.settings.split.column)
     known = Known(identities_of(images), lambda name: bool(ledger.person(name)))
     # No requested name should match here, so a wrong guess at the column would look like a pass.
     asked = parse_request(request, known, every_column=True, column=column, photos=True)
@@ -126,7 +126,7 @@ def _check_paths(
     coincidences: Collection[str],
 ) -> Iterator[Note]:
     copies = {path: study.copies(path, images) for path in paths} if study else {}
-    filed = named_among(paths, images, study.root if study else None)
+    filed = images_at_paths(paths, images, study.root if study else None)
     retained = {path: filed.get(path) or copies.get(path) for path in paths}
     if present := [f"{path} (as {photos[0].path})" for path, photos in retained.items() if photos]:
         raise Mismatch(
