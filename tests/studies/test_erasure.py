@@ -173,23 +173,23 @@ def test_purge_asks_and_spares_the_sources(own, cli, monkeypatch):
         build(own)
 
 
-def test_purge_never_follows_a_link_out(own, cli, tmp_path):
+def test_purge_never_follows_a_link_out_to_source_photos(own, cli, tmp_path):
     away, folder = tmp_path / "away", own / "data/photos"
     away.mkdir()
-    for inside in (folder / "Zoë Li", folder / "007/1.png", own / "logs"):
+    for inside in (folder / "Zoë Li", folder / "007/1.png"):
         inside.symlink_to(inside.rename(away / inside.name))
     before = contents(away)
-    status, out, _ = cli("purge", "--yes", "--sources")
-    assert status == 0
+    status, _, error = cli("purge", "--yes", "--sources")
+    assert status == 2
     assert contents(away) == before
-    assert all(name in out for name in (f"-> {away / 'Zoë Li'}", "1.png ->", "logs, a link"))
+    assert all(str(file) in error for file in away.rglob("*.png"))
     assert {path.name for path in folder.iterdir()} == set(PEOPLE) - set(FIRST)
 
 
 def test_a_root_that_is_a_link_out_is_left_alone(own, cli, tmp_path):
     (own / "data/photos").symlink_to((own / "data/photos").rename(tmp_path / "photos"))
     before = contents(tmp_path / "photos")
-    assert "data/photos ->" in cli("purge", "--yes", "--sources")[1]
+    assert "purge-unfinished" in codes_in(cli("purge", "--yes", "--sources")[2])
     assert contents(own / "data/photos") == before
 
 
@@ -197,16 +197,15 @@ def test_what_a_user_made_from_an_earlier_release(own, cli):
     later = retained(own)[-1]
     shutil.copytree(own / "results/release", own / "shipped")
     assert cli("bundle", "-o", "bundle")[0] == 0
-    assert cli("embed", "shipped", "data/photos", "--omit-forgotten", "-o", "gallery.npz")[0] == 0
+    assert cli("embed", "shipped", "data/photos", "-o", "gallery.npz")[0] == 0
     arrays = np.load(own / "gallery.npz")
     assert set(arrays["identity"]) == set(PEOPLE) - set(FIRST)
     assert "7/copy.png" not in arrays["path"]
     (own / "notes.txt").write_text("mine")
     request(own, later)
-    status, out, _ = cli("purge", "--yes")
-    assert status == 0
-    assert "gallery.npz holds embeddings of someone" in out
-    assert "No release here honours the request" in out
+    assert cli("purge", "--yes")[0] == 0
+    assert later not in np.load(own / "gallery.npz")["identity"]
+    assert json.loads(cli("inventory", "--json")[1])["release"] is None
     assert not [*own.glob("bundle"), *own.glob("shipped/*"), *own.glob("results/release")]
     assert (own / "gallery.npz").exists() == (own / "notes.txt").exists() is True
 
@@ -223,9 +222,7 @@ def test_a_manifest_whose_photos_are_outside_its_folder(own, cli, tmp_path):
     assert cli("purge", "--yes", "--sources")[0] == 0
     assert len(list(folder.glob("*/*.png"))) == 4 * (len(PEOPLE) - 2)
     assert cli("check")[0] == 0, "the manifest still has the rows of 007"
-    assert (
-        cli("embed", "results/release", "data/list.xlsx", "--omit-forgotten", "-o", "g.npz")[0] == 0
-    )
+    assert cli("embed", "results/release", "data/list.xlsx", "-o", "g.npz")[0] == 0
     assert cli("bundle", "-o", tmp_path / "bundle")[0] == cli("verify", "results/release")[0] == 0
     shutil.rmtree(folder)
     assert cli("verify", tmp_path / "bundle/release")[0] == 0
@@ -261,7 +258,8 @@ def test_a_head_refuses_someone_whom_core_trained_on(own, cli, tmp_path):
     assert cli("head", "fit", "f.npz", "-o", "other", "--study", "typo", "--public")[0] == 2
     assert cli("head", "fit", "f.npz", "-o", "other", "--study", own / "results/release")[0] == 0
     assert cli("head", "fit", "../f.npz", "-o", "head", "--public", cwd=own)[0] == 0
-    assert "mome head remove" in json.loads(cli("inventory", "--json")[1])["yours"]["head"]
+    request(own, stranger)
+    assert "mome head remove" in json.loads(cli("inventory", "--json")[1])["outstanding"]["head"]
     for name, status in [(learnt, 2), ("renamed", 2), (stranger, 0)]:
         request(own, name)
         result, _, error = cli("head", "remove", "head", "--request", "data/request.csv")

@@ -139,25 +139,24 @@ def test_a_statement_says_what_is_still_to_do(own, cli, tmp_path):
     name, out = "<b>&amp;", tmp_path / "out"
     (own / "data/photos" / retained(own)[-1]).rename(own / "data/photos" / name)
     (own / "results/prepare/manifest.csv").unlink()
-    assert "not in the ledger" in cli("statement", name, "-o", out)[2]
+    assert_said(cli("statement", name, "-o", out), 2, "not-in-ledger")
     assert cli("embed", "results/release", "data/photos", "--by-folder", "-o", "g.npz")[0] == 0
     first = digest(own)
     request(own, name)
-    assert "Build first" in cli("statement", name, "-o", out)[2]
     left = []
     for step in (
+        lambda: None,
         lambda: cli("purge", "--yes"),
         lambda: build(own),
         lambda: cli("verify", "results/release"),
         lambda: cli("purge", "--yes", "--sources"),
-        (own / "g.npz").unlink,
     ):
         step()
         left.append(len(statement(cli, name, out)["outstanding"]))
         page = (out / "statement.html").read_text()
         assert ("is not finished" in page) == bool(left[-1])
         assert name not in page
-    assert left == [4, 3, 2, 1, 0]
+    assert left == [5, 3, 2, 1, 0]
     (asked,) = statement(cli, name, out)["requests"]
     assert [release["digest"] for release in asked["withdrawn"]] == [first], (
         "under its earlier name"
@@ -165,7 +164,7 @@ def test_a_statement_says_what_is_still_to_do(own, cli, tmp_path):
     assert asked["first_clean"]["digest"] == asked["verification"]["release"] == digest(own)
     photo(own / "data/photos" / name / "back.png", "from a backup")
     assert statement(cli, name, out)["requests"][0]["removed"]["source_photos"] is False
-    assert "another's statement" in cli("statement", "007", "-o", out)[2]
+    assert_said(cli("statement", "007", "-o", out), 2, "folder-in-use")
 
 
 def test_the_ledger_receipt_and_release_of_0_2_0_join_the_history(tmp_path, cli):

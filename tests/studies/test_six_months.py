@@ -16,10 +16,11 @@ import torch
 from PIL import Image
 
 import mome
+from errors import codes_in
 from inprocess import build, make
 from mome.base.files import digest_file
 from mome.config.values import parse_yaml
-from own import SMALL, change, contents, digest, key_pair, photos, retained, workbook
+from own import SMALL, change, contents, digest, key_pair, photos, retained
 from workspace import Workspace
 
 GUIDE = (Path(__file__).parents[2] / "docs/operator/guide.md").read_text()
@@ -29,6 +30,7 @@ FOUNDERS, NEWCOMERS, LATECOMERS = (
     [f"{group} {number}" for number in range(count)]
     for group, count in (("Föunder", 9), ("Newcomer", 4), ("Latecomer", 2))
 )
+RECEIVED = "2026-01-15"
 
 
 class Service:
@@ -45,8 +47,9 @@ class Service:
         photos(self.photos, people)
         self.joined += people
 
-    def ask(self, heading, name):
-        workbook(self.folder / "request.xlsx", [[heading], [name]])
+    def ask(self, name):
+        self.words |= {"NAME": name, "DATE": RECEIVED}
+        self.run(3, block=0)
         path = self.photos / name
         self.forgotten[name] = {f: digest_file(f) for f in [*path.glob("*")] or [path]}
 
@@ -57,16 +60,18 @@ class Service:
         change(self.root, *(one.replace("timm/resnet18.a1_in1k", "null") for one in changes))
 
     def filled(self, text):
-        return re.sub("DIGEST|NAME", lambda found: self.words[found[0]], text)
+        return re.sub("DIGEST|NAME|DATE", lambda word: self.words[word[0]], text)
 
-    def run(self, month, apart=()):
-        """What each command said. Those `apart` run from the installed wheel, as typed."""
-        said = {}
-        for line in "".join(re.findall(r"```sh\n(.*?)```", MONTHS[month], re.DOTALL)).splitlines():
+    def run(self, month, block=None, apart=(), skip=()):
+        """Return what each command said. Those `apart` run from the installed wheel, as typed."""
+        said, blocks = {}, re.findall(r"```sh\n(.*?)```", MONTHS[month], re.DOTALL)
+        for line in "".join(blocks if block is None else blocks[block]).splitlines():
             program, first, *rest = map(self.filled, shlex.split(line))
             rest += {"init": [f"--set={one}" for one in SETTINGS], "purge": ["--yes"]}.get(
                 first, []
             )
+            if first in skip:
+                continue
             if program == "cd":
                 self.here.root = (self.here.root / first).resolve()
             elif program == "ssh-keygen":
@@ -134,6 +139,13 @@ def lists_in_use(service):
     return {file.stem for file in service.root.glob("releases/lists/*.csv")}
 
 
+def test_the_guide_needs_no_safety_flag_and_no_reminder():
+    flags = set(re.findall(r"--[a-z-]+", "".join(re.findall(r"```sh\n(.*?)```", GUIDE, re.DOTALL))))
+    inputs = {"--preset", "--set", "--received", "--key", "--signer", "--json"}
+    assert flags - inputs == {"--replace", "--sources"}, "only destructive choices are asked for"
+    assert not re.search(r"(be|make) sure|remember to|do not forget", GUIDE, re.IGNORECASE)
+
+
 def test_six_months(installed, tmp_path, cli):
     service = Service(tmp_path / "service", installed, cli)
     root, out = service.root, service.folder
@@ -156,16 +168,16 @@ def test_six_months(installed, tmp_path, cli):
     service.settle(2)
     build(root)  # which spares the engine's jobs the start of torch
     shutil.rmtree(root / "results")
-    said = service.run(2, apart=["snakemake"])
+    said = service.run(2, apart=["snakemake"], skip=["export"])
     assert re.search(rf"against {first[:16]}, on the same .*\n.*mAP.*95% interval", said["-j4"])
     assert "Few queries" in said["-j4"]
     assert service.statuses() == ["superseded", "current"]
     second, newcomer = digest(root), next(name for name in retained(root) if name in NEWCOMERS)
     deployed = shutil.copytree(root / "results/release", tmp_path / "deployed")
-    assert cli("bundle", "-o", tmp_path / "plain")[0] == 0
+    assert cli("bundle", "-o", tmp_path / "plain", "--real-names")[0] == 0
+    handed_on = shutil.copytree(tmp_path / "plain", tmp_path / "handed on")
 
-    service.ask("identity", newcomer)
-    service.settle(3)
+    service.ask(newcomer)
     assert [cli("releases", one)[0] for one in (first, second)] == [0, 1]
     for command in (
         ["embed", deployed, service.photos, "-o", "no.npz"],
@@ -175,9 +187,11 @@ def test_six_months(installed, tmp_path, cli):
     ):
         status, _, error = cli(*command)
         assert status == 2, command
-        assert "is withdrawn" in error, command
+        assert "withdrawn-release" in codes_in(error), command
         assert first[:16] in error, command
-    assert newcomer in service.run(3)["check"]
+    assert newcomer in service.run(3, block=1)["check"]
+    assert not (tmp_path / "plain").exists()
+    assert digest(root).encode() in (root / "core.onnx").read_bytes()
     assert service.statuses() == ["superseded", "withdrawn", "current"]
     assert cli("verify", deployed)[0] == 3, "it can no longer be replayed, and is no forgery"
     third = digest(root)
@@ -185,18 +199,19 @@ def test_six_months(installed, tmp_path, cli):
     service.assert_clean(tmp_path / "third")
     assert cli("statement", newcomer, "-o", tmp_path / "early")[0] == 0
 
-    service.ask("identity", founder)
+    service.ask(founder)
     assert service.statuses() == ["withdrawn"] * 3
     assert "no clean release" in cli("check", cwd=root)[2]
     service.settle(4)
-    service.run(3)
+    service.run(3, block=1, skip=["export"])  # It is slow, and has run twice.
+    assert not (root / "core.onnx").exists()
     fourth = digest(root)
     service.note_link(0)
     service.assert_clean(tmp_path / "fourth")
 
-    service.ask("path", photo := f"{pictured}/2.png")
+    service.ask(photo := f"{pictured}/2.png")
     assert cli("releases", fourth, cwd=root)[0] == 1
-    assert photo in service.run(3)["check"]
+    assert photo in service.run(3, block=1, skip=["export"])["check"]
     assert len(list((service.photos / pictured).iterdir())) == 3
     fifth = digest(root)
     service.note_link(0)
@@ -204,7 +219,7 @@ def test_six_months(installed, tmp_path, cli):
     service.join(LATECOMERS)
     service.words |= {"DIGEST": fifth[:16], "NAME": founder}
     service.settle(2)
-    service.run(2)
+    service.run(2, skip=["export"])
     service.note_link(1)
     service.assert_clean(tmp_path / "sixth")
     assert service.statuses() == [*["withdrawn"] * 4, "superseded", "current"]
@@ -230,6 +245,7 @@ def test_six_months(installed, tmp_path, cli):
         assert (withdrawn, own["first_clean"]["digest"]) == stories[name]
         assert own["verification"]["release"] == stories[name][1]
         assert statement["outstanding"] == []
+        assert own["received"] == RECEIVED
         others = set().union(*(giveaways(service, other) for other in told if other != name))
         assert found_in(folder, {name, *others, *lists_in_use(service)}) == {name}
     early, late = (
@@ -240,9 +256,7 @@ def test_six_months(installed, tmp_path, cli):
     secrets = set().union(*(giveaways(service, name) for name in told))
     secrets |= {*service.joined, *map(digest_file, service.photos.glob("*/*"))}
     assert not found_in(out / "bundle", secrets)
-    assert {newcomer, *service.forgotten[newcomer].values()} <= found_in(
-        tmp_path / "plain", secrets
-    )
+    assert {newcomer, *service.forgotten[newcomer].values()} <= found_in(handed_on, secrets)
 
 
 def by_the_contract(file, root, paths, cameras=None):

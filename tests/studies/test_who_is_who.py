@@ -77,7 +77,7 @@ def test_a_crop_that_overlaps_a_forgotten_person_goes_and_the_frames_are_named(c
     yours = json.loads(cli("inventory", "--json", cwd=tracked)[1])["yours"]
     frames = [tracked / path for path, why in yours.items() if "frame" in why]
     assert [file.name for file in frames] == ["0-0.png", "0-1.png", "0-2.png"]
-    assert cli("purge", "--sources", "--yes")[0] == 0
+    assert cli("purge", "--sources", "--yes")[0] == 2, "the frames remain"
     assert all(file.exists() for file in frames)
 
     def is_as_purged():

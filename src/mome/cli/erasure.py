@@ -32,27 +32,28 @@ def _take_inventory() -> Inventory:
 
 
 def _as_json(taken: Inventory) -> Json:
-    from mome.service.forgetting import ledger_of
-
     groups = defaultdict(list)
     for file, group in sorted(taken.built.items(), key=lambda item: item[::-1]):
         groups[group].append(taken.name(file))
+    for _, entry in taken.shared_entries:
+        groups["entries of shared stores"].append(str(entry))
     if taken.lock is not None:
         groups["entries to drop from"].append("dvc.lock")
-    dates = {release.digest: release.built for release in ledger_of(taken.study).content.releases}
-    links = (f"{taken.name(link)} -> {link.readlink()}" for link in sorted(taken.sources.beyond))
+    dates = {release.digest: release.built for release in taken.subjects.ledger.content.releases}
+    yours = dict.fromkeys(taken.files_naming_people, "names or holds them") | taken.yours
     return {
         "sources": sorted(map(taken.name, taken.sources.files)),
         "built": groups,
+        "galleries": sorted(map(taken.name, taken.galleries)),
         "withdraw": [
             {"digest": digest, "built": dates.get(digest), "why": _WHY[exposure.answer]}
             for digest, exposure in taken.withdraw.items()
         ],
         "release": taken.current_release,
         "aggregates": sorted(map(taken.name, taken.published)),
-        "yours": {taken.name(file): "names or holds them" for file in taken.files_naming_people}
-        | {taken.name(file): why for file, why in taken.yours.items()},
-        "unreachable": [*links, *taken.unreachable],
+        "outstanding": {taken.name(path): why for path, why in taken.outstanding.items()},
+        "yours": {taken.name(path): why for path, why in (yours | taken.outstanding).items()},
+        "unreachable": taken.unreachable,
     }
 
 
@@ -62,29 +63,29 @@ def _section(title: str, lines: Iterable[str]) -> None:
 
 
 def _show(listing: Json, sources: str) -> None:
-    if not listing["sources"] and not listing["built"]:
+    outstanding = listing["outstanding"]
+    if not any(listing[key] for key in ("sources", "built", "galleries", "outstanding")):
         print("No source image or built file here depends on the forgotten data.")
     _section(f"Source images{sources}", listing["sources"])
     for group, files in listing["built"].items():
         _section(group[0].upper() + group[1:], files)
+    _section("Galleries that hold their embeddings, which a purge prunes", listing["galleries"])
     _section("Kept, since they name and depict no one", listing["aggregates"])
-    _show_what_is_left(listing)
-
-
-def _show_what_is_left(listing: Json) -> None:
     releases = (
         f"{release['digest'][:16]}, built {release['built'] or 'earlier'}: {release['why']}"
         for release in listing["withdraw"]
     )
     _section("Releases to withdraw, wherever they are deployed", releases)
-    _section("Left for you", (f"{file} {why}" for file, why in listing["yours"].items()))
+    yours = (f"{file} {why}" for file, why in listing["yours"].items() if file not in outstanding)
+    _section("Left for you", yours)
+    _section("Outstanding, which a purge cannot remove", map(" ".join, outstanding.items()))
     _section("Out of reach", listing["unreachable"])
     if not listing["release"]:
         print(f"\nNo release here honours the request. Build one: {BUILD_COMMAND}")
 
 
 def inventory(as_json: AsJson = False) -> None:
-    """List each file in this study that depends on the forgotten data."""
+    """List each file of this study that depends on the forgotten data, wherever it is."""
     listing = _as_json(_take_inventory())
     if as_json:
         print(json.dumps(listing, indent=2))
@@ -98,7 +99,10 @@ def purge(
         bool, typer.Option("--sources", help="Remove their source images too.")
     ] = False,
 ) -> None:
-    """Remove what this study built from the forgotten data, and leave a receipt."""
+    """Remove what this study built from the forgotten data, and leave a receipt.
+
+    The status is 2 if anything that it knows of remains.
+    """
     from mome.engine.running import exclusive_lock
     from mome.study.study import Study
 
@@ -110,14 +114,16 @@ def purge(
 def _purge(taken: Inventory, yes: bool, sources: bool) -> None:
     from mome.service.purge.removal import purge as remove
 
-    if sources and taken.subjects.unlisted:
-        raise InputError(f"--sources: the images cannot be listed. {taken.subjects.unlisted}")
-    listing = _as_json(taken)
-    _show(listing, "" if sources else ", which stay unless you give --sources")
+    if sources and (reason := taken.subjects.unlisted):
+        raise InputError(f"--sources: the images cannot be listed. {reason}", "no-data")
+    _show(_as_json(taken), "" if sources else ", which stay unless you give --sources")
     if taken.subjects.drawn:
         print("\nThese people were drawn at random. Once purged, this study cannot be built again.")
-    what = f"{len(taken.built)} built files"
+    if sources and (taken.subjects.drawn or any(e.drawn for e in taken.subjects.ledger.entries)):
+        print("A random draw is not a request, so the photos of those who were drawn stay.")
+    what = f"{len(taken.built) + len(taken.shared_entries)} built files"
     what += f" and {len(taken.sources.files)} source files" if sources else ""
+    what += f", and their rows in {len(taken.galleries)} galleries" if taken.galleries else ""
     confirm(f"Remove {what}, for good?", yes)
     receipt = remove(taken, sources=sources)
     print(f"\nRemoved {what}. The receipt is {taken.name(receipt)}.")

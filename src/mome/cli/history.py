@@ -63,3 +63,4 @@ def statement(
     print(f"Wrote {output / 'statement.html'} and statement.json" + (", signed." if key else "."))
     if written["outstanding"]:
         print("It says that the work is not finished:", *written["outstanding"], sep="\n  ")
+        print("`mome inventory` lists the files.")

@@ -10,17 +10,14 @@ import mome
 from mome.base.errors import InputError
 from mome.base.files import Json, write_json, write_text
 from mome.base.formats import Format
-from mome.base.layout import BUILD_COMMAND
 from mome.base.signatures import SIGNATURE, read_key, sign
 from mome.datasets.names import normalise
-from mome.service.forgetting import ledger_of
-from mome.service.ledger import Ledger, LedgerEntry, today
+from mome.service.ledger import Ledger, today
+from mome.service.ledger_file import LedgerEntry
 from mome.service.photos import readings
+from mome.service.purge.findings import EMBEDDINGS, NOT_BUILT, Trace
 from mome.service.purge.inventory import Inventory
-from mome.service.purge.lineage import Lineage
-from mome.service.purge.sources import sources_of
-from mome.service.purge.user_files import holds_embeddings_of
-from mome.service.recording import ledger_with_request
+from mome.service.recording import record_request
 from mome.service.releases import ReleaseStatus, release_history
 from mome.service.verify.record import verification_of
 from mome.study.study import Study
@@ -29,17 +26,18 @@ STATEMENT = Format("statement", 1)
 DATA, PAGE = "statement.json", "statement.html"
 
 _KEPT = [
-    "Salted hashes of the name and of the photos, which keep them out of every later model.",
+    "Salted hashes of the name and of the photos, and a short perceptual hash of each photo. "
+    "They keep the photos out of every later model, and hold no pixels.",
     "The request as it was received, and any list or spreadsheet that the operator keeps.",
     "Overall measurements, which name and depict no release.",
 ]
 _OUT_OF_REACH = [
     "Copies of a withdrawn release, and embeddings made with it, that were deployed or handed on.",
     "Any release that had been removed before this request came, and so could not be checked.",
-    "Photos and copies outside the study's folders, and any that were sent to remote storage.",
+    "Photos and files that were copied or moved out of the study, or sent to remote storage.",
     "Backups, snapshots and the disk's free blocks. Files were unlinked, not overwritten.",
     "Version control history, which may hold the digests of removed files.",
-    "Photos that were filed under another name, unless they are the very same files.",
+    "Photos that were filed under another name, unless they are copies of theirs.",
     "Whatever the pretrained weights that training starts from have seen.",
     "Recognition itself: a model of this kind can match two photos of someone whom it never saw.",
 ]
@@ -75,21 +73,35 @@ def _require_free(folder: Path, requester: str) -> None:
 
 def statement(study: Study, name: str) -> Json:
     """Return the facts. The ledger gives the past, and a new inventory what is still to do."""
-    entries = _entries(study, ledger_of(study), name)
-    if not entries:
-        raise _not_entered(study, name)
-    inventory, releases = Inventory(study), release_history(study)
-    grouped = defaultdict(list)
+    ledger = record_request(study)
+    if not (entries := _entries(study, ledger, name)):
+        near = " A name in it is nearly that." if ledger.resembles(name) else ""
+        raise InputError(
+            f"{name!r} is not in the ledger.{near} It holds only hashes, so write the identity, or "
+            "the photo's path, exactly as the data had it.",
+            "not-in-ledger",
+        )
+    releases, grouped = release_history(study, ledger), defaultdict(list)
     for entry in sorted(entries, key=lambda entry: entry.entered):
-        grouped[entry.entered, entry.purged_on, entry.honoured_by].append(entry)
-    requests = [_describe_request(inventory, releases, group) for group in grouped.values()]
+        dates = entry.received, entry.entered, entry.purged_on
+        grouped[dates, entry.purged, entry.honoured_by].append(entry)
+    requests, outstanding = [], []
+    for group in grouped.values():
+        inventory = Inventory(study, only=group)
+        traces = _traces(inventory, group[0])
+        requests.append(request := _describe_request(inventory, releases, group, traces))
+        if not request["first_clean"]:
+            outstanding.append("No release has been built without them yet.")
+        if not request["verification"]:
+            outstanding.append("No release without them has been verified yet.")
+        outstanding += (trace.value for trace in Trace if trace in traces)
     return STATEMENT.stamp(
         {
             "requester": normalise(name),
             "date": today(),
             "package": mome.__version__,
             "requests": requests,
-            "outstanding": list(dict.fromkeys(o for r in requests for o in _outstanding(r))),
+            "outstanding": list(dict.fromkeys(outstanding)),
             "kept": _KEPT,
             "out_of_reach": _OUT_OF_REACH,
         }
@@ -104,56 +116,46 @@ def _entries(study: Study, ledger: Ledger, name: str) -> list[LedgerEntry]:
     return ledger.photos_of(name) or next(filter(None, at_path), [])
 
 
-def _not_entered(study: Study, name: str) -> InputError:
-    if _entries(study, ledger_with_request(study), name):
-        return InputError(
-            f"{name!r} is in the request, and nothing has been done about it yet. Build first: "
-            f"{BUILD_COMMAND}"
-        )
-    near = " A name in it is nearly that." if ledger_of(study).resembles(name) else ""
-    return InputError(
-        f"{name!r} is not in the ledger.{near} It holds only hashes, so write the identity, or "
-        "the photo's path, exactly as the data had it.",
-        "not-in-ledger",
-    )
+def _traces(inventory: Inventory, entry: LedgerEntry) -> set[Trace]:
+    """Return the kinds of thing that the inventory found, or could not rule out."""
+    traces = set(inventory.traces.values())
+    # Logs and caches cannot be traced to anyone, so they count until a purge has run to its end.
+    if not entry.purged or inventory.unfinished.files:
+        traces.add(Trace.BUILT)
+    if inventory.subjects.unlisted or entry.drawn:
+        traces.add(Trace.PHOTOS)
+    return traces
 
 
 def _describe_request(
-    inventory: Inventory, releases: list[ReleaseStatus], entries: list[LedgerEntry]
+    inventory: Inventory,
+    releases: list[ReleaseStatus],
+    entries: list[LedgerEntry],
+    traces: set[Trace],
 ) -> Json:
-    """Describe entries that were entered, honoured and purged together."""
-    study, first = inventory.study, entries[0]
-    theirs = inventory.subjects.only(entries)
-    sources = sources_of(study, theirs, inventory.loose)
-    remaining = sources.files or sources.frames or sources.beyond
+    """Describe entries that were received, honoured and purged together."""
+    first, lineage = entries[0], inventory.lineage
     withdrew = {digest for entry in entries for digest in entry.withdrew or ()}
-    lineage = Lineage(inventory.lists, theirs.covers)
     withdrew |= {release.digest for release in releases if lineage.of_lists(release.data).images}
     in_force = [release for release in releases if release.status != "withdrawn"]
     recorded = first.withdrew is not None
-    clean = (
-        [release for release in releases if release.digest == first.honoured_by]
-        if recorded
-        else in_force
-    )
-    left = first.purged and bool(inventory.unfinished.files)
-    purged = first.purged and not left and not lineage.of_lists(inventory.lists).images
+    clean = [r for r in releases if r.digest == first.honoured_by] if recorded else in_force
+    clean = [release for release in clean if release.digest not in withdrew]
     return {
         "scope": "person" if first.of is None else "photos",
+        "received": first.received,
         "entered": first.entered,
         "photos": len(first.images) if first.of is None else len(entries),
         "removed": {
-            "date": first.purged_on if purged else None,
-            "built_files": purged,
-            "source_photos": not (remaining or inventory.subjects.unlisted),
-            "embeddings": not any(holds_embeddings_of(file, theirs) for file in inventory.yours),
+            "date": first.purged_on if traces <= NOT_BUILT else None,
+            "built_files": traces <= NOT_BUILT,
+            "source_photos": Trace.PHOTOS not in traces,
+            "embeddings": not traces & EMBEDDINGS,
         },
-        "withdrawn": [
-            _describe_release(release) for release in releases if release.digest in withdrew
-        ],
+        "withdrawn": [_describe_release(r) for r in releases if r.digest in withdrew],
         "recorded": recorded,
         "first_clean": _describe_release(clean[0]) if clean else None,
-        "verification": _verification(study, [*clean[:1], *in_force]) if clean else None,
+        "verification": _verification(inventory.study, [clean[0], *in_force]) if clean else None,
     }
 
 
@@ -170,15 +172,3 @@ def _verification(study: Study, clean: list[ReleaseStatus]) -> Json | None:
             facts = {"release": release.digest, "verdict": record.verdict, "date": record.date}
             return facts | {"given_start": "start" in record.doubts}
     return None
-
-
-def _outstanding(request: Json) -> list[str]:
-    removed = request["removed"]
-    done = {
-        "No release has been built without them yet.": request["first_clean"],
-        "No release without them has been verified yet.": request["verification"],
-        "Files that were built from the photos have not been purged.": removed["built_files"],
-        "The source photos have not all been removed.": removed["source_photos"],
-        "A gallery or a head in the study still holds their embeddings.": removed["embeddings"],
-    }
-    return [what for what, is_done in done.items() if not is_done]

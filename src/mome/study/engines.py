@@ -14,6 +14,7 @@ from mome.engine.cluster.environment import GPU_EXPECTED, usable_gpus
 from mome.engine.cluster.launch import LAUNCHER, ON_CLUSTER
 from mome.engine.cluster.requeue import keep_requeuing
 from mome.engine.dvc import write_digest_files
+from mome.engine.dvc_users import join_shared_cache
 from mome.engine.graph import Stage
 from mome.engine.running import build_lock
 from mome.engine.snakemake import FOR_DVC, Rules
@@ -47,6 +48,7 @@ def write_digests(root: Path) -> None:
         check(study)
         study.policy.record()
         share_finished_jobs(study)
+        join_shared_cache(study.home)
         write_digest_files(study)
 
 

@@ -12,7 +12,7 @@ from dvc_data.hashfile.tree import Tree
 from mome.base.errors import InputError
 from mome.base.layout import DIGESTS_FOLDER
 
-CACHE, RUNS, LOCK = ".dvc/cache", ".dvc/cache/runs", "dvc.lock"
+CACHE, LOCK = ".dvc/cache", "dvc.lock"
 
 _UNREADABLE = (AttributeError, DvcException, KeyError, OSError, TypeError, ValueError)
 
@@ -77,11 +77,9 @@ def cleaned_lock(path: Path, clean: Collection[str]) -> str | None:
 
 def elsewhere(root: Path) -> list[str]:
     """Describe the places outside the study where DVC may keep its data."""
-    config = configuration(root)
-    remotes = ", ".join(sorted(config["remote"])) or "none is configured in this study"
+    remotes = ", ".join(sorted(configuration(root)["remote"])) or "none is configured in this study"
     return [
         f"DVC remotes: {remotes}. `dvc push` sends retained packs and models, which a later "
         "request makes sensitive",
-        *([f"DVC's shared cache: {config['cache']['dir']}"] if "dir" in config["cache"] else []),
         "DVC's site cache (see `dvc doctor`), which holds digests and paths",
     ]

@@ -23,9 +23,7 @@ _NAMED_FILES = ("generated", "market", "veri")  # In these formats a file's name
 class Sources:
     files: set[Path] = field(default_factory=set)
     folders: list[Path] = field(default_factory=list)  # the people's own folders
-    beyond: set[Path] = field(
-        default_factory=set
-    )  # links to their photos that a purge may not follow
+    unreached: set[Path] = field(default_factory=set)  # photos behind a link that leads out
     frames: set[Path] = field(default_factory=set)  # the frames that their crops were cut from
 
 
@@ -61,7 +59,7 @@ def sources_of(study: Study, subjects: Subjects, loose: Iterable[Path]) -> Sourc
         if (link := reach.exit_on(file)) is None:
             sources.files.update(filter(os.path.lexists, (itself, real_path(file))))
         else:
-            sources.beyond.add(link)
+            sources.unreached.update([real_path(file)] if file.is_file() else [])
             sources.files.update([link] if link == itself else [])
     for file in (root / image.path for image in subjects.links):
         if real_path(file) in sources.files:  # the link would be left dangling

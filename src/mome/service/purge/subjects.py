@@ -14,7 +14,7 @@ from mome.datasets.readers import read_dataset
 from mome.datasets.scan import known_digest
 from mome.service.ambiguities import find_ambiguities
 from mome.service.forgetting import ledger_of, match_study_request
-from mome.service.ledger import LedgerEntry
+from mome.service.ledger_file import LedgerEntry
 from mome.service.photos import going_with
 from mome.service.purge.lineage import ImageLists
 from mome.study.check import roles_of
@@ -25,7 +25,7 @@ class Subjects:
     """The people and photos in the request and the ledger, or else the first split's draw."""
 
     def __init__(self, study: Study, lists: ImageLists) -> None:
-        self._ledger = ledger = ledger_of(study)
+        self.ledger = ledger = ledger_of(study)
         self.links: list[ImageRecord] = []
         self.listed, self.unlisted = list_every_image(study, self.links)
         # Earlier lists remember deleted files. Where a label has changed, today's stands.
@@ -35,6 +35,7 @@ class Subjects:
         self.images = [*self.listed, *self.earlier]
         everyone = set(map(normalise, identities_of([*self.listed, *remembered])))
         named, self.photos = match_study_request(study, everyone, self.images, self.links)
+        self.named = set(named or ())  # in the request file
         self.drawn: set[str] = set()
         if named is None and not ledger.entries:
             with quietly():
@@ -42,7 +43,7 @@ class Subjects:
             self.drawn = {normalise(n) for n in identities_of(forget) if not ledger.person(n)}
         self.names = self.drawn.union(named or (), filter(ledger.person, everyone))
         self._digests = self._their_digests()
-        if problems := find_ambiguities(study, self.listed, self.names):
+        if problems := find_ambiguities(study, self.listed, self.names, self.photos):
             raise Problems(problems)
 
     def _their_digests(self) -> set[str]:
@@ -56,19 +57,27 @@ class Subjects:
     def only(self, entries: Collection[LedgerEntry]) -> "Subjects":
         """Return a view in which these entries of the ledger are the only requests."""
         view = copy(self)
-        view._ledger, view.names, view.photos = self._ledger.only(entries), set(), frozenset()
+        view.ledger, view.photos = self.ledger.only(entries), frozenset()
+        view.names = view.named = set()
+        view._digests = view._their_digests()
+        return view
+
+    def requesters(self) -> "Subjects":
+        """Return a view without the people who were only drawn at random, and never asked."""
+        view = self.only([entry for entry in self.ledger.entries if not entry.drawn])
+        view.names, view.photos = self.named, self.photos
         view._digests = view._their_digests()
         return view
 
     def has_identity(self, identity: str) -> bool:
-        return self._ledger.forgets(self.names, identity)
+        return self.ledger.forgets(self.names, identity)
 
     def has_digest(self, sha256: str) -> bool:
-        return sha256 in self._digests or bool(self._ledger.owner(sha256))
+        return sha256 in self._digests or bool(self.ledger.owner(sha256))
 
     def is_requested(self, image: ImageRecord) -> bool:
         """Return whether an image is forgotten in its own right, not as a copy or a neighbour."""
-        singly = image in self.photos or bool(self._ledger.photo(image.sha256))
+        singly = image in self.photos or bool(self.ledger.photo(image.sha256))
         return singly or self.has_identity(image.identity)
 
     def covers(self, image: ImageRecord) -> bool:

@@ -1,7 +1,7 @@
 """Telling the files that a study's jobs wrote from those that users keep among them."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path, PurePosixPath
 
 from mome.base.files import Json
@@ -20,58 +20,81 @@ PRIVATE = (".mome", ".snakemake", dvc.CACHE, ".dvc/tmp")
 
 _DRAFT = re.compile(r"(?<=/)\.([^/]+?)(\.[0-9a-f]{8})?\.tmp(?=/|$)")  # A killed write leaves this.
 _LOG_LINE = re.compile(rb"\d{4}-\d\d-\d\d \d\d:\d\d:\d\d |$")
+_DIGEST_CACHE = re.compile(rb'\{".*?":\["\d+:\d+:\d+:\d+",')
+_EARLIER_STAGES = ("evaluate", "repeats")  # Version 0.3.0 wrote these folders.
+_OWN_FOLDERS = re.compile(
+    r"results|logs(/(last|progress|tensorboard))?|releases(/[^/]+)?|\.snakemake(/log)?|\.dvc(/tmp)?"
+    r"|\.mome(/(store|checkpoints)(/[^/]+)?|/lists|/contact-sheets)?"
+)
+_PRIVATE_FILES = re.compile(
+    r"\.mome/((store|checkpoints)/[^/]+/[0-9a-f]{32}\b.*|lists/[0-9a-f]{64}\.csv"
+    r"|contact-sheets/\d+\.png|(checked|gpus|machines|running)/.*)"
+    r"|\.snakemake/(incomplete|iocache|locks|log|metadata|shadow|slurm_logs)/.*|\.dvc/tmp/.*"
+)
 
 
 class JobFiles:
-    def __init__(self, study: Study, headers: Mapping[Path, Json]) -> None:
-        self._root, self._headers = study.root, headers
+    def __init__(self, study: Study) -> None:
         whole = parse_yaml(definition(study.root, research=True), "dvc.yaml")["stages"]
         jobs = list(study.graph.jobs())
-        # A study that version 0.3.0 built may still hold `results/repeats/`.
-        self._stages = {*whole, *study.graph.stage_names, "evaluate", "repeats"}
+        self._stages = {*whole, *study.graph.stage_names, *_EARLIER_STAGES}
         # A user's stage that reads nothing of ours writes nothing that is ours to remove.
-        unrelated = {o.path for job in jobs if _is_unrelated(study, job) for o in job.outputs}
-        outputs = {output.path for job in jobs for output in job.outputs} | {j.log for j in jobs}
-        placeholders = (study.root / RESULTS).rglob(PLACEHOLDER)
-        outputs |= {file.relative_to(study.root).as_posix() for file in placeholders}
-        for file, header in headers.items():
-            if header["format"] == "mome-record":  # It may be from settings that have changed.
-                for number, output in enumerate(header["outputs"]):
-                    stored, path = file.parent / str(number), output["path"]
-                    outputs |= {
-                        path,
-                        *(f"{path}/{f.relative_to(stored)}" for f in stored.rglob("*")),
-                    }
-        self._outputs = {
-            p for p in outputs if unrelated.isdisjoint([p, *map(str, Path(p).parents)])
-        }
+        self._unrelated = {o.path for job in jobs if _is_unrelated(study, job) for o in job.outputs}
+        self._outputs: set[str] = set()
+        outputs = [output for job in jobs for output in job.outputs]
+        self._add_outputs([*(output.path for output in outputs), *(job.log for job in jobs)])
+        self._folders = {str(folder) for path in self._outputs for folder in Path(path).parents}
+        self._folders |= {output.path for output in outputs if output.is_folder} & self._outputs
 
-    def __contains__(self, file: Path) -> bool:
-        """Return whether this is an output that the graph or the store names, or a job's log."""
-        if not file.is_relative_to(self._root):
-            return False
-        name = file.relative_to(self._root).as_posix()
-        if name.startswith(tuple(f"{folder}/" for folder in PRIVATE)):
-            return True
+    def _add_outputs(self, paths: Iterable[str]) -> None:
+        unrelated = self._unrelated
+        self._outputs |= {p for p in paths if unrelated.isdisjoint([p, *map(str, Path(p).parents)])}
+
+    def read_records(self, headers: Mapping[Path, Json]) -> None:
+        """Learn from the store's records what jobs wrote, under whatever settings."""
+        for file, header in headers.items():
+            if header["format"] == "mome-record":
+                for number, output in enumerate(header["outputs"]):
+                    stored = file.parent / str(number)
+                    inside = (
+                        f"{output['path']}/{f.relative_to(stored)}" for f in stored.rglob("*")
+                    )
+                    self._add_outputs([output["path"], *inside])
+
+    def is_own_folder(self, name: str) -> bool:
+        """Return whether the study itself writes the folder with this path."""
+        in_results = re.fullmatch(r"results/([^/]+)(/\d+)?", name)
+        is_stage = in_results is not None and in_results[1] in self._stages
+        return is_stage or name in self._folders or bool(_OWN_FOLDERS.fullmatch(name))
+
+    def wrote(self, file: Path, name: str, has_header: bool, is_outside: bool) -> bool:
+        """Return whether this is an output that the graph or the store names, or a job's log.
+
+        A private folder that a link leads out of the study may hold other people's files too.
+        """
         path = PurePosixPath(_DRAFT.sub(r"\1", name))
+        if name.startswith(tuple(f"{folder}/" for folder in PRIVATE)):
+            if not is_outside or _PRIVATE_FILES.fullmatch(str(path)):
+                return True
+            return str(path.parent) == ".mome" and _starts_like(file, _DIGEST_CACHE)
         if str(path) in self._outputs or path.name == ".snakemake_timestamp":
             return True
+        if path.parts[0] == RESULTS and path.name == PLACEHOLDER:
+            return True
+        if name.startswith("logs/last/"):
+            return path.suffix == ".log"
         if name.startswith(f"{EVENTS_FOLDER}/"):
             return path.match(EVENT_FILES) and self._is_job(path.parts[2])
         if str(path.parent) == PROGRESS_FOLDER:
             return path.suffix == ".json" and self._is_job(path.stem)
-        if name.startswith("logs/last/"):
-            return path.suffix == ".log"
         if str(path.parent) == "logs" and path.suffix == ".log":
-            return self._is_job(path.stem) and _is_log(file)
+            return self._is_job(path.stem) and _starts_like(file, _LOG_LINE)
         if path.parts[0] != RESULTS or len(path.parts) < 3 or path.parts[1] not in self._stages:
             return False
         if path.parts[1] == "digests":
-            return path.suffix == ".json" and (
-                path.stem in {*self._stages, "summary"} or path.stem.startswith("score_")
-            )
-        killed = file.name != path.name
-        return killed or file in self._headers
+            is_known = path.stem in {*self._stages, "summary"} or path.stem.startswith("score_")
+            return path.suffix == ".json" and is_known
+        return has_header or file.name != path.name
 
     def _is_job(self, name: str) -> bool:
         return re.sub(r"(?<=^score)_.*|@.*", "", name) in self._stages
@@ -84,8 +107,8 @@ def _is_unrelated(study: Study, job: JobSpec) -> bool:
     return not ours and all(_is_unrelated(study, maker) for maker in makers)
 
 
-def _is_log(file: Path) -> bool:
+def _starts_like(file: Path, pattern: re.Pattern[bytes]) -> bool:
     if not file.is_file():
         return False
     with file.open("rb") as opened:
-        return bool(_LOG_LINE.match(opened.read(32)))
+        return bool(pattern.match(opened.read(4096)))
