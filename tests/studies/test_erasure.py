@@ -115,7 +115,7 @@ def test_what_may_be_a_forgotten_person_under_another_name_stops_the_build(own, 
         assert all(named in error for named in ("'zoe li'", "7/Zoë Li", "Carl/0.png"))
     assert cli("ledger", "distinct", "zoe li")[0] == 0
     shutil.rmtree(folder / "7/Zoë Li")
-    (own / "results/prepare/manifest.csv").unlink()
+    assert cli("ledger", "distinct", "Carl")[0] == 0
     build(own)
     assert cli("purge", "--yes", "--sources")[0] == 0
     assert len(list(folder.glob("Carl/*"))) == 4

@@ -9,7 +9,6 @@ from pathlib import Path
 
 from mome.base.errors import InputError, Problem, format_list
 from mome.base.files import expand_home
-from mome.base.progress import warn
 from mome.config.data import Data
 from mome.datasets.ambiguous import AmbiguousLayout
 from mome.datasets.boxes import WHOLE, Box, crop_path
@@ -71,12 +70,14 @@ def read(source: Source) -> list[ImageRecord]:
 
 
 def manifest_rows(path: Path, problems: list[str]) -> Iterator[tuple[int, ImageRecord]]:
-    """Yield each row with its line number, without roles or boxes, for use outside a study."""
+    """Yield each row with its line number, without roles, for use outside a study."""
     table = read_table(path, {})
-    if table.box:
-        warn(f"{path}: only a study cuts boxes out, so the whole images are read.", "boxes-ignored")
-    while table.box:
-        del table.columns[table.box[0]]
+    if table.box:  # A whole frame may show other people, including forgotten ones.
+        raise InputError(
+            f"{path} has boxes, which only a study cuts out. Make it a study's data.root; or, if "
+            "its images are crops already, remove the columns of boxes.",
+            "boxes-outside-study",
+        )
     return _rows(path, table, FileFinder(path.parent), problems, roles=False)
 
 

@@ -16,6 +16,7 @@ from mome.base.progress import log
 from mome.config.params import load_settings
 from mome.datasets import sheets
 from mome.datasets.requests.reading import match_request
+from mome.datasets.tables import manifest_rows
 from mome.study.presets import preset_text
 from own import photo, workbook
 
@@ -203,6 +204,12 @@ def test_roles_under_another_heading(tmp_path):
         "query",
         "train",
     ]
+
+
+def test_a_whole_frame_is_never_taken_for_the_person_in_its_box(tmp_path):
+    file = workbook(tmp_path / "m.xlsx", [["path", "identity", "bbox"], ["a.png", "x", "1 1 4 4"]])
+    with raises_code("boxes-outside-study", file):
+        manifest_rows(file, [])
 
 
 def test_too_many_rows_are_refused(tmp_path, monkeypatch):

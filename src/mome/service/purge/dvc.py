@@ -6,7 +6,7 @@ from pathlib import Path
 
 from dvc.config import Config, ConfigError
 from dvc.exceptions import DvcException
-from dvc.utils.serialize import dumps_yaml, load_json, load_yaml
+from dvc.utils.serialize import dumps_yaml, load_json, load_yaml, parse_yaml_for_update
 from dvc_data.hashfile.tree import Tree
 
 from mome.base.errors import InputError
@@ -61,7 +61,7 @@ def outputs_among(cached: Sequence[Path], records: Sequence[Path]) -> set[str]:
 def cleaned_lock(path: Path, clean: Collection[str]) -> str | None:
     """Return the lock file without the stages that hold other digests, or None if none does."""
     try:
-        lock = load_yaml(path, typ="rt")
+        lock = parse_yaml_for_update(path.read_text(encoding="utf-8"), path)
         stale = [
             name
             for name, stage in lock["stages"].items()
