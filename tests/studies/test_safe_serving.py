@@ -8,6 +8,7 @@ import sys
 import numpy as np
 import pytest
 import torch
+from PIL import Image
 
 import mome
 from errors import codes_in, raises_code
@@ -125,6 +126,23 @@ def test_forgotten_people_are_enrolled_only_on_request(own, cli):
     assert enrolled("part.npz") == {"7"}
     assert cli(*EMBED, "--replace", "--include-forgotten")[0] == 0
     assert enrolled().issuperset(FIRST)
+
+
+def test_a_forgotten_photo_is_not_enrolled_under_another_name(own, cli, tmp_path):
+    new = photos(tmp_path / "new", ["ann", "bo"], shots=2)
+    Image.open(own / "data/photos/007/1.png").resize((48, 96)).save(new / "ann/larger.png")
+    shutil.copyfile(new / "bo/0.png", new / "ann/same.png")
+    assert "near-copy" in codes_in(cli("embed", RELEASE, new, "-o", "g.npz")[2])
+    assert "ann/larger.png" not in np.load("g.npz")["path"]
+    shutil.copyfile("g.npz", "pruned.npz")
+    change(own, "split.absent=[bo]")
+    request(own, "bo")
+    (new / "bo").rename(new / "bob")
+    assert (
+        cli("embed", RELEASE, new, "-o", "g.npz", "--add")[0] == cli("prune", "pruned.npz")[0] == 0
+    )
+    for file in ("g.npz", "pruned.npz"):
+        assert np.load(file)["path"].tolist() == ["ann/0.png", "ann/1.png"]
 
 
 def test_new_photos_are_read_with_the_studys_pattern(own, cli, tmp_path):

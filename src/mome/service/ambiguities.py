@@ -24,7 +24,7 @@ from mome.service.kept_releases import Archive
 from mome.service.ledger import Ledger
 from mome.service.ledger_file import LedgerEntry
 from mome.service.name_matches import NameMatch, find_name_matches, mome_command
-from mome.service.near_copies import PerceptualHashes
+from mome.service.near_copies import PerceptualHashes, near_copy_doubt
 from mome.study.policy import draws_at_random
 from mome.study.study import Study
 
@@ -120,7 +120,7 @@ class _Search:
         copies = [
             image
             for image, values in near.items()
-            if self._is_open(image.path, *(f"photo/{image.sha256}/{value}" for value in values))
+            if self._is_open(image.path, *(near_copy_doubt(image, value) for value in values))
         ]
         renamed = list(self._renamed_folders(copies))
         for name, count, total in renamed:

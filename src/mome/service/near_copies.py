@@ -12,6 +12,11 @@ from mome.datasets.threads import in_threads
 from mome.study.study import Study
 
 
+def near_copy_doubt(image: ImageRecord, forgotten_hash: str) -> str:
+    """Return the key under which a ledger notes that this match is a false alarm."""
+    return f"photo/{image.sha256}/{forgotten_hash}"
+
+
 class PerceptualHashes:
     """These are the hashes of a study's images. Only `cache.save()` writes them to disk."""
 

@@ -6,18 +6,17 @@ from pathlib import Path
 import numpy as np
 
 from mome.base.errors import InputError
-from mome.base.files import digest_file
 from mome.base.progress import log, warn
 from mome.datasets.manifest import ImageRecord, plain_camera
-from mome.datasets.tables import relative_to
 from mome.datasets.viewpoints import add_viewpoints
 from mome.release.embedder import Embedder
 from mome.service.ledger import FILE, Ledger
 from mome.service.rules import open_for_rules
 from mome.service.serve.gallery import Gallery, locked
-from mome.service.serve.inference import embed_files, reading_photo, warn_of_cameras
+from mome.service.serve.inference import embed_files, warn_of_cameras
 from mome.service.serve.loading import rules_for
-from mome.service.serve.photo_lists import PhotoList, list_photos
+from mome.service.serve.photo_lists import list_photos
+from mome.service.serve.screening import Screening
 
 
 def embed(
@@ -71,7 +70,8 @@ def embed(
     rules.check_output("gallery", output)
     studies = [open_for_rules(root) for root in rules.studies]
     photos = list_photos(source, studies, by_folder=by_folder, pattern=pattern)
-    images = _with_cameras(model, _without_forgotten(photos, ledgers, skipped), viewpoints)
+    screening = Screening(photos, ledgers, skipped)
+    images = _with_cameras(model, screening.allowed(ledgers), viewpoints)
     new = _embed_new(model, photos.root, images, before, skipped)
     if not len(new):
         cause = f"no photo that can be embedded. {skipped[0]}" if skipped else "nobody to enrol."
@@ -79,44 +79,19 @@ def embed(
     # Embedding may take hours, so the gallery and the requests are read again.
     with locked(output):
         ledgers = current_ledgers()
-        gallery = existing_rows().joined(new)
-        theirs = [i.sha256 for i in images if _is_forgotten(photos, i, ledgers)]
-        gallery = gallery.take(
-            ~gallery.forgotten(*ledgers) & ~np.isin(gallery.column("sha256"), theirs)
-        )
+        before = existing_rows()
+        # A forgotten person's row must not come back because its photo now has another name.
+        theirs = [
+            *screening.forgotten_digests(ledgers),
+            *before.take(before.forgotten(*ledgers)).column("sha256"),
+        ]
+        gallery = before.joined(new)
+        gallery = gallery.take(~np.isin(gallery.column("sha256"), theirs))
         rules.record_output("gallery", output)
         gallery.write(rules.studies)
     if not rules.knows_a_ledger:
         log.info("This is in no study and has no --ledger, so nobody was left out.")
     return len(gallery)
-
-
-def _is_forgotten(photos: PhotoList, image: ImageRecord, ledgers: Sequence[Ledger]) -> bool:
-    return any(
-        any(map(ledger.person, photos.names_of(image))) or ledger.owner(image.sha256)
-        for ledger in ledgers
-    )
-
-
-def _without_forgotten(
-    photos: PhotoList, ledgers: Sequence[Ledger], skipped: list[str] | None
-) -> list[ImageRecord]:
-    """Return the other images with their digests. A file that a purge removed is not missed."""
-    kept, left_out = [], 0
-    for image in photos.images:
-        file = photos.root / image.path
-        listed = image._replace(path=relative_to(photos.root, Path(image.path)))
-        was_purged = not file.exists() and any(ledger.may_be_deleted(listed) for ledger in ledgers)
-        if was_purged or _is_forgotten(photos, image, ledgers):
-            left_out += 1
-            continue
-        with reading_photo(file, skipped):
-            kept.append(image._replace(sha256=digest_file(file)))
-    # A copy of a forgotten person's photo goes too, whoever it is filed under.
-    images = [image for image in kept if not _is_forgotten(photos, image, ledgers)]
-    if left_out := left_out + len(kept) - len(images):
-        log.info(f"Left out {left_out} images of forgotten people.")
-    return images
 
 
 def _with_cameras(

@@ -131,7 +131,11 @@ class Gallery:
             return any(any(map(ledger.person, names)) or ledger.owner(sha256) for ledger in ledgers)
 
         columns = (self.column(name).tolist() for name in ("identity", "path", "sha256"))
-        return np.fromiter(map(is_theirs, *columns), bool, len(self))
+        named, digests = (
+            np.fromiter(map(is_theirs, *columns), bool, len(self)),
+            self.column("sha256"),
+        )
+        return named | (np.isin(digests, digests[named]) & (digests != ""))
 
     def take(self, rows: NDArray[np.bool_]) -> "Gallery":
         return Gallery(self.file, self.arrays | {n: self.arrays[n][rows] for n in self._by_row})
