@@ -173,7 +173,7 @@ class _Search:
         return [
             match
             for match in find_name_matches(self.theirs, staying)
-            if match.kind == "folder" and match.plain and (match.whole or has_letters(match.name))
+            if match.kind == "folder" and match.likely and (match.whole or has_letters(match.name))
             if not self._ledger.is_coincidence(match.name, match.place)
         ]
 
@@ -230,7 +230,7 @@ class _Search:
                 "absent-name-in-test-set",
             )
         matches = find_name_matches(self._staying, forgotten, self._ledger)
-        likely = [match for match in matches if match.plain and match.name not in absent]
+        likely = [match for match in matches if match.likely and match.name not in absent]
         for key, places, otherwise in _by_name(m for m in matches if m.name in absent):
             yield Problem(
                 f"split.absent says that {absent[key]!r} has no images, but that name is in "

@@ -21,7 +21,7 @@ from mome.service.kept_releases import CERTIFICATE, FOLDER, WEIGHTS, Archive, re
 from mome.service.recording import ledger_with_request
 from mome.service.releases import has_built, release_history, require_not_withdrawn
 from mome.study.check import roles_of
-from mome.study.provenance import own_header
+from mome.study.provenance import read_mome_header
 from mome.study.study import Study
 
 IsForgotten = Callable[[ImageRecord], bool]
@@ -93,7 +93,7 @@ def _refuse_if_withdrawn(study: Study, folder: Path, digest: str) -> None:
 
 def require_clean_chain(study: Study) -> None:
     """Check the chain again as a release is published, since a job can run without `check`."""
-    header = own_header(study.root / INITIAL_WEIGHTS) or {}
+    header = read_mome_header(study.root / INITIAL_WEIGHTS) or {}
     if header.get("origin") != "release":
         return
     roles = study.roles_list

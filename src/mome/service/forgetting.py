@@ -14,10 +14,11 @@ from mome.datasets.names import Known, folded, normalise
 from mome.datasets.requests.reading import column_if_present, read_known_request
 from mome.datasets.scan import ScanResult
 from mome.datasets.splits.roles import Exclusions
-from mome.service.kept_releases import Archive, identify
-from mome.service.ledger import Ledger, LedgerEntry
+from mome.service.kept_releases import Archive, identify_release
+from mome.service.ledger import Ledger
+from mome.service.ledger_file import LedgerEntry
 from mome.service.name_matches import find_name_matches
-from mome.service.photos import add_photos_to_ledger, going_with, match_photos
+from mome.service.photos import add_photos_to_ledger, digests_with_overlaps, match_photos
 from mome.study.policy import Forgetting, draws_at_random, splits_before_ledger
 from mome.study.study import Study
 
@@ -33,7 +34,7 @@ def ledger_of(study: Study, *, save: bool = False) -> Ledger:
     unrecorded = [
         (release, roles)
         for roles, retained in splits_before_ledger(store)
-        for release in map(identify, store.glob("release/*/0"))
+        for release in map(identify_release, store.glob("release/*/0"))
         if release and release.data == retained and not ledger.release(release.digest)
         if roles.is_file()  # a purge may be halfway through the store
     ]
@@ -150,7 +151,7 @@ def forgetting_of(study: Study, ledger: Ledger, scan: ScanResult | None = None) 
     people = {name for name in scan.identities if ledger.forgets(named or (), name)}
     digests = {i.sha256 for i in scan.images if i.identity in people or ledger.owner(i.sha256)}
     digests |= crops_showing(scan.images, people.__contains__)
-    digests |= going_with(photos, images) & {image.sha256 for image in scan.images}
+    digests |= digests_with_overlaps(photos, images) & {image.sha256 for image in scan.images}
     barred = Exclusions(frozenset(people), frozenset(digests))
     names = None if named is None else frozenset(named)
     return Forgetting(names, barred, photos, len(ledger.people))

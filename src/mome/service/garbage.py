@@ -8,7 +8,7 @@ from mome.engine.shared_store import stores_used_by
 from mome.service.forgetting import ledger_of
 from mome.service.purge.inventory import LISTS
 from mome.service.recording import keep_releases
-from mome.study.provenance import own_header
+from mome.study.provenance import read_mome_header
 from mome.study.study import Study
 
 
@@ -18,7 +18,7 @@ def garbage_of(study: Study) -> list[Path]:
     kept = {release.digest for release in releases if not release.withdrawn}
 
     def is_kept(entry: Path) -> bool:
-        header = own_header(entry / "0/core.safetensors") or {}
+        header = read_mome_header(entry / "0/core.safetensors") or {}
         return header.get("described", {}).get("digest") in kept
 
     return [entry for entry in unused_entries(study) if not is_kept(entry)]
@@ -33,7 +33,7 @@ def collect(study: Study, entries: list[Path]) -> None:
             store.leave(study.home, shared)
     for entry in entries:
         for file in entry.glob("*.csv"):
-            if header := own_header(file):
+            if header := read_mome_header(file):
                 (study.home / LISTS).mkdir(exist_ok=True)
                 shutil.copyfile(file, study.home / LISTS / f"{header['data'][0]}.csv")
         # The record goes first, so that a half-removed entry is never restored.

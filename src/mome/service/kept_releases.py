@@ -24,7 +24,7 @@ from mome.datasets.manifest import (
 )
 from mome.service.ledger import hide_from_git
 from mome.study.policy import KEPT_RELEASES
-from mome.study.provenance import own_header
+from mome.study.provenance import read_mome_header
 
 FOLDER, LATEST = KEPT_RELEASES, RELEASE
 WEIGHTS, CERTIFICATE = "core.safetensors", "certificate.json"
@@ -50,9 +50,9 @@ def is_kept(name: str) -> bool:
     return bool(_KEPT.fullmatch(re.sub(r"/\.([^/]+)\.[0-9a-f]{8}\.tmp$", r"/\1", name)))
 
 
-def identify(release: Path) -> ReleaseId | None:
+def identify_release(release: Path) -> ReleaseId | None:
     """Return what a release's weights say of themselves, or `None` if they cannot be read."""
-    match own_header(release / WEIGHTS):
+    match read_mome_header(release / WEIGHTS):
         case {"described": {"digest": str(digest)}, "data": list(data)}:
             return ReleaseId(digest, data)
     return None
@@ -62,7 +62,9 @@ def require_intact(release: Path) -> ReleaseId:
     """Check a release's files against one another, without loading torch, and identify it."""
     weights, description = release / WEIGHTS, release / _DESCRIPTION
     header, stated = _FORMAT.read_header(weights), _FORMAT.read_json(description)
-    if (identity := identify(release)) is None or stated.get("sha256") != digest_file(weights):
+    if (identity := identify_release(release)) is None or stated.get("sha256") != digest_file(
+        weights
+    ):
         raise damaged_file_error(weights, f"{_DESCRIPTION} gives another digest")
     if any(stated.get(key) != value for key, value in header["described"].items()):
         raise damaged_file_error(description, f"it and {WEIGHTS} disagree")
@@ -91,7 +93,7 @@ class Archive:
         """Return a folder that holds the release with this digest."""
         stored = self._home.glob(".mome/store/release/*/0")
         for folder in (self._folder / digest[:SHORT], self._root / LATEST, *stored):
-            if (release := identify(folder)) and release.digest == digest:
+            if (release := identify_release(folder)) and release.digest == digest:
                 return folder
         return None
 
@@ -115,7 +117,7 @@ class Archive:
         """Return a file that holds the initial weights with this digest."""
         stored = self._home.glob(".mome/store/pretrained/*/0.safetensors")
         files = (self._kept_start(digest), self._root / INITIAL_WEIGHTS, *stored)
-        return next((f for f in files if (own_header(f) or {}).get("digest") == digest), None)
+        return next((f for f in files if (read_mome_header(f) or {}).get("digest") == digest), None)
 
     def list_file(self, digest: str) -> Path | None:
         """Return a file that holds the list of images with this digest."""
@@ -159,7 +161,7 @@ class Archive:
 
         A damaged source is never copied, and a damaged copy is replaced.
         """
-        if not (_is_intact(source) and (release := identify(source))):
+        if not (_is_intact(source) and (release := identify_release(source))):
             return
         self._create()
         for digest in release.data:
@@ -169,7 +171,7 @@ class Archive:
         folder = self._folder / release.digest[:SHORT]
         names = [name for name in _FILES if (source / name).exists()]
         whole = all((folder / name).exists() for name in names) and _is_intact(folder)
-        if identify(folder) != release or not whole:
+        if identify_release(folder) != release or not whole:
             # The weights go first and come last, so that half a copy is never taken for a release.
             for name in (*reversed(_FILES), "signature.json"):
                 (folder / name).unlink(missing_ok=True)

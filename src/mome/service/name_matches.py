@@ -23,7 +23,7 @@ class NameMatch(NamedTuple):
     kind: Kind
     place: str  # the identity, or the path
     whole: bool  # whether an identity or a folder has just that name
-    plain: bool  # false for a number that is probably a camera, a date or a count
+    likely: bool  # false for a number that is probably a camera, a date or a count
 
 
 def find_name_matches(
@@ -80,7 +80,7 @@ def find_name_matches(
         camera = len(name) < 3 and name.isdecimal() and holders[name] > len(everyone) / 2
         routine = camera or bool(_DATED.search(folder))
         in_folder = matches_in("folder", folder, name, identity)
-        matches += (match._replace(plain=match.plain and not routine) for match in in_folder)
+        matches += (match._replace(likely=match.likely and not routine) for match in in_folder)
     return sorted({m for m in matches if not (ledger and ledger.is_coincidence(m.name, m.place))})
 
 

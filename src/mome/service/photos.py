@@ -24,7 +24,7 @@ def _paths_of(image: ImageRecord) -> set[str]:
     return {_composed(image.path), *(_composed(cut[0]) for cut in [cut_from(image.path)] if cut)}
 
 
-def readings(written: str, root: Path | None = None) -> list[str]:
+def candidate_paths(written: str, root: Path | None = None) -> list[str]:
     """Return what a written path could be, relative to the folder of images, likeliest first.
 
     It may start further up, on any machine, provided that it passes through a folder with the
@@ -48,7 +48,9 @@ def images_at_paths(
     for image in images:
         for path in _paths_of(image):
             filed[path].append(image)
-    listed = {path: next(filter(filed.__contains__, readings(path, root)), None) for path in paths}
+    listed = {
+        path: next(filter(filed.__contains__, candidate_paths(path, root)), None) for path in paths
+    }
     return {path: filed[key] for path, key in listed.items() if key is not None}
 
 
@@ -61,7 +63,7 @@ def match_photos(
     if unmatched := [
         path
         for path in request.photos
-        if path not in matches and not any(map(ledger.photo_at, readings(path, root)))
+        if path not in matches and not any(map(ledger.photo_at, candidate_paths(path, root)))
     ]:
         listed = {image.path for image in images}
         example = f", such as {min(listed)}" if listed else ""
@@ -86,7 +88,9 @@ def match_photos(
     return frozenset(photo for photos in matches.values() for photo in photos)
 
 
-def going_with(photos: Collection[ImageRecord], images: Iterable[ImageRecord]) -> set[str]:
+def digests_with_overlaps(
+    photos: Collection[ImageRecord], images: Iterable[ImageRecord]
+) -> set[str]:
     """Return the digests of these photos, and of the crops that overlap them."""
     asked = {photo.sha256 for photo in photos} - {""}
     marked = (image._replace(identity="asked" * (image.sha256 in asked)) for image in images)
@@ -100,7 +104,9 @@ def add_photos_to_ledger(
     paths = defaultdict(set)
     for image in (*photos, *images) if photos else ():
         paths[image.sha256].add(image.path)
-    digests_of = {photo: going_with([photo], images) for photo in sorted(photos) if photo.sha256}
+    digests_of = {
+        photo: digests_with_overlaps([photo], images) for photo in sorted(photos) if photo.sha256
+    }
     ledger.add_photo_requests(
         (photo, digests, _paths_of(photo).union(*(paths[digest] for digest in digests)))
         for photo, digests in digests_of.items()
@@ -108,7 +114,7 @@ def add_photos_to_ledger(
 
 
 def _hint(written: str, listed: Collection[str]) -> str:
-    path = readings(written)[1].casefold()
+    path = candidate_paths(written)[1].casefold()
     if any(f"/{path}/" in f"/{other.casefold()}" for other in listed):
         return " That is a folder: list its photos, or name the person under `identity`."
     stem = PurePosixPath(path).stem

@@ -12,8 +12,9 @@ from mome.base.files import Json
 from mome.base.progress import log, quietly, warn
 from mome.datasets.manifest import ImageRecord, identities_of, with_role
 from mome.service.forgetting import ledger_of
-from mome.service.kept_releases import LATEST, SHORT, Archive, identify
-from mome.service.ledger import Ledger, ReleaseRecord
+from mome.service.kept_releases import LATEST, SHORT, Archive, identify_release
+from mome.service.ledger import Ledger
+from mome.service.ledger_file import ReleaseRecord
 from mome.study.check import roles_of
 from mome.study.study import Study
 
@@ -40,14 +41,11 @@ def compare_with_last(study: Study) -> Json:
         i for i in test if i.role == "gallery" or not (i.identity in people or i.sha256 in photos)
     ]
     device = "cpu" if study.remote else study.device
-    result = {"with": last.digest} | compare(
-        last_folder, new_folder, study.image_root, fair, device
-    )
-    result["warnings"] += filter(None, [_change_of_test_set(ledger, roles, last)])
+    measured = compare(last_folder, new_folder, study.image_root, fair, device)
+    warnings = [*measured["warnings"], _change_of_test_set(ledger, roles, last)]
     if left_out := len(test) - len(fair):
-        result["warnings"] += [
-            f"{left_out} queries are left out: a release trained on their people."
-        ]
+        warnings.append(f"{left_out} queries are left out: a release trained on their people.")
+    result = {"with": last.digest, **measured, "warnings": list(filter(None, warnings))}
     with Ledger.editing(study.home) as ledger:
         if release := ledger.release(new.digest):
             release.comparison = result
@@ -56,7 +54,7 @@ def compare_with_last(study: Study) -> Json:
 
 def _latest_release(study: Study, ledger: Ledger) -> ReleaseRecord | None:
     """Return the ledger's record of `results/release` or, if that is gone, its last record."""
-    if latest := identify(study.root / LATEST):
+    if latest := identify_release(study.root / LATEST):
         return ledger.release(latest.digest)
     return next(reversed(ledger.content.releases), None)
 

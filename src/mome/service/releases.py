@@ -9,8 +9,9 @@ from mome.base.errors import InputError, format_list
 from mome.base.files import Json, PathLike
 from mome.base.layout import BUILD_COMMAND
 from mome.base.places import enclosing_study, workspace_of
-from mome.service.kept_releases import LATEST, SHORT, Archive, identify
-from mome.service.ledger import FILE, Ledger, ReleaseRecord
+from mome.service.kept_releases import LATEST, SHORT, Archive, identify_release
+from mome.service.ledger import FILE, Ledger
+from mome.service.ledger_file import ReleaseRecord
 from mome.service.recording import ledger_with_request
 from mome.study.study import Study
 
@@ -34,7 +35,7 @@ class ReleaseStatus:
 def release_history(study: Study, ledger: Ledger | None = None) -> list[ReleaseStatus]:
     """Return every release, oldest first, judged by `ledger` or by the study's and its request."""
     ledger, archive = (ledger or ledger_with_request(study)).copy(), Archive(study.root)
-    recorded, latest = ledger.content.releases, identify(study.root / LATEST)
+    recorded, latest = ledger.content.releases, identify_release(study.root / LATEST)
     if latest and not ledger.release(latest.digest):
         recorded.append(ReleaseRecord(digest=latest.digest, data=latest.data, built=""))
     uncertain = ledger.update_withdrawals(archive.images, None)

@@ -17,7 +17,7 @@ from mome.datasets.walk import is_image
 from mome.service.forgetting import every_known_image, known_names, ledger_of, match_study_request
 from mome.service.ledger import Ledger, today
 from mome.service.ledger_file import LedgerEntry
-from mome.service.photos import images_at_paths, readings
+from mome.service.photos import candidate_paths, images_at_paths
 from mome.service.recording import available_scan, ledger_with_request, record
 from mome.study.study import Study
 
@@ -98,7 +98,7 @@ class _Reader:
             )
         if matches:
             self.photos.update(*matches.values())
-        elif path := next(filter(self._ledger.photo_at, readings(argument, root)), None):
+        elif path := next(filter(self._ledger.photo_at, candidate_paths(argument, root)), None):
             self.recorded_paths.append(path)
         else:
             raise InputError(

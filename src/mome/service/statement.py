@@ -14,7 +14,7 @@ from mome.base.signatures import SIGNATURE, read_key, sign
 from mome.datasets.names import normalise
 from mome.service.ledger import Ledger, today
 from mome.service.ledger_file import LedgerEntry
-from mome.service.photos import readings
+from mome.service.photos import candidate_paths
 from mome.service.purge.findings import EMBEDDINGS, NOT_BUILT, Trace
 from mome.service.purge.inventory import Inventory
 from mome.service.recording import record_request
@@ -112,7 +112,7 @@ def _entries(study: Study, ledger: Ledger, name: str) -> list[LedgerEntry]:
     """Find the person's entry, or else their single photos', or that of a photo at this path."""
     if person := ledger.person(name):
         return [person]
-    at_path = map(ledger.photos_at, readings(name, study.image_root))
+    at_path = map(ledger.photos_at, candidate_paths(name, study.image_root))
     return ledger.photos_of(name) or next(filter(None, at_path), [])
 
 

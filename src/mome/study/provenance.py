@@ -11,7 +11,7 @@ from mome.datasets.manifest import LIST_STARTS, digest_of_list_file
 _LARGEST_JSON = 2**28  # bytes
 
 
-def own_header(file: Path) -> Json | None:
+def read_mome_header(file: Path) -> Json | None:
     """Return the header of a file that mome wrote, or `None` for any other or unreadable file.
 
     The kind of file is told from its content, because DVC's cache drops suffixes.
@@ -34,4 +34,6 @@ def own_header(file: Path) -> Json | None:
 
 def data_behind(path: Path) -> list[str] | None:
     """Return the digests of the lists behind a file or a release's folder, if it names them."""
-    return (own_header(path / "core.safetensors" if path.is_dir() else path) or {}).get("data")
+    return (read_mome_header(path / "core.safetensors" if path.is_dir() else path) or {}).get(
+        "data"
+    )

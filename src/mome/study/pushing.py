@@ -8,7 +8,7 @@ from mome.base.errors import InputError, format_list
 from mome.base.progress import warn
 from mome.engine.spec import JobSpec
 from mome.study.graph import KINDS
-from mome.study.provenance import own_header
+from mome.study.provenance import read_mome_header
 from mome.study.study import Study
 
 
@@ -17,7 +17,7 @@ def refuse_pushing_trained_weights(study: Study, weights: Path | None) -> None:
 
     A release's folder is exempt, because its certificate and lists show whom it saw.
     """
-    header = (own_header(weights) if weights else None) or {"origin": "file"}
+    header = (read_mome_header(weights) if weights else None) or {"origin": "file"}
     certified = header.get("origin") == "release" and weights != study.local_pretrained
     if certified or header.get("origin") in ("scratch", "hub", "file"):
         return

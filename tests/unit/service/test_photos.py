@@ -11,7 +11,7 @@ from mome.datasets.manifest import ImageRecord
 from mome.datasets.names import Known
 from mome.datasets.requests.reading import match_request, read_known_request
 from mome.service.ledger import Ledger
-from mome.service.photos import add_photos_to_ledger, going_with, match_photos
+from mome.service.photos import add_photos_to_ledger, digests_with_overlaps, match_photos
 from own import workbook
 
 ROOT = Path("/srv/photos")
@@ -106,4 +106,4 @@ def test_a_frame_names_its_crops_and_a_crop_takes_those_that_overlap_it(tmp_path
     assert read(tmp_path / "a.csv", "path\nf.jpg\n", images=crops)[1] == sorted(
         crop.path for crop in crops[:3]
     )
-    assert going_with(crops[:1], crops) == {"0", "1"}
+    assert digests_with_overlaps(crops[:1], crops) == {"0", "1"}

@@ -10,7 +10,7 @@ from mome.audit.arrays import Arrays
 from mome.base.errors import InputError
 from mome.datasets.manifest import ImageRecord, digest_of_list_file, read_list
 from mome.datasets.names import normalise
-from mome.service.kept_releases import Archive, identify
+from mome.service.kept_releases import Archive, identify_release
 
 
 def learnt_rows(arrays: Arrays, study: Path | None, *, public: bool) -> NDArray[np.bool_] | None:
@@ -49,7 +49,7 @@ def _trained_on(digest: str | None, folders: Iterable[Path]) -> list[ImageRecord
     for folder in folders if digest else ():
         archive = Archive(folder)
         location = archive.folder(digest or "") or folder / "release"
-        if (release := identify(location)) and release.digest == digest:
+        if (release := identify_release(location)) and release.digest == digest:
             bundled = {digest_of_list_file(f): read_list(f) for f in folder.glob("retain.csv")}
             lists = [archive.images(key) or bundled.get(key) for key in release.data]
             if lists and all(lists):

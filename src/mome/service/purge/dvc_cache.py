@@ -12,7 +12,7 @@ from mome.service.purge import dvc
 from mome.service.purge.findings import NOT_OURS, FilesBySize, Findings, Trace
 from mome.service.purge.lineage import read_lists
 from mome.service.purge.reach import walk
-from mome.study.provenance import own_header
+from mome.study.provenance import read_mome_header
 
 _OBJECTS, _RUNS = "DVC's cache", "DVC's run cache"
 _OBJECT_PATH = re.compile(r"(.*)/files/md5/[0-9a-f]{2}/[0-9a-f]{30}")
@@ -38,7 +38,7 @@ class DvcCache:
         files = list(walk(folder, self._is_skipped)) if folder.is_dir() else []
         self._runs = [file for file in files if file.is_relative_to(folder / "runs")]
         self._objects = sorted(set(filter(Path.is_file, files)) - set(self._runs))
-        self.headers: dict[Path, Json] = {f: h for f in self._objects if (h := own_header(f))}
+        self.headers: dict[Path, Json] = {f: h for f in self._objects if (h := read_mome_header(f))}
 
     def _is_skipped(self, path: Path) -> bool:
         """Another user's private objects cannot be this study's."""

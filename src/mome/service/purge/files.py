@@ -12,7 +12,7 @@ from mome.service import ledger
 from mome.service.kept_releases import is_kept
 from mome.service.purge.reach import walk
 from mome.service.purge.written import PRIVATE, JobFiles
-from mome.study.provenance import own_header
+from mome.study.provenance import read_mome_header
 from mome.study.study import Study
 
 BUILT = (RESULTS, "logs", *PRIVATE)
@@ -50,7 +50,7 @@ class StudyFiles:
             file: header
             for file in (*self.regular, *self.links)
             if self.within(file, *BUILT) or file.suffix in _DESCRIBED
-            if (header := own_header(file))
+            if (header := read_mome_header(file))
         }
         self._jobs.read_records(self.headers)
         outputs = [link for link in self.links if link.is_file() and self.is_ours(link)]

@@ -9,7 +9,7 @@ from mome.base.layout import DIGESTS_FOLDER, RELEASE, RESULTS
 from mome.datasets.exposure import Exposure
 from mome.datasets.walk import is_image
 from mome.service.forgetting import request_of
-from mome.service.kept_releases import SHORT, WEIGHTS, identify, is_kept
+from mome.service.kept_releases import SHORT, WEIGHTS, identify_release, is_kept
 from mome.service.ledger_file import LedgerEntry
 from mome.service.purge import dvc
 from mome.service.purge.dvc_cache import DvcCache, cache_folders, cache_holding
@@ -117,7 +117,7 @@ class Inventory(Findings):
     @property
     def current_release(self) -> str | None:
         """This is the digest of `results/release`, if that release may stay."""
-        release = identify(self.study.root / RELEASE)
+        release = identify_release(self.study.root / RELEASE)
         return release.digest if release and not self.lineage.of_lists(release.data) else None
 
     def _find_releases(

@@ -7,7 +7,7 @@ from mome.base.copies import RecordedCopy
 from mome.base.errors import InputError
 from mome.engine.shared_store import SharedStore, stores_used_by
 from mome.service.purge.findings import Findings, Trace
-from mome.study.provenance import own_header
+from mome.study.provenance import read_mome_header
 
 
 def sort_shared_stores(findings: Findings, study: Path) -> list[tuple[SharedStore, Path]]:
@@ -21,7 +21,7 @@ def sort_shared_stores(findings: Findings, study: Path) -> list[tuple[SharedStor
             findings.leave(store.root, Trace.UNREACHABLE, why)
             continue
         for entry in entries:
-            record, users = own_header(entry / "record.json"), set(store.users(entry))
+            record, users = read_mome_header(entry / "record.json"), set(store.users(entry))
             if study not in users:
                 if by_photo.of_file(record).images:
                     why = "holds their data, but is another study's. Purge that study"
@@ -44,7 +44,7 @@ def sort_leftovers(findings: Findings, recorded: Iterable[RecordedCopy]) -> None
         if copy.path in findings.traces or copy.path in findings.built:
             continue
         is_there = _may_remain(copy.path, copy.entry.stat().st_mtime_ns)
-        if is_there and findings.lineage.of_file(own_header(copy.path)):
+        if is_there and findings.lineage.of_file(read_mome_header(copy.path)):
             findings.leave(copy.path, Trace.SHARED, "was left by an earlier purge. Delete it")
 
 

@@ -15,7 +15,7 @@ from mome.datasets.scan import known_digest
 from mome.service.ambiguities import find_ambiguities
 from mome.service.forgetting import ledger_of, match_study_request
 from mome.service.ledger_file import LedgerEntry
-from mome.service.photos import going_with
+from mome.service.photos import digests_with_overlaps
 from mome.service.purge.lineage import ImageLists
 from mome.study.check import roles_of
 from mome.study.study import Study
@@ -51,7 +51,7 @@ class Subjects:
         return (
             digests
             | crops_showing(self.images, self.has_identity)
-            | going_with(self.photos, self.images)
+            | digests_with_overlaps(self.photos, self.images)
         )
 
     def only(self, entries: Collection[LedgerEntry]) -> "Subjects":

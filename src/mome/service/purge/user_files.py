@@ -19,7 +19,7 @@ from mome.certify.evidence import Evidence
 from mome.datasets.manifest import read_list
 from mome.engine.running import is_held
 from mome.head.storage import read_state
-from mome.service.kept_releases import identify
+from mome.service.kept_releases import identify_release
 from mome.service.purge.findings import NOT_OURS, Findings, Trace
 from mome.service.purge.reach import walk
 
@@ -97,7 +97,7 @@ class UserFiles:
             with suppress(InputError, OSError):
                 images += (listed := read_list(place / "retain.csv"))
                 parts.update(map(Evidence.in_bundle(place).file, listed))
-        files, release = list(walk(folder)), identify(folder / "release")
+        files, release = list(walk(folder)), identify_release(folder / "release")
         exposure = self._findings.lineage.of_lists(release.data if release else ())
         is_ours = release is not None and release.digest in self._releases
         self.sorted.update(files)

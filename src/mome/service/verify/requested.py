@@ -25,7 +25,7 @@ from mome.service.evidence import saved_ledger
 from mome.service.kept_releases import Archive
 from mome.service.ledger import Ledger
 from mome.service.name_matches import find_name_matches
-from mome.service.photos import images_at_paths, readings
+from mome.service.photos import candidate_paths, images_at_paths
 from mome.service.verify.record import Doubt
 
 
@@ -63,7 +63,9 @@ class _StudyRecords:
     def copies(self, path: str, among: Sequence[ImageRecord]) -> list[ImageRecord] | None:
         """Return the copies of a photo among these images, or `None` if the path is unknown."""
         entries = [
-            e for reading in readings(path, self.root) for e in self.ledger.photos_at(reading)
+            e
+            for reading in candidate_paths(path, self.root)
+            for e in self.ledger.photos_at(reading)
         ]
         photos = [] if entries else images_at_paths([path], self.images, self.root).get(path, [])
         if not entries and not photos:
@@ -139,7 +141,7 @@ def _check_paths(
     )
     spelt = {folded(image.path): image.path for image in images}
     for path in paths:
-        near = [spelt[key] for key in map(folded, readings(path)) if key in spelt]
+        near = [spelt[key] for key in map(folded, candidate_paths(path)) if key in spelt]
         if near and copies.get(path) is None:
             yield _near(path, near[:1], coincidences)
     yield from (_never_knew(path, coincidences) for path in copies if copies[path] is None)
@@ -163,7 +165,7 @@ def _check_names(
     doubts: dict[str, list[str]] = {}
     for match in find_name_matches(images, requested):
         if (
-            not match.plain
+            not match.likely
             or match.name not in names
             or ledger.is_coincidence(match.name, match.place)
         ):

@@ -20,7 +20,7 @@ from mome.service.evidence import (
     is_study_or_bundle,
     saved_ledger,
 )
-from mome.service.kept_releases import LATEST, Archive, identify
+from mome.service.kept_releases import LATEST, Archive, identify_release
 
 Located = tuple[Evidence, list[ImageRecord]]
 
@@ -105,7 +105,7 @@ class Segment:
                 "`mome verify --since RECORD` skips a segment that was verified before",
                 "segment-missing",
             )
-        if recorded and (identify(study / LATEST) or [digest])[0] != digest:
+        if recorded and (identify_release(study / LATEST) or [digest])[0] != digest:
             why = f"the data has changed since this release was superseded: {missing}"
             raise Unreplayable(why, "data-changed")
 

@@ -16,13 +16,13 @@ from mome.certify.certificate import Certificate
 from mome.certify.certified import RELEASE_FILES, file_names, open_certified
 from mome.release.folder import WEIGHTS
 from mome.service.evidence import holder_of
-from mome.service.kept_releases import FOLDER, LATEST, SHORT, identify
+from mome.service.kept_releases import FOLDER, LATEST, SHORT, identify_release
 from mome.service.rules import StudyRules, study_holding
 
 
 def signature_of(folder: Path) -> Path:
     """Return the signature's path. A build replaces `results/release`, so it goes in the copy."""
-    study, release = study_holding(folder) or holder_of(folder), identify(folder)
+    study, release = study_holding(folder) or holder_of(folder), identify_release(folder)
     if study and release and (study / LATEST).resolve() == folder.resolve():
         kept = workspace_of(study) / FOLDER / release.digest[:SHORT]
         folder = kept if (kept / WEIGHTS).exists() else folder
