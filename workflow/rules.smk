@@ -1,5 +1,6 @@
 import re
 
+from mome.base.layout import TABLES
 from mome.report import captions
 
 # What `snakemake --report` includes, by the output's name: the category, the caption and the files.
@@ -50,3 +51,14 @@ for stage in study.stages:
             "{params.command}"
         shell:
             "MOME_LOG={log:q} {params.command}"
+
+
+# A rule that is named like a file among the tables builds their whole folder.
+for target in study.aliases_of_tables:
+
+    rule:
+        name:
+            target
+        localrule: True
+        input:
+            TABLES,

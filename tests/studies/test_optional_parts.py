@@ -180,9 +180,9 @@ def test_the_main_table_needs_no_experiment_and_no_violation(most):
     ],
 )
 def test_snakemakes_targets_decide_which_tables_are_built_alone(tmp_path, targets, tables):
-    alone, given = plan_targets(Study(make(tmp_path, "quick")), targets)
+    alone, aliases = plan_targets(Study(make(tmp_path, "quick")), targets)
     assert alone == tables
-    assert ("results/tables" in given) == (not tables)
+    assert aliases == ([] if tables else targets[:1])
 
 
 @pytest.mark.parametrize(

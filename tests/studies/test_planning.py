@@ -16,6 +16,8 @@ from mome.study.presets import presets
 from mome.study.study import Study
 from workspace import TINY
 
+MAIN = "results/tables/main.md"
+
 
 def snakemake(root, *arguments, **environment):
     command = [sys.executable, "-m", "snakemake", *arguments]
@@ -37,6 +39,14 @@ def test_snakemake_plans_the_papers_study_without_data_or_weights(tmp_path):
     assert done.returncode == 0, done.stderr
     assert re.search(r"^baselines +75$", done.stdout + done.stderr, re.MULTILINE)
     assert "Planning without it" in done.stderr
+
+
+def test_snakemake_plans_one_table_without_the_parts_that_it_does_not_show(tmp_path):
+    done = snakemake(make(tmp_path, "quick-all"), "-n", "--quiet", "rules", "--", MAIN)
+    assert done.returncode == 0, done.stderr
+    rules = set(re.findall(r"^(\w+) +\d+$", done.stdout + done.stderr, re.MULTILINE))
+    assert {"core", "baselines", "choose", "tables"} <= rules
+    assert not rules & {"violations", "ablation", "relearning", "isolation", "report"}
 
 
 def test_weights_that_cannot_be_fetched_stop_snakemake_with_status_2(tmp_path):

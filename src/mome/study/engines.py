@@ -25,7 +25,7 @@ from mome.study.runner import SHOW_LATER, show
 from mome.study.sharing import share_finished_jobs
 from mome.study.study import Study
 from mome.study.tables import ONLY_TABLES
-from mome.study.targets import plan_targets
+from mome.study.targets import plan_targets, typed_targets
 
 GPU_SLOTS = "gpu_slots"
 """This Snakemake resource allows one job per GPU."""
@@ -80,11 +80,11 @@ class SnakemakeStudy(Rules):
             if scheduling:
                 os.environ.pop(ONLY_TABLES, None)
             self._study = Study(root, remote=remote, read_only=True)
-            if scheduling and (asked := workflow.dag_settings):
-                tables, asked.targets = plan_targets(self._study, asked.targets)
-                if tables:
-                    os.environ[ONLY_TABLES] = " ".join(tables)
-                    self._study = Study(root, remote=remote, read_only=True)
+            targets = typed_targets() if scheduling else []
+            tables, self.aliases_of_tables = plan_targets(self._study, targets)
+            if tables:
+                os.environ[ONLY_TABLES] = " ".join(tables)
+                self._study = Study(root, remote=remote, read_only=True)
             super().__init__(self._study, workflow)
         self._planning, self._prepared = planning, not scheduling
         if remote:

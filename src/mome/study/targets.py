@@ -1,6 +1,7 @@
 """Lets Snakemake build single tables, although one stage writes the folder that holds them all."""
 
 import os
+import sys
 from collections.abc import Iterable
 
 from mome.base.layout import TABLES
@@ -10,25 +11,31 @@ from mome.study.study import Study
 from mome.study.tables import table_in
 
 
-def plan_targets(study: Study, targets: Iterable[str]) -> tuple[list[str], frozenset[str]]:
-    """Return the tables to build alone, if any, and the targets to give Snakemake.
+def typed_targets() -> list[str]:
+    """Return the targets on Snakemake's command line, which it does not tell a Snakefile."""
+    if not any(f"{TABLES}/" in word for word in sys.argv):  # Building the parser takes a while.
+        return []
+    from snakemake.cli import get_argument_parser
 
-    A file among the tables stands for their whole folder if that is up to date, or if another
+    return list(get_argument_parser().parse_known_args(sys.argv[1:])[0].targets)
+
+
+def plan_targets(study: Study, targets: Iterable[str]) -> tuple[list[str], list[str]]:
+    """Return the tables to build alone, and the targets that stand for the folder of all tables.
+
+    A file among the tables stands for that folder if the folder is up to date, or if another
     target needs more of the study anyway.
     """
-    paths = {os.path.relpath(target, study.root) for target in map(os.path.abspath, targets)}
-    inside = {path for path in paths if path.startswith(f"{TABLES}/")}
-    if not inside:
-        return [], frozenset(targets)
-    tables = sorted(set(filter(None, map(table_in, inside))))
+    paths = {target: os.path.relpath(study.root / target, study.root) for target in targets}
+    inside = [target for target, path in paths.items() if path.startswith(f"{TABLES}/")]
+    tables = sorted(set(filter(None, map(table_in, paths.values()))))
     if tables and study.settings.research:
-        alone = study.graph.for_tables(tables)
-        others = (path for path in paths if not table_in(path))
-        if all(_is_built_alike(path, study.graph, alone) for path in others):
-            whole = study.graph.makers[TABLES]
-            if not study.is_current(whole) or DryRun(study).status(whole).state != "current":
-                return tables, frozenset(paths)
-    return [], frozenset({*(paths - inside), TABLES})
+        alone, whole = study.graph.for_tables(tables), study.graph.makers[TABLES]
+        others = (path for path in paths.values() if not table_in(path))
+        up_to_date = study.is_current(whole) and DryRun(study).status(whole).state == "current"
+        if not up_to_date and all(_is_built_alike(path, study.graph, alone) for path in others):
+            return tables, []
+    return [], inside
 
 
 def _is_built_alike(path: str, whole: StudyGraph, alone: StudyGraph) -> bool:
