@@ -14,8 +14,10 @@ def main(job: Job) -> None:
     from mome.audit.summaries import ATTACK_SUMMARY
     from mome.base.files import write_json
 
-    own = bind_attacks(job.settings.attacks, job.sources["attack"])
-    summary = audit_membership(SplitScores.open(job.within("score")), job.settings.attacks, own)
+    user_attacks = bind_attacks(job.settings.attacks, job.sources["attack"])
+    summary = audit_membership(
+        SplitScores.open(job.within("score")), job.settings.attacks, user_attacks
+    )
     write_json(job.outputs["attacks"], ATTACK_SUMMARY.stamp(summary))
 
 
