@@ -50,7 +50,9 @@ def try_objectives(
     names = " and ".join(
         section.objective.function for section in (core, cotrain) if section.objective
     )
-    log.info(f"{names}: {_STEPS} trial steps give a finite, repeatable loss.")
+    settings = core.objective and core.objective.model_extra
+    point = f" with {settings}" if settings else ""
+    log.info(f"{names}{point}: {_STEPS} trial steps give a finite, repeatable loss.")
 
 
 def _try_alone(key: str, objective: BatchObjective) -> None:

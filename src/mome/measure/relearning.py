@@ -59,8 +59,8 @@ def relearn(
             continue
         with runtime.computing(), checkpoints.using_checkpoints(None):
             network = load_network(files[0]) if len(files) == 1 else load_full(*files)
-            _teach(runtime.place(network), taught, settings, batches, runtime, seed)
-            results[name] = _test(network, pack, tested, pool, runtime)
+            if _teach(runtime.place(network), taught, settings, batches, runtime, seed):
+                results[name] = _test(network, pack, tested, pool, runtime)
     return {
         "data": data,
         "unavailable": None,
@@ -71,8 +71,8 @@ def relearn(
 
 def _teach(
     network: Network, pack: Pack, settings: Relearning, batches: Train, runtime: Runtime, seed: int
-) -> None:
-    """Train the trunk with the triplet loss. Every model gets the same batches."""
+) -> bool:
+    """Teach the same batches to every model, and return whether all updates were finite."""
     people = identities_of(pack.images)
     spec = network.spec.model_copy(update={"identities": people})
     per_batch = max(2, min(batches.batch_identities, len(people)))
@@ -87,7 +87,9 @@ def _teach(
 
     recipe = Recipe(steps=settings.steps, lr=settings.lr, weight_decay=0.0)
     optimiser = Optimiser(network.train().trunk.parameters(), recipe, batches.clip_norm)
-    train([TrainStep("relearning", network, objective, optimiser)], settings.steps)
+    train([train_step := TrainStep("relearning", network, objective, optimiser)], settings.steps)
+    # A model that skipped its lessons would wrongly seem unable to relearn.
+    return not train_step.history()["skipped"]
 
 
 def _test(

@@ -6,7 +6,9 @@ import torch
 import toys
 from errors import raises_code
 from mome.config.recipe import Recipe
+from mome.config.relearning import Relearning
 from mome.config.training import Core
+from mome.measure.relearning import _teach
 from mome.train.consolidate import consolidate
 from mome.train.run import core_run, plain_run
 
@@ -50,3 +52,12 @@ def test_payloads_that_diverged_are_not_saved(tmp_path):
     with raises_code("training-diverged", "consolidate.recipe.lr"):
         consolidate(payload, core, original, toys.full(), recipe, toys.TRAIN, runtime, 0)
     assert not payload.exists()
+
+
+@pytest.mark.parametrize(("lr", "counts"), [(1e-3, True), (1e11, False)])
+def test_a_relearning_that_diverged_gives_no_score(lr, counts):
+    run, settings = (
+        plain_run(toys.retain(), toys.setup(), toys.RECIPE, 0),
+        Relearning(steps=3, lr=lr),
+    )
+    assert _teach(run.network, toys.retain(), settings, toys.TRAIN, run.runtime, 0) == counts
