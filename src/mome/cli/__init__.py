@@ -22,6 +22,7 @@ from mome.cli import (
     store,
     studies,
 )
+from mome.numerics.threads import configure_threads
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 _PIPELINE = (
@@ -81,6 +82,7 @@ def _options(
 
 
 def main() -> None:
+    configure_threads()
     log_to_terminal()
     with exit_on_bad_input():
         app(prog_name="mome")

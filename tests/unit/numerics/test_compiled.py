@@ -190,7 +190,7 @@ def computed_with(loops, case, *arguments):
 
 def bits(x):
     """Every NaN counts as the same one, because processors differ in a NaN's sign and payload."""
-    return torch.where(x.isnan(), math.nan, x).view(torch.int32)
+    return torch.where(x.isnan(), math.nan, x.float()).view(torch.int32)
 
 
 def layout(x):

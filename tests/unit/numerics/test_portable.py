@@ -50,11 +50,19 @@ def test_each_golden_case_gives_its_stored_digest(name, device):
     assert GOLDEN_CASES[name](Runtime(device, "portable")) == stored_digests()[name]
 
 
+@pytest.mark.parametrize("name", OPERATIONS)
+def test_the_tensor_kernels_give_the_stored_digests_too(monkeypatch, name):
+    monkeypatch.setattr(cache, "load_loops", lambda: None)
+    assert GOLDEN_CASES[name](PORTABLE) == stored_digests()[name]
+
+
 def test_the_digests_are_the_same_with_the_fewest_instructions_and_other_threads():
     names = [name for name in GOLDEN_CASES if name not in RUNS]
     code = f"""if True:
         import json
         from mome.certify.golden import GOLDEN_CASES, Runtime
+        from mome.numerics.compiled.cache import load_loops
+        assert load_loops()
         runtime = Runtime("cpu", "portable", 3)
         print(json.dumps([GOLDEN_CASES[name](runtime) for name in {names}]))"""
     environment = os.environ | FEWEST_INSTRUCTIONS | {"OMP_WAIT_POLICY": "passive"}

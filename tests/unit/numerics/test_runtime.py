@@ -1,5 +1,7 @@
 """Thread counts, and the convolutions that bf16 autocast keeps from a faulty kernel."""
 
+import os
+
 import pytest
 import torch
 from threadpoolctl import threadpool_info, threadpool_limits
@@ -20,6 +22,13 @@ def test_a_runtime_gives_its_thread_count_to_torch_and_to_numpy():
             assert torch.get_num_threads() == 1
             assert blas_threads() == {1}
         assert blas_threads() == {3}
+
+
+def test_every_command_keeps_idle_blas_threads_from_spinning(cli, monkeypatch):
+    monkeypatch.setenv("OPENBLAS_THREAD_TIMEOUT", "")  # so that it is put back afterwards
+    monkeypatch.delenv("OPENBLAS_THREAD_TIMEOUT")
+    cli("--version")
+    assert os.environ["OPENBLAS_THREAD_TIMEOUT"] == "4"
 
 
 @pytest.mark.parametrize(("value", "count"), [("", 1), ("3", 3), ("4,2", 4), ("0", 1), ("all", 1)])

@@ -86,7 +86,7 @@ def round_to_bf16(x: Tensor) -> Tensor:
 
 
 def exact_product(product: Product, a: Tensor, b: Tensor) -> Tensor:
-    """Multiply rounded fp32 operands exactly, and round the result to 8 significant bits."""
+    """Multiply rounded operands exactly, and return fp32 that is rounded to 8 significant bits."""
     key = (product, a.shape, a.stride(), b.shape, b.stride(), a.device, torch.get_num_threads())
     if key not in chosen:
         chosen[key] = _choose_backend(product, a, b)

@@ -16,7 +16,7 @@ from torch import Tensor
 from mome.numerics import exact
 from mome.numerics.compiled import products as compiled
 from mome.numerics.compiled.arguments import compiled_as
-from mome.numerics.dispatch.native import MAX_NORM, Product, exact_product, round_to_bf16
+from mome.numerics.dispatch.native import MAX_NORM, Product, exact_product
 from mome.numerics.dispatch.reductions import summed
 from mome.numerics.dispatch.registry import NoKernel, on_numpy, portable_kernel
 from mome.numerics.exact import Array, total
@@ -43,10 +43,11 @@ def _step(squares: Array, scale: float) -> Array:
 
 @compiled_as(compiled.round_vectors)
 def _round_vectors(x: Tensor, dims: tuple[int, ...], window: int, scale: float) -> Tensor:
+    """Return values of 8 significant bits: as bf16 here, and as fp32 from the compiled kernel."""
     squares = total(x * x, dims, True)
     if window:
         squares = squares.amax((-2, -1), True) * window
-    return round_to_bf16(exact.on_grid(x, _step(squares, scale)))
+    return exact.on_grid(x, _step(squares, scale)).bfloat16()
 
 
 def _round_along(x: Tensor, dims: tuple[int, ...], window: int = 0) -> Tensor:
