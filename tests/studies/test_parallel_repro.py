@@ -180,6 +180,16 @@ def test_forcing_computes_each_job_once_and_a_plain_stage_runs_once(parts):
 
 
 @pytest.mark.slow
+def test_an_experiment_in_a_temporary_copy_runs_in_parallel(parts):
+    parts.git("config", "user.name", "test")
+    parts.git("config", "user.email", "test@example.invalid")
+    parts.commit()
+    said = parts.run("dvc", "exp", "run", "--temp", "part").stderr
+    assert said.count("restored from the store") == 3
+    assert not started(parts), "the jobs ran in the copy"
+
+
+@pytest.mark.slow
 def test_a_whole_study_has_the_bytes_of_a_serial_run(installed, tmp_path):
     root = make(tmp_path / "serial", "custom", *SMALL, "teachers.seeds=[1001, 1002]")
     photos(root / "data/photos")
