@@ -57,7 +57,7 @@ class Service:
         """Make the changes to the settings that a month gives."""
         (block,) = re.findall(r"```yaml\n(.*?)```", MONTHS[month], re.DOTALL)
         changes = [f"{key}={self.filled(str(own))}" for key, own in parse_yaml(block, "").items()]
-        change(self.root, *(one.replace("timm/resnet18.a1_in1k", "null") for one in changes))
+        change(self.root, *(new.replace("timm/resnet18.a1_in1k", "null") for new in changes))
 
     def filled(self, text):
         return re.sub("DIGEST|NAME|DATE", lambda word: self.words[word[0]], text)
@@ -67,7 +67,7 @@ class Service:
         said, blocks = {}, re.findall(r"```sh\n(.*?)```", MONTHS[month], re.DOTALL)
         for line in "".join(blocks if block is None else blocks[block]).splitlines():
             program, first, *rest = map(self.filled, shlex.split(line))
-            rest += {"init": [f"--set={one}" for one in SETTINGS], "purge": ["--yes"]}.get(
+            rest += {"init": [f"--set={setting}" for setting in SETTINGS], "purge": ["--yes"]}.get(
                 first, []
             )
             if first in skip:
@@ -90,7 +90,7 @@ class Service:
         self.links[after:] = [(list(self.joined), (self.root / "params.yaml").read_text())]
 
     def statuses(self):
-        return [one["status"] for one in mome.releases(self.root)]
+        return [release["status"] for release in mome.releases(self.root)]
 
     def assert_clean(self, twin):
         """Nothing is left of the forgotten, and a study that never held them gives this release."""
@@ -108,7 +108,7 @@ class Service:
             (root / "params.yaml").write_text(params)
             change(root, "split.request=null")
             assert "core@42" in build(root)
-        ours, theirs = (contents(one / "results/release", but=".") for one in (self.root, root))
+        ours, theirs = (contents(study / "results/release", but=".") for study in (self.root, root))
         assert len(ours) == 3
         assert ours == theirs
 
@@ -121,14 +121,14 @@ def found_in(folder, secrets, but=()):
         if name.endswith("signature.json"):
             texts.append(base64.b64decode(json.loads(content)["payload"]))
     whole = b"\0".join(texts)
-    forms = {one: (one, json.dumps(one)[1:-1], html.escape(one)) for one in secrets}
-    return {one for one, own in forms.items() if any(form.encode() in whole for form in own)}
+    forms = {text: (text, json.dumps(text)[1:-1], html.escape(text)) for text in secrets}
+    return {text for text in forms if any(form.encode() in whole for form in forms[text])}
 
 
 def giveaways(service, name):
     """A name, and all that a guess at it could be tested against."""
     ledger = (service.root / "ledger/ledger.json").read_text()
-    releases = {one["digest"] for one in mome.releases(service.root)}
+    releases = {release["digest"] for release in mome.releases(service.root)}
     private = set(re.findall("[0-9a-f]{64}", ledger)) - releases
     hashed = {hashlib.new(kind, name.encode()).hexdigest() for kind in ("md5", "sha1", "sha256")}
     return {name, *hashed, *service.forgotten[name].values(), *private - lists_in_use(service)}
@@ -178,7 +178,7 @@ def test_six_months(installed, tmp_path, cli):
     handed_on = shutil.copytree(tmp_path / "plain", tmp_path / "handed on")
 
     service.ask(newcomer)
-    assert [cli("releases", one)[0] for one in (first, second)] == [0, 1]
+    assert [cli("releases", release)[0] for release in (first, second)] == [0, 1]
     for command in (
         ["embed", deployed, service.photos, "-o", "no.npz"],
         ["export", deployed, "-o", "no.onnx"],
@@ -223,7 +223,7 @@ def test_six_months(installed, tmp_path, cli):
     service.note_link(1)
     service.assert_clean(tmp_path / "sixth")
     assert service.statuses() == [*["withdrawn"] * 4, "superseded", "current"]
-    assert [bool(one["path"]) for one in mome.releases(root)] == [*[False] * 4, True, True]
+    assert [bool(release["path"]) for release in mome.releases(root)] == [*[False] * 4, True, True]
     record = json.loads(service.run(6, apart=["statement"])["verify"])
     assert record["verdict"] == "verified"
     assert record["digest"] == digest(root)
@@ -240,12 +240,12 @@ def test_six_months(installed, tmp_path, cli):
     }
     for name, folder in told.items():
         statement = json.loads((folder / "statement.json").read_text())
-        (own,) = statement["requests"]
-        withdrawn = [one["digest"] for one in own["withdrawn"]]
-        assert (withdrawn, own["first_clean"]["digest"]) == stories[name]
-        assert own["verification"]["release"] == stories[name][1]
+        (asked,) = statement["requests"]
+        withdrawn = [release["digest"] for release in asked["withdrawn"]]
+        assert (withdrawn, asked["first_clean"]["digest"]) == stories[name]
+        assert asked["verification"]["release"] == stories[name][1]
         assert statement["outstanding"] == []
-        assert own["received"] == RECEIVED
+        assert asked["received"] == RECEIVED
         others = set().union(*(giveaways(service, other) for other in told if other != name))
         assert found_in(folder, {name, *others, *lists_in_use(service)}) == {name}
     early, late = (

@@ -191,7 +191,7 @@ class Inventory(Findings):
                 file, self._group(file, self.name(file).split("/")[1]), self.trace_of(header)
             )
             if file.is_symlink() and not cache_holding(file) and self.trace_of(header):
-                self._sort_target(real_path(file))
+                self._sort_target(real_path(file), header)
 
     def _sort_kept(self, file: Path, header: Json | None) -> None:
         in_force = {digest[:SHORT] for digest in self.releases.keys() - self.withdraw.keys()}
@@ -208,12 +208,18 @@ class Inventory(Findings):
         if file.is_symlink():  # Its object in DVC's cache must stay as well.
             self.keep(file, None)
 
-    def _sort_target(self, target: Path) -> None:
+    def _sort_target(self, target: Path, header: Json | None) -> None:
         """Sort an output that was moved out of the study and replaced by a link."""
         if other := self.files.other_study_around(target):
             self.leave(target, Trace.SHARED, f"belongs to {other}. Purge that study")
-        elif not target.is_relative_to(self.study.root):
+        elif target.is_relative_to(self.study.root):
+            return  # It is sorted with the study's other files.
+        elif self.lineage.of_file(header).images:
             self.remove(target, COPIES, Trace.BUILT)
+        else:
+            self.leave(
+                target, Trace.SHARED, "may hold their data, as its lists are gone. Delete it"
+            )
 
     def _sort_stray(self, file: Path) -> None:
         """Sort a file that no job wrote there. Only a copy of this study's own work is removed."""
