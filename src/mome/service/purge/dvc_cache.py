@@ -124,7 +124,7 @@ class DvcCache:
 
     def _other_users(self) -> dict[str, Path]:
         """Map each digest that another study's lock file gives as an output to that study."""
-        users = {}
+        users: dict[str, Path] = {}
         for study in (study for study in cache_users(self.folder) if study != self._root):
             try:
                 (study / dvc.LOCK).open().close()

@@ -91,7 +91,7 @@ class UserFiles:
 
     def _sort_bundle(self, folder: Path) -> None:
         """A bundle is judged by its release too, since its lists may have pseudonyms."""
-        parts, images = set(), []
+        parts, images = set[Path](), []
         for place in (folder, *folder.glob("links/*")):
             parts.update(place / part for part in _BUNDLE_PARTS)
             with suppress(InputError, OSError):
