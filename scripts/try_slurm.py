@@ -225,7 +225,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawTextHelpFormatter
     )
-    parser.add_argument("--seconds", type=float, default=120, help="a training job's sleep")
+    parser.add_argument("--seconds", type=float, default=90, help="a training job's sleep")
     parser.add_argument("--keep", type=Path, metavar="DIR", help="keep the studies and logs here")
     options = parser.parse_args()
     programs = ("ip", "munged", "slurmctld", "slurmd")
