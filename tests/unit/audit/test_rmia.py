@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from mome.audit.mia.rmia import published_metrics, outsiders_and_population
+from mome.audit.mia.rmia import outsiders_and_population, published_metrics
 from mome.audit.mia.roc import roc_curve
 from mome.audit.scores import Scores
 from mome.config.audits import Attacks
