@@ -24,7 +24,7 @@ from mome.datasets.splits.roles import FULL, kept_images
 
 @dataclass(frozen=True)
 class Draw:
-    """What the audit needs to know about how a split was drawn."""
+    """The facts that the audit needs about how a split was drawn."""
 
     exact: bool  # whether one random draw gave both the forgotten people and the controls
     order: NDArray[np.int64]  # each scored image's place in a shuffle, by which they are subsampled
@@ -76,7 +76,7 @@ class EmbeddingAudit:
             self._photos = [(r[e], c[e]) for (r, c), e in zip(self._photos, equal, strict=True)]
 
     def _features_of(self, model: Scores, photos: int) -> Floats:
-        """Models often share an embedding: the two Cores do, and so do a violator's two forms."""
+        """Compute features once per embedding. Some models, such as the two Cores, share one."""
         if id(model) not in self._digests:
             self._digests[id(model)] = hashlib.sha256(model.embedded()[1].data).digest()
         if (key := (self._digests[id(model)], photos)) not in self._features:
