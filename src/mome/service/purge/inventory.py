@@ -17,6 +17,7 @@ from mome.service.purge.files import BUILT, StudyFiles
 from mome.service.purge.findings import NOT_OURS, Findings, Trace
 from mome.service.purge.journal import SOURCES, Journal
 from mome.service.purge.lineage import read_lists
+from mome.service.purge.reach import walk
 from mome.service.purge.shared import sort_leftovers, sort_shared_stores
 from mome.service.purge.sources import sources_of
 from mome.service.purge.subjects import Subjects
@@ -269,7 +270,12 @@ class Inventory(Findings):
     def _sort_unfinished(self) -> None:
         """What an interrupted purge had yet to remove may no longer be recognisable."""
         self.unfinished = Journal.read(self.study.root)
-        for file, group in self.unfinished.remaining().items():
+        remaining = self.unfinished.remaining()
+        for folder in (folder for folder in self.unfinished.folders if folder in self.outstanding):
+            # A bundle that is half removed looks damaged, but the plan has the rest of it.
+            if all(file in remaining or file in self.built for file in walk(folder)):
+                del self.outstanding[folder]
+        for file, group in remaining.items():
             if group != SOURCES:  # Those are found afresh, since someone may have left the ledger.
                 self.yours.pop(file, None)
                 self.outstanding.pop(file, None)
