@@ -1,6 +1,7 @@
 """Trains Core by the paper's Step 1 alone: identity, triplet and distillation losses.
 
-It reads only the retain set and the teachers. This Core is the one that is released.
+It reads only the retain set and the teachers. This Core is the one that is released; `cotrain`
+trains it a second time, beside the payload, to show that Step 2 changes nothing.
 """
 
 from mome.study.job import Job, run

@@ -1,7 +1,8 @@
 """Divides the images into the forget set (the paper's U), the retain set (D_r) and the test set.
 
 The retain set and the full set (D_f) are packed separately, so that a stage which is given only
-`retain.pack` cannot see a forgotten person.
+`retain.pack` cannot see a forgotten person. `assign_roles`, in `mome.datasets.splits.roles`, makes
+the draw.
 """
 
 from mome.study.job import Job, run

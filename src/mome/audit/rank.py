@@ -1,4 +1,8 @@
-"""Computes Forgetting-Rank, which ranks a model's losses on the forgotten images among shadows."""
+"""Computes Forgetting-Rank, which ranks a model's losses on the forgotten images among shadows.
+
+`mid_ranks` is the formula, and `audit_ranks` builds the stage's summary from it. A family is a set
+of models that differ only in their seeds: Core with its shadows, or Retrain with the references.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -48,6 +52,7 @@ def _mean_rank(ranks: Floats) -> float:
 def forgetting_rank(
     target: Floats, shadows: Floats, unseen: NDArray[np.bool_] | None = None
 ) -> float:
+    """Return the mean rank of the forgotten images, which is the paper's Forgetting-Rank."""
     return _mean_rank(mid_ranks(target, shadows, unseen))
 
 
@@ -89,7 +94,7 @@ def forget_losses(models: Sequence[Scores]) -> Floats:
 
 
 def cell_summary(ranks: Sequence[Floats], identities: NDArray, models: int) -> Json:
-    """Summarise the z-scores of every pair of a model, given by its ranks, and an identity."""
+    """Summarise the z-scores of all cells. A cell is one model's ranks on one identity."""
     z = np.stack([identity_z(values, identities, models) for values in ranks])
     threshold = -float(normal_quantile(number(0.025 / z.shape[1])))
     return {

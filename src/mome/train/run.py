@@ -108,6 +108,7 @@ class TrainingRun:
         self.milestones = [tuple(milestone) for milestone in state["milestones"]]
 
     def train(self, *other_steps: TrainStep, observer: Observer | None = None) -> "TrainingRun":
+        """Run the loop. Co-training passes Step 2 in `other_steps`."""
         # A digest at each tenth of the run lets a replay that differs stop early.
         due = {0, 1, *(-(-self.steps * tenth // 10) for tenth in range(1, 11))}
 

@@ -1,7 +1,8 @@
 """Implements the paper's three membership attacks. Every score is larger for a member.
 
 Its RMIA and U-LiRA are adaptations that need no label, because the classifier has no output for a
-non-member's identity. `mome.audit.published` has the attacks as their authors define them.
+non-member's identity. They use `own_loss`, the cross-entropy against the model's own prediction.
+`mome.audit.published` has the attacks as their authors define them.
 """
 
 from collections.abc import Sequence

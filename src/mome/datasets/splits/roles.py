@@ -57,7 +57,11 @@ def assign_roles(
     request: Collection[str] | None = None,
     earlier: Exclusions = NOBODY,
 ) -> list[ImageRecord]:
-    """Give each training image its specific role, and exclude requesters from the test set."""
+    """Give each training image its specific role, and exclude requesters from the test set.
+
+    Without a `request`, the forgotten people are drawn at random. `earlier` holds the people and
+    photos that may not be retained, whatever is drawn.
+    """
     train = with_role(manifest, "train")
     not_retained = _draw(identities_of(train), split, seed, request)
     not_retained |= dict.fromkeys(earlier.identities, "forget")
