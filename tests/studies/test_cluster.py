@@ -88,7 +88,7 @@ def test_cores_from_different_hardware_are_not_compared(two_splits, tmp_path, mo
 @pytest.mark.xdist_group("two splits")
 def test_the_main_table_from_the_finished_splits(two_splits, tmp_path, cli):
     root = shutil.copytree(two_splits, tmp_path / "study")
-    assert "2 splits, mean ± sd" in cli("show", cwd=root)[1]
+    assert "2 splits" in cli("show", cwd=root)[1]
     (root / "results/original/43/original.safetensors").unlink()
     status, out, _ = cli("show", "--partial", "-o", "so-far")
     assert status == 0

@@ -205,6 +205,7 @@ def test_snakemake_builds_one_table_and_later_the_rest(built, tmp_path):
     done = study.run("snakemake", "-j2", "results/tables/main.md")
     assert before["results/tables/main.md"].decode() in done.stdout
     assert not (study.root / "results/violations").exists()
+    assert study.results()["results/metrics.json"] == before["results/metrics.json"]
     assert study.rebuild("snakemake")[0] == set()
     assert study.results() == before
 

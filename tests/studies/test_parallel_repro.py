@@ -94,6 +94,7 @@ def recorded(study):
 
 
 def test_it_builds_the_target_with_as_many_jobs_as_are_allowed(parts, tmp_path, monkeypatch):
+    monkeypatch.setenv("PYTHONHASHSEED", "0")  # DVC orders a target's stages by their hashes.
     serial = parts.copy(tmp_path / "serial")
     serial.set("cluster.jobs=1")
     serial.run("dvc", "repro", "whole")

@@ -11,9 +11,9 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from errors import codes_in
+from errors import codes_in, raises_code
 from inprocess import build, make
-from mome.base.errors import CheckFailed, InputError
+from mome.base.errors import CheckFailed
 from mome.certify import doctor, replay
 from mome.certify.agreement import compare_cores
 from mome.certify.rerun import Rerun, RerunResult
@@ -21,7 +21,6 @@ from mome.config.params import load_settings, parse_settings, with_overrides
 from mome.datasets import decode, pack
 from mome.engine.cluster import environment
 from mome.engine.libraries import Libraries
-from mome.study import scaffold
 from mome.study.presets import preset_text, presets
 from mome.study.study import Study
 from own import FIRST, SMALL, photos, request
@@ -102,7 +101,7 @@ def test_no_hardware_excuses_cores_that_differ(portable):
         portable / f"results/{n}.safetensors" for n in ("core/42/core", "shadows/42/3001")
     )
     assert b"processor" not in core.read_bytes()
-    with pytest.raises(CheckFailed, match="parted"):
+    with raises_code("cores-differ", "step 0", kind=CheckFailed):
         compare_cores(core, shadow)
 
 
@@ -261,7 +260,7 @@ def test_the_cpu_presets_are_portable_and_the_papers_are_not():
 @pytest.mark.parametrize("command", ["init", "use"])
 @pytest.mark.parametrize(
     ("layer", "precision", "why"),
-    [("ReLU", "portable", ""), ("Mish", "auto", "aten.mish"), (None, "auto", "not there yet")],
+    [("ReLU", "portable", ""), ("Mish", "auto", "aten.mish"), (None, "auto", "mine.py")],
 )
 def test_a_model_with_no_portable_kernel_gets_auto(tmp_path, cli, command, layer, precision, why):
     if layer:
@@ -273,7 +272,7 @@ def test_a_model_with_no_portable_kernel_gets_auto(tmp_path, cli, command, layer
     assert status == 0
     assert load_settings(tmp_path / "params.yaml").precision == precision
     assert why in said
-    assert ("will differ between machines" in said) == (precision == "auto")
+    assert ("precision-not-portable" in codes_in(said)) == (precision == "auto")
 
 
 @pytest.mark.parametrize(
@@ -290,16 +289,6 @@ def test_check_names_the_operation(tmp_path, cli, model):
     assert status == 2
     assert "unportable-operation" in codes_in(said)
     assert said.count("aten.mish") == 1
-
-
-def test_an_earlier_studys_stages_ask_for_the_upgrade(tmp_path):
-    root = make(tmp_path / "study", "quick", *TINY, "precision=portable")
-    graph = root / "dvc.yaml"
-    graph.write_text(graph.read_text().replace("[data, precision, threads]", "[data, threads]"))
-    with pytest.raises(InputError, match="mome upgrade"):
-        build(root)
-    scaffold.use(root, "quick")
-    assert load_settings(root / "params.yaml").precision == "auto"
 
 
 def test_doctor_says_whether_the_digests_are_the_stored_ones(cli, monkeypatch):

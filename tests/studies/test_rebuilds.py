@@ -40,7 +40,7 @@ def test_nothing_touched_files_and_the_other_engine(small, engine):
 
 @pytest.mark.slow_under("dvc")
 def test_comments_the_scheduler_the_table_code_and_digits(study, engine):
-    study.edit_source("base/files.py", "Digests, atomic", "Hashes, atomic")
+    study.edit_source("base/files.py", "Digests of files", "Hashes of files")
     study.edit_source("train/loop.py", new="\n# a remark\n")
     for module in ("study/runner.py", "engine/graph.py", "report/tables.py"):
         study.edit_source(module)
@@ -67,7 +67,7 @@ def test_a_library_that_another_one_calls(study, engine):
     (listed := study.site / "scipy-99.dist-info").mkdir()
     (listed / "METADATA").write_text("Name: scipy\nVersion: 99\n")
     (listed / "RECORD").write_text("scipy/compiled.so,,\n")
-    importing = {"attacks@42", "certified_removal", *SHOWN}
+    importing = {"attacks@42", "forgetting_rank@42", "audit@42", "certified_removal", *SHOWN}
     assert study.rebuild(engine) == [set(), importing | {"experiments"}]
 
 
@@ -105,7 +105,8 @@ def dvc_shows_the_change(study):
     assert "consolidate.recipe.lr" in study.run("dvc", "params", "diff", "HEAD~1").stdout
     changed = study.run("dvc", "metrics", "diff", "HEAD~1").stdout
     assert "methods.full.map" in changed
-    assert "methods.core.map" not in changed
+    assert "methods.core.map" in changed  # The new shadow is one more run of Core.
+    assert "release.map" not in changed
     plots = json.loads(study.run("dvc", "plots", "diff", "HEAD~1", "HEAD", "--json").stdout)["data"]
     assert {name: sorted(own[0]["revisions"]) for name, own in plots.items()} == {
         name: ["HEAD", "HEAD~1"] for name in ("roc", "training")

@@ -232,4 +232,6 @@ def test_a_study_that_is_killed_again_and_again(installed, engine, tmp_path):
     assert "resumed after" in logs(root)
     for name in ("metrics.json", "release/core.safetensors", "release/certificate.json"):
         assert (root / "results" / name).read_bytes() == (whole / "results" / name).read_bytes()
-    assert all(map(Study(root).is_current, list(Study(root).graph.jobs())[1:]))
+    study = Study(root)
+    jobs = (job for job in study.graph.jobs() if not job.always_changed)
+    assert [job.name for job in jobs if not study.is_current(job)] == []

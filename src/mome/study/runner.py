@@ -36,6 +36,7 @@ from mome.study.job import Job
 from mome.study.parallel_repro import build_ahead
 from mome.study.sharing import sharing
 from mome.study.study import Study
+from mome.study.tables import ONLY_TABLES
 
 SHOW_LATER = "MOME_SHOW_LATER"
 """An engine sets this variable if it will print a job's result itself, when the build ends."""
@@ -56,7 +57,8 @@ def run(main: Main | None, loaded: Sequence[str | None] = ()) -> None:
         ImportGuard({script, *study.code_of(whole).files}, study.root).refuse(loaded)
         configure_threads(whole.meta.get("threads", 1))
         build_ahead(study, whole)
-        write_placeholders(study, (output.path for output in whole.outputs))
+        if not os.environ.get(ONLY_TABLES):  # Otherwise the outputs are unwanted, not left out.
+            write_placeholders(study, (output.path for output in whole.outputs))
         for spec in specs:
             same_script = spec.script == whole.script
             execute(
