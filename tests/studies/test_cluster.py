@@ -3,6 +3,7 @@
 import json
 import os
 import shlex
+import re
 import shutil
 import subprocess
 import sys
@@ -88,12 +89,14 @@ def test_cores_from_different_hardware_are_not_compared(two_splits, tmp_path, mo
 @pytest.mark.xdist_group("two splits")
 def test_the_main_table_from_the_finished_splits(two_splits, tmp_path, cli):
     root = shutil.copytree(two_splits, tmp_path / "study")
-    assert "2 splits" in cli("show", cwd=root)[1]
+    whole = cli("show", cwd=root)[1]
+    assert "2 splits" in whole
+    assert re.search(r"^\| Full +\| +2 \|.* ± ", whole, re.M)
     (root / "results/original/43/original.safetensors").unlink()
     status, out, _ = cli("show", "--partial", "-o", "so-far")
     assert status == 0
     assert "PARTIAL: 1 of 2 splits (42)" in out
-    assert "± is the sd over seeds" in out
+    assert re.search(r"^\| Full +\| +1 \|[^±]*$", out, re.M)
     assert all("PARTIAL" in file.read_text() for file in root.glob("so-far/*"))
     Workspace(root, None).set("core.recipe.lr=0.5")
     assert "no split has finished" in cli("show", "--partial")[2]

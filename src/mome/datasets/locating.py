@@ -71,8 +71,10 @@ def require_images_folder(source: Source, paths: list[str], folder: Path) -> Non
     def count_in(place: Path) -> int:
         files, count = FileFinder(place), 0
         for path in sample:
-            with suppress(InputError):
+            try:
                 count += files.exists(files.find(path))
+            except InputError:  # Several images here have its name, so this is its folder.
+                count += 1
         return count
 
     def children(place: Path) -> list[Path]:

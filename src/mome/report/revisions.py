@@ -133,7 +133,8 @@ def _settings(params: Json) -> Json:
     swept = whole.pop("core_sweep")
     if seeds := whole["repeats"].pop("original"):
         swept["original.seed"] = [whole["original"]["seed"], *seeds]
-    return flattened(whole) | swept
+    values = flattened(whole) | swept
+    return {key: value for key, value in values.items() if not key.endswith(".source_digest")}
 
 
 def changed_settings(old: Revision, new: Revision) -> dict[str, tuple[str, str]]:

@@ -378,7 +378,7 @@ def test_each_problem_and_warning_is_said_once(cli, tmp_path):
     listed(photos(study / "data/photos") / "7/notes.txt", ["notes"])
     listed(study / "data/request.csv", ["Removals", "identity", "nobody at all"])
     error = cli("check")[2]
-    assert [error.count(said) for said in ("notes.txt", "for a title", "matches no")] == [1, 1, 1]
+    assert [error.count(said) for said in ("notes.txt", "[title-row]", "matches no")] == [1, 1, 1]
 
 
 def test_check_shows_what_it_read_and_a_purge_removes_the_sheet(cli, tmp_path):

@@ -175,6 +175,13 @@ def repository(tmp_path, monkeypatch):
     return commit
 
 
+def test_a_new_objective_is_one_cause(repository, cli):
+    repository(content({"core": {"map": CORE}}))
+    repository(content({"core": {"map": CORE}}), "core.objective={function: 'loss.py:f'}")
+    (cause,) = json.loads(cli("diff", "HEAD~", "HEAD", "--json")[1])["causes"]
+    assert "core.objective.function" in cause
+
+
 def test_causes_come_first_and_worse_fails(repository, cli, tmp_path):
     repository(content({"core": {"map": CORE}}))
     (tmp_path / "own.py").write_text("")
