@@ -71,7 +71,7 @@ def test_a_library_that_another_one_calls(study, engine):
     assert study.rebuild(engine) == [set(), importing | {"experiments"}]
 
 
-@pytest.mark.slow_under("snakemake")
+@pytest.mark.slow
 def test_one_more_of_each_model_and_the_consolidation_rate_and_back(study, engine):
     params, before = (study.root / "params.yaml").read_text(), study.results()
     study.commit()
@@ -131,7 +131,7 @@ def test_the_pixels_of_a_forgotten_image(study, engine):
     assert study.rebuild(engine, [*TRAINING, "isolation", "release"]) == [trained, worked]
 
 
-@pytest.mark.slow_under("dvc")
+@pytest.mark.slow
 def test_the_training_loops_source(study, engine):
     """The engine is asked for three of the jobs, and `why` about them all."""
     study.edit_source("train/loop.py")
