@@ -47,10 +47,11 @@ for stage in study.stages:
             **study.resources(stage),
         params:
             command=lambda wildcards, stage=stage: study.command(stage, dict(wildcards.items())),
+            shell=lambda wildcards, stage=stage: study.shell_command(stage, dict(wildcards.items())),
         message:
             "{params.command}"
         shell:
-            "MOME_LOG={log:q} {params.command}"
+            "MOME_LOG={log:q} {params.shell}"
 
 
 # A rule that is named like a file among the tables builds their whole folder.

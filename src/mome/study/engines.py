@@ -15,9 +15,12 @@ from mome.engine.cluster.launch import LAUNCHER, ON_CLUSTER
 from mome.engine.cluster.requeue import keep_requeuing
 from mome.engine.dvc import write_digest_files
 from mome.engine.dvc_users import join_shared_cache
+from mome.engine.forking import client, server
 from mome.engine.graph import Stage
 from mome.engine.running import build_lock
 from mome.engine.snakemake import FOR_DVC, Rules
+from mome.numerics.arithmetic import PORTABLE
+from mome.numerics.threads import COUNT_VARIABLES
 from mome.study.check import check
 from mome.study.narrowing import is_narrow
 from mome.study.parallel_repro import LOGIN_SLOTS
@@ -111,6 +114,10 @@ class SnakemakeStudy(Rules):
 
     def _start(self, study: Study) -> None:
         _until_exit.enter_context(build_lock(study.home))
+        if not study.remote and study.device == "cpu":
+            # torch's own optimisers import its compiler, and the portable ones do not.
+            modules = [] if study.precision == PORTABLE else ["torch._dynamo"]
+            _until_exit.enter_context(server.serving(dict.fromkeys(COUNT_VARIABLES, "1"), modules))
         if self._for_dvc:  # DVC's first stage has checked the study, and a launcher submits jobs.
             if study.device == "cuda":
                 os.environ[GPU_EXPECTED] = "1"
@@ -133,6 +140,20 @@ class SnakemakeStudy(Rules):
         # The splits share one Original, and the others would each hold a GPU while they waited.
         after = [first.outputs[0].path] if shared and job is not first and not job.frozen else []
         return [*after, *super().inputs(stage, wildcards)]
+
+    def shell_command(self, stage: Stage, wildcards: dict[str, str]) -> str:
+        """Return the command that runs a job, through the fork server if that saves time.
+
+        The server's libraries have loaded with one thread, so a job with more starts by itself.
+        """
+        job, command = stage.job_at(wildcards), self.command(stage, wildcards)
+        forks = (
+            command.startswith(f"python {job.script}")
+            and self._study.is_managed(job)
+            and job.meta.get("threads", 1) == 1
+            and "torch" in self._study.code_of(job).libraries
+        )
+        return command.replace("python", f"python -P -m {client.__name__}", 1) if forks else command
 
     def resources(self, stage: Stage) -> dict[str, Any]:
         """A job that computes with torch takes a whole GPU, unless Slurm's `gres` asks for it."""
