@@ -9,8 +9,7 @@ from mome.study.job import Job, run
 def main(job: Job) -> None:
     from mome.audit.choice import write_choice
 
-    tables = job.settings.tables
-    write_choice(job.outputs[0], job.inputs, None if tables.paper else tables.utility_kept)
+    write_choice(job.outputs[0], job.inputs, job.settings.tables.share_kept)
 
 
 if __name__ == "__main__":

@@ -228,6 +228,19 @@ def test_only_the_chosen_row_of_a_sweep_is_run_over_the_test_set(most):
     assert {chosen, other} & relearnt.keys() == {chosen}
 
 
+@pytest.mark.parametrize(
+    ("settings", "screened_on"),
+    [
+        ([], ["validation", "forget"]),
+        (["tables.paper=market"], ["validation"]),
+        (["tables.paper=market", "tables.utility_kept=0.8"], ["validation", "forget"]),
+    ],
+)
+def test_the_papers_rule_chooses_unless_a_share_to_keep_is_set(tmp_path, settings, screened_on):
+    screens = Study(make(tmp_path, "quick-all", *settings)).graph.jobs_of("screen")
+    assert {tuple(job.embeds) for job in screens} == {tuple(screened_on)}
+
+
 def test_a_longer_sweep_scores_only_its_new_row(most, tmp_path):
     root = shutil.copytree(most, tmp_path / "study")
     change(root, "baselines.ga.lr=[1e-4, 1e-2, 1e30]")  # The new row diverges, so it cannot win.

@@ -53,8 +53,14 @@ class Tables(Section):
     """The number of decimals that tables print. A percentage gets two fewer."""
     paper: PaperPreset | None = None
     """The preset whose published figures the `paper` table shows beside yours."""
-    utility_kept: Portion = 0.9
-    """The share of Original's validation mAP that the choice from a sweep must keep."""
+    utility_kept: Portion | None = None
+    """The share of Original's validation mAP that the choice from a sweep must keep. By default it
+    is 0.9, but with `paper` the most accurate row is chosen instead."""
+
+    @property
+    def share_kept(self) -> float | None:
+        """This is `utility_kept` or its default, and None if the most accurate row is chosen."""
+        return self.utility_kept or (None if self.paper else 0.9)
 
 
 class Cluster(Section):

@@ -138,17 +138,17 @@ def _choose_rows(
     measured: Measurements, rows: Mapping[str, Row], settings: Settings
 ) -> tuple[dict[str, str], str]:
     """Return the row that stands for each baseline, and a sentence on how it was chosen."""
-    original, kept = measured.value("original", "validation_map"), settings.tables.utility_kept
-    needed, by_utility = None if original is None else kept * original, None
+    original, kept = measured.value("original", "validation_map"), settings.tables.share_kept
+    needed, by_utility = None if original is None or kept is None else kept * original, None
     classifies = bool(measured.values("core", "retain_accuracy"))
     rule = "There are no validation identities, so the first value listed is chosen."
-    if settings.tables.paper or classifies:
+    if classifies or (settings.tables.paper and needed is None):
         by_utility = "retain_accuracy" if classifies else "map"
         by_utility, where = (
-            (by_utility, "test") if needed is None else ("validation_map", "validation")
+            (by_utility, "test") if original is None else ("validation_map", "validation")
         )
         rule = f"As in the paper, the most accurate row on the {where} set is chosen."
-    elif needed is not None:
+    elif kept and needed is not None:
         rule = (
             f"Of the rows that keep {100 * kept:g}% of Original's validation mAP, the one with the "
             "lowest forget mAP is chosen. If none does, the one with the best validation mAP is."

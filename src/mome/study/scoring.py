@@ -88,7 +88,7 @@ class Sweeps:
     """The sweeps of the baselines that are decided on the first split's validation identities."""
 
     def __init__(self, settings: Settings, folder: str) -> None:
-        self._by_validation, self._folder = bool(settings.tables.paper), folder
+        self._by_validation, self._folder = not settings.tables.share_kept, folder
         rows = baseline_rows(settings.baselines) if settings.split.validation else {}
         sizes = Counter(row.method for row in rows.values())
         runs = baseline_runs(settings.baselines).items()
