@@ -53,7 +53,7 @@ class Draws:
         """Draw from 65,536 equally likely values, the largest of which is 4.3."""
         count = size if isinstance(size, int) else math.prod(size)
         levels = self._words(-(-count // 4)).view(np.uint16)[:count]
-        return _gaussians().take(levels).reshape(size)
+        return _gaussians().take(levels, mode="clip").reshape(size)
 
     def normal(self, mean: float, std: float, size: Shape) -> NDArray[np.float32]:
         return self.standard_normal(size) * std + mean

@@ -101,6 +101,13 @@ def sums(draw):
     return [KERNELS["sum"](x, axes, keep), KERNELS["mean"](x, axes, keep), *norms]
 
 
+def indexed_sums(draw):
+    shape, dim, count = draw.shape(3), draw.pick(0, 1, 2), draw.size()
+    index = torch.from_numpy(draw.rng.integers(shape[dim], size=count))
+    values = draw.pick(draw.packed, draw.tensor)(*shape[:dim], count, *shape[dim + 1 :])
+    return [KERNELS["index_add"](draw.packed(*shape), dim, index, values)]
+
+
 def layer_norm(draw):
     *_, width = shape = draw.shape(draw.pick(2, 3, 4))
     x, weight, bias = draw.tensor(*shape), draw.optional(width), draw.optional(width)
@@ -158,7 +165,7 @@ def optimisers(draw):
     return [*results, weights[0], first[0]]
 
 
-CASES = [product, large_product, rounding, sums, layer_norm, batch_norm]
+CASES = [product, large_product, rounding, sums, indexed_sums, layer_norm, batch_norm]
 CASES += [activations, softmax, label_loss, optimisers]
 
 

@@ -65,6 +65,21 @@ def vector_norms(loops: Loops, *vectors: Tensor) -> Any:
     return [*out.unbind()]
 
 
+def index_add(
+    loops: Loops, x: Tensor, dim: int, index: Tensor, values: Tensor, alpha: float = 1
+) -> Any:
+    is_list = index.dtype is torch.int64 and index.is_cpu and index.stride() == (1,)
+    if alpha != 1 or not is_list or not 0 <= dim < x.ndim:
+        return NotImplemented
+    before, after = x.shape[:dim], x.shape[dim + 1 :]
+    if not are_packed(x.shape, x) or not are_packed((*before, len(index), *after), values):
+        return NotImplemented
+    out, sizes = torch.empty_like(x), (math.prod(before), x.shape[dim], math.prod(after))
+    addresses = map(Tensor.data_ptr, (x, index, values, out))
+    failed = loops.index_add(*addresses, workspace(2 * sizes[1] * sizes[2]), len(index), *sizes)
+    return NotImplemented if failed else out
+
+
 def _has_plain_labels(x: Tensor, labels: Tensor, classes: Tensor | None, reduction: int) -> bool:
     """Return whether a loss has one label for each row, and neither weighs nor reduces them."""
     is_packed = labels.dtype is torch.int64 and labels.is_cpu and labels.stride() == (1,)

@@ -85,7 +85,7 @@ def rounded(x: Tensor, decimals: int = 0) -> Tensor:
 
 @portable_kernel("arange")
 def arange(*bounds: float, dtype: torch.dtype | None = None, **options: Any) -> Tensor:
-    usual = aten.arange(*bounds, dtype=dtype, **options)
+    usual = torch.arange(*bounds, dtype=dtype, **options)
     if not usual.is_floating_point():
         return usual
     start, _, step = (0, *bounds, 1) if len(bounds) == 1 else (*bounds, 1)[:3]

@@ -5,6 +5,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from mome.numerics.compiled import sums as compiled
+from mome.numerics.compiled.arguments import compiled_as
 from mome.numerics.dispatch.registry import Kernel, NoKernel, portable_kernel
 from mome.numerics.exact import FINE_BITS, gridded
 
@@ -24,7 +26,8 @@ def _adding(operation: Any) -> Kernel:
     return add
 
 
-_index_add = portable_kernel("index_add")(_adding(Tensor.index_add_))
+_index_add = compiled_as(compiled.index_add)(_adding(Tensor.index_add_))
+portable_kernel("index_add")(_index_add)
 _put_add = _adding(lambda x, indices, values: aten.index_put_(x, indices, values, True))
 portable_kernel("scatter_add")(_adding(Tensor.scatter_add_))
 

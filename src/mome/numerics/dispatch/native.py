@@ -19,6 +19,8 @@ from mome.numerics.dispatch.registry import temporarily_set
 MAX_NORM = 4096
 """The largest norm of an operand's vector, in steps of its grid."""
 
+_COLOURS = 3
+
 
 class Product(NamedTuple):
     """A matrix product, a convolution, or its gradient `to_input` or `to_weight` of this shape."""
@@ -39,6 +41,26 @@ class Product(NamedTuple):
         first = self.kind == "to_input"
         pair, wanted = (unread, b) if first else (b, unread), [first, not first, False]
         return torch.ops.aten.convolution_backward(a, *pair, None, *settings, wanted)[not first]
+
+    def embeds_patches(self, a: Tensor, b: Tensor) -> bool:
+        """Return whether this is a transformer's first convolution, or its weights' gradient."""
+        images = {"convolution": a, "to_weight": b}.get(self.kind)
+        is_plain = self.geometry[1:] == ((0, 0), (1, 1), 1)
+        return images is not None and is_plain and images.shape[1] <= _COLOURS
+
+    def compute_by_patches(self, a: Tensor, b: Tensor) -> Tensor:
+        """Copy each patch into a row, and multiply matrices. Convolutions favour many channels."""
+        forward = self.kind == "convolution"
+        images, (filters, colours, height, width) = (a, b.shape) if forward else (b, self.shape)
+        (down, across), pixels = self.geometry[0], images.permute(0, 2, 3, 1)
+        patches = pixels.unfold(1, height, down).unfold(2, width, across).permute(0, 1, 2, 4, 5, 3)
+        rows = patches.reshape(-1, height * width * colours)
+        if forward:
+            result = (rows @ b.permute(0, 2, 3, 1).flatten(1).T).unflatten(0, patches.shape[:3])
+        else:
+            result = a.permute(0, 2, 3, 1).reshape(-1, filters).T @ rows
+            result = result.unflatten(1, patches.shape[3:])
+        return result.permute(0, 3, 1, 2)
 
     def summed_terms(self, a: Tensor, b: Tensor) -> tuple[int, int]:
         """Return the number of terms in a sum, and the axis of `b` along which most of them lie."""
@@ -62,8 +84,10 @@ class Backend(NamedTuple):
 
     def run(self, product: Product, a: Tensor, b: Tensor) -> Tensor:
         library = torch.backends.mkldnn if a.is_cpu else torch.backends.cudnn
+        by_patches = self.vendor and a.is_cpu and product.embeds_patches(a, b)
+        compute = product.compute_by_patches if by_patches else product.compute
         with temporarily_set(library, "enabled", self.vendor):
-            return product.compute(a.to(self.dtype), b.to(self.dtype))
+            return compute(a.to(self.dtype), b.to(self.dtype))
 
 
 _REFERENCE = Backend(torch.float64, vendor=False)

@@ -59,6 +59,8 @@ def norm(
     x: Tensor, order: float = 2, dims: Dims = None, keepdim: bool = False, dtype: Any = None
 ) -> Tensor:
     x = x.to(dtype) if dtype else x
+    if order == 2 and x.ndim == 1 and not keepdim:
+        return _lengths(x)[0]
     if order == 2:
         return _length(x, dims or None, keepdim).contiguous()
     if order == 1:
@@ -70,7 +72,7 @@ def norm(
 
 @compiled_as(compiled.vector_norms)
 def _lengths(*tensors: Tensor) -> list[Tensor]:
-    return [norm(x) for x in tensors]
+    return [_length(x, None, False) for x in tensors]
 
 
 @portable_kernel("_foreach_norm")

@@ -1,14 +1,22 @@
-"""Sums in the order of `exact.total`."""
+"""Sums in the order of `exact.total`, and sums of values on one grid, whose order is free."""
+
+import math
 
 from mome.numerics.compiled.loops.primitives import (
+    Doubles,
     Floats,
+    Longs,
     Number,
     at,
     exported,
+    float32,
     helper,
     inlined,
     sqrt,
 )
+from mome.numerics.compiled.loops.small_products import common_shift
+
+_FINE_STEP = 1 / (1 << 22)  # This is the share of the largest value that `exact.FINE_BITS` gives.
 
 
 @inlined
@@ -87,4 +95,34 @@ def vector_norm(x: Floats, out: Floats, work: Floats, length: int) -> int:
     for i in range(length):
         work[i] = x[i] * x[i]
     out[0] = sqrt(sum_in_place(work, length))
+    return 0
+
+
+@exported
+def index_add(
+    x: Floats,
+    index: Longs,
+    values: Floats,
+    out: Floats,
+    sums: Doubles,
+    count: int,
+    outer: int,
+    rows: int,
+    width: int,
+) -> int:
+    """Add outer x count x width values to the rows that `index` names, of outer x rows x width."""
+    shift = common_shift(values, outer * count * width, float32(_FINE_STEP))
+    for n in range(count):
+        if not (0 <= index[n] < rows and shift < math.inf):
+            return 1
+    for block in range(outer):
+        for i in range(rows * width):
+            sums[i] = 0
+        for n in range(count):
+            row, added = at(sums, index[n] * width), at(values, (block * count + n) * width)
+            for i in range(width):
+                row[i] += added[i] + shift - shift
+        given, result = at(x, block * rows * width), at(out, block * rows * width)
+        for i in range(rows * width):
+            result[i] = given[i] + float32(sums[i])
     return 0

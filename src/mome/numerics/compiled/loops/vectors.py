@@ -77,14 +77,23 @@ def add_pair_products(_: Any, sums: Any, pair: Any, pairs: Any) -> Any:
 
 
 @instruction
-def store_as_floats(_: Any, floats: Any, vector: Any) -> Any:
+def store_as_floats(_: Any, floats: Any, ints: Any) -> Any:
     def generate(_: Any, builder: Any, __: Any, args: Any) -> None:
-        convert = builder.fptrunc if vector == _EIGHT_DOUBLES else builder.sitofp
-        _store(
-            builder, args[0], convert(args[1], ir.VectorType(ir.FloatType(), args[1].type.count))
-        )
+        _store(builder, args[0], builder.sitofp(args[1], ir.VectorType(ir.FloatType(), 16)))
 
-    return types.void(floats, vector), generate
+    return types.void(floats, _SIXTEEN_INTS), generate
+
+
+@instruction
+def store_with_bias(_: Any, floats: Any, doubles: Any, bias: Any) -> Any:
+    """Round 8 sums to fp32, add `bias[:8]`, and store them."""
+
+    def generate(_: Any, builder: Any, __: Any, args: Any) -> None:
+        kind = ir.VectorType(ir.FloatType(), 8)
+        rounded = builder.fptrunc(args[1], kind)
+        _store(builder, args[0], builder.fadd(rounded, _load(builder, args[2], kind)))
+
+    return types.void(floats, _EIGHT_DOUBLES, bias), generate
 
 
 @instruction
