@@ -252,6 +252,7 @@ def test_the_cpu_presets_are_portable_and_the_papers_are_not():
         "mpdd",
         "market-cpu",
         "market-baselines",
+        "market-tiny",
         "cifar10-cpu",
     }
     assert portable == small

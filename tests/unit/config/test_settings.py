@@ -16,9 +16,10 @@ ROOT = Path(__file__).parents[3]
 
 
 @pytest.mark.parametrize("name", presets())
-def test_only_generated_presets_hold_out_controls(name):
+def test_only_generated_presets_and_the_reproduction_hold_out_controls(name):
     settings = parse_settings(preset_text(name), name)
-    assert (settings.split.controls > 0) == (settings.data.format == "generated")
+    holds_out = settings.data.format == "generated" or name == "market-tiny"
+    assert (settings.split.controls > 0) == holds_out
 
 
 @pytest.mark.parametrize(

@@ -22,8 +22,10 @@ from typing import NamedTuple
 
 from mome.engine.forking import ADDRESS
 
-_LIBRARIES = ("torch", "torch.utils.tensorboard", "llvmlite.binding", "PIL.Image", "pydantic.main")
-_LIBRARIES += ("filelock", "psutil", "ruamel.yaml", "safetensors.torch")
+_LIBRARIES = (
+    *("torch", "torch.utils.tensorboard", "llvmlite.binding", "PIL.Image", "pydantic.main"),
+    *("filelock", "psutil", "ruamel.yaml", "safetensors.torch"),
+)
 _STOPS = (signal.SIGINT, signal.SIGTERM)
 
 
