@@ -37,7 +37,8 @@ class StudyGraph(Graph):
         self._source, self._tables = (definition, params, settings, read), tables
         self._settings, self._first_split = settings, settings.split.seeds[0]
         self.parts = parts_for(tables, settings) if tables else parts_of(settings)
-        self._lists, self._table = lists_of(settings, self.parts), variant_table(settings)
+        self._lists = lists_of(settings, self.parts)
+        self._table = variant_table(settings, self.parts)
         self._divisions: dict[str, Sequence[JobSpec] | None] = {}
         super().__init__(definition, params, read)
         for stage in self.declared:
@@ -83,7 +84,7 @@ class StudyGraph(Graph):
             return [writing_only(command, self._tables, unbuilt)]
         if "variants" in meta:
             rows = (row for row in self._table if row.run_by == meta["variants"])
-            rows = (row for row in rows if self.parts.issuperset(row.only_with))
+            rows = (r for r in rows if self.parts.issuperset(r.only_with) and not r.repeats_another)
             copies = (self._copy(command, r) for r in rows if on_first or not r.first_split_only)
             return [job for c in copies if not self._leaves_out(c) for job in self._expand(c)]
         if meta.get("chooses"):

@@ -61,11 +61,11 @@ def models_of(jobs: Sequence[JobSpec]) -> Iterator[TrainedModel]:
     """Yield the models that the jobs train, stage by stage. An empty name skips an output."""
     for _, members in groupby(jobs, key=lambda job: job.stage):
         named = [(job, *at) for job in members for at in enumerate(job.meta.get("scored_as", []))]
-        for job, index, name in sorted(named, key=lambda entry: entry[1]):
+        for job, index, names in sorted(named, key=lambda entry: entry[1]):
             file = job.outputs[index].path
             core = _core_of(job) if PurePosixPath(file).stem == "payload" else None
             retain = next((dep for dep in job.deps if dep.endswith("/retain.pack")), None)
-            if name:
+            for name in names.split():
                 yield TrainedModel(name, (core, file) if core else (file,), retain)
 
 

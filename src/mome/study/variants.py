@@ -29,10 +29,12 @@ class Variant:
     each: Mapping[str, str] = field(default_factory=dict)
     """The list for each of its axes. An axis that is called `seed` gives the job's seed."""
     scored_as: Sequence[str] = ()
-    """The name of each output's scores."""
+    """The name of each output's scores, or several names with spaces between them."""
     only_with: Sequence[str] = ()
     """The optional parts that it belongs to, besides that of the stage which it copies."""
     first_split_only: bool = False
+    repeats_another: bool = False
+    """Whether another row trains the very same model, so that this row has no jobs."""
     overrides: Json = field(default_factory=dict)
     """The settings that all of its jobs change."""
     script: str | None = None
@@ -48,19 +50,21 @@ _MODEL_PARAMS = ("device", "precision", "threads", "model", "train", "core")
 _PROTOCOL_RETAIN = "protocols/split/{protocol}/retain.pack"
 
 
-def variant_table(settings: Settings) -> list[Variant]:
+def variant_table(settings: Settings, parts: Collection[str]) -> list[Variant]:
     """Return every row. The tables list a method's repeats in this order."""
-    core = settings.core.recipe
+    core, retrain = settings.core.recipe, settings.references.recipe
     matched = {"references.recipe.steps": core.steps, "references.recipe.epochs": core.epochs}
+    as_long = "matched" in parts and (core.steps, core.epochs) == (retrain.steps, retrain.epochs)
     # fmt: off
     return [
         # The plain retrains.
         Variant("references", "references", each={"seed": "references"},
                 outputs=["{seed}.safetensors"], scored_as=["references/{seed}"]),
-        Variant("references_retrain", "references",
-                outputs=["retrain.safetensors"], scored_as=["methods/retrain"]),
+        Variant("references_retrain", "references", outputs=["retrain.safetensors"],
+                scored_as=["methods/retrain" + " methods/retrain_matched" * as_long]),
         Variant("references_matched", "references", overrides=matched, only_with=["matched"],
-                outputs=["retrain_matched.safetensors"], scored_as=["methods/retrain_matched"]),
+                outputs=["retrain_matched.safetensors"], scored_as=["methods/retrain_matched"],
+                repeats_another=as_long),
 
         # Core at the other values that its settings list, and each method under further seeds.
         Variant("core_sweep", "retained", "core", {"row": "cores"}, ["methods/{row}"], ["sweep"]),

@@ -132,7 +132,7 @@ def test_the_fixed_paths_are_the_graphs(everything, path, stage, name):
 
 
 def test_every_variant_has_jobs_and_one_snakemake_rule(everything):
-    rows = {row.stage for row in variant_table(everything.settings)} - {"redrawn"}
+    rows = {row.stage for row in variant_table(everything.settings, ())} - {"redrawn"}
     assert rows <= {rule.template.stage for rule in Rules(everything, None).stages}
 
 
@@ -254,6 +254,17 @@ def test_the_matched_retrain_follows_cores_length_only(study):
     before = settings_after()
     assert settings_after("core.recipe.lr=0.5") == before
     assert settings_after("core.recipe.steps=77")["references.recipe"]["steps"] == 77
+
+
+def test_a_retrain_that_is_as_long_as_core_is_not_trained_again_as_the_matched_one(study):
+    change(study.root, "core.recipe.steps=77", "references.recipe.steps=77")
+    graph = Study(study.root).graph
+    assert not graph.jobs_of("references_matched")
+    models = {
+        job.item["model"]: job.deps[-1] for job in graph.jobs_of("score") if job.item["split"] == 5
+    }
+    assert models["methods/retrain_matched"] == "results/references/5/retrain.safetensors"
+    assert models["methods/retrain"] == "results/references/5/retrain.safetensors"
 
 
 def test_a_stages_libraries_are_found_through_its_imports(study):
