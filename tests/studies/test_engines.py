@@ -39,6 +39,15 @@ def test_snakemakes_report_has_the_tables_and_figures_with_captions(built, tmp_p
     assert captions.FIGURES["tradeoff"][0] in page
 
 
+@pytest.mark.xdist_group("snakemake")
+@pytest.mark.parametrize("limit", [[], ["--max-jobs-per-timespan", "5/1s"]])
+def test_jobs_have_a_rate_limit_only_if_the_user_sets_one(built, tmp_path, limit):
+    study = built("snakemake").copy(tmp_path / "study")
+    (study.root / "results/tables/band.md").unlink()
+    said = study.run("snakemake", "-j1", "--verbose", *limit, "--", "results/tables/").stderr
+    assert ("Submitting maximum" in said) == bool(limit)
+
+
 def test_a_run_gives_no_warning(built, engine):
     printed = (built(engine).root.parent / f"{engine}.txt").read_text()
     assert [line for line in printed.splitlines() if "warning" in line.lower()] == []

@@ -125,6 +125,17 @@ class Rules:
         ]
         os.environ[FORCED] = "*" if asked.forceall else "\n".join(forced)
 
+    def drop_default_rate_limit(self) -> None:
+        """Remove Snakemake's default limit of 100 new jobs a second, but keep any other limit.
+
+        While a limit is set, each job that ends adds a timer which wakes the scheduler every second
+        for the rest of the build. A hundred of those timers take most of a core.
+        """
+        scheduling = self._workflow.scheduling_settings
+        limit = scheduling and scheduling.max_jobs_per_timespan
+        if limit and (limit.max_jobs, limit.timespan) == (100, 1):
+            scheduling.max_jobs_per_timespan = None
+
     def filter_output(self, *, planning: bool) -> None:
         """Give a dry run each job's real cause, and a build one line for each job."""
         if not planning and self._workflow.output_settings.verbose:

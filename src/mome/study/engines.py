@@ -110,6 +110,7 @@ class SnakemakeStudy(Rules):
                 check(study, try_gpu=False)
             self.write_triggers()
         self.pass_on_force()
+        self.drop_default_rate_limit()
         self.filter_output(planning=not runs)
 
     def _start(self, study: Study) -> None:
