@@ -273,3 +273,14 @@ def test_a_gallery_of_0_2_0_is_searched_added_to_and_pruned(run, tmp_path):
     assert hit.similarity == pytest.approx(1)
     assert run("photos", "--add")[0] == 0
     assert mome.prune("g.npz", forget(tmp_path / "study", "p1")) == (2, 22)
+
+
+def test_a_gallery_of_0_3_0_is_searched_added_to_and_pruned(run, tmp_path):
+    shutil.copyfile(RELEASED / "0.3.0/gallery.npz", "g.npz")
+    path = "bounding_box_train/0006_c2s1_000003_00.jpg"
+    ((hit,),) = mome.search(OTHER, "g.npz", OTHER.parent / "images" / path, k=1, cameras=["2"])
+    assert hit.identity == "0006"
+    assert hit.path == path
+    assert hit.similarity == pytest.approx(1)
+    assert run("photos", "--add", release=OTHER)[0] == 0
+    assert mome.prune("g.npz", forget(tmp_path / "study", "0006")) == (4, 36)
