@@ -1,4 +1,7 @@
-"""The docs quote committed runs. A table under `<!-- FILE.json -->` is of that one."""
+"""The docs quote committed runs. A table under `<!-- FILE.json -->` is of that one.
+
+The table's first heading says what it lists: models or claims.
+"""
 
 import json
 import re
@@ -6,8 +9,10 @@ from pathlib import Path
 
 import pytest
 
+from mome.report.claims import CLAIMS
 from mome.report.diff import Diff, judge_changes
 from mome.report.metrics import Metrics
+from mome.report.paper import published
 
 ROOT = Path(__file__).parents[2]
 COLUMNS = {
@@ -23,38 +28,73 @@ COLUMNS = {
     "flagged": "flagged",
     "updates": "updates",
 }
-TABLES = [
-    pytest.param(page.parent / run, table, id=f"{page.name}-{Path(run).stem}")
-    for page in (ROOT / "README.md", *sorted(ROOT.glob("docs/*/*.md")))
-    for run, table in re.findall(r"<!-- (\S+\.json) -->\n\n((?:\|.*\n)+)", page.read_text("utf-8"))
-]
+CELL = re.compile(r"(?P<mean>\S+)(?: ± (?P<sd>\S+))?(?: \[(?P<paper>\S+)\])?")
+ESTIMATE = re.compile(r"(?P<estimate>\S+)(?: \((?P<low>\S+) to (?P<high>\S+)\))?")
 
 
 def cells(line):
     return [cell.strip(" *") for cell in line.strip("|").split("|")]
 
 
-def test_the_readme_and_the_results_have_such_tables():
-    assert {table.id.split("-")[0] for table in TABLES} >= {"README.md", "results.md"}
+def tables(*first_headings):
+    """Each table comes as its run's file, and a dict of cells by heading for each line."""
+    for page in (ROOT / "README.md", *sorted(ROOT.glob("docs/*/*.md"))):
+        marked = re.findall(r"<!-- (\S+\.json) -->\n\n((?:\|.*\n)+)", page.read_text("utf-8"))
+        for run, table in marked:
+            headings, _, *rows = map(cells, table.splitlines())
+            if not first_headings or headings[0] in first_headings:
+                lines = [dict(zip(headings, row, strict=True)) for row in rows]
+                name = f"{page.name}-{Path(run).stem}-{headings[0]}"
+                yield pytest.param(page.parent / run, lines, id=name)
 
 
-@pytest.mark.parametrize(("file", "table"), TABLES)
-def test_a_table_quotes_its_run(file, table):
+def rounded(number, like):
+    return f"{number:{'+' * like.startswith('+')}z.{len(like.partition('.')[2])}f}"
+
+
+def method_called(label, run):
+    methods = {row["title"].split(" (")[0]: row["method"] for row in run["rows"]}
+    return methods[max((title for title in methods if label.startswith(title)), key=len)]
+
+
+def test_the_reproduction_is_quoted_and_every_marked_table_is_checked():
+    marked = {table.id for table in tables()}
+    assert marked >= {
+        "README.md-market-baselines-Model",
+        "reproduce.md-market-tiny-Model",
+        "reproduce.md-market-tiny-Claim",
+    }
+    assert marked == {table.id for table in tables("Model", "Method", "Claim")}
+
+
+@pytest.mark.parametrize(("file", "lines"), [*tables("Model", "Method")])
+def test_a_table_of_models_quotes_its_run_and_the_paper(file, lines):
     run = json.loads(file.read_text())
     values = Metrics(run, file).values()  # a file of 0.3.0 does not hold the means over seeds
-    methods = {row["title"].split(" (")[0]: row["method"] for row in run["rows"]}
-    (_, *columns), _, *rows = map(cells, table.splitlines())
-    for label, *quoted in rows:
-        method = methods[max((title for title in methods if label.startswith(title)), key=len)]
-        for column, cell in zip(columns, quoted, strict=True):
+    for (_, label), *quoted in map(dict.items, lines):
+        method = method_called(label, run)
+        for column, cell in quoted:
             key = COLUMNS[column.lower()]
-            value, _, sd = cell.partition(" ± ")
-            mean = values[
-                f"{'audit' if key in ('p_value', 'flagged') else 'methods'}.{method}.{key}"
-            ]
-            pairs = [(value, mean), *([(sd, run["spread"][method][key]["sd"])] if sd else [])]
-            for text, number in pairs:
-                assert text == f"{number:.{len(text.partition('.')[2])}f}", (label, column)
+            section = "audit" if key in ("p_value", "flagged") else "methods"
+            mean, sd, paper = CELL.fullmatch(cell).groups()
+            assert mean == rounded(values[f"{section}.{method}.{key}"], mean), (label, column)
+            if sd:
+                assert sd == rounded(run["spread"][method][key]["sd"], sd), (label, column)
+            if paper:
+                assert paper == published("market")[method][key], (label, column)
+
+
+@pytest.mark.parametrize(("file", "lines"), [*tables("Claim")])
+def test_a_table_of_claims_gives_every_verdict_of_its_run(file, lines):
+    claims = json.loads(file.read_text())["claims"]
+    assert [line["Claim"] for line in lines] == [claim.statement for claim in CLAIMS.values()]
+    for line, claim in zip(lines, map(claims.get, CLAIMS), strict=True):
+        assert line["Verdict"] == claim["verdict"], line["Claim"]
+        if paper := line.get("The paper"):
+            assert paper == rounded(claim["paper"], paper), line["Claim"]
+        if "Ours" in line and claim["estimate"] is not None:
+            for key, text in ESTIMATE.fullmatch(line["Ours"]).groupdict().items():
+                assert not text or text == rounded(claim[key], text), (line["Claim"], key)
 
 
 def test_the_readme_quotes_the_diff_of_two_committed_runs():

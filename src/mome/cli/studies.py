@@ -14,7 +14,7 @@ from mome.base.layout import BUILD_COMMAND, TABLES
 from mome.base.progress import warn
 from mome.cli.options import AsJson, Overrides, errors_as_json
 
-_PRESET = "quick, custom, market-cpu, market, cifar10 and others; see docs/researcher/run.md."
+_PRESET = "quick, custom, market-tiny, market, cifar10 and others; see docs/researcher/run.md."
 
 
 def init(
