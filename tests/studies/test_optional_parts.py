@@ -107,6 +107,7 @@ def most(tmp_path_factory):
         tmp_path_factory.mktemp("most"),
         "quick-all",
         *SHORT,
+        "core.recipe.steps=4",  # longer than Retrain, so that the matched retrain is its own job
         "data.generated.train_identities=24",
         "split.validation=2",
         "teachers.seeds=[1001, 1002]",
