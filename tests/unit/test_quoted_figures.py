@@ -63,6 +63,7 @@ def test_the_reproduction_is_quoted_and_every_marked_table_is_checked():
         "README.md-market-baselines-Model",
         "reproduce.md-market-tiny-Model",
         "reproduce.md-market-tiny-Claim",
+        "results.md-metrics-Method",
     }
     assert marked == {table.id for table in tables("Model", "Method", "Claim")}
 
