@@ -35,7 +35,7 @@ references:
   recipe: {steps: 900, lr: 4e-4, warmup: 0.1, triplet_weight: 0.3}
 
 original:
-  recipe: {steps: 6000, lr: 5e-4, warmup: 0.1, triplet_weight: 0.3, label_smoothing: 0}
+  recipe: {steps: 3000, lr: 2.5e-4, warmup: 0.1, triplet_weight: 0.3, label_smoothing: 0}
 
 core:
   recipe: {steps: 900, lr: 4e-4, warmup: 0.1, triplet_weight: 0.3}
