@@ -55,7 +55,7 @@ baselines:
   ga: {steps: 24, repair_epochs: 1, optimizer: adamw, lr: [5e-5, 1e-4, 1.5e-4, 2e-4, 3e-4]}
   neggrad_plus: {steps: 47, optimizer: adamw, lr: [1e-4, 3e-4, 1e-3], retain_weight: 1.0, forget_weight: 0.5}
   salun: {steps: 47, optimizer: adamw, lr: [1e-4, 3e-4, 7e-4, 1e-3], mask: 0.5, forget_weight: 0.5}
-  bad_teacher: {steps: 94, optimizer: adamw, lr: [3e-6, 5e-6, 1e-5, 2e-5, 6e-5, 2e-4], label_weight: 0.5}
+  bad_teacher: {steps: 94, optimizer: adamw, lr: [3e-6, 5e-6, 1e-5, 2e-5, 6e-5, 2e-4, 4e-4], label_weight: 0.5}
   lora: {steps: 94, optimizer: adamw, lr: [3e-3, 1e-2, 2e-2], rank: 4, scale: 8}
   ssd: {threshold: [2, 1.7, 1.6, 1.5, 1.1], strength: 0.1, exponent: 0.7, against: retain}
   scrub: {epochs: 2, max_epochs: 0.1, min_epochs: 0.5, max_rounds: null, optimizer: adamw, lr: [5e-5, 7e-5, 1e-4, 2e-4], label_weight: 1, distill_weight: 1}
