@@ -5,6 +5,7 @@ import os
 import re
 import subprocess
 import sys
+import time
 
 import pytest
 from dvc.repo import Repo
@@ -12,6 +13,7 @@ from dvc.repo import Repo
 import datasets
 from inprocess import make, shortened
 from mome.engine.cluster.environment import _torch_has_cuda
+from mome.study.estimate import time_taken
 from mome.study.presets import presets
 from mome.study.study import Study
 from workspace import TINY
@@ -115,3 +117,13 @@ def test_no_training_depends_on_the_scheduler_or_on_settings_that_it_does_not_re
         if "device" in job.params and f"mome.{name}" in study.code_of(job).modules
     }
     assert not reached
+
+
+def test_an_estimate_counts_work_and_not_the_wait_for_a_processor():
+    def work_and_wait():
+        until = time.process_time() + 0.1
+        while time.process_time() < until:
+            pass
+        time.sleep(1)
+
+    assert 0.09 < time_taken(work_and_wait, "cpu") < 0.6

@@ -4,6 +4,7 @@ import tempfile
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -102,9 +103,19 @@ def _seconds_per_pair(width: int) -> float:
     """Time the search, which runs on the CPU and can outlast a GPU's pass over the images."""
     rows = np.arange(_SEARCHED)
     vectors = np.random.default_rng(0).standard_normal((_SEARCHED, width), np.float32)
-    trial, started = Embedded(vectors, rows // 8, rows % 2, rows), time.perf_counter()
-    retrieve(trial, trial)
-    return (time.perf_counter() - started) / _SEARCHED**2
+    trial = Embedded(vectors, rows // 8, rows % 2, rows)
+    return time_taken(partial(retrieve, trial, trial), "cpu") / _SEARCHED**2
+
+
+def time_taken(work: Callable[[], object], device: str) -> float:
+    """Return the seconds that some work takes, without those spent waiting for a busy processor."""
+    wall, processor = time.perf_counter(), time.process_time()
+    work()
+    if device == "cuda":
+        torch.cuda.synchronize()
+        return time.perf_counter() - wall
+    # Processor time is the smaller on one thread, and wall time on several.
+    return min(time.perf_counter() - wall, time.process_time() - processor)
 
 
 def _bytes_of(job: JobSpec, sizes: dict[str, int]) -> int:
@@ -136,11 +147,7 @@ def _measure(
         log.info(f"timing {kind} steps")
         times: list[float] = []
         while len(times) < 2 or (sum(times[1:]) < _ENOUGH_SECONDS and len(times) < 12):
-            started = time.perf_counter()
-            step(len(times))
-            if runtime.device == "cuda":
-                torch.cuda.synchronize()
-            times.append(time.perf_counter() - started)
+            times.append(time_taken(partial(step, len(times)), runtime.device))
         seconds[kind] = sum(times[1:]) / len(times[1:])  # the first also warms up
 
     def stepping(train_step: TrainStep) -> Callable[[int], None]:
