@@ -1,4 +1,4 @@
-"""The paper's model on a GPU: a plain step, and a co-training with packs of the real sizes."""
+"""Steps on a GPU: portable against bf16, and co-training with packs of the real sizes."""
 
 import gc
 import tempfile
@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 import torch
 
+from feed import random_run, stepping
 from mome.config.params import parse_settings
 from mome.datasets.manifest import ImageRecord
 from mome.datasets.pack import Pack
@@ -20,6 +21,28 @@ from timing import Result, shown
 from vit import on_gpu, timed
 
 TRAINING_SETS = {"market": (12_936, 751), "veri": (37_778, 576)}  # images and identities
+_STEPS = 4
+
+
+def portable_step(preset: str) -> Iterator[Result]:
+    """Time a step of a retrain in portable arithmetic and in bf16, and give each one's memory."""
+    times, peaks = [], []
+    for precision in ("portable", "bf16"):
+        free_memory()
+        run, _ = random_run(preset, f"precision={precision}", device="cuda")
+        times.append(timed(stepping(run, _STEPS), 1) / _STEPS)
+        peaks.append(torch.cuda.max_memory_allocated() / 1e9)
+        del run
+    name = f"A portable `{preset}` step, against bf16"
+    yield Result(name, *map(shown, times), f"{times[0] / times[1]:.1f} times")
+    sizes = (f"{peak:.2f} GB" for peak in peaks)
+    yield Result("Its peak memory", *sizes, f"{peaks[0] / peaks[1]:.1f} times")
+
+
+def free_memory() -> None:
+    gc.collect()
+    torch.cuda.empty_cache()
+    torch.cuda.reset_peak_memory_stats()
 
 
 def cotraining(preset: str, precision: str) -> Result:
@@ -37,9 +60,7 @@ def cotraining(preset: str, precision: str) -> Result:
     with tempfile.TemporaryDirectory() as folder:
         teacher = Path(folder) / "teacher.safetensors"
         plain_run(retain.subset(images[:1000]), setup, settings.teachers.recipe, 0).save(teacher)
-        gc.collect()
-        torch.cuda.empty_cache()
-        torch.cuda.reset_peak_memory_stats()
+        free_memory()
         teachers = [teacher] * len(settings.teachers.seeds)
         both = Cotraining(retain, full, setup, settings.core, settings.cotrain, teachers, 0)
     numbers = count()
@@ -60,6 +81,8 @@ def measure() -> Iterator[Result]:
         yield Result("The GPU benchmarks: not run, because there is no GPU", "", "", "")
         return
     yield from on_gpu()
+    for preset in ("quick", "market-tiny", "market"):
+        yield from portable_step(preset)
     for preset in TRAINING_SETS:
         for precision in ("bf16", "fp32"):
             yield cotraining(preset, precision)

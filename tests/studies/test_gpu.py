@@ -2,10 +2,12 @@
 
 import contextlib
 import json
+import shutil
 
 import numpy as np
 import pytest
 import torch
+from test_portability import COMMITTED, change
 from test_resume import EVERY_STEP, METHOD, UNTRAINED, Killed, every_method, killing, logs, models
 from test_tasks import CASES, study_of
 
@@ -43,6 +45,18 @@ def test_a_study_resumes_and_replays(cli, tmp_path, killing, monkeypatch, preset
     assert "resumed after" in logs(killed)
     assert models(killed) == models(whole)
     assert cli("verify", whole / "results/release")[0] == 0
+
+
+def test_a_portable_study_gives_the_results_that_a_cpu_gave(cli, tmp_path, monkeypatch):
+    shutil.copy(COMMITTED / "params.yaml", root := make(tmp_path / "study", "quick"))
+    change(root, "device=cuda")
+    build(root)
+    for name in ("metrics.json", "plots/roc.csv", "plots/training.csv"):
+        assert (root / "results" / name).read_text() == (COMMITTED / name).read_text()
+
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
+    status, said, _ = cli("verify", root / "results/release")
+    assert status == 0, said
 
 
 def test_a_release_embeds_alike_on_the_cpu_but_does_not_replay_there(cli, tmp_path, monkeypatch):
