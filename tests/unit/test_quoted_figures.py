@@ -1,6 +1,6 @@
 """The docs quote committed runs. A table under `<!-- FILE.json -->` is of that one.
 
-The table's first heading says what it lists: models or claims.
+The table's first heading says what it lists: models, claims, or the baselines' sweeps.
 """
 
 import json
@@ -60,12 +60,14 @@ def method_called(label, run):
 def test_the_reproduction_is_quoted_and_every_marked_table_is_checked():
     marked = {table.id for table in tables()}
     assert marked >= {
-        "README.md-market-baselines-Model",
+        "README.md-market-tiny-Model",
+        "README.md-market-tiny-Claim",
         "reproduce.md-market-tiny-Model",
         "reproduce.md-market-tiny-Claim",
+        "reproduce.md-market-tiny-Baseline",
         "results.md-metrics-Method",
     }
-    assert marked == {table.id for table in tables("Model", "Method", "Claim")}
+    assert marked == {table.id for table in tables("Model", "Method", "Claim", "Baseline")}
 
 
 @pytest.mark.parametrize(("file", "lines"), [*tables("Model", "Method")])
@@ -96,6 +98,22 @@ def test_a_table_of_claims_gives_every_verdict_of_its_run(file, lines):
         if "Ours" in line and claim["estimate"] is not None:
             for key, text in ESTIMATE.fullmatch(line["Ours"]).groupdict().items():
                 assert not text or text == rounded(claim[key], text), (line["Claim"], key)
+
+
+@pytest.mark.parametrize(("file", "lines"), [*tables("Baseline")])
+def test_a_table_of_sweeps_gives_each_grid_and_choice_of_its_run(file, lines):
+    run = json.loads(file.read_text())
+    swept = [row for row in run["rows"] if row["settings"]]
+    assert {method_called(line["Baseline"], run) for line in lines} == {r["method"] for r in swept}
+    for line in lines:
+        rows = [row for row in swept if row["method"] == method_called(line["Baseline"], run)]
+        setting = line["Setting"].strip("`")
+        grid = [float(value) for value in line["Tried"].split(", ")]
+        assert grid == [row["settings"][setting] for row in rows]
+        (chosen,) = (row for row in rows if row["chosen"])
+        assert float(line["Chosen"]) == chosen["settings"][setting]
+        measured = run["methods"][chosen["key"]]["validation_map"]
+        assert line["Validation mAP"] == rounded(measured, line["Validation mAP"])
 
 
 def test_the_readme_quotes_the_diff_of_two_committed_runs():
