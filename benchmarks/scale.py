@@ -28,7 +28,8 @@ SMALL_MODEL = [
 
 def make_study(root: Path, images: int, tiny: bool) -> None:
     """JPEGs of 128 x 64, no two with the same bytes; a hundredth of the people have asked."""
-    scaffold.init(root, "custom", ["data.height=16", "data.width=8"] if tiny else SMALL_MODEL)
+    settings = ["data.height=16", "data.width=8"] if tiny else SMALL_MODEL
+    scaffold.init(root, "custom-resnet", settings)
     rng, encoded = np.random.default_rng(0), []
     for _ in range(500):
         coarse = Image.fromarray(rng.integers(0, 256, (16, 8, 3), np.uint8))

@@ -42,5 +42,5 @@ def test_a_whole_study_needs_none(tmp_path):
 
 
 def test_a_preset_without_its_stage_loses_its_stripes():
-    timm = parse_settings(preset_text("custom", ["model.timm.stages=null"]), "").model.timm
+    timm = parse_settings(preset_text("custom-resnet", ["model.timm.stages=null"]), "").model.timm
     assert (timm.stages, timm.stripes) == (None, 1)

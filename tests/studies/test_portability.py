@@ -249,6 +249,7 @@ def test_the_cpu_presets_are_portable_and_the_papers_are_not():
         "quick",
         "quick-all",
         "custom",
+        "custom-resnet",
         "mpdd",
         "market-cpu",
         "market-baselines",

@@ -20,12 +20,14 @@ from errors import codes_in
 from inprocess import build, make
 from mome.base.files import digest_file
 from mome.config.values import parse_yaml
+from mome.study.presets import preset_text
 from own import SMALL, change, contents, digest, key_pair, photos, retained
 from workspace import Workspace
 
 GUIDE = (Path(__file__).parents[2] / "docs/operator/guide.md").read_text()
 MONTHS = dict(enumerate(re.split(r"^## \d\. .*$", GUIDE, flags=re.MULTILINE)[1:], start=1))
-SETTINGS = [*SMALL, "model.backbone=resnet18", "model.timm.stages=1", "teachers.seeds=[]"]
+SETTINGS = [*SMALL, "model.transreid.camera_weight=0", "teachers.seeds=[]"]
+INITIAL_WEIGHTS = parse_yaml(preset_text("custom"), "")["model"]["pretrained"].partition("@")[0]
 FOUNDERS, NEWCOMERS, LATECOMERS = (
     [f"{group} {number}" for number in range(count)]
     for group, count in (("Föunder", 9), ("Newcomer", 4), ("Latecomer", 2))
@@ -57,7 +59,7 @@ class Service:
         """Make the changes to the settings that a month gives."""
         (block,) = re.findall(r"```yaml\n(.*?)```", MONTHS[month], re.DOTALL)
         changes = [f"{key}={self.filled(str(own))}" for key, own in parse_yaml(block, "").items()]
-        change(self.root, *(new.replace("timm/resnet18.a1_in1k", "null") for new in changes))
+        change(self.root, *(new.replace(INITIAL_WEIGHTS, "null") for new in changes))
 
     def filled(self, text):
         return re.sub("DIGEST|NAME|DATE", lambda word: self.words[word[0]], text)

@@ -25,21 +25,23 @@ split:
   controls: 0
 
 model:
-  backbone: resnet18
-  # timm's ResNet-18 is under Apache 2.0, and was trained on ImageNet, whose terms are non-commercial.
-  pretrained: timm/resnet18.a1_in1k@491b427b45c94c7fb0e78b5474cc919aff584bbf
-  mirror: true
-  timm: {stages: 3, stripes: 4}
+  backbone: transreid
+  # timm's ViT-Tiny is under Apache 2.0, and was trained on ImageNet, whose terms are non-commercial.
+  pretrained: timm/vit_tiny_patch16_224.augreg_in21k_ft_in1k@7d3afdd0cf93ad84d986eb2d6bcc5812ebd0b106
+  mean: [0.5, 0.5, 0.5]
+  std: [0.5, 0.5, 0.5]
+  # camera_weight is 0 so that the model embeds a photo without being told its camera.
+  transreid: {width: 192, depth: 12, heads: 3, patch: 16, stride: 12, drop_path: 0, camera_weight: 0, parts: 4, shift: 5}
 
 train: {batch_identities: 8, batch_images: 4, clip_norm: 5, flip: 0.5, shift: 4, erase: 0.25}
 
 # Core becomes about as accurate as its teachers' ensemble, so they help only if each trains as long as Core.
 teachers:
   seeds: [] # say, [1001, 1002]
-  recipe: {epochs: 15, lr: 5e-3, weight_decay: 0.12}
+  recipe: {epochs: 8, lr: 2.5e-4, warmup: 0.1, triplet_weight: 0.3, label_smoothing: 0}
 
 core:
-  recipe: {epochs: 15, lr: 5e-3, weight_decay: 0.12}
+  recipe: {epochs: 8, lr: 2.5e-4, warmup: 0.1, triplet_weight: 0.3, label_smoothing: 0}
   distill: {loss: cosine, targets: cached, weight: 40}
 
 tables:
@@ -48,16 +50,16 @@ tables:
 # The rest is read only with `research: true`.
 references:
   seeds: [2001, 2002, 2003, 2004]
-  recipe: {epochs: 15, lr: 5e-3, weight_decay: 0.12}
+  recipe: {epochs: 8, lr: 2.5e-4, warmup: 0.1, triplet_weight: 0.3, label_smoothing: 0}
 
 original:
   seed: 0
-  recipe: {epochs: 15, lr: 5e-3, weight_decay: 0.12, label_smoothing: 0}
+  recipe: {epochs: 8, lr: 2.5e-4, warmup: 0.1, triplet_weight: 0.3, label_smoothing: 0}
 
 cotrain: {batches: 1, lr_factor: 5, clamp: 5, rank: 8, scale: 16}
 
 consolidate:
-  recipe: {epochs: 2, lr: 2e-4, label_smoothing: 0}
+  recipe: {epochs: 1, lr: 3e-5, triplet_weight: 0.3, label_smoothing: 0}
 
 shadows:
   seeds: [3001, 3002, 3003, 3004]

@@ -60,7 +60,8 @@ def test_a_block_cannot_be_merged_into_a_line(overlay):
 @pytest.mark.parametrize("file", sorted(RELEASED.glob("0.3.0/presets/*")), ids=lambda f: f.stem)
 def test_each_released_preset_has_the_settings_that_it_had(file):
     before = flattened(load_settings(file).model_dump())
-    now = flattened(parse_settings(preset_text(file.stem), file.stem).model_dump())
+    name = {"custom": "custom-resnet"}.get(file.stem, file.stem)
+    now = flattened(parse_settings(preset_text(name), name).model_dump())
     if before["model.pretrained"]:
         assert re.fullmatch(f"{before['model.pretrained']}@[0-9a-f]{{40}}", now["model.pretrained"])
         before["model.pretrained"] = now["model.pretrained"]
