@@ -7,7 +7,7 @@ import shutil
 import numpy as np
 import pytest
 import torch
-from test_portability import COMMITTED, change
+from test_portability import COMMITTED
 from test_resume import EVERY_STEP, METHOD, UNTRAINED, Killed, every_method, killing, logs, models
 from test_tasks import CASES, study_of
 
@@ -15,6 +15,7 @@ import inprocess
 from inprocess import build, make
 from mome.engine.cluster import environment
 from mome.study.runner import execute
+from own import change
 from workspace import TINY
 
 __all__ = ["killing"]  # a fixture

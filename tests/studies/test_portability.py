@@ -17,13 +17,13 @@ from mome.base.errors import CheckFailed
 from mome.certify import doctor, replay
 from mome.certify.agreement import compare_cores
 from mome.certify.rerun import Rerun, RerunResult
-from mome.config.params import load_settings, parse_settings, with_overrides
+from mome.config.params import load_settings, parse_settings
 from mome.datasets import decode, pack
 from mome.engine.cluster import environment
 from mome.engine.libraries import Libraries
 from mome.study.presets import preset_text, presets
 from mome.study.study import Study
-from own import FIRST, SMALL, photos, request
+from own import FIRST, SMALL, change, photos, request
 from workspace import FEWEST_INSTRUCTIONS, RELEASED, TINY
 
 TESTS = Path(__file__).parents[1]
@@ -36,11 +36,6 @@ def build(height, width):
 """
 
 pytestmark = pytest.mark.xdist_group("portable")
-
-
-def change(root, *settings):
-    params = root / "params.yaml"
-    params.write_text(with_overrides(params.read_text(), settings))
 
 
 @pytest.fixture(scope="module")
